@@ -1,0 +1,110 @@
+// Package change is what resources and the engine say to each other.
+package change
+
+import (
+	"context"
+	"fmt"
+)
+
+// A Resource is one block, or a group of blocks that start, roll or batch
+// together.
+type Resource interface {
+	// Plan observes the hosts and returns what would make them match the files.
+	// It writes nothing to any host, and is called again after each disruptive
+	// change and for each retry.
+	Plan(ctx context.Context) Plan
+
+	// Destroy observes the hosts and returns what would remove the resource.
+	Destroy(ctx context.Context, deleteData bool) Plan
+}
+
+// A Change is one step towards the wanted state.
+type Change struct {
+	// Address names the block that the change is reported under.
+	Address string
+	// Summary is an imperative phrase. A change without one only waits or
+	// looks, and is not reported.
+	Summary string
+	Diff    string
+	// Disrupts marks a step that takes a member away or alters a live cluster.
+	// It runs alone, never after a failure in its resource, and the resource is
+	// observed again afterwards.
+	Disrupts bool
+	// Lane lets neighbouring changes run in parallel: those of one lane run in
+	// order. A change without a lane waits for all before it.
+	Lane string
+	// Shared identifies work that several blocks may ask for, such as creating
+	// a user. It is done and reported once in a run.
+	Shared string
+	// Do makes the change. It must be safe to kill at any point.
+	Do func(ctx context.Context) error
+}
+
+// A Plan is the result of one observation.
+type Plan struct {
+	Changes  []Change
+	Notes    []Note
+	Problems []Problem
+}
+
+// A Note tells the operator something that is not a change.
+type Note struct {
+	Address string
+	Kind    NoteKind
+	Text    string
+}
+
+// NoteKind decides where a note is shown.
+type NoteKind int
+
+const (
+	// Remark explains a choice, beside the changes.
+	Remark NoteKind = iota
+	// Warning is shown on every run.
+	Warning
+	// Hint tells how to use the resource, after an apply.
+	Hint
+)
+
+// A Problem keeps a block from reaching its wanted state. The block's changes,
+// if the plan has any, are those that are safe in spite of it.
+type Problem struct {
+	Address string
+	Err     error
+}
+
+// Add appends changes on behalf of a block, in the given lane.
+func (p *Plan) Add(address, lane string, changes ...Change) {
+	for _, c := range changes {
+		c.Address, c.Lane = address, lane
+		p.Changes = append(p.Changes, c)
+	}
+}
+
+// Notef appends a note.
+func (p *Plan) Notef(address string, kind NoteKind, format string, args ...any) {
+	p.Notes = append(p.Notes, Note{Address: address, Kind: kind, Text: fmt.Sprintf(format, args...)})
+}
+
+// Adopt appends notes on behalf of a block.
+func (p *Plan) Adopt(address string, notes ...Note) {
+	for _, n := range notes {
+		n.Address = address
+		p.Notes = append(p.Notes, n)
+	}
+}
+
+// Fail appends a problem.
+func (p *Plan) Fail(address string, err error) {
+	p.Problems = append(p.Problems, Problem{Address: address, Err: err})
+}
+
+// Run makes changes in order, as the parts of one larger change.
+func Run(ctx context.Context, changes []Change) error {
+	for _, c := range changes {
+		if err := c.Do(ctx); err != nil {
+			return fmt.Errorf("%s: %w", c.Summary, err)
+		}
+	}
+	return nil
+}

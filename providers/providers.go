@@ -1,0 +1,206 @@
+// Package providers defines how etcd is installed and run on a host. Its
+// subpackages implement the two interfaces. None of it is a stable API.
+package providers
+
+import (
+	"context"
+	"time"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+// The names that install_method and service_manager take.
+const (
+	Auto    = "auto"
+	None    = "none"
+	Binary  = "binary"
+	Docker  = "docker"
+	Systemd = "systemd"
+	Process = "process"
+)
+
+// An Installer puts etcd on one host. Its methods observe and write nothing to
+// the host; the changes that they return may run in parallel with one another's.
+type Installer interface {
+	// Install returns the etcd that want stands for, and the changes that make
+	// it present and intact. Whatever can be wrong with the input, such as a
+	// checksum, is found here and not by the changes.
+	Install(ctx context.Context, want Installation) (Etcd, change.Plan, error)
+
+	// Find returns the etcd that want stands for if the host has it, damaged or
+	// not. It fetches nothing from the network.
+	Find(ctx context.Context, want Installation) (Etcd, bool, error)
+
+	// Uninstall returns the changes that remove what want stands for, except
+	// for each etcd that keep names by its Program or Image. An installation
+	// with no version, source or tag stands for all that etcdform installed.
+	Uninstall(ctx context.Context, want Installation, keep []string) (change.Plan, error)
+}
+
+// An Installation is the operator's request for an etcd.
+type Installation struct {
+	// Version is nil when none was given.
+	Version *semver.Version
+	// Source is a URL, or an absolute path on the operator's machine.
+	Source string
+	// Checksum is the SHA-256 of the archive or the bare binary, in lower case.
+	Checksum string
+	Mirror   string
+	// BinDir is where the links go. Empty means /usr/local/bin.
+	BinDir string
+
+	Repo, Tag string
+
+	// Current is the Program or Image that a member runs. It is kept, and
+	// repaired, whenever it satisfies the request.
+	Current string
+	// Fallback is used in place of the built-in etcd's version when nothing
+	// else decides: it is the version of the cluster that a member joins.
+	Fallback *semver.Version
+}
+
+// Etcd is an installed etcd, or one that the planned changes will install.
+type Etcd struct {
+	Version semver.Version
+	// Program is the server's path: on the host, or inside Image.
+	Program string
+	// Digest is the SHA-256 of Program when that is on the host.
+	Digest string
+	Image  string
+}
+
+// A ServiceManager runs etcd on one host.
+type ServiceManager interface {
+	// Observe needs only the service's Name and Unit.
+	Observe(ctx context.Context, s Service) (State, error)
+
+	// Define returns the changes that make the next start use s. They leave a
+	// running process alone.
+	Define(ctx context.Context, s Service) ([]change.Change, error)
+
+	// Start starts a defined service that is not running, and does not wait for
+	// it to serve: a member is not ready until its peers have started too.
+	Start(ctx context.Context, s Service) error
+
+	// Stop returns once the process has ended. Stopping twice is no error.
+	Stop(ctx context.Context, s Service) error
+
+	// Remove stops the service and removes its definition, but never its data.
+	Remove(ctx context.Context, s Service) error
+
+	// Guard keeps the service from starting without its data, whoever starts it,
+	// or lifts that guard.
+	Guard(ctx context.Context, s Service, on bool) error
+
+	// Log returns the end of the service's output.
+	Log(ctx context.Context, s Service) (string, error)
+
+	// Tool runs a program that is installed beside the service's etcd, with the
+	// service's data directory in reach, and returns its standard output. Its
+	// errors are those of Host.Run.
+	Tool(ctx context.Context, s Service, program string, args ...string) ([]byte, error)
+}
+
+// StopTimeout is how long etcd gets to end by itself. With a watch open it takes
+// as long as the server's request timeout.
+const StopTimeout = 60 * time.Second
+
+// A Service is everything that one etcd process starts with. It is stored on
+// the host as JSON, so that a member can be put back or removed without the
+// files that described it.
+type Service struct {
+	// Name is the member's name in paths.
+	Name string `json:"name"`
+	// Unit is the name of the unit, without suffix, or of the container.
+	Unit    string         `json:"unit"`
+	Version semver.Version `json:"version"`
+	Program string         `json:"program"`
+	Image   string         `json:"image,omitempty"`
+	Args    []string       `json:"args"`
+	// Env is in NAME=VALUE form. Values may be secrets.
+	Env []string `json:"env,omitempty"`
+	// User is empty for the acting user.
+	User string `json:"user,omitempty"`
+
+	// DataDir and WALDir are host paths. WALDir is empty when the log is in DataDir.
+	DataDir string `json:"data_dir"`
+	WALDir  string `json:"wal_dir,omitempty"`
+	// Config is etcd's configuration file, if it has one.
+	Config *ConfigFile `json:"config,omitempty"`
+	// Paths are the other host paths that the process uses.
+	Paths []Path `json:"paths,omitempty"`
+	// LowPort is true when etcd listens below port 1024.
+	LowPort bool `json:"low_port,omitempty"`
+
+	UnitOptions []UnitOption `json:"unit_options,omitempty"`
+	Container   Container    `json:"container,omitzero"`
+
+	// Manual keeps anything but Start from starting the service, at boot or
+	// after a crash.
+	Manual bool `json:"manual,omitempty"`
+}
+
+// ConfigFile is etcd's YAML.
+type ConfigFile struct {
+	Path    string `json:"path"`
+	Content string `json:"content"`
+}
+
+// Path is a host path that the process uses.
+type Path struct {
+	Path      string `json:"path"`
+	Directory bool   `json:"directory,omitempty"`
+	Writable  bool   `json:"writable,omitempty"`
+}
+
+// UnitOption is one extra directive of a systemd unit.
+type UnitOption struct {
+	Section string `json:"section"`
+	Name    string `json:"name"`
+	Value   string `json:"value"`
+}
+
+// Container holds what only Docker needs.
+type Container struct {
+	NetworkMode string   `json:"network_mode,omitempty"`
+	Ports       []string `json:"ports,omitempty"`
+	Volumes     []string `json:"volumes,omitempty"`
+	// DataDir is where the container sees Service.DataDir.
+	DataDir string `json:"data_dir,omitempty"`
+}
+
+// State is what a manager sees of a service.
+type State struct {
+	// Defined is true when there is a unit, container or the like.
+	Defined bool
+	// Foreign is true when etcdform did not write that definition.
+	Foreign bool
+	// Enabled is true when the service would start at boot.
+	Enabled bool
+	Guarded bool
+
+	// Running is true while the process exists, ready or not.
+	Running bool
+	// Starting is true while the manager is about to run the process.
+	Starting bool
+	// Crashed is true when the process ended by itself, also when the manager
+	// is going to try again.
+	Crashed bool
+	// Instance differs for each start.
+	Instance string
+	// PID is the process's ID on the host, where /proc shows its program.
+	PID int
+
+	// Argv, Env and User are what the running process started with, or else
+	// what the definition says, as far as that is known.
+	Argv []string
+	Env  []string
+	User string
+	// Image is the container's.
+	Image string
+	// Tainted says why the process may not match its arguments and environment,
+	// such as a file that had been edited when it started.
+	Tainted string
+}
