@@ -1,0 +1,136 @@
+package rig
+
+import (
+	_ "embed"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	debianSuite    = "bookworm"
+	debianPackages = "systemd,dbus,openssh-server,sudo,iproute2,procps,python3,nftables,dnsmasq-base"
+)
+
+var (
+	//go:embed layers/host.sh
+	hostScript string
+	//go:embed layers/docker.sh
+	dockerScript string
+)
+
+// diskLayers returns the read-only layers of a host's disk, topmost first. Each is named after all that went into it,
+// so that editing a script rebuilds its layer and those above.
+func diskLayers(docker bool) ([]string, error) {
+	if os.Geteuid() != 0 {
+		return nil, unavailable("test hosts need root")
+	}
+	if err := needPrograms("debootstrap", "systemd-nspawn", "nsenter", "ip", "nft"); err != nil {
+		return nil, err
+	}
+	name := shortHash(debianSuite + debianPackages)
+	base, err := cached("image", name, debootstrap)
+	if err != nil {
+		return nil, err
+	}
+	layers, scripts := []string{base}, []string{hostScript}
+	if docker {
+		scripts = append(scripts, dockerScript)
+	}
+	for _, script := range scripts {
+		name = shortHash(name + script)
+		layer, err := cached("image", name, func(dir string) error { return buildLayer(dir, layers, script) })
+		if err != nil {
+			return nil, err
+		}
+		layers = slices.Insert(layers, 0, layer)
+	}
+	return layers, nil
+}
+
+// debootstrap uses the mirror that this machine's apt does, if it has one for the suite, and else its own default.
+func debootstrap(dir string) error {
+	args := []string{"--variant=minbase", "--include=" + debianPackages, debianSuite, dir}
+	out, _ := command(nil, "apt-get", "indextargets", "--format", "$(REPO_URI)",
+		"Origin: Debian", "Codename: "+debianSuite).Output()
+	if mirrors := strings.Fields(string(out)); len(mirrors) > 0 && strings.HasPrefix(mirrors[0], "http") {
+		args = append(args, mirrors[0])
+	}
+	// In a mount namespace of its own, an interrupted run leaves no /proc or /sys mounted.
+	return run(command(nil, "unshare", append([]string{"--mount", "debootstrap"}, args...)...))
+}
+
+// buildLayer records in dir what script changes on top of the lower layers.
+func buildLayer(dir string, lower []string, script string) (err error) {
+	work, err := newScratch()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, work.remove()) }()
+	root := work.path("root")
+	if err := mountOverlay(root, lower, dir, work.path("work"), true); err != nil {
+		return err
+	}
+	// The script may fetch packages, so it resolves names as this machine does. Each host overwrites both files.
+	for _, path := range []string{"/etc/hosts", "/etc/resolv.conf"} {
+		data, _ := os.ReadFile(path)
+		if err := errors.Join(os.RemoveAll(root+path), os.WriteFile(root+path, data, 0o644)); err != nil {
+			return err
+		}
+	}
+	return run(command([]string{"PATH=" + hostPath, "LC_ALL=C", "TMPDIR=/tmp"},
+		"unshare", "--pid", "--kill-child", "--mount-proc", "--root="+root, "/bin/sh", "-euc", script))
+}
+
+// mountOverlay makes the directories that are missing. Unless durable, the mount ignores fsync.
+func mountOverlay(root string, lower []string, upper, work string, durable bool) error {
+	for _, dir := range []string{root, upper, work} {
+		if err := os.MkdirAll(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%s,workdir=%s", strings.Join(lower, ":"), upper, work)
+	if !durable {
+		options += ",volatile"
+	}
+	if err := unix.Mount("overlay", root, "overlay", 0, options); err != nil {
+		return fmt.Errorf("mount an overlay on %s (ETCDFORM_TEST_CACHE must be on a real filesystem): %w", root, err)
+	}
+	return nil
+}
+
+// newDisk replaces the host's disk with one that has never booted.
+func (h *Host) newDisk() error {
+	layers, err := diskLayers(h.options.docker)
+	if err != nil {
+		return err
+	}
+	if err := removeTree(h.dir); err != nil {
+		return err
+	}
+	err = mountOverlay(h.Root, layers, filepath.Join(h.dir, "upper"), filepath.Join(h.dir, "work"), h.options.durable)
+	if err != nil {
+		return err
+	}
+	errs := []error{os.Mkdir(filepath.Join(h.dir, "docker"), 0o710)}
+	// Files that the image has keep their owner and mode.
+	for path, text := range map[string]string{
+		"etc/hostname":                     h.Name + "\n",
+		"etc/hosts":                        "127.0.0.1 localhost\n127.0.1.1 " + h.Name + "\n",
+		"etc/resolv.conf":                  "",
+		"etc/machine-id":                   randomID() + "\n",
+		"etc/ssh/ssh_host_ed25519_key":     h.key.private,
+		"etc/ssh/ssh_host_ed25519_key.pub": h.key.public,
+		"root/.ssh/authorized_keys":        h.lab.key.public,
+		"home/ops/.ssh/authorized_keys":    h.lab.key.public,
+		"home/guest/.ssh/authorized_keys":  h.lab.key.public,
+	} {
+		errs = append(errs, os.WriteFile(filepath.Join(h.Root, path), []byte(text), 0o644))
+	}
+	return errors.Join(errs...)
+}
