@@ -1,0 +1,37 @@
+# Debian's tools live in sbin, which sudo and CI shells often leave out.
+export PATH := $(PATH):/usr/sbin:/sbin
+export CGO_ENABLED := 0
+
+# Extra flags for go test, such as TESTFLAGS='-run Upgrade -v'.
+TESTFLAGS ?=
+LINT := bin/golangci-lint
+
+.PHONY: build test test-setup lint clean
+
+build:
+	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
+
+# Both runs happen even if the first fails. Neither may come from go test's cache, which knows nothing of the hosts or
+# of the binary under test.
+test: test-setup
+	@export ETCDFORM_TEST_SKIPS="$$(mktemp)"; status=0; \
+	CGO_ENABLED=1 go test -race -count=1 -timeout 30m $(TESTFLAGS) \
+		$$(go list ./... | grep -vx "$$(go list -m)/test") || status=1; \
+	go test -count=1 -parallel 3 -timeout 90m $(TESTFLAGS) ./test || status=1; \
+	sort "$$ETCDFORM_TEST_SKIPS"; rm -f "$$ETCDFORM_TEST_SKIPS"; exit $$status
+
+test-setup:
+	test/tools/install-packages
+	go run ./test/rig/prepare
+
+lint: $(LINT)
+	@files="$$(gofmt -l .)" && test -z "$$files" || { echo "needs gofmt:"; echo "$$files"; exit 1; }
+	go vet ./...
+	$(LINT) run ./...
+
+$(LINT): test/tools/golangci-lint/go.mod test/tools/golangci-lint/go.sum
+	go build -C test/tools/golangci-lint -ldflags='-s -w' -o "$(CURDIR)/$@" \
+		github.com/golangci/golangci-lint/v2/cmd/golangci-lint
+
+clean:
+	rm -rf bin
