@@ -30,8 +30,9 @@ type Lab struct {
 	network *netns
 	key     sshKey
 
-	mu     sync.Mutex
-	mirror *Mirror
+	mu       sync.Mutex
+	mirror   *Mirror
+	registry *Registry
 }
 
 // Option changes how hosts are made.

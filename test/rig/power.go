@@ -15,10 +15,11 @@ import (
 // boot is what a host has from power on to power off. That includes the network namespace, so that no connection or
 // firewall rule survives a crash.
 type boot struct {
-	nspawn  *daemon
-	init    int // systemd's pid on this machine
-	network *netns
-	cgroups []string
+	nspawn   *daemon
+	init     int // systemd's pid on this machine
+	network  *netns
+	cgroups  []string
+	registry *Registry
 }
 
 func (h *Host) current() (*boot, error) {
@@ -104,7 +105,7 @@ func (h *Host) startNspawn(b *boot) (err error) {
 		"systemd-nspawn", "--quiet", "--keep-unit", "--register=no", "--console=passive", "--settings=no",
 		"--resolv-conf=off", "--timezone=off", "--link-journal=no", "--kill-signal=SIGKILL",
 		"--machine=" + machine, "--hostname=" + h.Name, "--directory=" + h.Root,
-		"--network-namespace-path=" + b.network.path,
+		"--network-namespace-path=" + b.network.path, "--capability=CAP_NET_ADMIN",
 	}
 	var controllers []string
 	if h.options.docker {

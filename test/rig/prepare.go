@@ -26,5 +26,6 @@ func Prepare(log io.Writer) error {
 		report("etcd "+version, func() error { _, err := releaseDir(version); return err })
 	}
 	report("host disks", func() error { _, err := diskLayers(true); return err })
+	report("etcd images", func() error { _, err := registryStorage(); return err })
 	return errors.Join(errs...)
 }
