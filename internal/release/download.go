@@ -1,0 +1,185 @@
+package release
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+var (
+	errNotFound = errors.New("404 Not Found")
+	errRedirect = errors.New("bad redirect")
+)
+
+type downloader struct {
+	client   *http.Client
+	attempts int
+	// backoff is the first pause between attempts. It doubles.
+	backoff time.Duration
+	// stall is the longest silence, and total the longest attempt.
+	stall, total time.Duration
+}
+
+func newDownloader() *downloader {
+	transport := &http.Transport{
+		Proxy: http.ProxyFromEnvironment,
+		// Some servers label a tar.gz as gzip-encoded, and decoding it would
+		// change its checksum.
+		DisableCompression: true,
+		DisableKeepAlives:  true,
+	}
+	return &downloader{
+		client:   &http.Client{Transport: transport, CheckRedirect: checkRedirect},
+		attempts: 4, backoff: 250 * time.Millisecond, stall: 30 * time.Second, total: time.Hour,
+	}
+}
+
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	if len(via) >= 10 {
+		return fmt.Errorf("%w: too many in a row", errRedirect)
+	}
+	if via[0].URL.Scheme == "https" && next.URL.Scheme != "https" {
+		return fmt.Errorf("%w: from https to %s", errRedirect, next.URL.Scheme)
+	}
+	// It would carry the first URL's query to another server.
+	next.Header.Del("Referer")
+	return nil
+}
+
+// save downloads into f and returns the SHA-256.
+func (d *downloader) save(ctx context.Context, from location, f *os.File) (checksum string, err error) {
+	err = d.get(ctx, from, maxArchive, func(body io.Reader) error {
+		_, err := f.Seek(0, io.SeekStart)
+		if err = errors.Join(err, f.Truncate(0)); err == nil {
+			checksum, _, err = copyAndDigest(f, body)
+		}
+		return err
+	})
+	return checksum, err
+}
+
+// get hands a URL's body to read, anew for each attempt.
+func (d *downloader) get(ctx context.Context, from location, limit int64, read func(io.Reader) error) error {
+	for attempt := 1; ; attempt++ {
+		err := d.attempt(ctx, from, limit, read)
+		if err == nil {
+			return nil
+		}
+		again, advice := judge(err)
+		if again && attempt < d.attempts && change.Sleep(ctx, d.backoff<<(attempt-1)) == nil {
+			continue
+		}
+		if ctx.Err() != nil {
+			err, advice = context.Cause(ctx), ""
+		}
+		return fmt.Errorf("download %s: %w%s", from, err, advice)
+	}
+}
+
+func (d *downloader) attempt(ctx context.Context, from location, limit int64, read func(io.Reader) error) error {
+	ctx, stop := context.WithTimeoutCause(ctx, d.total, fmt.Errorf("not finished after %s", d.total))
+	defer stop()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(d.stall, func() { cancel(fmt.Errorf("stalled: nothing arrived for %s", d.stall)) })
+	defer watchdog.Stop()
+
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, from.url.String(), nil)
+	if err != nil {
+		return plain(ctx, err)
+	}
+	request.Header.Set("User-Agent", "etcdform")
+	progress := change.Progress{Text: "downloading " + from.base()}
+	change.Report(ctx, progress)
+	response, err := d.client.Do(request)
+	if err != nil {
+		return plain(ctx, err)
+	}
+	defer response.Body.Close()
+	switch {
+	case response.StatusCode == http.StatusNotFound:
+		return errNotFound
+	case response.StatusCode != http.StatusOK:
+		return statusError(response.StatusCode)
+	case response.ContentLength > limit:
+		return tooLarge("it", limit)
+	}
+	progress.Total = max(response.ContentLength, 0)
+	return plain(ctx, read(&meter{r: response.Body, count: func(n int) error {
+		watchdog.Reset(d.stall)
+		if progress.Done += int64(n); progress.Done > limit {
+			return tooLarge("it", limit)
+		}
+		change.Report(ctx, progress)
+		return nil
+	}}))
+}
+
+// plain names the real cause, without the full URL that net/http adds.
+func plain(ctx context.Context, err error) error {
+	var withURL *url.Error
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.As(err, &withURL):
+		return withURL.Err
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the transfer was cut short")
+	}
+	return err
+}
+
+type statusError int
+
+func (e statusError) Error() string { return fmt.Sprintf("%d %s", int(e), http.StatusText(int(e))) }
+
+// judge says whether another attempt may succeed, and what the operator can do.
+func judge(err error) (again bool, advice string) {
+	const network = "; check the network and HTTPS_PROXY, or use `mirror` or a local `source`"
+	var (
+		status      statusError
+		certificate *tls.CertificateVerificationError
+		dns         *net.DNSError
+		disk        *fs.PathError
+	)
+	switch {
+	case errors.Is(err, errNotFound), errors.Is(err, errRedirect), errors.As(err, &disk), change.ClassOf(err) == change.Refused:
+		return false, ""
+	case errors.As(err, &status):
+		if status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
+			return true, "; try again later, or use another `mirror` or `source`"
+		}
+		return false, "; check the URL and its credentials"
+	case errors.As(err, &certificate):
+		return false, "; for a private CA, set SSL_CERT_FILE"
+	case errors.As(err, &dns):
+		return !dns.IsNotFound, network
+	}
+	return true, network
+}
+
+// A meter tells count of each read, and ends with count's error.
+type meter struct {
+	r     io.Reader
+	count func(n int) error
+}
+
+func (m *meter) Read(p []byte) (int, error) {
+	n, err := m.r.Read(p)
+	if err := m.count(n); err != nil {
+		return 0, err
+	}
+	return n, err
+}

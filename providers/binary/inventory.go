@@ -1,0 +1,134 @@
+package binary
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/release"
+	"github.com/etcdform/etcdform/providers"
+)
+
+const idLength = 12
+
+// An installation is one VERSION-DIGEST directory, as its manifest tells.
+type installation struct {
+	dir     string
+	version semver.Version
+	// files is nil when the manifest is lost.
+	files   files
+	origins []release.Origin
+	// names stands in for files when the manifest is lost.
+	names []string
+}
+
+// parseDir accepts only names that etcdform gives.
+func parseDir(dir string) (installation, bool) {
+	name := path.Base(dir)
+	cut := len(name) - idLength - 1
+	if cut < 0 || name[cut] != '-' || strings.Trim(name[cut+1:], "0123456789abcdef") != "" {
+		return installation{}, false
+	}
+	version, err := semver.NewVersion(name[:cut])
+	if err != nil {
+		return installation{}, false
+	}
+	return installation{dir: dir, version: *version}, true
+}
+
+func (in installation) program() string { return path.Join(in.dir, release.Server) }
+
+func (in installation) etcd() providers.Etcd {
+	return providers.Etcd{Version: in.version, Program: in.program(), Digest: in.files[release.Server].SHA256}
+}
+
+func (in installation) has(program string) bool {
+	_, ok := in.files[program]
+	return ok || slices.Contains(in.names, program)
+}
+
+// namedAfter reports whether the directory was made for exactly these files.
+func (in installation) namedAfter(f files) bool { return strings.HasSuffix(in.dir, "-"+f.id()) }
+
+// An inventory is all that etcdform has installed on a host.
+type inventory struct {
+	facts host.Facts
+	// all has the highest version first.
+	all []installation
+	// leftovers are staging directories.
+	leftovers []string
+}
+
+func (i *Installer) list(ctx context.Context) (inventory, error) {
+	facts, err := i.host.Facts(ctx)
+	if err != nil {
+		return inventory{}, err
+	}
+	names, err := i.host.ReadDir(ctx, facts.Layout.Installs())
+	inv := inventory{facts: facts}
+	if err != nil {
+		return inv, host.UnlessAbsent(err)
+	}
+	for _, name := range names {
+		dir := path.Join(facts.Layout.Installs(), name)
+		if strings.HasPrefix(name, stagingPrefix) {
+			inv.leftovers = append(inv.leftovers, dir)
+		} else if in, ok := parseDir(dir); ok {
+			inv.all = append(inv.all, in)
+		}
+	}
+	slices.SortFunc(inv.all, highestFirst)
+	return inv, each(ctx, inv.all, func(ctx context.Context, n int, in installation) error {
+		err := i.readManifest(ctx, &in)
+		if err == nil && in.files == nil {
+			in.names, err = i.host.ReadDir(ctx, in.dir)
+		}
+		inv.all[n] = in
+		// A stray file of such a name must not keep other versions from working.
+		if errors.Is(err, syscall.ENOTDIR) {
+			return nil
+		}
+		return host.UnlessAbsent(err)
+	})
+}
+
+func highestFirst(a, b installation) int {
+	return cmp.Or(b.version.Compare(a.version), strings.Compare(a.dir, b.dir))
+}
+
+func (inv inventory) platform() release.Platform {
+	return release.Platform{OS: inv.facts.OS, Arch: inv.facts.Arch}
+}
+
+// at returns the installation that a directory is, or would be.
+func (inv inventory) at(dir string) (installation, bool) {
+	if n := slices.IndexFunc(inv.all, func(in installation) bool { return in.dir == dir }); n >= 0 {
+		return inv.all[n], true
+	}
+	in, ok := parseDir(dir)
+	return in, ok && path.Dir(dir) == inv.facts.Layout.Installs()
+}
+
+// home returns the installation that a bundle belongs in.
+func (inv inventory) home(b *release.Bundle) installation {
+	in, _ := inv.at(path.Join(inv.facts.Layout.Installs(), b.Version.String()+"-"+filesOf(b).id()))
+	return in
+}
+
+// with returns all installations as they will be once one is added or repaired.
+func (inv inventory) with(added installation) []installation {
+	all := append(inv.without(added.dir), added)
+	slices.SortFunc(all, highestFirst)
+	return all
+}
+
+func (inv inventory) without(dir string) []installation {
+	return slices.DeleteFunc(slices.Clone(inv.all), func(in installation) bool { return in.dir == dir })
+}

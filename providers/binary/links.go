@@ -1,0 +1,149 @@
+package binary
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/release"
+)
+
+const defaultBinDir = "/usr/local/bin"
+
+// A linkSet is what a bin_dir holds under the names of etcd's programs.
+type linkSet struct {
+	dir   string
+	links []link
+}
+
+type link struct {
+	name string
+	// target is empty unless this is a link into an installation.
+	target string
+	// foreign marks a file or link that etcdform did not make.
+	foreign bool
+}
+
+// A move points a link into an installation. Without one, it removes the link.
+type move struct {
+	name string
+	to   *installation
+}
+
+func (i *Installer) readLinks(ctx context.Context, binDir string) (linkSet, error) {
+	facts, err := i.host.Facts(ctx)
+	if err != nil {
+		return linkSet{}, err
+	}
+	set := linkSet{dir: facts.Layout.Path(cmp.Or(binDir, defaultBinDir)), links: make([]link, len(release.Programs()))}
+	return set, each(ctx, release.Programs(), func(ctx context.Context, n int, name string) error {
+		info, err := i.host.Stat(ctx, path.Join(set.dir, name))
+		if host.Within(info.Link, facts.Layout.Installs()) {
+			set.links[n] = link{name: name, target: info.Link}
+		} else {
+			set.links[n] = link{name: name, foreign: err == nil}
+		}
+		return host.UnlessAbsent(err)
+	})
+}
+
+// moves points each link to the highest version that has its program. Among
+// equal versions a link stays where it is.
+func (s linkSet) moves(all []installation) []move {
+	var moves []move
+	for _, l := range s.links {
+		var best *installation
+		for _, in := range all {
+			if in.has(l.name) && (best == nil || in.version.Equal(best.version) && path.Join(in.dir, l.name) == l.target) {
+				best = &in
+			}
+		}
+		if settled := best == nil && l.target == "" || best != nil && path.Join(best.dir, l.name) == l.target; !settled && !l.foreign {
+			moves = append(moves, move{name: l.name, to: best})
+		}
+	}
+	return moves
+}
+
+// ours drops the names that are not yet links of etcdform's.
+func (s linkSet) ours() linkSet {
+	s.links = slices.DeleteFunc(slices.Clone(s.links), func(l link) bool { return l.target == "" })
+	return s
+}
+
+func (s linkSet) summary(moves []move) string {
+	var versions, parts []string
+	names := map[string][]string{}
+	for _, m := range moves {
+		version := ""
+		if m.to != nil {
+			version = m.to.version.String()
+		}
+		if names[version] = append(names[version], m.name); len(names[version]) == 1 {
+			versions = append(versions, version)
+		}
+	}
+	for _, version := range versions {
+		if list := strings.Join(names[version], ", "); version == "" {
+			parts = append(parts, fmt.Sprintf("unlink %s in %s", list, s.dir))
+		} else {
+			parts = append(parts, fmt.Sprintf("link %s in %s to %s", list, s.dir, version))
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (i *Installer) planLinks(plan *change.Plan, s linkSet, all []installation) {
+	i.mu.Lock()
+	if !slices.Contains(i.binDirs, s.dir) {
+		i.binDirs = append(i.binDirs, s.dir)
+	}
+	i.mu.Unlock()
+	for _, l := range s.links {
+		if l.foreign {
+			plan.Notef("", change.Warning, "%s on %s was not put there by etcdform and is left alone; remove it, or set `bin_dir`, to get a link",
+				path.Join(s.dir, l.name), i.host.Name())
+		}
+	}
+	if moves := s.moves(all); len(moves) > 0 {
+		plan.Changes = append(plan.Changes, change.Change{
+			Summary: s.summary(moves),
+			Shared:  i.shared(s.summary(moves)),
+			Do:      i.exclusive(func(ctx context.Context) error { return i.relink(ctx, s.dir) }),
+		})
+	}
+}
+
+// relink works from what is installed now, which other changes may have altered
+// since the plan.
+func (i *Installer) relink(ctx context.Context, binDirs ...string) error {
+	inv, err := i.list(ctx)
+	if err != nil {
+		return err
+	}
+	return each(ctx, binDirs, func(ctx context.Context, _ int, dir string) error {
+		s, err := i.readLinks(ctx, dir)
+		if err != nil {
+			return err
+		}
+		return i.moveLinks(ctx, s, inv.all)
+	})
+}
+
+func (i *Installer) moveLinks(ctx context.Context, s linkSet, all []installation) error {
+	return each(ctx, s.moves(all), func(ctx context.Context, _ int, m move) error {
+		name := path.Join(s.dir, m.name)
+		if m.to == nil {
+			return i.host.RemoveAll(ctx, name)
+		}
+		if err := i.host.Symlink(ctx, path.Join(m.to.dir, m.name), name); err != nil {
+			return fmt.Errorf("link %s: %w; `bin_dir` can name another directory", name, err)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,123 @@
+package binary
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/release"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Uninstall implements providers.Installer.
+func (i *Installer) Uninstall(ctx context.Context, want providers.Installation, keep []string) (change.Plan, error) {
+	var plan change.Plan
+	inv, err := i.list(ctx)
+	if err != nil {
+		return plan, err
+	}
+	// A source file that has been deleted is still known by its path.
+	w, err := i.identify(ctx, want)
+	if host.UnlessAbsent(err) != nil {
+		return plan, err
+	}
+	links, err := i.readLinks(ctx, want.BinDir)
+	if err != nil {
+		return plan, err
+	}
+	add := func(summary, dir string) {
+		plan.Changes = append(plan.Changes, change.Change{
+			Summary: summary,
+			Shared:  i.shared(summary, links.dir),
+			Do:      i.exclusive(func(ctx context.Context) error { return i.remove(ctx, dir, links.dir) }),
+		})
+	}
+
+	guessed, _ := i.guess(ctx, inv, w)
+	for _, in := range inv.all {
+		switch {
+		case !w.covers(in) && in.dir != guessed.dir:
+		case slices.Contains(keep, in.program()):
+			plan.Notef("", change.Remark, "%s stays: it is still in use", in.dir)
+		default:
+			add(fmt.Sprintf("remove etcd %s from %s", in.version, in.dir), in.dir)
+		}
+	}
+	// What remains is the work of a removal that was killed, or done by hand.
+	switch moves := links.ours().moves(inv.all); {
+	case len(plan.Changes) > 0:
+	case len(moves) > 0:
+		add(links.summary(moves), "")
+	case len(inv.leftovers) > 0:
+		add("remove what an interrupted run left in "+inv.facts.Layout.Installs(), "")
+	}
+	return plan, nil
+}
+
+// covers is wider than satisfiedBy: it takes in every build of a version, and
+// all that a source has held in the past.
+func (w wish) covers(in installation) bool {
+	if w.Source == "" && w.Checksum == "" {
+		return w.allowsVersion(in)
+	}
+	sameSource := func(o release.Origin) bool { return w.Checksum == "" && o.ID == w.source.ID }
+	return w.satisfiedBy(in) || w.allowsVersion(in) && slices.ContainsFunc(in.origins, sameSource)
+}
+
+// remove moves the links first, so that they never dangle, and takes the
+// directory away by rename, so that half of one is never taken for damage.
+// dir may be empty.
+func (i *Installer) remove(ctx context.Context, dir, binDir string) error {
+	inv, err := i.list(ctx)
+	if err != nil {
+		return err
+	}
+	i.mu.Lock()
+	binDirs := append([]string{binDir}, i.binDirs...)
+	delete(i.inspected, path.Join(dir, release.Server))
+	i.mu.Unlock()
+	slices.Sort(binDirs)
+	remaining := inv.without(dir)
+	for _, binDir := range slices.Compact(binDirs) {
+		links, err := i.readLinks(ctx, binDir)
+		if err == nil {
+			err = i.moveLinks(ctx, links.ours(), remaining)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if len(remaining) < len(inv.all) {
+		aside := stagingDir(path.Dir(dir))
+		if err := i.host.Rename(ctx, dir, aside); host.UnlessAbsent(err) != nil {
+			return err
+		}
+		inv.leftovers = append(inv.leftovers, aside)
+	}
+	err = each(ctx, inv.leftovers, func(ctx context.Context, _ int, name string) error { return i.host.RemoveAll(ctx, name) })
+	if err != nil {
+		return err
+	}
+	return i.removeEmpty(ctx, binDir)
+}
+
+// removeEmpty removes etcdform's own directories once they are empty. Under a
+// root, where every directory is etcdform's own, those include the parents and
+// the bin_dir.
+func (i *Installer) removeEmpty(ctx context.Context, binDirs ...string) error {
+	facts, err := i.host.Facts(ctx)
+	if err != nil {
+		return err
+	}
+	installs, root := facts.Layout.Installs(), facts.Layout.Root
+	dirs := []string{installs, path.Dir(installs)}
+	for _, dir := range append(binDirs, path.Dir(path.Dir(installs))) {
+		for ; root != "" && host.Within(dir, root) && dir != path.Clean(root); dir = path.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return host.RemoveEmpty(ctx, i.host, dirs...)
+}
