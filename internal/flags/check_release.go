@@ -3,7 +3,6 @@ package flags
 import (
 	"fmt"
 	"net"
-	"slices"
 	"strings"
 )
 
@@ -73,7 +72,10 @@ func (f *findings) checkRetiredIn(r release) {
 		f.refuse(name, "Invalid value for "+name, fmt.Sprintf(`Only etcd %s takes "not-yet". %s`, v35, useV3API))
 	case stage == "write-only-skip-check" && !skipCheck.has(r):
 		f.refuse(name, "Invalid value for "+name, fmt.Sprintf(`%q is in etcd %s. Use "write-only".`, stage, skipCheck))
-	case r >= v37 && !slices.Contains([]string{"", "write-only"}, stage):
-		f.warn(name, "Setting has no effect", fmt.Sprintf(`From %s on, etcd accepts %s but always runs with "write-only".`, v37, name))
+	case stage == "write-only-skip-check" && r >= v37:
+		f.warn(name, "Setting has no effect", fmt.Sprintf("From %s on, etcd accepts this value and overrides it. Remove %s.", v37, name))
+	case (stage == "write-only-drop-data" || stage == "gone") && r >= v36:
+		f.refuse(name, "Invalid value for "+name,
+			fmt.Sprintf(`Only etcd %s obeys %q; later versions accept it and run with "write-only". Remove %s.`, v35, stage, name))
 	}
 }

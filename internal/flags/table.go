@@ -158,7 +158,7 @@ var table = []setting{
 	// The v2 API.
 	{name: "enable_v2", kind: kindBool, in: before(v36), def: "true", then: amendment{v34, "false"}, idle: "false", instead: useV3API, help: "Serve the v2 API"},
 	{name: "experimental_enable_v2v3", in: since(v33).before(v36), instead: useV3API, example: "/v2", help: "Serve the v2 API from this v3 prefix"},
-	{name: "v2_deprecation", in: since(v35), def: "not-yet", then: amendment{v36, "write-only"}, oneOf: []string{"not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"}, idle: "not-yet", example: "write-only-drop-data", help: "How far the v2 store is retired"},
+	{name: "v2_deprecation", in: since(v35), def: "not-yet", then: amendment{v36, "write-only"}, oneOf: []string{"not-yet", "write-only", "write-only-skip-check", "write-only-drop-data", "gone"}, idle: "not-yet", example: "write-only", help: "How far the v2 store is retired"},
 	{name: "proxy", in: before(v36), def: "off", oneOf: []string{"off", "readonly", "on"}, idle: "off", instead: useGRPCProxy, example: "readonly", help: "Run as a v2 proxy instead of a member"},
 	{name: "proxy_dial_timeout", kind: kindNumber, unit: time.Millisecond, in: before(v36), def: "1000", instead: useGRPCProxy, example: "2000", help: "The proxy's timeout for connecting"},
 	{name: "proxy_read_timeout", kind: kindNumber, unit: time.Millisecond, in: before(v36), def: "0", instead: useGRPCProxy, example: "2000", help: "The proxy's timeout for reading"},
