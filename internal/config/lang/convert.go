@@ -1,0 +1,56 @@
+package lang
+
+import (
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+)
+
+// convertValue is convert.Convert in linear time. cty compares the type of
+// every element of a tuple or an object with that of every other, which takes
+// minutes for the 100,000 results of a for expression.
+func convertValue(v cty.Value, want cty.Type) (cty.Value, error) {
+	plain, marks := v.Unmark()
+	if collection, ok := asCollection(plain, want); ok {
+		v = collection.WithMarks(marks)
+	}
+	return convert.Convert(v, want)
+}
+
+// asCollection makes a tuple a list or a set, and an object a map, if its
+// elements convert to one type each on their own.
+func asCollection(v cty.Value, want cty.Type) (cty.Value, bool) {
+	ty := v.Type()
+	sequence := ty.IsTupleType() && (want.IsListType() || want.IsSetType())
+	mapping := ty.IsObjectType() && want.IsMapType()
+	if !sequence && !mapping || v.IsNull() || !v.IsKnown() || v.LengthInt() == 0 {
+		return v, false
+	}
+	var elements []cty.Value
+	byName := map[string]cty.Value{}
+	for key, element := range v.Elements() {
+		element, err := convertValue(element, want.ElementType())
+		if err != nil || len(elements) > 0 && !element.Type().Equals(elements[0].Type()) {
+			return v, false
+		}
+		elements = append(elements, element)
+		if mapping {
+			byName[key.AsString()] = element
+		}
+	}
+	switch {
+	case mapping:
+		return cty.MapVal(byName), true
+	case want.IsSetType():
+		return cty.SetVal(elements), true
+	}
+	return cty.ListVal(elements), true
+}
+
+// asString returns a string, number or bool as text, unless it is sensitive.
+func asString(v cty.Value) (string, bool) {
+	v, err := convert.Convert(v, cty.String)
+	if err != nil || v.IsMarked() || v.IsNull() || !v.IsKnown() {
+		return "", false
+	}
+	return v.AsString(), true
+}

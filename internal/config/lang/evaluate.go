@@ -1,0 +1,192 @@
+package lang
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// value evaluates an expression, and reports whether that gave a known value.
+// With secret set, errors say nothing of the values involved.
+func (l *loader) value(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret bool) (cty.Value, bool) {
+	v, diags := expr.Value(ctx)
+	if len(diags) > 0 {
+		if secret || involvesSecrets(expr, ctx) {
+			withhold(diags)
+		}
+		suggestMembers(diags, expr, ctx)
+		if !l.problems.add(diags...) {
+			return cty.DynamicVal, false
+		}
+	}
+	if v.IsWhollyKnown() {
+		return v, true
+	}
+	// Unknown values stand for what already has an error.
+	if l.problems.errors == 0 {
+		l.problems.errorf(expr.Range(), "Invalid value", "The value of this expression cannot be determined.")
+	}
+	return cty.DynamicVal, false
+}
+
+func (l *loader) evaluateLocal(n *node) {
+	v, ok := l.value(n.local, l.context(n), false)
+	if err := new(valueSize).add(v, 0); err != nil {
+		l.problems.errorf(n.header, "Value too large", "%s is %s.", n.address, err)
+		ok = false
+	}
+	n.value, n.failed = v, n.failed || !ok
+}
+
+// expand finds the instances of a block, and what they depend on.
+func (l *loader) expand(n *node) {
+	if !n.isBlock() || n.invalid {
+		return
+	}
+	if n.instances = l.repeat(n.body, l.context(n)); n.instances == nil {
+		n.failed, n.invalid = true, true
+	} else if len(n.body.dependsOn) > 0 {
+		l.computedDependencies(n)
+	}
+}
+
+func (l *loader) evaluateBlock(n *node) {
+	usable := !n.failed
+	repeated := n.body.forEach != nil
+	values := map[string]cty.Value{}
+	if repeated {
+		n.keys = make([]string, 0, len(n.instances.keys))
+	}
+	for key, ctx := range n.instances.all() {
+		l.problems.instance++
+		b := &Block{
+			Type: n.kind.Name, Label: n.label, Name: n.label, Address: n.address, Base: n.address,
+			Range: n.header, Dir: n.dir.path, DependsOn: n.blocks,
+		}
+		if repeated {
+			b.Name = key.AsString()
+			b.Address += index(b.Name)
+			n.keys = append(n.keys, b.Name)
+		}
+		var seen map[string]cty.Value
+		if n.referred {
+			seen = map[string]cty.Value{"name": cty.StringVal(b.Name)}
+			maps.Copy(seen, n.kind.Defaults)
+		}
+		if !l.fill(b, n.body, ctx, seen) || !usable || !l.problems.add(l.visit(b)...) {
+			n.failed = true
+		}
+		if l.problems.full() {
+			return
+		}
+		if n.referred {
+			seen[idAttribute] = cty.StringVal(b.Address)
+			n.value = cty.ObjectVal(seen)
+			values[b.Name] = n.value
+		}
+	}
+	if repeated {
+		n.value = cty.ObjectVal(values)
+	}
+}
+
+// fill evaluates the attributes and nested blocks of b. Unless seen is nil, it
+// gets the attributes as a reference sees them, with their marks.
+func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, seen map[string]cty.Value) bool {
+	ok := true
+	b.Attributes = make([]Attribute, 0, len(body.attributes))
+	for _, attr := range body.attributes {
+		secret := slices.Contains(body.schema.Secret, attr.Name)
+		v, known := l.value(attr.Expr, ctx, secret)
+		if ok = ok && known; !known || v.IsNull() {
+			continue
+		}
+		if secret {
+			v = v.Mark(sensitive{})
+		}
+		if seen != nil {
+			seen[attr.Name] = v
+		}
+		a := Attribute{Name: attr.Name, Value: v, Sensitive: v.ContainsMarked(), Range: attr.SrcRange}
+		if a.Sensitive {
+			l.files.addSecrets(v, false)
+			a.Value, _ = v.UnmarkDeep()
+		}
+		b.Attributes = append(b.Attributes, a)
+	}
+	for _, nested := range body.blocks {
+		ok = l.fillNested(b, nested, ctx) && ok
+	}
+	return l.checkDuplicates(b.Blocks, body.schema) && ok
+}
+
+func (l *loader) fillNested(parent *Block, body *body, ctx *hcl.EvalContext) bool {
+	instances := l.repeat(body, ctx)
+	if instances == nil {
+		return false
+	}
+	for key, ctx := range instances.all() {
+		b := &Block{Type: body.schema.Name, Label: body.label, Name: body.label, Range: body.header, Dir: parent.Dir}
+		switch {
+		case body.labels != nil:
+			var ok bool
+			if b.Label, ok = l.dynamicLabel(body.labels, ctx); !ok {
+				return false
+			}
+			b.Name = b.Label
+		case body.forEach != nil && !body.dynamic:
+			b.Name = key.AsString()
+		}
+		if !l.fill(b, body, ctx, nil) {
+			return false
+		}
+		parent.Blocks = append(parent.Blocks, b)
+	}
+	return true
+}
+
+func (l *loader) dynamicLabel(expr hclsyntax.Expression, ctx *hcl.EvalContext) (string, bool) {
+	v, ok := l.value(expr, ctx, false)
+	switch {
+	case !ok:
+		return "", false
+	case v.ContainsMarked():
+		l.problems.errorf(expr.Range(), "Invalid labels", "A label appears in output, so it cannot be sensitive.")
+		return "", false
+	}
+	if list, err := convertValue(v, cty.List(cty.String)); err == nil && !list.IsNull() && list.LengthInt() == 1 {
+		if label, _ := asString(list.Index(cty.Zero)); label != "" {
+			return label, true
+		}
+	}
+	l.problems.errorf(expr.Range(), "Invalid labels", "labels must be a list of one string that is not empty.")
+	return "", false
+}
+
+func (l *loader) checkDuplicates(blocks []*Block, schema *BlockType) bool {
+	if len(blocks) < 2 {
+		return true
+	}
+	ok := true
+	seen := map[[2]string]*Block{}
+	for _, b := range blocks {
+		t, key := schema.nested(b.Type), [2]string{b.Type, b.Name}
+		if t.Single {
+			key[1] = ""
+		}
+		switch first := seen[key]; {
+		case first == nil:
+			seen[key] = b
+		case t.Single:
+			l.problems.errorf(b.Range, "Duplicate block", "Only one %s block is allowed here, and there is one in %s.", b.Type, place(first.Range))
+			ok = false
+		case t.Labelled:
+			l.problems.errorf(b.Range, "Duplicate block", "%s %q is already declared in %s.", b.Type, b.Name, place(first.Range))
+			ok = false
+		}
+	}
+	return ok
+}

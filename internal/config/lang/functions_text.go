@@ -1,0 +1,121 @@
+package lang
+
+import (
+	"crypto/md5"
+	"crypto/sha1"
+	"crypto/sha256"
+	"crypto/sha512"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"hash"
+	"math/big"
+	"net/netip"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/function"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
+)
+
+func textFunctions() functionTable {
+	text := param("string", cty.String)
+	return functionTable{
+		"startswith":   textTest("prefix", strings.HasPrefix),
+		"endswith":     textTest("suffix", strings.HasSuffix),
+		"strcontains":  textTest("substring", strings.Contains),
+		"replace":      define(params(text, param("substring", cty.String), param("replacement", cty.String)), nil, replace),
+		"indent":       define(params(param("spaces", cty.Number), text), nil, indent),
+		"basename":     textMapping(filepath.Base),
+		"dirname":      textMapping(filepath.Dir),
+		"urlencode":    textMapping(url.QueryEscape),
+		"base64encode": textMapping(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }),
+		"base64decode": ofText("string", base64Decode),
+		"md5":          digest(md5.New),
+		"sha1":         digest(sha1.New),
+		"sha256":       digest(sha256.New),
+		"sha512":       digest(sha512.New),
+		"jsondecode":   ofText("string", jsonDecode),
+		"yamldecode":   ofText("string", yamlDecode),
+		"cidrhost":     define(params(param("prefix", cty.String), param("hostnum", cty.Number)), nil, cidrHost),
+	}
+}
+
+func ofText(name string, impl func(string) (cty.Value, error)) function.Function {
+	return define(params(param(name, cty.String)), nil, func(args []cty.Value) (cty.Value, error) {
+		return impl(args[0].AsString())
+	})
+}
+
+func textMapping(impl func(string) string) function.Function {
+	return ofText("string", func(s string) (cty.Value, error) { return cty.StringVal(impl(s)), nil })
+}
+
+func textTest(name string, test func(s, part string) bool) function.Function {
+	return define(params(param("string", cty.String), param(name, cty.String)), nil, func(args []cty.Value) (cty.Value, error) {
+		return cty.BoolVal(test(args[0].AsString(), args[1].AsString())), nil
+	})
+}
+
+func digest(newHash func() hash.Hash) function.Function {
+	return textMapping(func(s string) string {
+		h := newHash()
+		h.Write([]byte(s))
+		return hex.EncodeToString(h.Sum(nil))
+	})
+}
+
+func replace(args []cty.Value) (cty.Value, error) {
+	if s := args[1].AsString(); len(s) > 1 && s[0] == '/' && s[len(s)-1] == '/' {
+		return stdlib.RegexReplace(args[0], cty.StringVal(s[1:len(s)-1]), args[2])
+	}
+	if strings.Count(args[0].AsString(), args[1].AsString())*len(args[2].AsString()) > maxValueBytes {
+		return cty.NilVal, fmt.Errorf("the result would be %w", errValueTooLarge)
+	}
+	return stdlib.Replace(args[0], args[1], args[2])
+}
+
+func indent(args []cty.Value) (cty.Value, error) {
+	const most = 1000
+	if spaces, _ := args[0].AsBigFloat().Int64(); spaces < 0 || spaces > most {
+		return cty.NilVal, function.NewArgErrorf(0, "must be between 0 and %d", most)
+	}
+	return stdlib.Indent(args[0], args[1])
+}
+
+func base64Decode(s string) (cty.Value, error) {
+	data, err := base64.StdEncoding.DecodeString(s)
+	switch {
+	case err != nil:
+		return cty.NilVal, err
+	case !utf8.Valid(data):
+		return cty.NilVal, errors.New("the decoded bytes are not UTF-8 text")
+	}
+	return cty.StringVal(string(data)), nil
+}
+
+// cidrHost counts a negative host number from the end of the network.
+func cidrHost(args []cty.Value) (cty.Value, error) {
+	prefix, err := netip.ParsePrefix(args[0].AsString())
+	if err != nil {
+		return cty.NilVal, function.NewArgErrorf(0, "not a network such as 10.0.0.0/24")
+	}
+	if !args[1].AsBigFloat().IsInt() {
+		return cty.NilVal, function.NewArgErrorf(1, "not a whole number")
+	}
+	number, _ := args[1].AsBigFloat().Int(nil)
+	size := new(big.Int).Lsh(big.NewInt(1), uint(prefix.Addr().BitLen()-prefix.Bits()))
+	if number.Sign() < 0 {
+		number.Add(number, size)
+	}
+	if number.Sign() < 0 || number.Cmp(size) >= 0 {
+		return cty.NilVal, function.NewArgErrorf(1, "the network has only %s addresses", size)
+	}
+	network := prefix.Masked().Addr().AsSlice()
+	addr, _ := netip.AddrFromSlice(number.Add(number, new(big.Int).SetBytes(network)).FillBytes(network))
+	return cty.StringVal(addr.String()), nil
+}

@@ -1,0 +1,105 @@
+// Package lang turns HCL files into evaluated blocks. It provides variables,
+// locals, functions, repetition, references and ordering, and knows nothing of
+// what the blocks mean.
+//
+// It never reads the working directory or the environment by itself, and never
+// prints.
+package lang
+
+import (
+	"io/fs"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// Options says what to load.
+type Options struct {
+	// FS holds every path, those of file() included. Nil means the real file
+	// system, and then Paths and VarFiles must be absolute.
+	FS fs.FS
+	// Paths are files, or directories of *.hcl files.
+	Paths []string
+	// DisplayDir shortens, in diagnostics, the names of the files inside it.
+	DisplayDir string
+	// Vars win over VarFiles, later VarFiles over earlier ones, and all of
+	// them over ETCDFORM_VAR_NAME and defaults.
+	Vars     map[string]string
+	VarFiles []string
+	// Getenv is the environment. Nil means an empty one.
+	Getenv func(string) (string, bool)
+	// Types are the top-level blocks allowed besides variable and locals.
+	Types []BlockType
+}
+
+// BlockType is the shape of a kind of block.
+type BlockType struct {
+	Name       string
+	Labelled   bool
+	Attributes []string
+	Blocks     []BlockType
+	// Secret names the attributes whose values are always secrets.
+	Secret []string
+	// Single allows at most one such block. It takes no for_each or
+	// depends_on and cannot be referred to.
+	Single bool
+	// Defaults are what a reference sees for attributes that are not set.
+	Defaults map[string]cty.Value
+}
+
+// Block is one evaluated instance of a block.
+type Block struct {
+	Type, Label string
+	// Name is each.key under for_each, else Label.
+	Name string
+	// Address is TYPE.name or TYPE["any label"], followed by ["each key"]
+	// under for_each. It is empty for nested blocks.
+	Address string
+	// Base is Address without the each key.
+	Base string
+	// Range is the header.
+	Range hcl.Range
+	// Dir is the directory of the file that holds the block.
+	Dir string
+	// Attributes are those that are set and not null, in source order, without
+	// for_each and depends_on.
+	Attributes []Attribute
+	// Blocks are the nested blocks, with dynamic and for_each expanded.
+	Blocks []*Block
+	// DependsOn holds the sorted Base addresses of the blocks that this one
+	// names in depends_on or refers to, also through locals. Instances share
+	// it, so it must not be modified.
+	DependsOn []string
+}
+
+// Attribute is one evaluated attribute.
+type Attribute struct {
+	Name string
+	// Value is known and carries no marks.
+	Value cty.Value
+	// Sensitive says that some part of Value is a secret.
+	Sensitive bool
+	// Range covers the name and the expression.
+	Range hcl.Range
+}
+
+// Load evaluates a configuration and hands every instance of every top-level
+// block to visit: a block after those that it depends on, otherwise in file
+// order, with each keys sorted.
+//
+// A block with an error, its own or one that visit returned, keeps the blocks
+// that depend on it from being visited, so that one mistake is one error.
+// The Files are never nil.
+func Load(o Options, visit func(*Block) hcl.Diagnostics) (*Files, hcl.Diagnostics) {
+	l := newLoader(o, visit)
+	files := l.parseAll(o.Paths)
+	if l.problems.errors == 0 {
+		for _, file := range files {
+			l.declare(file)
+		}
+		l.assignVariables(o)
+		l.link()
+		l.evaluateAll()
+	}
+	return l.files, l.problems.diags
+}

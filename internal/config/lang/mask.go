@@ -1,0 +1,161 @@
+package lang
+
+import (
+	"bytes"
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// Secrets in source text are found with patterns and a forgiving scanner,
+// because after one missing quote HCL's lexer takes strings for code.
+var (
+	assignment     = regexp.MustCompile(`(?m)(?:^[ \t]*([\pL_][\pL\pN_-]*)[ \t]*[=:]?|([\pL_][\pL\pN_-]*)"?[ \t]*[=:])[ \t]*`)
+	sensitiveCall  = regexp.MustCompile(`\bsensitive\(`)
+	variableHeader = regexp.MustCompile(`(?m)^[ \t]*variable\b[ \t]*["\pL_{]`)
+	sensitiveFlag  = regexp.MustCompile(`\bsensitive\b[ \t=:"]*[^f \t=:"]`)
+	heredocStart   = regexp.MustCompile(`^<<-?([^\s]+)`)
+	// harmless values only say where a secret comes from.
+	harmless = regexp.MustCompile(`^(?:(?:var|local|each)(?:\.[\w-]+|\[[\w.]+\])+|(?:env|file)\("[^"]*"\))\s*$`)
+)
+
+// span is the bytes from start up to end.
+type span struct{ start, end int }
+
+// masks returns the sorted parts of a file that snippets must not show.
+func (f *Files) masks(src *source) []span {
+	if src.scanned {
+		return src.masks
+	}
+	text := src.text
+	var masks []span
+	if src.values {
+		masks = f.varFileMasks(text)
+	}
+	masks = append(masks, valuesOf(text, span{0, len(text)}, f.secretName)...)
+	headers := variableHeader.FindAllIndex(text, -1)
+	for i, header := range headers {
+		section := span{header[0], len(text)}
+		if i+1 < len(headers) {
+			section.end = headers[i+1][0]
+		}
+		if sensitiveFlag.Match(text[section.start:section.end]) {
+			masks = append(masks, valuesOf(text, section, nearDefault)...)
+		}
+	}
+	end := 0
+	for _, call := range sensitiveCall.FindAllIndex(text, -1) {
+		if call[1] > end {
+			end = valueEnd(text, call[1], 1)
+			masks = append(masks, span{call[1], end})
+		}
+	}
+	slices.SortFunc(masks, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	src.masks, src.scanned = masks, true
+	return masks
+}
+
+// A misspelt attribute is an error, so its line is sure to be shown.
+func nearDefault(name string) bool {
+	return name == "default" || name == "value" || nearest(name, []string{"default"}) != ""
+}
+
+// secretName also goes by the look of a name, for Format, which has no types.
+func (f *Files) secretName(name string) bool {
+	if f.secretAttributes[name] || strings.HasSuffix(strings.ToLower(name), "password") {
+		return true
+	}
+	return nearest(name, append(sortedKeys(f.secretAttributes), "password")) != ""
+}
+
+// valuesOf finds the values given to chosen names within a section.
+func valuesOf(text []byte, section span, chosen func(name string) bool) (values []span) {
+	verdicts := map[string]bool{}
+	end := 0
+	for _, m := range assignment.FindAllSubmatchIndex(text[section.start:section.end], -1) {
+		start := section.start + m[1]
+		name := string(text[section.start+max(m[2], m[4]) : section.start+max(m[3], m[5])])
+		if _, ok := verdicts[name]; !ok {
+			verdicts[name] = chosen(name)
+		}
+		if start < end || !verdicts[name] {
+			continue
+		}
+		// A value that has slipped to the next line is still the value.
+		start = len(text) - len(bytes.TrimLeft(text[start:], " \t\n"))
+		if end = valueEnd(text, start, 0); !harmless.Match(text[start:end]) {
+			values = append(values, span{start, end})
+		}
+	}
+	return values
+}
+
+// varFileMasks hides all of a var file but the names, and the values of
+// variables known not to be sensitive.
+func (f *Files) varFileMasks(text []byte) (masks []span) {
+	for start := 0; start < len(text); {
+		public := false
+		line := text[start:lineEnd(text, start)]
+		if m := assignment.FindSubmatchIndex(line); m != nil && m[2] >= 0 && bytes.ContainsAny(line[:m[1]], "=:") {
+			public = f.publicVariables[string(line[m[2]:m[3]])]
+			start += m[1]
+		}
+		end := valueEnd(text, start, 0)
+		if public {
+			// What follows a broken value may be the next variable.
+			start = lineEnd(text, start)
+		}
+		if start < end {
+			masks = append(masks, span{start, end})
+		}
+		start = end + 1
+	}
+	return masks
+}
+
+func lineEnd(text []byte, from int) int {
+	if i := bytes.IndexByte(text[from:], '\n'); i >= 0 {
+		return from + i
+	}
+	return len(text)
+}
+
+// valueEnd returns the first line end that is outside the brackets, strings
+// and heredocs of a value. In a broken value it errs towards the end of text.
+func valueEnd(text []byte, i, depth int) int {
+	quoted := false
+	for ; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\n' && depth <= 0 && !quoted:
+			return i
+		case c == '\\' && quoted:
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '#':
+			i = lineEnd(text, i) - 1
+		case c == '(' || c == '[' || c == '{':
+			depth++
+		case c == ')' || c == ']' || c == '}':
+			depth--
+		case c == '<':
+			if m := heredocStart.FindSubmatch(text[i:]); m != nil {
+				i = heredocEnd(text, i, m[1]) - 1
+			}
+		}
+	}
+	return len(text)
+}
+
+func heredocEnd(text []byte, start int, marker []byte) int {
+	end := lineEnd(text, start)
+	for end < len(text) {
+		start, end = end+1, lineEnd(text, end+1)
+		if bytes.Equal(bytes.TrimSpace(text[start:end]), marker) {
+			break
+		}
+	}
+	return end
+}

@@ -1,0 +1,176 @@
+package lang
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+)
+
+// scope resolves the names in the expressions of one node, and gives it edges.
+type scope struct {
+	*loader
+	node *node
+	// iterators are `each` and those of the enclosing dynamic blocks.
+	iterators []string
+	// secret says that the expression is that of a Secret attribute.
+	secret bool
+}
+
+func (s scope) with(iterator string) scope {
+	s.iterators = append(slices.Clip(s.iterators), iterator)
+	return s
+}
+
+// refuse reports an error that leaves the node's expressions usable.
+func (s scope) refuse(at hcl.Range, summary, format string, args ...any) {
+	s.problems.errorf(at, summary, format, args...)
+	s.node.failed = true
+}
+
+// unresolved reports a name that evaluation would only report again.
+func (s scope) unresolved(at hcl.Range, summary, format string, args ...any) {
+	s.refuse(at, summary, format, args...)
+	s.abandon()
+}
+
+func (s scope) abandon() { s.node.failed, s.node.invalid = true, true }
+
+func (s scope) expression(expr hclsyntax.Expression) {
+	if _, literal := expr.(*hclsyntax.LiteralValueExpr); literal {
+		return
+	}
+	if !s.problems.add(prepare(expr, s.node.dir.functions)...) {
+		s.abandon()
+	}
+	for _, traversal := range hclsyntax.Variables(expr) {
+		if s.problems.full() {
+			return
+		}
+		s.reference(traversal)
+	}
+}
+
+func (s scope) reference(t hcl.Traversal) {
+	root, at := t.RootName(), t.SourceRange()
+	name, named := step(t, 1)
+	switch k := s.kinds[root]; {
+	case slices.Contains(s.iterators, root):
+		if named && name != "key" && name != "value" {
+			s.unresolved(at, "Unknown attribute", "%s has only key and value.%s", root, Suggest(name, []string{"key", "value"}))
+		}
+	case root == "each":
+		s.unresolved(at, "Reference to each without for_each", "each can be used only inside a block that has for_each, and not in for_each itself.")
+	case s.misspelt[root] || s.misspelt[root+"."+name]:
+		s.abandon()
+	case root == "path":
+		if name != "module" {
+			s.unresolved(at, "Unknown attribute", "path has only path.module, the directory of this file.")
+		}
+	case root == "var":
+		if named && s.variables[name] == nil {
+			s.unresolved(at, "Unknown variable", "No variable named %q is declared.%s", name, Suggest(name, sortedKeys(s.variables)))
+		}
+	case root == "local":
+		s.referToLocal(name, named, at)
+	case k != nil && k.referable() && named:
+		if to := s.block(k, name, at); to != nil {
+			s.need(to, at)
+		}
+	case k != nil && k.referable():
+		s.referToAll(k, at)
+	default:
+		s.unknownRoot(t)
+	}
+}
+
+// step returns the name in step i of a traversal, be it .name or ["name"].
+func step(t hcl.Traversal, i int) (string, bool) {
+	if i >= len(t) {
+		return "", false
+	}
+	switch s := t[i].(type) {
+	case hcl.TraverseAttr:
+		return cty.NormalizeString(s.Name), true
+	case hcl.TraverseIndex:
+		return asString(s.Key)
+	}
+	return "", false
+}
+
+func (s scope) need(to *node, at hcl.Range) {
+	to.referred = true
+	s.node.edges = append(s.node.edges, edge{to: to, at: at})
+}
+
+func (s scope) referToLocal(name string, named bool, at hcl.Range) {
+	switch to := s.locals[name]; {
+	case !named:
+		s.unresolved(at, "Invalid reference", "A local is referred to by a fixed name: local.NAME.")
+	case to == nil:
+		s.unresolved(at, "Unknown local", "No local named %q is defined.%s", name, Suggest(name, sortedKeys(s.locals)))
+	default:
+		s.need(to, at)
+	}
+}
+
+func (s scope) block(k *kind, label string, at hcl.Range) *node {
+	to := k.byLabel[label]
+	switch {
+	case to != nil:
+	case s.misspelt[k.Name+"."+label]:
+		s.abandon()
+	default:
+		s.unresolved(at, "Unknown block", "No %s named %q is declared.%s", k.Name, label, Suggest(label, sortedKeys(k.byLabel)))
+	}
+	return to
+}
+
+// referToAll handles a label that is not known before evaluation. A block that
+// does this with its own kind sees only the others.
+func (s scope) referToAll(k *kind, at hcl.Range) {
+	if s.node.kind == k && len(k.blocks) > 1 {
+		for _, other := range k.blocks {
+			if other != s.node {
+				s.need(other, at)
+			}
+		}
+		return
+	}
+	if k.all == nil {
+		k.all = &node{address: "every " + k.Name, kind: k}
+		all := scope{loader: s.loader, node: k.all}
+		for _, block := range k.blocks {
+			all.need(block, at)
+		}
+	}
+	s.need(k.all, at)
+}
+
+func (s scope) unknownRoot(t hcl.Traversal) {
+	root, at := t.RootName(), t.SourceRange()
+	known := append([]string{"var", "local", "each", "path"}, s.iterators...)
+	for name, k := range s.kinds {
+		if k.referable() {
+			known = append(known, name)
+		}
+	}
+	hint := Suggest(root, known)
+	switch {
+	case s.kinds[root] != nil:
+		s.unresolved(at, "Invalid reference", "A %s block cannot be referred to.", root)
+		return
+	case s.variables[root] != nil:
+		hint = ` Did you mean "var.` + root + `"?`
+	case s.locals[root] != nil:
+		hint = ` Did you mean "local.` + root + `"?`
+	case s.secret && (len(t) == 1 || hint == ""):
+		// The name is likely to be the secret itself, without its quotes.
+		s.unresolved(at, "Unknown name", "This is not the name of anything. Text needs double quotes.")
+		return
+	case hint == "" || len(t) == 1:
+		hint += " Text needs double quotes."
+	}
+	s.unresolved(at, "Unknown name", "There is nothing named %q.%s", root, hint)
+}

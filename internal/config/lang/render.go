@@ -1,0 +1,226 @@
+package lang
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+)
+
+const (
+	maxRendered     = 20
+	wrapWidth       = 78
+	maxSnippetLines = 6
+	maxSnippetWidth = 160
+	maxDetail       = 2000
+	hidden          = "(sensitive)"
+)
+
+type renderedError string
+
+func (e renderedError) Error() string { return strings.TrimRight(string(e), "\n") }
+
+// renderer writes diagnostics in HCL's text form. HCL's own writer cannot mask
+// or cut a snippet.
+type renderer struct {
+	strings.Builder
+	files   *Files
+	secrets []string
+}
+
+// Render returns diagnostics as text with file, line and snippet, errors first
+// and without secrets.
+func (f *Files) Render(diags hcl.Diagnostics) string {
+	f.rendering.Lock()
+	defer f.rendering.Unlock()
+	r := renderer{files: f, secrets: f.Secrets()}
+	diags = slices.Clone(diags)
+	slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int { return int(a.Severity - b.Severity) })
+	for _, d := range diags[:min(len(diags), maxRendered)] {
+		r.diagnostic(d)
+	}
+	switch more := len(diags) - maxRendered; {
+	case len(diags.Errs()) >= maxErrors:
+		r.printf("... and at least %d more.\n", more)
+	case more > 0:
+		r.printf("... and %d more.\n", more)
+	}
+	return r.String()
+}
+
+func (r *renderer) printf(format string, args ...any) { fmt.Fprintf(&r.Builder, format, args...) }
+
+func (r *renderer) diagnostic(d *hcl.Diagnostic) {
+	severity := "Error"
+	if d.Severity == hcl.DiagWarning {
+		severity = "Warning"
+	}
+	r.printf("%s: %s\n\n", severity, printable(r.redact(d.Summary)))
+	if d.Subject != nil && d.Subject.Filename != "" {
+		r.snippet(*d.Subject)
+		r.values(d)
+	}
+	if d.Detail != "" {
+		r.printf("%s\n\n", wrap(printable(cut(r.redact(d.Detail), 0, maxDetail))))
+	}
+}
+
+func (r *renderer) snippet(at hcl.Range) {
+	r.printf("  on %s line %d", printable(at.Filename), at.Start.Line)
+	src := r.files.sources[at.Filename]
+	if src == nil {
+		r.printf("\n\n")
+		return
+	}
+	text := src.text
+	from := min(max(at.Start.Byte, 0), len(text))
+	r.printf("%s:\n", printable(cut(src.blockAt(from), 0, maxSnippetWidth)))
+	start := bytes.LastIndexByte(text[:from], '\n') + 1
+	for i := range maxSnippetLines {
+		end := lineEnd(text, start)
+		line := r.redact(masked(text, span{start, end}, r.files.masks(src)))
+		r.printf("%4d: %s\n", at.Start.Line+i, printable(cut(line, from-start, maxSnippetWidth)))
+		if start = end + 1; start >= min(at.End.Byte, len(text)) {
+			break
+		}
+	}
+	r.printf("\n")
+}
+
+func (s *source) blockAt(offset int) string {
+	for _, h := range s.headers {
+		if h.start <= offset && offset < h.end {
+			name := ", in " + h.kind
+			for _, label := range h.labels {
+				name += " " + strconv.Quote(label)
+			}
+			return name
+		}
+	}
+	return ""
+}
+
+func masked(text []byte, line span, masks []span) string {
+	var b strings.Builder
+	next := line.start
+	for _, m := range masks {
+		if m.end <= next || m.start >= line.end || next >= line.end {
+			continue
+		}
+		if m.start > next || next == line.start {
+			b.Write(text[next:max(m.start, next)])
+			b.WriteString(hidden)
+		}
+		next = min(m.end, line.end)
+	}
+	b.Write(text[next:line.end])
+	return b.String()
+}
+
+// values writes the "with var.x as ..." lines.
+func (r *renderer) values(d *hcl.Diagnostic) {
+	if d.Expression == nil || d.EvalContext == nil {
+		return
+	}
+	var lines []string
+	for _, t := range d.Expression.Variables() {
+		v, diags := t.TraverseAbs(d.EvalContext)
+		if diags.HasErrors() || !v.IsKnown() || v.ContainsMarked() || len(lines) == maxSnippetLines {
+			continue
+		}
+		name := t.RootName()
+		for i := 1; i < len(t); i++ {
+			if key, _ := step(t, i); isIdentifier(key) {
+				name += "." + key
+			} else {
+				name += index(key)
+			}
+		}
+		if line := name + " " + r.describe(v); !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	if len(lines) > 0 {
+		slices.Sort(lines)
+		r.printf("with %s.\n\n", strings.Join(lines, ",\n     "))
+	}
+}
+
+func (r *renderer) describe(v cty.Value) string {
+	text, primitive := asString(v)
+	switch {
+	case v.IsNull():
+		return "set to null"
+	case v.Type() == cty.String:
+		return "as " + strconv.Quote(cut(r.redact(text), 0, wrapWidth))
+	case primitive:
+		return "as " + cut(text, 0, wrapWidth)
+	case v.LengthInt() == 1:
+		return "as " + v.Type().FriendlyName() + " with 1 element"
+	}
+	return fmt.Sprintf("as %s with %d elements", v.Type().FriendlyName(), v.LengthInt())
+}
+
+// redact replaces known secrets. A short one is replaced only in quotes, since
+// it would otherwise garble, and be given away by, ordinary words.
+func (r *renderer) redact(text string) string {
+	const short = 4
+	for _, secret := range r.secrets {
+		text = strings.ReplaceAll(text, strconv.Quote(secret), hidden)
+		if len(secret) > short {
+			text = strings.ReplaceAll(text, secret, hidden)
+		}
+	}
+	return text
+}
+
+// cut returns about width bytes of text, around the offset focus.
+func cut(text string, focus, width int) string {
+	if len(text) <= width {
+		return text
+	}
+	start := min(max(focus-width/2, 0), len(text)-width)
+	part := strings.ToValidUTF8(text[start:start+width], "")
+	if start > 0 {
+		part = "..." + part
+	}
+	if start+width < len(text) {
+		part += "..."
+	}
+	return part
+}
+
+// printable keeps a file's control characters from reaching a terminal.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			return utf8.RuneError
+		}
+		return r
+	}, text)
+}
+
+func wrap(text string) string {
+	var lines []string
+	for paragraph := range strings.SplitSeq(text, "\n") {
+		line := ""
+		for i, word := range strings.Split(paragraph, " ") {
+			switch {
+			case i == 0:
+				line = word
+			case utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > wrapWidth:
+				lines, line = append(lines, line), word
+			default:
+				line += " " + word
+			}
+		}
+		lines = append(lines, line)
+	}
+	return strings.Join(lines, "\n")
+}
