@@ -95,10 +95,11 @@ func (l *loader) assignExpression(v *variable, expr hclsyntax.Expression, dir *d
 }
 
 func (l *loader) assignText(v *variable, text, origin string) (cty.Value, bool) {
-	if v.sensitive && text != "" {
+	value, err := v.parse(text, origin)
+	// A string value is normalised, and so may differ from what was given.
+	if v.sensitive && v.ty != cty.Bool && len(text) > shortSecret {
 		l.files.secrets[text] = true
 	}
-	value, err := v.parse(text, origin)
 	if err != nil {
 		l.problems.errorf(v.header, "Invalid value for a variable", "%s %s.", origin, err)
 		return cty.DynamicVal, false
@@ -126,7 +127,7 @@ func (v *variable) parse(text, origin string) (cty.Value, error) {
 	expr, problem := parseExpression(origin, []byte(text))
 	if problem == nil {
 		var diags hcl.Diagnostics
-		value, diags = expr.Value(nil)
+		value, diags = evaluateSafely(expr, nil)
 		problem = firstError(diags)
 	}
 	if problem != nil {

@@ -12,7 +12,7 @@ import (
 // value evaluates an expression, and reports whether that gave a known value.
 // With secret set, errors say nothing of the values involved.
 func (l *loader) value(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret bool) (cty.Value, bool) {
-	v, diags := expr.Value(ctx)
+	v, diags := evaluateSafely(expr, ctx)
 	if len(diags) > 0 {
 		if secret || involvesSecrets(expr, ctx) {
 			withhold(diags)
@@ -30,6 +30,17 @@ func (l *loader) value(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret b
 		l.problems.errorf(expr.Range(), "Invalid value", "The value of this expression cannot be determined.")
 	}
 	return cty.DynamicVal, false
+}
+
+// evaluateSafely turns a panic, which is how cty refuses some combinations of
+// values, into an error. Its text could show a value, and is dropped.
+func evaluateSafely(expr hclsyntax.Expression, ctx *hcl.EvalContext) (v cty.Value, diags hcl.Diagnostics) {
+	defer func() {
+		if recover() != nil {
+			v, diags = cty.DynamicVal, hcl.Diagnostics{errorAt(expr.Range(), "Invalid expression", "These values cannot be combined in this way.")}
+		}
+	}()
+	return expr.Value(ctx)
 }
 
 func (l *loader) evaluateLocal(n *node) {

@@ -9,9 +9,12 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
+// large is the number of elements at which a collection gets special care.
+const large = 256
+
 // prepare readies a parsed expression for evaluation. It reports unknown
 // functions, which try() or an empty for_each would hide, and replaces the
-// conditionals with ours.
+// parts that HCL evaluates too slowly or too strictly.
 func prepare(expr hclsyntax.Expression, functions map[string]function.Function) hcl.Diagnostics {
 	var conditionals []*hclsyntax.ConditionalExpr
 	diags := hclsyntax.VisitAll(expr, func(n hclsyntax.Node) hcl.Diagnostics {
@@ -22,6 +25,9 @@ func prepare(expr hclsyntax.Expression, functions map[string]function.Function) 
 			if _, ok := functions[n.Name]; !ok {
 				return hcl.Diagnostics{errorAt(n.NameRange, "Unknown function",
 					"There is no function named %q.%s", n.Name, Suggest(n.Name, sortedKeys(functions)))}
+			}
+			if n.Name == "lookup" && len(n.Args) >= 2 && !n.ExpandFinal {
+				n.Args[0] = lookupMap{&hclsyntax.ParenthesesExpr{Expression: n.Args[0], SrcRange: n.Args[0].Range()}, n.Args[1]}
 			}
 		}
 		return nil
@@ -39,6 +45,32 @@ func prepare(expr hclsyntax.Expression, functions map[string]function.Function) 
 
 func literal(v cty.Value, at hclsyntax.Expression) hclsyntax.Expression {
 	return &hclsyntax.LiteralValueExpr{Val: v, SrcRange: at.Range()}
+}
+
+// lookupMap is the first argument of lookup, cut down to the key that is looked
+// up. cty walks every argument of every call, which for each of a map's keys in
+// turn would take quadratic time.
+type lookupMap struct {
+	*hclsyntax.ParenthesesExpr
+	key hclsyntax.Expression
+}
+
+func (m lookupMap) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	v, diags := m.Expression.Value(ctx)
+	plain, marks := v.Unmark()
+	if ty := v.Type(); plain.IsNull() || !plain.IsKnown() || !ty.IsMapType() && !ty.IsObjectType() || plain.LengthInt() <= large {
+		return v, diags
+	}
+	key, _ := m.key.Value(ctx)
+	name, ok := asString(key)
+	if !ok {
+		return v, diags
+	}
+	entries := map[string]cty.Value{}
+	if element, found := member(plain, name); found {
+		entries[name] = element
+	}
+	return cty.ObjectVal(entries).WithMarks(marks), diags
 }
 
 // conditional is HCL's, except that it does not look for a type common to both
@@ -76,7 +108,6 @@ func (c conditional) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 }
 
 func unifiable(v cty.Value) bool {
-	const large = 256
 	v, _ = v.Unmark()
 	if v.IsNull() || !v.IsKnown() || !v.CanIterateElements() {
 		return true

@@ -14,11 +14,16 @@ import (
 // from a stack overflow. These limits are checked before they run.
 const (
 	maxFileSize = 16 << 20
-	maxNesting  = 200
-	maxChain    = 1000
+	// Each token takes about 100 bytes of memory.
+	maxTokens  = 4_000_000
+	maxNesting = 200
+	maxChain   = 1000
 	// Numbers have arbitrary size, and writing out a huge one takes hours.
 	maxNumberLength   = 1000
 	maxExponentDigits = 4
+	// HCL joins the lines of a heredoc or a template in quadratic time.
+	maxTextPieces = 20_000
+	maxTextSize   = 1 << 20
 	// maxElements bounds what one function call generates.
 	maxElements = 1_000_000
 	// A few locals that each double the last would fill the memory.
@@ -63,23 +68,6 @@ func beforeOpenComment(tokens hclsyntax.Tokens) hclsyntax.Tokens {
 	return tokens
 }
 
-// level is an open bracket, string or interpolation.
-type level struct {
-	closer hclsyntax.TokenType
-	// lines says that a line end finishes an expression.
-	lines bool
-	// directives counts the open %{ if } and %{ for } of a template.
-	directives int
-	// operators counts those of the current expression, inner is the longest
-	// chain inside its brackets, and longest that of any expression so far.
-	operators, inner, longest int
-}
-
-type nesting struct {
-	levels     []level
-	directives int
-}
-
 func checkTokens(tokens hclsyntax.Tokens) *hcl.Diagnostic {
 	n := nesting{levels: []level{{lines: true}}}
 	for i := range tokens {
@@ -93,6 +81,11 @@ func checkTokens(tokens hclsyntax.Tokens) *hcl.Diagnostic {
 		case top.operators+top.inner > maxChain:
 			return errorAt(token.Range, "Expression too long",
 				"An expression may chain at most %d operators. Move parts of it into locals.", maxChain)
+		case i >= maxTokens:
+			return errorAt(token.Range, "File too large", "A file may hold at most %d names, values and symbols. Split it up.", maxTokens)
+		case n.pieces > maxTextPieces || n.pieces > 100 && n.size > maxTextSize:
+			return errorAt(token.Range, "Text too long",
+				"A heredoc or a template may hold at most %d lines and 1 MiB of plain text in a row. Read it with file() instead.", maxTextPieces)
 		case token.Type == hclsyntax.TokenNumberLit && hugeNumber(token.Bytes):
 			return errorAt(token.Range, "Number too large",
 				"A number may have at most %d digits, and %d in its exponent.", maxNumberLength, maxExponentDigits)
@@ -104,88 +97,6 @@ func checkTokens(tokens hclsyntax.Tokens) *hcl.Diagnostic {
 func hugeNumber(text []byte) bool {
 	e := bytes.IndexAny(text, "eE")
 	return len(text) > maxNumberLength || e >= 0 && len(bytes.TrimLeft(text[e+1:], "+-0")) > maxExponentDigits
-}
-
-func (n *nesting) top() *level { return &n.levels[len(n.levels)-1] }
-
-func (n *nesting) step(token *hclsyntax.Token, rest hclsyntax.Tokens) {
-	top := n.top()
-	switch token.Type {
-	case hclsyntax.TokenOBrace:
-		n.levels = append(n.levels, level{closer: hclsyntax.TokenCBrace, lines: keyword(rest) != "for"})
-	case hclsyntax.TokenOBrack:
-		top.operators++
-		n.open(hclsyntax.TokenCBrack)
-	case hclsyntax.TokenOParen:
-		n.open(hclsyntax.TokenCParen)
-	case hclsyntax.TokenOQuote:
-		n.open(hclsyntax.TokenCQuote)
-	case hclsyntax.TokenOHeredoc:
-		n.open(hclsyntax.TokenCHeredoc)
-	case hclsyntax.TokenTemplateInterp:
-		n.open(hclsyntax.TokenTemplateSeqEnd)
-	case hclsyntax.TokenTemplateControl:
-		n.directive(keyword(rest))
-		n.open(hclsyntax.TokenTemplateSeqEnd)
-	case hclsyntax.TokenComma, hclsyntax.TokenEqual:
-		top.endExpression()
-	case hclsyntax.TokenNewline, hclsyntax.TokenComment:
-		if top.lines && bytes.HasSuffix(token.Bytes, []byte("\n")) {
-			top.endExpression()
-		}
-	case hclsyntax.TokenPlus, hclsyntax.TokenMinus, hclsyntax.TokenStar, hclsyntax.TokenSlash, hclsyntax.TokenPercent,
-		hclsyntax.TokenEqualOp, hclsyntax.TokenNotEqual, hclsyntax.TokenLessThan, hclsyntax.TokenLessThanEq,
-		hclsyntax.TokenGreaterThan, hclsyntax.TokenGreaterThanEq, hclsyntax.TokenAnd, hclsyntax.TokenOr,
-		hclsyntax.TokenBang, hclsyntax.TokenQuestion, hclsyntax.TokenDot:
-		top.operators++
-	case top.closer:
-		n.close()
-	}
-}
-
-func (n *nesting) open(closer hclsyntax.TokenType) {
-	n.levels = append(n.levels, level{closer: closer})
-}
-
-func (n *nesting) close() {
-	if len(n.levels) == 1 {
-		return
-	}
-	closed := n.top()
-	closed.endExpression()
-	n.directives -= closed.directives
-	n.levels = n.levels[:len(n.levels)-1]
-	n.top().inner = max(n.top().inner, closed.longest)
-}
-
-func (n *nesting) directive(name string) {
-	switch top := n.top(); {
-	case name == "if" || name == "for":
-		top.directives++
-		n.directives++
-	case (name == "endif" || name == "endfor") && top.directives > 0:
-		top.directives--
-		n.directives--
-	}
-}
-
-func (l *level) endExpression() {
-	l.longest = max(l.longest, l.operators+l.inner)
-	l.operators, l.inner = 0, 0
-}
-
-// keyword returns the identifier that tokens start with, if any.
-func keyword(tokens hclsyntax.Tokens) string {
-	for i := range tokens {
-		switch tokens[i].Type {
-		case hclsyntax.TokenNewline, hclsyntax.TokenComment:
-		case hclsyntax.TokenIdent:
-			return string(tokens[i].Bytes)
-		default:
-			return ""
-		}
-	}
-	return ""
 }
 
 // valueSize measures a value against the limits.

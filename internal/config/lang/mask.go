@@ -17,7 +17,7 @@ var (
 	sensitiveFlag  = regexp.MustCompile(`\bsensitive\b[ \t=:"]*[^f \t=:"]`)
 	heredocStart   = regexp.MustCompile(`^<<-?([^\s]+)`)
 	// harmless values only say where a secret comes from.
-	harmless = regexp.MustCompile(`^(?:(?:var|local|each)(?:\.[\w-]+|\[[\w.]+\])+|(?:env|file)\("[^"]*"\))\s*$`)
+	harmless = regexp.MustCompile(`^(?:(?:var|local|each)(?:\.[\w-]+|\[[\w.]+\])+|(?:env|file)\("[^"]*"\))[\s}]*$`)
 )
 
 // span is the bytes from start up to end.
@@ -31,15 +31,10 @@ func (f *Files) masks(src *source) []span {
 	text := src.text
 	var masks []span
 	if src.values {
-		masks = f.varFileMasks(text)
+		masks = f.varFileMasks(src)
 	}
 	masks = append(masks, valuesOf(text, span{0, len(text)}, f.secretName)...)
-	headers := variableHeader.FindAllIndex(text, -1)
-	for i, header := range headers {
-		section := span{header[0], len(text)}
-		if i+1 < len(headers) {
-			section.end = headers[i+1][0]
-		}
+	for _, section := range variableSections(src) {
 		if sensitiveFlag.Match(text[section.start:section.end]) {
 			masks = append(masks, valuesOf(text, section, nearDefault)...)
 		}
@@ -54,6 +49,26 @@ func (f *Files) masks(src *source) []span {
 	slices.SortFunc(masks, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	src.masks, src.scanned = masks, true
 	return masks
+}
+
+// variableSections returns the variable blocks. In a file that does not parse,
+// each is taken to run up to the next.
+func variableSections(src *source) (sections []span) {
+	if src.parsed {
+		for _, h := range src.headers {
+			if h.kind == "variable" || nearest(h.kind, []string{"variable"}) != "" {
+				sections = append(sections, h.span)
+			}
+		}
+		return sections
+	}
+	for i, start := range variableHeader.FindAllIndex(src.text, -1) {
+		if i > 0 {
+			sections[i-1].end = start[0]
+		}
+		sections = append(sections, span{start[0], len(src.text)})
+	}
+	return sections
 }
 
 // A misspelt attribute is an error, so its line is sure to be shown.
@@ -93,7 +108,8 @@ func valuesOf(text []byte, section span, chosen func(name string) bool) (values 
 
 // varFileMasks hides all of a var file but the names, and the values of
 // variables known not to be sensitive.
-func (f *Files) varFileMasks(text []byte) (masks []span) {
+func (f *Files) varFileMasks(src *source) (masks []span) {
+	text := src.text
 	for start := 0; start < len(text); {
 		public := false
 		line := text[start:lineEnd(text, start)]
@@ -102,7 +118,10 @@ func (f *Files) varFileMasks(text []byte) (masks []span) {
 			start += m[1]
 		}
 		end := valueEnd(text, start, 0)
-		if public {
+		switch {
+		case public && src.parsed:
+			start = end
+		case public:
 			// What follows a broken value may be the next variable.
 			start = lineEnd(text, start)
 		}
@@ -134,8 +153,11 @@ func valueEnd(text []byte, i, depth int) int {
 		case c == '"':
 			quoted = !quoted
 		case quoted:
-		case c == '#':
+		case c == '#' || bytes.HasPrefix(text[i:], []byte("//")):
 			i = lineEnd(text, i) - 1
+		case bytes.HasPrefix(text[i:], []byte("/*")):
+			comment, _, _ := bytes.Cut(text[i+2:], []byte("*/"))
+			i += len(comment) + 3
 		case c == '(' || c == '[' || c == '{':
 			depth++
 		case c == ')' || c == ']' || c == '}':

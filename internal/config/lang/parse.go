@@ -17,6 +17,8 @@ type source struct {
 	encoding encoding
 	// values says that this is a var file.
 	values bool
+	// parsed says that the file has no syntax error.
+	parsed bool
 	// headers are those of the top-level blocks, in order.
 	headers []header
 	// masks is filled in when a snippet is first needed.
@@ -53,6 +55,7 @@ func (f *Files) parseFile(name string, raw []byte, values bool) (*hclsyntax.Body
 	if diags.HasErrors() {
 		return nil, firstError(diags)
 	}
+	src.parsed = true
 	body := file.Body.(*hclsyntax.Body)
 	for _, block := range body.Blocks {
 		r := block.Range()

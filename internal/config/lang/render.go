@@ -170,10 +170,9 @@ func (r *renderer) describe(v cty.Value) string {
 // redact replaces known secrets. A short one is replaced only in quotes, since
 // it would otherwise garble, and be given away by, ordinary words.
 func (r *renderer) redact(text string) string {
-	const short = 4
 	for _, secret := range r.secrets {
 		text = strings.ReplaceAll(text, strconv.Quote(secret), hidden)
-		if len(secret) > short {
+		if len(secret) > shortSecret {
 			text = strings.ReplaceAll(text, secret, hidden)
 		}
 	}

@@ -14,6 +14,9 @@ import (
 // sensitive is the only mark that values carry.
 type sensitive struct{}
 
+// shortSecret is the length up to which a secret turns up in text by chance.
+const shortSecret = 4
+
 // Secrets returns every string that is sensitive, longest first, so that a
 // filter replaces a secret before any that it contains.
 func (f *Files) Secrets() []string {
@@ -32,8 +35,12 @@ func (f *Files) addSecrets(v cty.Value, all bool) {
 		for _, element := range v.Elements() {
 			f.addSecrets(element, all)
 		}
-	case all && v.Type() == cty.String && v.AsString() != "":
-		f.secrets[v.AsString()] = true
+	case all:
+		// A number can be a password, but a filter must not hide every "1".
+		text, _ := asString(v)
+		if v.Type() == cty.String && text != "" || v.Type() == cty.Number && len(text) > shortSecret {
+			f.secrets[text] = true
+		}
 	}
 }
 

@@ -1,0 +1,120 @@
+package lang
+
+import (
+	"encoding/binary"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestEncodingsReadAndFormatAlike(t *testing.T) {
+	const tidy = "key \"ключ\" {\n  value = <<-EOT\n    é 😀\n    ${templatefile(\"t\", {})}\n  EOT\n}\n"
+	messy := strings.Replace(tidy, "  value =", "value   =", 1)
+	want, _ := load(map[string]string{"main.hcl": tidy, "t": "a\nb"})
+	for _, e := range []encoding{
+		{}, {crlf: true}, {bom: true}, {utf16: binary.LittleEndian, bom: true, crlf: true}, {utf16: binary.BigEndian},
+	} {
+		raw := e.encode([]byte(messy))
+		got, problems := load(map[string]string{"main.hcl": string(raw), "t": string(e.encode([]byte("a\nb")))})
+		if got != want || problems != "" {
+			t.Errorf("%+v: got %s%s", e, got, problems)
+		}
+		if formatted, err := Format("main.hcl", raw); err != nil || string(formatted) != string(e.encode([]byte(tidy))) {
+			t.Errorf("%+v: formatted as %q, %v", e, formatted, err)
+		}
+	}
+}
+
+func TestRefusedInput(t *testing.T) {
+	const many = 1 << 20
+	local := func(expr string) map[string]string {
+		return map[string]string{"main.hcl": "locals {\n a = " + expr + "\n}"}
+	}
+	with := func(files map[string]string, name, text string) map[string]string { files[name] = text; return files }
+	deep := strings.Repeat("[", many)
+	var nestedLocals strings.Builder
+	for i := range 300 {
+		fmt.Fprintf(&nestedLocals, "l%d = [local.l%d]\n", i+1, i)
+	}
+	for name, c := range map[string]struct {
+		files map[string]string
+		want  string
+	}{
+		"no files":    {map[string]string{"notes.txt": ""}, "no configuration files"},
+		"size":        {local(strings.Repeat(" ", maxFileSize)), "16 MiB"},
+		"Latin-1":     {local("\"\xe9\""), "main.hcl line 2 is not valid UTF-8"},
+		"brackets":    {local(deep), "Nesting too deep"},
+		"mismatched":  {local(strings.Repeat("(]", many)), "Nesting too deep"},
+		"blocks":      {map[string]string{"main.hcl": strings.Repeat("a {\n", many)}, "Nesting too deep"},
+		"templates":   {local(strings.Repeat(`"${`, many)), "Nesting too deep"},
+		"directives":  {local(`"` + strings.Repeat("%{if true}", many)), "Nesting too deep"},
+		"unary":       {local(strings.Repeat("!", many)), "Expression too long"},
+		"binary":      {local("(" + strings.Repeat("1+\n", many)), "Expression too long"},
+		"for":         {local("{for a in b : a => " + strings.Repeat("-\n", many)), "Expression too long"},
+		"conditional": {local(strings.Repeat("a?b:", many)), "Expression too long"},
+		"index":       {local("a" + strings.Repeat("[b]", many)), "Expression too long"},
+		"heredoc":     {local("<<E\n" + strings.Repeat("a\n", many) + "E"), "Text too long"},
+		"number":      {local("1e999999999"), "Number too large"},
+		"range":       {local("range(1000001)"), "1000000"},
+		"locals":      {local("1\nl0 = 0\n" + nestedLocals.String()), "Value too large"},
+		"var file":    {with(local("1"), "a.vars.hcl", "v = "+deep), "Nesting too deep"},
+		"--var":       {map[string]string{"main.hcl": `variable "v" { type = any }`, "vars": "v=" + deep}, "Nesting too deep"},
+		"template":    {with(local(`templatefile("t", {})`), "t", "${"+deep), "Nesting too deep"},
+		"JSON":        {with(local(`jsondecode(file("t"))`), "t", deep), "levels deep"},
+		"YAML":        {with(local(`yamldecode(file("t"))`), "t", strings.Repeat("- ", many)), "levels deep"},
+		"YAML alias":  {local(`yamldecode("&a [*a]")`), "levels deep"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			_, problems := load(c.files)
+			if !strings.Contains(strings.Join(strings.Fields(problems), " "), c.want) || len(problems) > 2000 {
+				t.Errorf("want %q in a short message, got:\n%.2000s", c.want, problems)
+			}
+		})
+	}
+}
+
+func TestLongFlatInputIsAccepted(t *testing.T) {
+	text := "/*" + strings.Repeat("(", 100_000) + "*/\nkey \"k\" { value = length([" + strings.Repeat("-1,", 5000) + "]) }"
+	if _, problems := load(map[string]string{"main.hcl": text}); problems != "" {
+		t.Error(problems)
+	}
+}
+
+func TestRenderCountsWhatItLeavesOut(t *testing.T) {
+	_, problems := load(map[string]string{"main.hcl": strings.Repeat("bogus {}\n", 25)})
+	if strings.Count(problems, "Error:") != 20 || !strings.HasSuffix(problems, "and 5 more.\n") {
+		t.Error(problems)
+	}
+}
+
+func TestRealFiles(t *testing.T) {
+	dir := t.TempDir()
+	main := filepath.Join(dir, "main.hcl")
+	const content = "\xff\r\ne\u0301"
+	if err := os.WriteFile(main, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Symlink(main, filepath.Join(dir, "same.hcl")); err != nil {
+		t.Fatal(err)
+	}
+	names, err := Discover([]string{dir, main})
+	if diff := cmp.Diff([]string{main}, names); diff != "" || err != nil {
+		t.Error(diff, err)
+	}
+	f := newFiles(Options{})
+	if data, err := f.ReadFile(dir, "main.hcl"); string(data) != content || err != nil {
+		t.Errorf("read %q, %v", data, err)
+	}
+	for _, name := range []string{os.DevNull, ".", "~/main.hcl", "absent"} {
+		if _, err := f.ReadFile(dir, name); err == nil {
+			t.Errorf("%s was read", name)
+		}
+	}
+	if _, err := Discover([]string{"."}); err == nil {
+		t.Error("the working directory was read")
+	}
+}
