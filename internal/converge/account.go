@@ -1,0 +1,100 @@
+package converge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+// Account is a user of a host, who may be yet to be created.
+type Account struct {
+	Name string
+	ids  *host.Owner
+}
+
+var idOutput = regexp.MustCompile(`^uid=(\d+)\S* gid=(\d+)`)
+
+// LookUp asks the host, so that users from a directory service are found too.
+func LookUp(ctx context.Context, h host.Host, name string) (*Account, error) {
+	out, err := h.Run(ctx, "id", "--", name)
+	if exit := (*host.ExitError)(nil); errors.As(err, &exit) && exit.Code == 1 {
+		return &Account{Name: name}, nil
+	} else if err != nil {
+		return nil, fmt.Errorf("look up user %s: %w", name, err)
+	}
+	found := idOutput.FindSubmatch(out)
+	if found == nil {
+		return nil, fmt.Errorf("look up user %s: id printed %q", name, out)
+	}
+	uid, uidErr := strconv.Atoi(string(found[1]))
+	gid, gidErr := strconv.Atoi(string(found[2]))
+	return &Account{Name: name, ids: &host.Owner{UID: uid, GID: gid}}, errors.Join(uidErr, gidErr)
+}
+
+// Exists reports whether the user existed when it was looked up.
+func (a *Account) Exists() bool { return a.ids != nil }
+
+// Owns reports whether a file belongs to the user.
+func (a *Account) Owns(info host.Info) bool { return a.ids != nil && a.ids.UID == info.UID }
+
+// IDs returns the user's numbers, looking again for one that has been created
+// since. A nil account has none.
+func (a *Account) IDs(ctx context.Context, h host.Host) (*host.Owner, error) {
+	if a == nil {
+		return nil, nil
+	}
+	if a.ids != nil {
+		return a.ids, nil
+	}
+	now, err := LookUp(ctx, h, a.Name)
+	if err != nil {
+		return nil, err
+	}
+	if now.ids == nil {
+		return nil, fmt.Errorf("user %s does not exist on %s", a.Name, h.Name())
+	}
+	return now.ids, nil
+}
+
+// Plan returns the change that creates a system user with no login and no home.
+func (a *Account) Plan(h host.Host) []change.Change {
+	if a == nil || a.Exists() {
+		return nil
+	}
+	return []change.Change{{
+		Summary: "create user " + a.Name,
+		Shared:  h.Name() + " user " + a.Name,
+		Do: func(ctx context.Context) error {
+			// useradd gives up while another one holds the password file.
+			return change.Poll(ctx, 20*time.Second, func() (bool, error) {
+				err := a.create(ctx, h)
+				var exit *host.ExitError
+				return !errors.As(err, &exit) || (exit.Code != 1 && exit.Code != 10), err
+			})
+		},
+	}}
+}
+
+func (a *Account) create(ctx context.Context, h host.Host) error {
+	const nameInUse = 9
+	useradd := []string{"useradd", "--system", "--no-create-home", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin"}
+	_, err := h.Run(ctx, append(useradd, "--user-group", a.Name)...)
+	var exit *host.ExitError
+	switch {
+	case !errors.As(err, &exit):
+	case exit.Code == nameInUse:
+		// Either the user has appeared meanwhile, or only its group exists.
+		if _, err = a.IDs(ctx, h); err != nil {
+			_, err = h.Run(ctx, append(useradd, "--gid", a.Name, a.Name)...)
+		}
+	case exit.Code == host.NotFound:
+		_, err = h.Run(ctx, "adduser", "-S", "-D", "-H", a.Name)
+	}
+	return err
+}

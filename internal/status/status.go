@@ -1,0 +1,44 @@
+// Package status holds what the status command reports.
+package status
+
+import "time"
+
+// Cluster is one group of members.
+type Cluster struct {
+	Name    string
+	Healthy bool
+	Members []Member
+	// Problems are the reasons why the cluster is unhealthy, beyond its members' own.
+	Problems []string
+}
+
+// Member is one row of the table.
+type Member struct {
+	Name string
+	// ID is in hexadecimal, as etcdctl prints it.
+	ID       string
+	Host     string
+	Endpoint string
+	Version  string
+	// Role is leader, follower or learner, or empty when unknown.
+	Role string
+	// Health is one of the constants below.
+	Health string
+	Alarms []string
+	// DBSize is in bytes.
+	DBSize int64
+	// CertificateExpiry is the earliest of the member's, and zero without TLS.
+	CertificateExpiry time.Time
+	// Detail says why a member is not healthy.
+	Detail string
+}
+
+// A member's health.
+const (
+	Healthy     = "healthy"
+	Unhealthy   = "unhealthy"
+	NoQuorum    = "no quorum"
+	Stopped     = "stopped"
+	Absent      = "absent"
+	Unreachable = "unreachable"
+)
