@@ -1,0 +1,66 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+// converge takes the node to its end, starting from what the check saw.
+func (n *nodeRun) converge(ctx context.Context, checked *nodeRun) {
+	for i := range n.blocks {
+		n.blocks[i].notes = checked.blocks[i].notes
+	}
+	plan := checked.sound
+	if plan == nil || n.stale {
+		plan = n.observe(ctx)
+	}
+	for {
+		for plan != nil && newPass(n).perform(ctx, plan.Changes) {
+			plan = n.observe(ctx)
+		}
+		if !n.awaitRetry(ctx) {
+			return
+		}
+		plan = n.observe(ctx)
+	}
+}
+
+// awaitRetry reports whether any block is to be tried again. If so it waits for
+// the longest of their delays and finishes the others, but for those skipped
+// within the node, whose obstacle the retry may remove.
+func (n *nodeRun) awaitRetry(ctx context.Context) bool {
+	first := n.first((*blockRun).mayRetry)
+	if first == nil || ctx.Err() != nil {
+		return false
+	}
+	var delay time.Duration
+	for i := range n.blocks {
+		if b := &n.blocks[i]; b.mayRetry() {
+			delay = max(delay, b.RetryDelay)
+		}
+	}
+	text := fmt.Sprintf("retry %d of %d in %s: %v", first.retried+1, first.Retries, delay, first.err())
+	err := n.run.events.step(ctx, first.Block, "", func(ctx context.Context) error {
+		change.Report(ctx, change.Progress{Text: text})
+		return change.Sleep(ctx, delay)
+	})
+	if err != nil {
+		return false
+	}
+	n.outdated = 0
+	for i := range n.blocks {
+		b := &n.blocks[i]
+		switch {
+		case b.mayRetry():
+			b.retried++
+		case b.finished || b.status() != Skipped:
+			b.finished = true
+			continue
+		}
+		b.problem, b.stopped, b.action, b.changeFailed = nil, nil, "", false
+	}
+	return true
+}

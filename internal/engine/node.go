@@ -1,0 +1,220 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+const (
+	// maxOutdated bounds how often in a row a node is observed again because the
+	// world moved. Each pause is outdatedPause longer than the one before.
+	maxOutdated   = 8
+	outdatedPause = 25 * time.Millisecond
+)
+
+// A nodeRun is the state of a node during one walk. Other nodes read it only
+// after ended is closed.
+type nodeRun struct {
+	run       *run
+	resource  change.Resource
+	blocks    []blockRun
+	byAddress map[string]*blockRun
+	ended     chan struct{}
+	obstacles obstacles
+
+	// sound is the check's plan, if that had no problem.
+	sound *change.Plan
+	// outdated counts the plans in a row that the world has overtaken.
+	outdated int
+
+	// mu guards what follows, and blocks, while lanes run.
+	mu sync.Mutex
+	// stale says that this node, or one before it, acted or failed, so that
+	// what later nodes saw in the check may no longer hold.
+	stale       bool
+	disruptions int
+	repeats     map[repeat]int
+	// failedShared holds the failed attempts that this node has been told of.
+	failedShared []*attempt
+}
+
+func newNodeRun(r *run, node *Node) *nodeRun {
+	n := &nodeRun{
+		run:       r,
+		resource:  node.Resource,
+		blocks:    make([]blockRun, len(node.Blocks)),
+		byAddress: make(map[string]*blockRun, len(node.Blocks)),
+		ended:     make(chan struct{}),
+		obstacles: obstacles{},
+		repeats:   map[repeat]int{},
+	}
+	for i := range node.Blocks {
+		n.blocks[i].Block = &node.Blocks[i]
+		n.byAddress[node.Blocks[i].Address] = &n.blocks[i]
+	}
+	return n
+}
+
+func (n *nodeRun) first(matches func(*blockRun) bool) *blockRun {
+	for i := range n.blocks {
+		if matches(&n.blocks[i]) {
+			return &n.blocks[i]
+		}
+	}
+	return nil
+}
+
+// check plans the node and records the changes without making them.
+func (n *nodeRun) check(ctx context.Context) {
+	plan := n.observe(ctx)
+	if plan == nil {
+		return
+	}
+	if len(plan.Problems) == 0 {
+		n.sound = plan
+	}
+	for _, c := range plan.Changes {
+		if b := n.byAddress[c.Address]; b.runnable() {
+			n.record(b, c)
+		}
+	}
+}
+
+func (n *nodeRun) record(b *blockRun, c change.Change) {
+	if c.Summary == "" {
+		return
+	}
+	step := Step{Summary: c.Summary, Diff: c.Diff, shared: c.Shared}
+	if c.Disrupts {
+		n.disruptions++
+		step.Disruption = n.disruptions
+	}
+	b.steps = append(b.steps, step)
+}
+
+func (n *nodeRun) refused() bool {
+	return n.first(func(b *blockRun) bool { return change.ClassOf(b.problem) == change.Refused }) != nil
+}
+
+// abandon turns a check into the outcome of a run that made no change.
+func (n *nodeRun) abandon() {
+	reason := change.Errorf(change.Skipped, "the run stopped before its first change")
+	for i := range n.blocks {
+		if b := &n.blocks[i]; len(b.steps) > 0 {
+			b.steps, b.stopped = nil, reason
+		}
+	}
+}
+
+func (n *nodeRun) announce() {
+	for i := range n.blocks {
+		b := &n.blocks[i]
+		n.run.events.send(Event{Kind: BlockEnded, Address: b.Address, Host: b.Host, Status: b.status(), Err: b.err()})
+	}
+}
+
+// observe plans the node and takes in the notes and problems. It returns nil
+// when no block is left to plan for.
+func (n *nodeRun) observe(ctx context.Context) *change.Plan {
+	for {
+		b := n.first((*blockRun).runnable)
+		if b == nil {
+			return nil
+		}
+		var plan change.Plan
+		if ctx.Err() == nil {
+			plan = n.ask(ctx, b)
+		}
+		// What was seen through a cancelled context cannot be trusted.
+		if ctx.Err() != nil {
+			n.interrupt()
+			return nil
+		}
+		if !slices.ContainsFunc(plan.Problems, isOutdated) || n.outdated >= maxOutdated {
+			n.adopt(&plan)
+			return &plan
+		}
+		n.pauseOutdated(ctx)
+	}
+}
+
+func isOutdated(p change.Problem) bool { return change.ClassOf(p.Err) == change.Outdated }
+
+func (n *nodeRun) pauseOutdated(ctx context.Context) {
+	n.outdated++
+	// The observation that follows notices a cancellation.
+	_ = change.Sleep(ctx, time.Duration(n.outdated)*outdatedPause)
+}
+
+// ask gets a plan from the resource, showing its progress under b.
+func (n *nodeRun) ask(ctx context.Context, b *blockRun) (plan change.Plan) {
+	err := n.run.events.step(ctx, b.Block, "", func(ctx context.Context) error {
+		plan = n.run.observe(n.resource, ctx)
+		for _, c := range plan.Changes {
+			if n.byAddress[c.Address] == nil {
+				return fmt.Errorf("internal error (a bug in etcdform): change %q is for the unknown block %q", c.Summary, c.Address)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return change.Plan{Problems: []change.Problem{{Err: err}}}
+	}
+	return plan
+}
+
+// adopt replaces what earlier plans said, except for their remarks. A problem
+// that names no block of the node is one for all of them.
+func (n *nodeRun) adopt(plan *change.Plan) {
+	var general error
+	for _, p := range plan.Problems {
+		if n.byAddress[p.Address] == nil {
+			general = combine(general, settled(p.Err))
+		}
+	}
+	for i := range n.blocks {
+		b := &n.blocks[i]
+		b.notes = slices.DeleteFunc(b.notes, func(note change.Note) bool { return note.Kind != change.Remark })
+		if b.runnable() {
+			b.problem = general
+		}
+	}
+	for _, p := range plan.Problems {
+		if b := n.byAddress[p.Address]; b != nil && (b.runnable() || change.ClassOf(p.Err) == change.Refused) {
+			b.problem = combine(b.problem, settled(p.Err))
+		}
+	}
+	for _, note := range plan.Notes {
+		b := n.byAddress[note.Address]
+		if b == nil {
+			b = &n.blocks[0]
+		}
+		b.note(note)
+	}
+}
+
+// settled turns an Outdated error that has used up its bound into a failure
+// that retries may still cure.
+func settled(err error) error {
+	if change.ClassOf(err) != change.Outdated {
+		return err
+	}
+	return change.Errorf(change.Held, "%w (still so after looking again %d times)", err, maxOutdated)
+}
+
+// interrupt ends the blocks whose state is not known to be final.
+func (n *nodeRun) interrupt() {
+	reason := interrupted()
+	for i := range n.blocks {
+		if b := &n.blocks[i]; b.runnable() {
+			b.stopped = reason
+		}
+	}
+}
+
+func interrupted() error { return change.Errorf(change.Skipped, "the run was interrupted") }

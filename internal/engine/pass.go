@@ -1,0 +1,159 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+const (
+	// maxLanes bounds the changes of one node that run at once.
+	maxLanes = 32
+	// maxRepeats is how often one disruptive change is made before it is plain
+	// that it does not have its effect.
+	maxRepeats = 4
+)
+
+type repeat struct{ address, summary string }
+
+// A pass makes the changes of one plan.
+type pass struct {
+	*nodeRun
+	// known are the failures of shared work from before this pass.
+	known []*attempt
+	// culprit is a block whose change failed, in this pass or an earlier one.
+	culprit *blockRun
+	// overtaken and disrupted each end the pass and call for a new plan.
+	overtaken, disrupted bool
+}
+
+func newPass(n *nodeRun) *pass {
+	return &pass{nodeRun: n, known: n.failedShared, culprit: n.first(func(b *blockRun) bool { return b.changeFailed })}
+}
+
+// perform reports whether the node must be planned again.
+func (p *pass) perform(ctx context.Context, changes []change.Change) (again bool) {
+	for len(changes) > 0 && !p.overtaken && !p.disrupted {
+		count := 0
+		for count < len(changes) && changes[count].Lane != "" && !changes[count].Disrupts {
+			count++
+		}
+		if count == 0 {
+			p.take(ctx, changes[0])
+			count = 1
+		} else {
+			p.runLanes(ctx, changes[:count])
+		}
+		changes = changes[count:]
+	}
+	switch {
+	case p.overtaken:
+		p.pauseOutdated(ctx)
+	case p.disrupted:
+		p.outdated = 0
+	}
+	return p.overtaken || p.disrupted
+}
+
+func (p *pass) runLanes(ctx context.Context, changes []change.Change) {
+	var names []string
+	lanes := map[string][]*change.Change{}
+	for i, c := range changes {
+		if lanes[c.Lane] == nil {
+			names = append(names, c.Lane)
+		}
+		lanes[c.Lane] = append(lanes[c.Lane], &changes[i])
+	}
+	var group errgroup.Group
+	group.SetLimit(maxLanes)
+	for _, name := range names {
+		group.Go(func() error {
+			for _, c := range lanes[name] {
+				p.take(ctx, *c)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Errors are kept by block.
+}
+
+func (p *pass) take(ctx context.Context, c change.Change) {
+	b := p.byAddress[c.Address]
+	if !p.admit(ctx, b, c) {
+		return
+	}
+	do := func() error { return p.run.events.step(ctx, b.Block, c.Summary, c.Do) }
+	if c.Shared == "" {
+		p.settle(ctx, b, c, do())
+		return
+	}
+	attempt, own := p.run.shared.do(c.Shared, p.known, do)
+	if attempt.err != nil {
+		p.mu.Lock()
+		p.failedShared = append(p.failedShared, attempt)
+		p.mu.Unlock()
+	} else if !own {
+		c.Summary = ""
+	}
+	p.settle(ctx, b, c, attempt.err)
+}
+
+// admit reports whether c may start now, and stops its block if it never may.
+func (p *pass) admit(ctx context.Context, b *blockRun, c change.Change) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case !b.runnable() || p.overtaken:
+	case ctx.Err() != nil:
+		b.stopped = interrupted()
+	case c.Disrupts && p.culprit != nil:
+		b.action = c.Summary
+		b.stopped = change.Errorf(change.Skipped, "it would disrupt the cluster while %s is not in order", p.culprit.Address)
+	default:
+		p.stale = true
+		return true
+	}
+	return false
+}
+
+// settle takes in the end of a change.
+func (p *pass) settle(ctx context.Context, b *blockRun, c change.Change, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case err == nil:
+		p.record(b, c)
+		if err = p.noteDisruption(c); err == nil {
+			return
+		}
+	case ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):
+		err = interrupted()
+	case change.ClassOf(err) == change.Outdated && p.outdated < maxOutdated:
+		p.overtaken = true
+		return
+	}
+	if b.stopped == nil {
+		b.action = c.Summary
+	}
+	b.stopped, b.changeFailed = combine(b.stopped, settled(err)), true
+	if p.culprit == nil {
+		p.culprit = b
+	}
+}
+
+func (p *pass) noteDisruption(c change.Change) error {
+	if !c.Disrupts {
+		return nil
+	}
+	p.disrupted = true
+	key := repeat{c.Address, c.Summary}
+	p.repeats[key]++
+	if p.repeats[key] >= maxRepeats {
+		return fmt.Errorf("it does not converge: this was done %d times; look for something else that changes the same thing", p.repeats[key])
+	}
+	return nil
+}
