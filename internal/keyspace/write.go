@@ -1,0 +1,104 @@
+package keyspace
+
+import (
+	"context"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+)
+
+// A Write puts or deletes one key, provided that nobody else has since it was read.
+type Write struct {
+	Key    string
+	Value  []byte
+	Delete bool
+	// TTL is in seconds. Unless it is zero, the key gets a lease of its own.
+	TTL int64
+	// Revision is the Entry's.
+	Revision int64
+}
+
+// Size is what the write takes of a request.
+func (w Write) Size() int { return Size(w.Key, w.Value) }
+
+type pending struct {
+	Write
+	lease clientv3.LeaseID
+	err   error
+}
+
+var errOvertaken = change.Errorf(change.Outdated, "another client wrote the key after it was read")
+
+// Commit makes one batch of writes to distinct keys, and returns the error of
+// each. It takes one transaction, and more only to keep one key's failure from
+// the others or to fit the server's limits. An error is of class Outdated when the
+// key must be read again: it was overtaken, or the outcome is unknown.
+func (s *Store) Commit(ctx context.Context, writes []Write) []error {
+	batch := make([]*pending, len(writes))
+	for i, w := range writes {
+		batch[i] = &pending{Write: w}
+	}
+	s.commit(ctx, batch)
+	s.release(ctx, batch)
+	errs := make([]error, len(batch))
+	for i, w := range batch {
+		errs[i] = w.err
+	}
+	return errs
+}
+
+func (s *Store) commit(ctx context.Context, writes []*pending) {
+	parts := Batches(writes, s.Limits(), (*pending).Size)
+	if len(parts) == 1 {
+		size := total(writes, (*pending).Size)
+		err := s.transact(ctx, writes, size)
+		switch several := len(writes) > 1; {
+		case several && etcd.Is(err, rpctypes.ErrPermissionDenied):
+			parts = singly(writes)
+		case several && etcd.Is(err, errOvertaken), s.shrink(err, len(writes), size):
+			parts = halves(writes)
+		default:
+			for _, w := range writes {
+				w.err = err
+			}
+			return
+		}
+	}
+	for _, part := range parts {
+		s.commit(ctx, part)
+	}
+}
+
+func (s *Store) transact(ctx context.Context, writes []*pending, size int) error {
+	c, err := s.link.Client(ctx)
+	if err != nil {
+		return err
+	}
+	if err = s.grant(ctx, c, writes); err == nil {
+		err = s.attempt(ctx, c, size, func(ctx context.Context, c *etcd.Client) error { return send(ctx, c, writes) })
+	}
+	if ctx.Err() == nil && (etcd.Transient(err) || etcd.Is(err, rpctypes.ErrLeaseNotFound)) {
+		return change.Errorf(change.Outdated, "%s did not confirm the write: %s", c.Endpoint.URL, etcd.Reason(err))
+	}
+	return err
+}
+
+func send(ctx context.Context, c *etcd.Client, writes []*pending) error {
+	guards, ops := make([]clientv3.Cmp, len(writes)), make([]clientv3.Op, len(writes))
+	for i, w := range writes {
+		guards[i] = clientv3.Compare(clientv3.ModRevision(w.Key), "=", w.Revision)
+		if w.Delete {
+			ops[i] = clientv3.OpDelete(w.Key)
+		} else {
+			ops[i] = clientv3.OpPut(w.Key, string(w.Value), clientv3.WithLease(w.lease))
+		}
+	}
+	resp, err := c.Txn(ctx).If(guards...).Then(ops...).Commit()
+	if err == nil && !resp.Succeeded {
+		return errOvertaken
+	}
+	return err
+}

@@ -1,0 +1,165 @@
+package resources
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/keyspace"
+)
+
+// connectionGlance is how long to try a server that is not being waited for.
+const connectionGlance = time.Second
+
+// Connection is shared by all blocks that reach one cluster the same way. It has
+// one lazily made client, remade through any member that serves after a transient
+// error. It is safe for concurrent use.
+type Connection struct {
+	route  Route
+	server Server
+
+	mu     sync.Mutex
+	client *etcd.Client
+	// opened includes discarded clients, which may still have calls in flight.
+	opened []*etcd.Client
+	urls   []string
+	// awaitedSince is when the wait for the present outage began. All blocks
+	// count their timeouts from it, so that a dead server is waited out once.
+	awaitedSince time.Time
+}
+
+// NewConnection does not dial. server is nil when the files do not declare it.
+func NewConnection(route Route, server Server) *Connection {
+	return &Connection{route: route, server: server}
+}
+
+// Close ends all calls.
+func (c *Connection) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, client := range c.opened {
+		client.Close()
+	}
+	c.client, c.opened = nil, nil
+}
+
+func (c *Connection) outlook() Outlook {
+	if c.server == nil {
+		return Present
+	}
+	return c.server.Outlook()
+}
+
+func (c *Connection) limits() Limits {
+	if c.server == nil {
+		return Limits{}
+	}
+	return c.server.Limits()
+}
+
+// await returns a store that waits up to timeout for each outage.
+func (c *Connection) await(timeout time.Duration) *keyspace.Store {
+	return c.store(&connectionLink{Connection: c, timeout: timeout, awaits: true})
+}
+
+// try returns a store that tries for that long, which counts towards no timeout.
+func (c *Connection) try(d time.Duration) *keyspace.Store {
+	return c.store(&connectionLink{Connection: c, timeout: d})
+}
+
+func (c *Connection) store(link *connectionLink) *keyspace.Store {
+	limits := c.limits()
+	return keyspace.New(link, keyspace.Limits{RequestBytes: limits.RequestBytes, TxnOps: limits.TxnOps}, link.timeout)
+}
+
+// connectionLink is one piece of work's use of a Connection. Once it has given up
+// it fails at once, or every remaining batch would try again in turn.
+type connectionLink struct {
+	*Connection
+	timeout time.Duration
+	awaits  bool
+	gaveUp  error // guarded by Connection.mu
+}
+
+func (l *connectionLink) Client(ctx context.Context) (*etcd.Client, error) {
+	l.mu.Lock()
+	client, err, patience := l.client, l.gaveUp, l.timeout
+	if client == nil && err == nil && l.awaits {
+		if l.awaitedSince.IsZero() {
+			l.awaitedSince = time.Now()
+		}
+		patience = max(l.timeout-time.Since(l.awaitedSince), min(l.timeout, connectionGlance))
+	}
+	l.mu.Unlock()
+	if client != nil {
+		return client, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+
+	client, err = l.dial(ctx, patience)
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if ctx.Err() == nil {
+		l.gaveUp = err
+		if !errors.As(err, new(*unreachableError)) {
+			l.awaitedSince = time.Time{}
+		}
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case l.client != nil:
+		client.Close()
+	default:
+		l.client, l.opened = client, append(l.opened, client)
+	}
+	return l.client, nil
+}
+
+func (l *connectionLink) Discard(client *etcd.Client) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.client == client {
+		l.client = nil
+	}
+}
+
+func (l *connectionLink) dial(ctx context.Context, patience time.Duration) (*etcd.Client, error) {
+	endpoints, err := l.route.Endpoints(ctx)
+	if err != nil {
+		return nil, err
+	}
+	urls := make([]string, len(endpoints))
+	for i, e := range endpoints {
+		urls[i] = e.URL
+	}
+	l.mu.Lock()
+	l.urls = urls
+	l.mu.Unlock()
+
+	var client *etcd.Client
+	var last error
+	err = change.Poll(ctx, patience, func() (bool, error) {
+		if client, err = etcd.Connect(ctx, endpoints, 0); err == nil || ctx.Err() != nil {
+			return true, err
+		}
+		advice, lasting := diagnoseConnection(ctx, endpoints, err)
+		if lasting {
+			return true, fmt.Errorf("%s; %s", err.Error(), advice)
+		}
+		change.Report(ctx, change.Progress{Text: "waiting for etcd at " + l.where()})
+		last = &unreachableError{reason: err.Error(), advice: advice}
+		return false, last
+	})
+	if err != nil && last != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return nil, last
+	}
+	return client, err
+}

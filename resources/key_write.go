@@ -1,0 +1,107 @@
+package resources
+
+import (
+	"context"
+	"strconv"
+	"sync"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/keyspace"
+)
+
+// keyStep is a key that needs its action, and the revision that showed it.
+type keyStep struct {
+	*Key
+	revision int64
+	diff     string
+}
+
+// keyCommit takes one batch of steps, and returns the error of each.
+type keyCommit func(context.Context, *keyspace.Store, []keyStep) []error
+
+// schedule adds a change for each step. The first change of a batch to run commits
+// the whole batch, and the others report their part of the outcome.
+func (k *Keys) schedule(plan *change.Plan, steps []keyStep, limits keyspace.Limits, commit keyCommit) {
+	// A full database takes deletes, but not in a transaction with a put.
+	var deletes, puts []keyStep
+	for _, step := range steps {
+		switch step.Action {
+		case keyWatch:
+			plan.Add(step.Address, "", k.watch(step.Key))
+		case keyDelete:
+			deletes = append(deletes, step)
+		default:
+			puts = append(puts, step)
+		}
+	}
+	store := k.Connection.await(k.timeout())
+	batches := append(keyspace.Batches(deletes, limits, keyStep.size), keyspace.Batches(puts, limits, keyStep.size)...)
+	for n, batch := range batches {
+		var once sync.Once
+		var errs []error
+		lane := "keys " + strconv.Itoa(n%keyspace.InFlight)
+		for i, step := range batch {
+			plan.Add(step.Address, lane, change.Change{
+				Summary: step.summary(),
+				Diff:    step.diff,
+				Do: func(ctx context.Context) error {
+					once.Do(func() { errs = commit(ctx, store, batch) })
+					return errs[i]
+				},
+			})
+		}
+	}
+}
+
+func (k *Keys) commit(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
+	writes := make([]keyspace.Write, len(steps))
+	for i, step := range steps {
+		writes[i] = keyspace.Write{Key: step.Key.Key, Revision: step.revision, Delete: !step.sets()}
+		if step.sets() {
+			writes[i].Value, writes[i].TTL = step.Value, leaseSeconds(step.TTL)
+		}
+	}
+	errs := store.Commit(ctx, writes)
+	for i, err := range errs {
+		if err != nil && change.ClassOf(err) != change.Outdated {
+			errs[i] = k.Connection.explain(steps[i].summary(), err)
+		}
+	}
+	return errs
+}
+
+// planUnseen plans for a server that does not serve yet.
+func (k *Keys) planUnseen(plan *change.Plan, keys []*Key) {
+	steps := make([]keyStep, len(keys))
+	for i, key := range keys {
+		steps[i] = keyStep{Key: key, diff: key.diff(keyspace.Entry{}, 0)}
+	}
+	k.schedule(plan, steps, k.Connection.try(0).Limits(), k.readAndCommit)
+}
+
+// readAndCommit takes steps that were planned unseen. The server may have come up
+// with data.
+func (k *Keys) readAndCommit(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
+	keys := make([]*Key, len(steps))
+	for i, step := range steps {
+		keys[i] = step.Key
+	}
+	findings, err := k.read(ctx, store, keys)
+	errs := make([]error, len(steps))
+	var needed []keyStep
+	var positions []int
+	for i, found := range findings {
+		switch {
+		case err != nil:
+			errs[i] = k.unobserved(err)
+		case found.differs:
+			needed, positions = append(needed, keyStep{Key: keys[i], revision: found.revision}), append(positions, i)
+		default:
+			errs[i] = found.err
+		}
+	}
+	for i, err := range k.commit(ctx, store, needed) {
+		errs[positions[i]] = err
+	}
+	return errs
+}
