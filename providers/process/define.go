@@ -1,0 +1,88 @@
+package process
+
+import (
+	"context"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Define implements providers.ServiceManager.
+func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Change, error) {
+	at, err := m.locate(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	facts, err := m.host.Facts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := check(s, facts); err != nil {
+		return nil, err
+	}
+	want := launchOf(s)
+	return converge.All(ctx, m.host,
+		converge.File{Path: at.command, Content: renderCommand(want.Argv), Mode: 0o644, Show: converge.Verbatim},
+		converge.File{Path: at.definition, Content: want.encode(), Mode: 0o600, Show: showLaunch},
+	)
+}
+
+var (
+	validVariable = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+	// shellVariables would be reset by the shell that starts etcd.
+	shellVariables = []string{"_", "IFS", "LINENO", "OLDPWD", "OPTIND", "PPID", "PS1", "PS2", "PS4", "PWD", "SHELLOPTS", "SHLVL"}
+)
+
+func check(s providers.Service, facts host.Facts) error {
+	if len(s.UnitOptions) > 0 {
+		return change.Refuse("unit_options need systemd, but this member runs as a plain process")
+	}
+	if s.User != "" && s.User != facts.User && facts.UID != 0 {
+		return change.Refuse("only root can run etcd as %s: use sudo, or leave run_user out", s.User)
+	}
+	for _, entry := range s.Env {
+		if name, _, found := strings.Cut(entry, "="); !found || !validVariable.MatchString(name) || slices.Contains(shellVariables, name) {
+			return change.Refuse("the environment variable %q would not get through the shell that starts etcd", name)
+		}
+	}
+	for _, text := range slices.Concat(launchOf(s).Argv, s.Env) {
+		if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+			name, _, _ := strings.Cut(text, "=")
+			return change.Refuse("%q cannot be passed to etcd: it has a NUL or is not valid UTF-8", name)
+		}
+	}
+	return nil
+}
+
+// renderCommand is for people: one argument to a line, quoted where that helps.
+func renderCommand(argv []string) []byte {
+	lines := slices.Clone(argv)
+	for i, arg := range argv {
+		if quoted := strconv.Quote(arg); arg == "" || strings.Contains(arg, " ") || quoted != `"`+arg+`"` {
+			lines[i] = quoted
+		}
+	}
+	return []byte(strings.Join(lines, "\n  ") + "\n")
+}
+
+// showLaunch gives what the command file lacks, without any variable's value.
+func showLaunch(file []byte) string {
+	l := decodeLaunch(file)
+	var out strings.Builder
+	if l.User != "" {
+		out.WriteString("user " + l.User + "\n")
+	}
+	for _, entry := range l.Env {
+		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "ETCDFORM_") {
+			out.WriteString(name + "=(hidden)\n")
+		}
+	}
+	return out.String()
+}

@@ -1,0 +1,86 @@
+// Package process runs etcd as a detached process with a pid file and a log,
+// where there is no init system or no right to use it. Nothing restarts it after
+// a crash or a reboot.
+package process
+
+import (
+	"context"
+	"errors"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Manager is the providers.ServiceManager of one host's plain processes. It is
+// safe for concurrent use.
+type Manager struct {
+	host host.Host
+	// locks holds a *sync.Mutex for each member, so that no two starts or stops
+	// work on one pid file.
+	locks sync.Map
+}
+
+var _ providers.ServiceManager = (*Manager)(nil)
+
+// New returns the manager for a host.
+func New(h host.Host) *Manager { return &Manager{host: h} }
+
+// Log implements providers.ServiceManager. Each start begins a new log.
+func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) {
+	at, err := m.locate(ctx, s)
+	if err != nil {
+		return "", err
+	}
+	out, err := m.host.Run(ctx, "tail", "-n", "500", at.log)
+	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
+		if there, statErr := host.Exists(ctx, m.host, at.log); !there {
+			return "", statErr
+		}
+	}
+	return string(out), err
+}
+
+// Tool implements providers.ServiceManager.
+func (m *Manager) Tool(ctx context.Context, s providers.Service, program string, args ...string) ([]byte, error) {
+	return m.host.Run(ctx, append([]string{path.Join(path.Dir(s.Program), program)}, args...)...)
+}
+
+func (m *Manager) lock(s providers.Service) (unlock func()) {
+	entry, _ := m.locks.LoadOrStore(s.Name, new(sync.Mutex))
+	mutex := entry.(*sync.Mutex)
+	mutex.Lock()
+	return mutex.Unlock
+}
+
+// places are where one service's files are on the host.
+type places struct {
+	root                        string
+	command, definition, marker string
+	runtime                     string
+	pid, started, stopping      string
+	log, previousLog            string
+}
+
+func (m *Manager) locate(ctx context.Context, s providers.Service) (places, error) {
+	if s.Name == "" || s.Name == "." || s.Name == ".." || strings.ContainsAny(s.Name, "/\x00") {
+		return places{}, change.Refuse("%q cannot name a member's directory", s.Name)
+	}
+	facts, err := m.host.Facts(ctx)
+	member, runtime, log := facts.Layout.Member(s.Name), facts.Layout.Runtime(s.Name), facts.Layout.Log(s.Name)
+	return places{
+		root:        facts.Layout.Root,
+		command:     path.Join(member, "command"),
+		definition:  path.Join(member, "process.json"),
+		marker:      path.Join(member, "served"),
+		runtime:     runtime,
+		pid:         path.Join(runtime, "pid"),
+		started:     path.Join(runtime, "started.json"),
+		stopping:    path.Join(runtime, "stopping"),
+		log:         log,
+		previousLog: log + ".1",
+	}, err
+}

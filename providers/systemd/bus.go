@@ -1,0 +1,163 @@
+package systemd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
+
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+// callTimeout is generous because systemd answers nothing while it reloads.
+const callTimeout = 90 * time.Second
+
+// bus is a connection to systemd that is made again when it drops.
+type bus struct {
+	host    host.Host
+	dialing turn
+	current atomic.Pointer[connection]
+
+	reloading turn
+	// asked counts requests for a reload. Those up to served, which reloading
+	// protects, were made before a successful reload began.
+	asked  atomic.Uint64
+	served uint64
+}
+
+type connection struct {
+	*sd.Conn
+	// manager takes the calls that go-systemd lacks.
+	manager dbus.BusObject
+}
+
+// turn is a mutex whose wait ends with a context.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (t turn) release() { <-t }
+
+func newBus(h host.Host) *bus {
+	return &bus{host: h, dialing: make(turn, 1), reloading: make(turn, 1)}
+}
+
+func (b *bus) close() {
+	if c := b.current.Swap(nil); c != nil {
+		c.Close()
+	}
+}
+
+// call runs do, which must be safe to repeat: it runs again on a new connection
+// if the old one turns out to be lost.
+func (b *bus) call(ctx context.Context, do func(context.Context, *connection) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	for attempt := 1; ; attempt++ {
+		c, err := b.connect(ctx)
+		if err != nil {
+			return fmt.Errorf("connect to systemd on %s: %w", b.host.Name(), err)
+		}
+		err = do(ctx, c)
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		if !isReply(err) {
+			c.Close()
+		} else if !isReply(err, "org.freedesktop.DBus.Error.NoReply") {
+			return err
+		}
+		if attempt == 3 {
+			// The cause is not wrapped: it must never pass for an absent file.
+			return errors.New("lost the connection to systemd: " + err.Error())
+		}
+	}
+}
+
+func (b *bus) connect(ctx context.Context) (*connection, error) {
+	if err := b.dialing.take(ctx); err != nil {
+		return nil, err
+	}
+	defer b.dialing.release()
+	if c := b.current.Load(); c != nil && c.Connected() {
+		return c, nil
+	}
+	c, err := dial(ctx, b.host)
+	if err != nil {
+		return nil, errors.New(err.Error())
+	}
+	b.current.Store(c)
+	return c, nil
+}
+
+func dial(ctx context.Context, h host.Host) (*connection, error) {
+	facts, err := h.Facts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := h.SystemBus(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// The handshake takes no context, so closing is the way to end it.
+	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
+	raw, err := dbus.NewConn(stream)
+	if err != nil {
+		return nil, errors.Join(err, stream.Close())
+	}
+	if err := raw.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(facts.UID))}); err != nil {
+		return nil, errors.Join(err, raw.Close())
+	}
+	// systemd's private socket has no bus behind it, and rejects Hello.
+	if err := raw.Hello(); err != nil && !isReply(err) {
+		return nil, errors.Join(err, raw.Close())
+	}
+	conn, err := sd.NewConnection(func() (*dbus.Conn, error) { return raw, nil })
+	return &connection{Conn: conn, manager: raw.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1")}, err
+}
+
+// reload returns once a reload that began after the call has ended. Callers
+// that wait together share one.
+func (b *bus) reload(ctx context.Context) error {
+	ticket := b.asked.Add(1)
+	if err := b.reloading.take(ctx); err != nil {
+		return err
+	}
+	defer b.reloading.release()
+	if b.served >= ticket {
+		return nil
+	}
+	covered := b.asked.Load()
+	if err := b.call(ctx, func(ctx context.Context, c *connection) error { return c.ReloadContext(ctx) }); err != nil {
+		return fmt.Errorf("reload systemd: %w", err)
+	}
+	b.served = covered
+	return nil
+}
+
+// isReply reports whether err is an answer from the other end, with one of the
+// names if any are given.
+func isReply(err error, names ...string) bool {
+	var reply dbus.Error
+	return errors.As(err, &reply) && (len(names) == 0 || slices.Contains(names, reply.Name))
+}
+
+func unlessNoUnit(err error) error {
+	if isReply(err, "org.freedesktop.systemd1.NoSuchUnit", "org.freedesktop.DBus.Error.FileNotFound") {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,144 @@
+package systemd
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Define implements providers.ServiceManager. The environment follows the
+// reload, so that a process with the new environment also has the new unit.
+func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Change, error) {
+	at, err := m.locate(ctx, s)
+	if err = cmp.Or(err, check(s)); err != nil {
+		return nil, err
+	}
+	var (
+		unit                    = unitName(s)
+		changes, setEnvironment []change.Change
+		st                      status
+		fileState               string
+		group                   errgroup.Group
+	)
+	group.Go(func() (err error) { changes, err = m.planUnit(ctx, s, at); return err })
+	group.Go(func() (err error) {
+		file := converge.File{Path: at.environment, Content: renderEnvironment(s.Env), Mode: 0o600, Show: showNames}
+		setEnvironment, err = file.Plan(ctx, m.host)
+		return err
+	})
+	group.Go(func() (err error) { st, err = m.bus.status(ctx, unit); return err })
+	group.Go(func() (err error) { fileState, err = m.bus.fileState(ctx, unit); return err })
+	group.Go(func() error { return m.checkDropIns(ctx, s) })
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+
+	add := func(summary string, do func(ctx context.Context, unit string) error) {
+		changes = append(changes, change.Change{Summary: summary, Do: func(ctx context.Context) error { return do(ctx, unit) }})
+	}
+	// A lasting mask is at the unit's own path, and writing the unit ends it.
+	if fileState == "masked-runtime" {
+		add("unmask "+s.Unit, m.unmask)
+	}
+	if len(changes) > 0 || st.needsReload || st.load != "loaded" || st.fragment != at.unit {
+		add("reload systemd for "+s.Unit, m.load)
+	}
+	changes = append(changes, setEnvironment...)
+	// A mask or a damaged file hides whether the links are there.
+	maybeEnabled := fileState == "bad" || strings.HasPrefix(fileState, "masked") || strings.HasPrefix(fileState, "enabled")
+	switch {
+	case s.Manual && maybeEnabled:
+		add("disable "+s.Unit, m.disable)
+	case !s.Manual && fileState != "enabled":
+		add("enable "+s.Unit, m.enable)
+	}
+	return changes, nil
+}
+
+func (m *Manager) planUnit(ctx context.Context, s providers.Service, at places) ([]change.Change, error) {
+	paths := pathsInUse(s)
+	targets, err := m.resolveLinks(ctx, paths)
+	if err != nil {
+		return nil, err
+	}
+	content, err := renderUnit(s, at, sandboxFor(paths, targets))
+	if err != nil {
+		return nil, err
+	}
+	return converge.File{Path: at.unit, Content: content, Mode: 0o644, Show: showUnit}.Plan(ctx, m.host)
+}
+
+// showUnit leaves out the seal, which differs whenever anything else does, and
+// the variables that a unit from elsewhere may hold secrets in.
+func showUnit(file []byte) string {
+	text, _ := converge.Unseal(file)
+	var out strings.Builder
+	hiding := false
+	for line := range strings.Lines(string(text)) {
+		name, _, _ := strings.Cut(line, "=")
+		switch {
+		case hiding:
+		case strings.TrimSpace(name) == "Environment":
+			out.WriteString("Environment=(hidden)\n")
+			hiding = true
+		default:
+			out.WriteString(line)
+		}
+		hiding = hiding && strings.HasSuffix(strings.TrimSpace(line), `\`)
+	}
+	return out.String()
+}
+
+func (m *Manager) load(ctx context.Context, unit string) error {
+	if err := m.bus.reload(ctx); err != nil {
+		return err
+	}
+	st, err := m.bus.status(ctx, unit)
+	if err == nil && st.load != "loaded" {
+		return fmt.Errorf("systemd did not load %s (%s): %s See: journalctl -u %[1]s", unit, st.load, st.loadError)
+	}
+	return err
+}
+
+func (m *Manager) unmask(ctx context.Context, unit string) error {
+	return m.bus.call(ctx, func(ctx context.Context, c *connection) error {
+		_, err := c.UnmaskUnitFilesContext(ctx, []string{unit}, true)
+		return err
+	})
+}
+
+// enable and disable end in a reload: until one, systemd reports the old state,
+// and newer versions call every unit outdated.
+func (m *Manager) enable(ctx context.Context, unit string) error {
+	err := m.bus.call(ctx, func(ctx context.Context, c *connection) error {
+		_, _, err := c.EnableUnitFilesContext(ctx, []string{unit}, false, true)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return m.bus.reload(ctx)
+}
+
+func (m *Manager) disable(ctx context.Context, unit string) error {
+	if err := m.unlink(ctx, unit); err != nil {
+		return err
+	}
+	return m.bus.reload(ctx)
+}
+
+// unlink removes the links that start the unit, the lasting and the volatile.
+func (m *Manager) unlink(ctx context.Context, unit string) error {
+	return m.bus.call(ctx, func(ctx context.Context, c *connection) error {
+		_, lasting := c.DisableUnitFilesContext(ctx, []string{unit}, false)
+		_, volatile := c.DisableUnitFilesContext(ctx, []string{unit}, true)
+		return cmp.Or(unlessNoUnit(lasting), unlessNoUnit(volatile))
+	})
+}

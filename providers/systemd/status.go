@@ -1,0 +1,93 @@
+package systemd
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"strings"
+)
+
+// status is what systemd said of a unit at one instant.
+type status struct {
+	load, active, sub, result string
+	loadError                 string
+	fragment                  string
+	needsReload               bool
+	hasJob                    bool
+	pid                       int
+	restarts                  uint32
+	invocation                string
+
+	user             string
+	command          []string
+	environment      []string
+	environmentFiles []string
+}
+
+func (b *bus) status(ctx context.Context, unit string) (status, error) {
+	var all map[string]any
+	err := b.call(ctx, func(ctx context.Context, c *connection) (err error) {
+		all, err = c.GetAllPropertiesContext(ctx, unit)
+		return err
+	})
+	if err != nil {
+		return status{}, fmt.Errorf("look at %s: %w", unit, err)
+	}
+	st := status{
+		load:        as[string](all["LoadState"]),
+		active:      as[string](all["ActiveState"]),
+		sub:         as[string](all["SubState"]),
+		result:      as[string](all["Result"]),
+		loadError:   field[string](as[[]any](all["LoadError"]), 1),
+		fragment:    as[string](all["FragmentPath"]),
+		needsReload: as[bool](all["NeedDaemonReload"]),
+		hasJob:      field[uint32](as[[]any](all["Job"]), 0) != 0,
+		pid:         int(as[uint32](all["MainPID"])),
+		restarts:    as[uint32](all["NRestarts"]),
+		invocation:  hex.EncodeToString(as[[]byte](all["InvocationID"])),
+		user:        as[string](all["User"]),
+		environment: as[[]string](all["Environment"]),
+	}
+	if commands := as[[][]any](all["ExecStart"]); len(commands) > 0 {
+		st.command = field[[]string](commands[0], 1)
+	}
+	for _, file := range as[[][]any](all["EnvironmentFiles"]) {
+		st.environmentFiles = append(st.environmentFiles, field[string](file, 0))
+	}
+	return st, nil
+}
+
+// as gives the zero value for a property that this systemd does not have.
+func as[T any](property any) T {
+	value, _ := property.(T)
+	return value
+}
+
+func field[T any](structure []any, i int) (value T) {
+	if i < len(structure) {
+		value = as[T](structure[i])
+	}
+	return value
+}
+
+func (st status) down() bool { return st.active == "inactive" || st.active == "failed" }
+
+// backingOff also covers the states that newer systemds pass on the way there.
+func (st status) backingOff() bool { return strings.Contains(st.sub, "auto-restart") }
+
+func (st status) crashed() bool {
+	return st.active == "failed" || st.backingOff() || (st.active == "deactivating" && st.pid == 0 && st.result != "success")
+}
+
+// fileState is "enabled", "masked" and so on, or empty where there is no file.
+// The unit's property of the same meaning is cached until a reload.
+func (b *bus) fileState(ctx context.Context, unit string) (state string, err error) {
+	err = b.call(ctx, func(ctx context.Context, c *connection) error {
+		return c.manager.CallWithContext(ctx, "org.freedesktop.systemd1.Manager.GetUnitFileState", 0, unit).Store(&state)
+	})
+	if isReply(err, "org.freedesktop.DBus.Error.InvalidArgs", "org.freedesktop.DBus.Error.InconsistentMessage", "System.Error.ENOBUFS") {
+		// A file that systemd cannot parse is drift to repair.
+		return "bad", nil
+	}
+	return state, unlessNoUnit(err)
+}
