@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,6 +40,10 @@ type Keys struct {
 	Keys       []Key
 
 	checked, watched atomic.Bool
+	// unreported maps an address to its keyStep, from when its batch is sent until
+	// its own change has run. An outdated plan is dropped in between, and the next
+	// would otherwise call a key that this run wrote unchanged.
+	unreported sync.Map
 }
 
 // Plan only glances at the server the first time, which is the check before any
@@ -153,6 +158,8 @@ func (k *Keys) observe(ctx context.Context, plan *change.Plan, store *keyspace.S
 			plan.Fail(keys[i].Address, found.err)
 		} else if found.differs {
 			steps = append(steps, keyStep{Key: keys[i], revision: found.revision, diff: found.diff})
+		} else if step, ok := k.unreported.Load(keys[i].Address); ok {
+			plan.Add(keys[i].Address, "", k.change(step.(keyStep), func(context.Context) error { return nil }))
 		}
 	}
 	k.schedule(plan, steps, store.Limits(), k.commit)

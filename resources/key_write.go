@@ -41,15 +41,30 @@ func (k *Keys) schedule(plan *change.Plan, steps []keyStep, limits keyspace.Limi
 		var errs []error
 		lane := "keys " + strconv.Itoa(n%keyspace.InFlight)
 		for i, step := range batch {
-			plan.Add(step.Address, lane, change.Change{
-				Summary: step.summary(),
-				Diff:    step.diff,
-				Do: func(ctx context.Context) error {
-					once.Do(func() { errs = commit(ctx, store, batch) })
-					return errs[i]
-				},
-			})
+			plan.Add(step.Address, lane, k.change(step, func(ctx context.Context) error {
+				once.Do(func() {
+					for _, sent := range batch {
+						k.unreported.Store(sent.Address, sent)
+					}
+					errs = commit(ctx, store, batch)
+				})
+				return errs[i]
+			}))
 		}
+	}
+}
+
+func (k *Keys) change(step keyStep, outcome func(context.Context) error) change.Change {
+	return change.Change{
+		Summary: step.summary(),
+		Diff:    step.diff,
+		Do: func(ctx context.Context) error {
+			err := outcome(ctx)
+			if change.ClassOf(err) != change.Outdated {
+				k.unreported.Delete(step.Address)
+			}
+			return err
+		},
 	}
 }
 

@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"context"
+	"errors"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -58,7 +59,7 @@ func (s *Store) commit(ctx context.Context, writes []*pending) {
 		switch several := len(writes) > 1; {
 		case several && etcd.Is(err, rpctypes.ErrPermissionDenied):
 			parts = singly(writes)
-		case several && etcd.Is(err, errOvertaken), s.shrink(err, len(writes), size):
+		case several && errors.Is(err, errOvertaken), s.shrink(err, len(writes), size):
 			parts = halves(writes)
 		default:
 			for _, w := range writes {
