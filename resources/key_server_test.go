@@ -149,7 +149,7 @@ func runKeyPlan(ctx context.Context, plan change.Plan) map[string]error {
 }
 
 // convergeKeys expects that many changes, and none after them.
-func convergeKeys(t *testing.T, k *Keys, changes int) change.Plan {
+func convergeKeys(t *testing.T, k *Keys, changes int) {
 	t.Helper()
 	plan := planKeys(t.Context(), k)
 	for address, err := range runKeyPlan(t.Context(), plan) {
@@ -161,7 +161,6 @@ func convergeKeys(t *testing.T, k *Keys, changes int) change.Plan {
 	if again := k.Plan(t.Context()); len(again.Changes)+len(again.Problems) != 0 {
 		t.Fatalf("afterwards, %d changes and %d problems", len(again.Changes), len(again.Problems))
 	}
-	return plan
 }
 
 func wantKeyError(t *testing.T, err error, class change.Class, words ...string) {
