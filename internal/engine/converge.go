@@ -14,7 +14,7 @@ func (n *nodeRun) converge(ctx context.Context, checked *nodeRun) {
 		n.blocks[i].notes = checked.blocks[i].notes
 	}
 	plan := checked.sound
-	if plan == nil || n.stale {
+	if plan == nil || n.stale || checked.stale {
 		plan = n.observe(ctx)
 	}
 	for {
