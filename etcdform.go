@@ -1,0 +1,108 @@
+// Package etcdform makes hosts match HCL files that describe etcd members and
+// their data. It is what the etcdform command runs.
+//
+// [Load] reads the files, and the methods of [Config] act on them. The package
+// never reads the working directory, prints, exits or keeps global state. The
+// configuration's secrets are removed from all text that it returns, reports or
+// logs. It does not link the etcd server, so configurations must give a version
+// or a source.
+package etcdform
+
+import (
+	"fmt"
+	"io/fs"
+	"log/slog"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/release"
+)
+
+// Options says what to load, and how to run it. Only Paths is required.
+type Options struct {
+	// FS holds every file that the configuration reads. Nil means the real file
+	// system, and then Paths and VarFiles must be absolute.
+	FS fs.FS
+	// Paths are files, or directories of *.hcl files.
+	Paths []string
+	// DisplayDir shortens, in messages, the names of the files inside it.
+	DisplayDir string
+	// Vars win over VarFiles, and later VarFiles over earlier ones.
+	Vars     map[string]string
+	VarFiles []string
+	// Getenv is the environment that the configuration sees, such as
+	// os.LookupEnv. Nil means an empty one.
+	Getenv func(name string) (string, bool)
+
+	// Root, an absolute path, keeps everything on this machine under one
+	// directory, and runs its members as plain processes.
+	Root string
+	// CacheDir, an absolute path, keeps downloads between runs.
+	CacheDir string
+	// Builtin is the etcd for configurations that name none.
+	Builtin *Builtin
+
+	// Logger receives details for debugging. Nil discards them.
+	Logger *slog.Logger
+	// Progress receives the events of an operation one at a time, and holds the
+	// operation up until it returns. It may be nil.
+	Progress func(Event)
+}
+
+// Builtin is an executable that acts as etcd, etcdctl or etcdutl when it is
+// called by that name, as the etcdform command does.
+type Builtin struct {
+	Path string
+	// Version is etcd's, such as "3.6.17".
+	Version string
+}
+
+// Config is a loaded configuration. Each of its operations observes the hosts
+// afresh.
+type Config struct {
+	loaded   *config.Config
+	run      config.RunOptions
+	progress func(Event)
+	secrets  *secretFilter
+}
+
+// Load reads and checks a configuration, and touches no host. A mistake in the
+// files is a [*ConfigError].
+func Load(o Options) (*Config, error) {
+	builtin, err := o.Builtin.internal()
+	if err != nil {
+		return nil, err
+	}
+	loaded, err := config.Load(config.Options{
+		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.Getenv,
+	})
+	if err != nil {
+		return nil, newSecretFilter(nil).error(err)
+	}
+	secrets := newSecretFilter(loaded.Secrets())
+	return &Config{
+		loaded:   loaded,
+		run:      config.RunOptions{Root: o.Root, CacheDir: o.CacheDir, Builtin: builtin, Logger: secrets.logger(o.Logger)},
+		progress: o.Progress,
+		secrets:  secrets,
+	}, nil
+}
+
+// Warnings returns what is doubtful in the files, as text with file, line and
+// snippet, or "".
+func (c *Config) Warnings() string { return c.secrets.text(c.loaded.Warnings()) }
+
+// Len returns the number of resources.
+func (c *Config) Len() int { return c.loaded.Len() }
+
+func (b *Builtin) internal() (*release.Builtin, error) {
+	if b == nil {
+		return nil, nil
+	}
+	version, err := semver.NewVersion(b.Version)
+	if err != nil {
+		return nil, fmt.Errorf("version of the built-in etcd: %w", err)
+	}
+	return &release.Builtin{Path: b.Path, Version: *version}, nil
+}

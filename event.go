@@ -1,0 +1,77 @@
+package etcdform
+
+import (
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/engine"
+)
+
+// EventKind says what happened. Later versions may add kinds.
+type EventKind string
+
+// The kinds of event. A plan sends no ResourceEnded.
+const (
+	StepBegan      EventKind = "step began"
+	StepProgressed EventKind = "step progressed"
+	StepEnded      EventKind = "step ended"
+	ResourceEnded  EventKind = "resource ended"
+)
+
+// Event tells of an operation that is under way.
+type Event struct {
+	Kind EventKind
+	// Step is the same in all events of one step of an operation.
+	Step          int64
+	Address, Host string
+	// Summary is that of the step's change, and empty if it only looks or waits.
+	Summary string
+	// Text says, in StepProgressed, what the step is doing. A transfer also
+	// counts bytes in Done, and in Total if its size is known.
+	Text        string
+	Done, Total int64
+	// Status is how a step or a resource ended, and Error why, if not well. A
+	// step that failed may yet be retried or ignored.
+	Status Status
+	Error  string
+}
+
+func (c *Config) listener() engine.Listener {
+	if c.progress == nil {
+		return nil
+	}
+	return func(e engine.Event) { c.progress(c.secrets.event(e)) }
+}
+
+func (f *secretFilter) event(e engine.Event) Event {
+	event := Event{
+		Step: e.Step, Address: e.Address, Host: f.text(e.Host), Summary: f.text(e.Summary),
+		Text: f.text(e.Progress.Text), Done: e.Progress.Done, Total: e.Progress.Total,
+	}
+	if e.Err != nil {
+		event.Error = f.text(e.Err.Error())
+	}
+	switch e.Kind {
+	case engine.StepBegan:
+		event.Kind = StepBegan
+	case engine.StepProgressed:
+		event.Kind = StepProgressed
+	case engine.StepEnded:
+		event.Kind, event.Status = StepEnded, stepStatus(e)
+	case engine.BlockEnded:
+		event.Kind, event.Status = ResourceEnded, Status(e.Status)
+	}
+	return event
+}
+
+func stepStatus(e engine.Event) Status {
+	switch class := change.ClassOf(e.Err); {
+	case e.Err == nil && e.Summary == "":
+		return Unchanged
+	case e.Err == nil:
+		return Changed
+	case class == change.Waiting || class == change.Outdated:
+		return Waiting
+	case class == change.Skipped:
+		return Skipped
+	}
+	return Failed
+}

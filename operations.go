@@ -1,0 +1,134 @@
+package etcdform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/engine"
+)
+
+// ApplyOptions narrows [Config.Plan] and [Config.Apply].
+type ApplyOptions struct {
+	// Targets are the addresses to work on. None means all.
+	Targets []string
+	// Refound names what may start on empty data although it has served before.
+	Refound []string
+}
+
+// DestroyOptions narrows [Config.PlanDestroy] and [Config.Destroy].
+type DestroyOptions struct {
+	// Targets are the addresses to remove. None means all.
+	Targets []string
+	// DeleteData also deletes data directories, which cannot be undone.
+	DeleteData bool
+}
+
+// Validate checks what [Load] leaves open, which is that the targets exist and
+// that the resources can be put in an order. It touches no host.
+func (c *Config) Validate(o ApplyOptions) error {
+	run, _, err := c.open(o)
+	if err != nil {
+		return c.secrets.error(err)
+	}
+	run.Close()
+	return nil
+}
+
+// Plan returns what [Config.Apply] would do, and writes nothing to any host.
+func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
+	return c.operate(o, func(_ *config.Run, g *engine.Graph) (*engine.Result, error) {
+		return g.Plan(ctx, c.listener()), nil
+	})
+}
+
+// Apply makes the hosts match the configuration. When ctx is cancelled it starts
+// no further change; the next Apply finishes the work.
+func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
+	return c.operate(o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+		ctx, err := run.Lock(ctx, "apply")
+		if err != nil {
+			return nil, err
+		}
+		return finish(ctx, run, g.Apply(ctx, c.listener()), false)
+	})
+}
+
+// PlanDestroy returns what [Config.Destroy] would do, and writes nothing to any
+// host.
+func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, error) {
+	return c.operate(ApplyOptions{Targets: o.Targets}, func(_ *config.Run, g *engine.Graph) (*engine.Result, error) {
+		return g.PlanDestroy(ctx, o.DeleteData, c.listener()), nil
+	})
+}
+
+// Destroy removes what the configuration declares, without asking.
+func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error) {
+	return c.operate(ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+		ctx, err := run.Lock(ctx, "destroy")
+		if err != nil {
+			return nil, err
+		}
+		return finish(ctx, run, g.Destroy(ctx, o.DeleteData, c.listener()), true)
+	})
+}
+
+func (c *Config) open(o ApplyOptions) (*config.Run, *engine.Graph, error) {
+	options := c.run
+	options.Targets, options.Refound = o.Targets, o.Refound
+	run, err := c.loaded.Open(options)
+	if err != nil {
+		return nil, nil, err
+	}
+	graph, err := engine.NewGraph(run.Nodes())
+	if err != nil {
+		run.Close()
+		return nil, nil, &config.Error{Text: "Error: " + err.Error()}
+	}
+	return run, graph, nil
+}
+
+func (c *Config) operate(o ApplyOptions, do func(*config.Run, *engine.Graph) (*engine.Result, error)) (*Result, error) {
+	run, graph, err := c.open(o)
+	if err != nil {
+		return c.conclude(nil, err)
+	}
+	defer run.Close()
+	return c.conclude(do(run, graph))
+}
+
+// finish records a run, also one that was cancelled.
+func finish(ctx context.Context, run *config.Run, result *engine.Result, destroyed bool) (*engine.Result, error) {
+	succeeded := make(map[string]bool, len(result.Outcomes))
+	for _, o := range result.Outcomes {
+		// A member that waits for its peers is in place.
+		succeeded[o.Address] = o.Status == engine.Changed || o.Status == engine.Unchanged ||
+			o.Status == engine.Waiting && !destroyed
+	}
+	return result, run.Finish(context.WithoutCancel(ctx), destroyed, func(address string) bool { return succeeded[address] })
+}
+
+func (c *Config) conclude(ended *engine.Result, err error) (*Result, error) {
+	result := &Result{Format: Format, Resources: []Resource{}}
+	if ended != nil {
+		for _, o := range ended.Outcomes {
+			result.add(c.secrets.resource(o))
+		}
+		result.Refused = ended.Refused
+		if ended.Interrupted != nil {
+			result.Interrupted = true
+			err = errors.Join(interruption(ended.Interrupted), err)
+		}
+	}
+	switch {
+	case err != nil:
+		err = c.secrets.error(err)
+		result.Error = err.Error()
+	case result.Summary.Failed > 0:
+		err = result.failure()
+	}
+	return result, err
+}
+
+func interruption(cause error) error { return fmt.Errorf("interrupted: %w", cause) }

@@ -1,0 +1,161 @@
+package etcdform
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/engine"
+)
+
+// Format is the version of the JSON form of [Result] and [StatusResult]. New
+// fields do not change it.
+const Format = 1
+
+// Result is what a plan, an apply or a destroy found and did. An operation
+// always returns one, also along with an error.
+type Result struct {
+	Format    int        `json:"format"`
+	Summary   Summary    `json:"summary"`
+	Resources []Resource `json:"resources"`
+	// Refused says that a check stopped the run before its first change.
+	Refused bool `json:"refused,omitempty"`
+	// Interrupted says that the context was cancelled or a lock was lost.
+	Interrupted bool `json:"interrupted,omitempty"`
+	// Error is a failure of the run as a whole, rather than of a resource.
+	Error string `json:"error,omitempty"`
+}
+
+// Summary counts resources by status.
+type Summary struct {
+	Changed   int `json:"changed"`
+	Unchanged int `json:"unchanged"`
+	Waiting   int `json:"waiting"`
+	Failed    int `json:"failed"`
+	Ignored   int `json:"ignored"`
+	Skipped   int `json:"skipped"`
+}
+
+// Status is how a resource ended.
+type Status string
+
+// The statuses. Only Failed makes an operation fail.
+const (
+	// Changed means, in a plan, that the resource would change.
+	Changed   Status = "changed"
+	Unchanged Status = "unchanged"
+	// Waiting is a state that ends without etcdform, such as a lack of peers.
+	Waiting Status = "waiting"
+	Failed  Status = "failed"
+	// Ignored is a failure under ignore_failure.
+	Ignored Status = "ignored"
+	Skipped Status = "skipped"
+)
+
+// Resource is what became of one block.
+type Resource struct {
+	Address string `json:"address"`
+	Host    string `json:"host,omitempty"`
+	Status  Status `json:"status"`
+	// Changes were made, whatever the status, or in a plan would be.
+	Changes []Change `json:"changes"`
+	Notes   []Note   `json:"notes,omitempty"`
+	// Action is the change that failed, waits or was skipped, if there is one.
+	Action string `json:"action,omitempty"`
+	// Error is set for Failed and Ignored, and Reason for Waiting and Skipped.
+	Error  string `json:"error,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+// Change is one step towards the wanted state.
+type Change struct {
+	Summary string `json:"summary"`
+	Diff    string `json:"diff,omitempty"`
+	// Disruption numbers, from 1, the steps that take a member away or alter a
+	// live cluster. It is 0 for all others.
+	Disruption int `json:"disruption,omitempty"`
+}
+
+// Note tells the operator something that is not a change.
+type Note struct {
+	Kind NoteKind `json:"kind"`
+	Text string   `json:"text"`
+}
+
+// NoteKind says what a note is for.
+type NoteKind string
+
+const (
+	// Remark explains a choice.
+	Remark NoteKind = "remark"
+	// Warning deserves attention on every run.
+	Warning NoteKind = "warning"
+	// Hint tells how to use a resource once it is applied.
+	Hint NoteKind = "hint"
+)
+
+// HasChanges reports whether any resource has a change. One that waits or has
+// failed may, so this is not the same as Summary.Changed > 0.
+func (r *Result) HasChanges() bool {
+	return slices.ContainsFunc(r.Resources, func(r Resource) bool { return len(r.Changes) > 0 })
+}
+
+func (r *Result) add(resource Resource) {
+	r.Resources = append(r.Resources, resource)
+	switch resource.Status {
+	case Changed:
+		r.Summary.Changed++
+	case Unchanged:
+		r.Summary.Unchanged++
+	case Waiting:
+		r.Summary.Waiting++
+	case Failed:
+		r.Summary.Failed++
+	case Ignored:
+		r.Summary.Ignored++
+	case Skipped:
+		r.Summary.Skipped++
+	}
+}
+
+func (r *Result) failure() error {
+	first := r.Resources[slices.IndexFunc(r.Resources, func(r Resource) bool { return r.Status == Failed })]
+	err := fmt.Errorf("%w: %s: %s", ErrFailed, first.Address, first.Error)
+	if r.Summary.Failed > 1 {
+		return fmt.Errorf("%w (and %d more)", err, r.Summary.Failed-1)
+	}
+	return err
+}
+
+func (f *secretFilter) resource(o engine.Outcome) Resource {
+	r := Resource{
+		Address: o.Address,
+		Host:    f.text(o.Host),
+		Status:  Status(o.Status),
+		Changes: make([]Change, len(o.Steps)),
+		Action:  f.text(o.Action),
+	}
+	for i, step := range o.Steps {
+		r.Changes[i] = Change{Summary: f.text(step.Summary), Diff: f.text(step.Diff), Disruption: step.Disruption}
+	}
+	for _, note := range o.Notes {
+		r.Notes = append(r.Notes, Note{Kind: noteKind(note.Kind), Text: f.text(note.Text)})
+	}
+	switch r.Status {
+	case Failed, Ignored:
+		r.Error = f.text(o.Err.Error())
+	case Waiting, Skipped:
+		r.Reason = f.text(o.Err.Error())
+	}
+	return r
+}
+
+func noteKind(kind change.NoteKind) NoteKind {
+	switch kind {
+	case change.Warning:
+		return Warning
+	case change.Hint:
+		return Hint
+	}
+	return Remark
+}

@@ -1,0 +1,107 @@
+package etcdform
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/status"
+)
+
+// StatusOptions narrows [Config.Status].
+type StatusOptions struct {
+	// Targets are the addresses to look at. None means all.
+	Targets []string
+}
+
+// StatusResult is the state of the declared members.
+type StatusResult struct {
+	Format   int       `json:"format"`
+	Clusters []Cluster `json:"clusters"`
+	// Error says why the members could not be looked at.
+	Error string `json:"error,omitempty"`
+}
+
+// Cluster is one group of members.
+type Cluster struct {
+	Name    string   `json:"name"`
+	Healthy bool     `json:"healthy"`
+	Members []Member `json:"members"`
+	// Problems make the cluster unhealthy, beyond its members' own.
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Member is one etcd server. What could not be learned is empty.
+type Member struct {
+	Name string `json:"name"`
+	// ID is in hexadecimal, as etcdctl prints it.
+	ID       string `json:"id"`
+	Host     string `json:"host"`
+	Endpoint string `json:"endpoint"`
+	Version  string `json:"version"`
+	// Role is "leader", "follower" or "learner".
+	Role string `json:"role"`
+	// Health is "healthy", "unhealthy", "no quorum", "stopped", "absent" or
+	// "unreachable".
+	Health string   `json:"health"`
+	Alarms []string `json:"alarms"`
+	// DBSize is in bytes.
+	DBSize int64 `json:"db_size"`
+	// CertificateExpiry is the earliest of the member's, and nil without TLS.
+	CertificateExpiry *time.Time `json:"certificate_expiry"`
+	// Detail says why a member is not healthy.
+	Detail string `json:"detail"`
+}
+
+// Healthy reports whether the members could be looked at and every cluster is
+// healthy.
+func (r *StatusResult) Healthy() bool {
+	return r.Error == "" && !slices.ContainsFunc(r.Clusters, func(c Cluster) bool { return !c.Healthy })
+}
+
+// Status looks at the declared members, and writes nothing to any host. An
+// unhealthy cluster is not an error. The result is never nil.
+func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, error) {
+	result := &StatusResult{Format: Format, Clusters: []Cluster{}}
+	clusters, err := c.clusters(ctx, o)
+	if err != nil {
+		err = c.secrets.error(err)
+		result.Error = err.Error()
+		return result, err
+	}
+	for _, cluster := range clusters {
+		result.Clusters = append(result.Clusters, c.secrets.cluster(cluster))
+	}
+	return result, nil
+}
+
+func (c *Config) clusters(ctx context.Context, o StatusOptions) ([]status.Cluster, error) {
+	run, _, err := c.open(ApplyOptions{Targets: o.Targets})
+	if err != nil {
+		return nil, err
+	}
+	defer run.Close()
+	clusters := run.Status(ctx)
+	if ctx.Err() != nil {
+		return nil, interruption(context.Cause(ctx))
+	}
+	return clusters, nil
+}
+
+func (f *secretFilter) cluster(c status.Cluster) Cluster {
+	cluster := Cluster{Name: f.text(c.Name), Healthy: c.Healthy, Members: make([]Member, len(c.Members))}
+	for _, problem := range c.Problems {
+		cluster.Problems = append(cluster.Problems, f.text(problem))
+	}
+	for i, m := range c.Members {
+		cluster.Members[i] = Member{
+			Name: f.text(m.Name), ID: m.ID, Host: f.text(m.Host), Endpoint: f.text(m.Endpoint),
+			Version: m.Version, Role: m.Role, Health: m.Health, Alarms: append([]string{}, m.Alarms...),
+			DBSize: m.DBSize, Detail: f.text(m.Detail),
+		}
+		if !m.CertificateExpiry.IsZero() {
+			cluster.Members[i].CertificateExpiry = new(m.CertificateExpiry.UTC())
+		}
+	}
+	return cluster
+}
