@@ -1,0 +1,202 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/etcdform/etcdform"
+)
+
+const (
+	frameInterval = 100 * time.Millisecond
+	// Without a terminal, a long step is mentioned after firstReminder and then
+	// every reminderInterval, so that a log shows what a run hangs on.
+	firstReminder    = 5 * time.Second
+	reminderInterval = 15 * time.Second
+	// maxActive bounds the running steps that are shown at a time.
+	maxActive = 8
+)
+
+// Progress shows a run while it is under way. It is safe for concurrent use.
+type Progress struct {
+	out     Stream
+	screen  func() (columns, rows int)
+	verbose bool
+
+	mu      sync.Mutex
+	running map[int64]*step
+	// pending holds finished lines until the next frame, so that thousands of
+	// steps do not each redraw the screen.
+	pending bytes.Buffer
+	// similar counts finished steps by kind. unshown of them have had no line
+	// since unshownSince.
+	similar      map[string]int
+	unshown      int
+	unshownSince time.Time
+	drawn        int
+	printed      bool
+}
+
+// A step is the latest event of one that is running.
+type step struct {
+	etcdform.Event
+	began, remindAt time.Time
+}
+
+// NewProgress returns a Progress that writes to out. screen gives the size of
+// the terminal, and is nil if out is not one.
+func NewProgress(out Stream, screen func() (columns, rows int), verbose bool) *Progress {
+	return &Progress{out: out, screen: screen, verbose: verbose, running: map[int64]*step{}, similar: map[string]int{}}
+}
+
+// During keeps the display up to date while operation runs, and clears it.
+func (p *Progress) During(operation func()) {
+	done := make(chan struct{})
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		ticker := time.NewTicker(frameInterval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				p.tick()
+			case <-done:
+				return
+			}
+		}
+	})
+	operation()
+	close(done)
+	wg.Wait()
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tellUnshown()
+	if p.printed {
+		p.pending.WriteString("\n")
+	}
+	p.printed = false
+	clear(p.running)
+	clear(p.similar)
+	p.flush()
+}
+
+// Handle takes in an event.
+func (p *Progress) Handle(e etcdform.Event) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.running[e.Step]
+	switch {
+	case e.Kind == etcdform.StepBegan:
+		now := time.Now()
+		p.running[e.Step] = &step{Event: e, began: now, remindAt: now.Add(firstReminder)}
+	case s == nil:
+	case e.Kind == etcdform.StepProgressed:
+		s.Event = e
+	case e.Kind == etcdform.StepEnded:
+		delete(p.running, e.Step)
+		if e.Summary != "" {
+			p.finished(e, time.Since(s.began))
+		}
+	}
+}
+
+// Write prints whole lines, such as a log's, above the live ones.
+func (p *Progress) Write(text []byte) (int, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pending.Write(text)
+	p.flush()
+	return len(text), nil
+}
+
+func (p *Progress) finished(e etcdform.Event, took time.Duration) {
+	kind := blockType(e.Address) + " " + string(e.Status) + " " + verb(e.Summary)
+	p.similar[kind]++
+	if !p.verbose && p.similar[kind] > foldAbove {
+		if p.unshown++; p.unshown == 1 {
+			p.unshownSince = time.Now()
+		}
+		return
+	}
+	mark, colour := look(e.Status)
+	text := printable(e.Summary)
+	if e.Error != "" {
+		text += p.out.paint(colour, fmt.Sprintf(": %s: %s", e.Status, firstLine(e.Error)))
+	}
+	if took >= time.Second {
+		text += p.out.paint(dim, fmt.Sprintf(" (%s)", took.Round(100*time.Millisecond)))
+	}
+	p.line(p.out.paint(colour, mark), p.out.paint(dim, printable(e.Address)+":")+" "+text)
+	// A log must be complete even if the run is killed.
+	if p.screen == nil {
+		p.flush()
+	}
+}
+
+// line queues a line that stays. Only a terminal gets its mark.
+func (p *Progress) line(mark, text string) {
+	if p.screen != nil {
+		text = mark + " " + text
+	}
+	p.pending.WriteString(text + "\n")
+	p.printed = true
+}
+
+func (p *Progress) tellUnshown() {
+	if p.unshown > 0 {
+		p.line(" ", p.out.paint(dim, "and "+count(p.unshown, "more step")+" like those (--verbose shows all)"))
+		p.unshown = 0
+	}
+}
+
+func (p *Progress) tick() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.screen == nil {
+		p.remind()
+	}
+	p.flush()
+}
+
+func (p *Progress) remind() {
+	if time.Since(p.unshownSince) >= firstReminder {
+		p.tellUnshown()
+	}
+	told := 0
+	for _, s := range p.oldestFirst() {
+		if time.Now().Before(s.remindAt) {
+			continue
+		}
+		s.remindAt = time.Now().Add(reminderInterval)
+		if told++; told <= maxActive {
+			p.line("", fmt.Sprintf("%s (%s%s so far)", s.title(), s.amount(", "), s.elapsed()))
+		}
+	}
+}
+
+func (p *Progress) oldestFirst() []*step {
+	return slices.SortedFunc(maps.Values(p.running), func(a, b *step) int { return cmp.Compare(a.Step, b.Step) })
+}
+
+// flush replaces the live lines in one write, which keeps them from flickering.
+func (p *Progress) flush() {
+	var frame bytes.Buffer
+	if p.drawn > 0 {
+		fmt.Fprintf(&frame, "\r\x1b[%dA\x1b[J", p.drawn)
+	}
+	_, _ = p.pending.WriteTo(&frame)
+	live := p.liveLines()
+	for _, line := range live {
+		frame.WriteString(line + "\n")
+	}
+	p.drawn = len(live)
+	if frame.Len() > 0 {
+		_, _ = frame.WriteTo(p.out)
+	}
+}

@@ -1,0 +1,53 @@
+package report
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/etcdform/etcdform"
+)
+
+func download(p *Progress) {
+	e := etcdform.Event{Kind: etcdform.StepBegan, Step: 1, Address: "etcd_installation.x", Summary: "install etcd"}
+	p.Handle(e)
+	e.Kind, e.Text, e.Done, e.Total = etcdform.StepProgressed, "downloading a long name", 1<<20, 4<<20
+	p.Handle(e)
+}
+
+func TestPipedProgress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log strings.Builder
+		p := NewProgress(Stream{Writer: &log}, nil, false)
+		p.During(func() {
+			download(p)
+			time.Sleep(21 * time.Second)
+			p.Handle(etcdform.Event{Kind: etcdform.StepEnded, Step: 1, Address: "etcd_installation.x", Summary: "install etcd"})
+		})
+		expect(t, log.String(), `
+etcd_installation.x: downloading a long name (1.0 MiB of 4.0 MiB, 5s so far)
+etcd_installation.x: downloading a long name (1.0 MiB of 4.0 MiB, 20s so far)
+etcd_installation.x: install etcd (21s)
+
+`)
+	})
+}
+
+func TestLiveLinesFitAndAreErased(t *testing.T) {
+	for columns := 4; columns <= 120; columns++ {
+		var screen strings.Builder
+		p := NewProgress(Stream{Writer: &screen}, func() (int, int) { return columns, 24 }, false)
+		p.During(func() {
+			download(p)
+			p.tick()
+		})
+		line, _, _ := strings.Cut(screen.String(), "\n")
+		if width(line) >= columns || columns >= 80 && !strings.Contains(line, "█████░") {
+			t.Errorf("in %d columns: %s", columns, line)
+		}
+		if !strings.HasSuffix(screen.String(), "\x1b[1A\x1b[J") {
+			t.Errorf("the live line was left: %q", screen.String())
+		}
+	}
+}

@@ -1,0 +1,81 @@
+// Package report shows results and progress to an operator.
+package report
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/etcdform/etcdform"
+)
+
+// A Stream is somewhere to write. Errors in writing are dropped, because a
+// reader that has gone away must not stop a run midway.
+type Stream struct {
+	io.Writer
+	Color bool
+}
+
+func (s Stream) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.Writer, format, args...) }
+
+// hanging prints text after a lead, with its further lines under its first.
+func (s Stream) hanging(indent int, leadStyle style, lead string, textStyle style, text string) {
+	margin := strings.Repeat(" ", indent) + s.paint(leadStyle, lead)
+	for _, line := range lines(text) {
+		s.printf("%s%s\n", margin, s.paint(textStyle, line))
+		margin = strings.Repeat(" ", indent+width(lead))
+	}
+}
+
+// A Printer writes results to Out, and warnings and errors to Err.
+type Printer struct {
+	Out, Err Stream
+	// Verbose shows all that is otherwise summarised.
+	Verbose bool
+}
+
+// JSON prints one document.
+func (p Printer) JSON(document any) error {
+	encoder := json.NewEncoder(p.Out)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(document)
+}
+
+// Error prints a failure of the command as a whole.
+func (p Printer) Error(err error) {
+	if invalid, ok := errors.AsType[*etcdform.ConfigError](err); ok {
+		p.Diagnostics(invalid.Text)
+		return
+	}
+	p.Err.hanging(0, boldRed, "Error: ", plain, err.Error())
+}
+
+// Diagnostics prints rendered errors and warnings about the files.
+func (p Printer) Diagnostics(text string) {
+	if text == "" {
+		return
+	}
+	for _, line := range lines(text) {
+		if rest, ok := strings.CutPrefix(line, "Error:"); ok {
+			line = p.Err.paint(boldRed, "Error:") + p.Err.paint(bold, rest)
+		} else if rest, ok := strings.CutPrefix(line, "Warning:"); ok {
+			line = p.Err.paint(boldYellow, "Warning:") + p.Err.paint(bold, rest)
+		}
+		p.Err.printf("%s\n", line)
+	}
+}
+
+// Valid prints the verdict on a configuration without mistakes.
+func (p Printer) Valid(resources int) {
+	p.Out.printf("%s %s.\n", p.Out.paint(boldGreen, "The configuration is valid:"), count(resources, "resource"))
+}
+
+// Diff prints a unified diff as it is, so that patch can read it.
+func (p Printer) Diff(diff string) {
+	for line := range strings.Lines(diff) {
+		p.Out.printf("%s\n", p.Out.paint(diffStyle(line), strings.TrimSuffix(line, "\n")))
+	}
+}

@@ -1,0 +1,165 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/etcdform/etcdform"
+)
+
+// render returns both streams as a terminal interleaves them.
+func render(verbose bool, show func(Printer)) string {
+	var text strings.Builder
+	show(Printer{Out: Stream{Writer: &text}, Err: Stream{Writer: &text}, Verbose: verbose})
+	return text.String()
+}
+
+func expect(t *testing.T, got, want string) {
+	t.Helper()
+	if diff := cmp.Diff(strings.TrimPrefix(want, "\n"), got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
+func mixed() *etcdform.Result {
+	return &etcdform.Result{
+		Summary: etcdform.Summary{Changed: 1, Unchanged: 1, Waiting: 1, Failed: 1},
+		Resources: []etcdform.Resource{
+			{Address: "etcd_installation.x", Status: etcdform.Unchanged},
+			{Address: "etcd_service.a", Host: "local", Status: etcdform.Changed, Changes: []etcdform.Change{
+				{Summary: "write /new", Diff: "--- /new\n+++ /new\n@@ -0,0 +1,2 @@\n+one\n+two\n"},
+				{Summary: "update /old", Diff: "--- /old\n+++ /old\n@@ -1 +1 @@\n-x\n+\x1b[2J\n"},
+				{Summary: "restart etcd-a", Disruption: 1},
+			}, Notes: []etcdform.Note{
+				{Kind: etcdform.Remark, Text: "systemd runs here"},
+				{Kind: etcdform.Warning, Text: "no TLS"},
+				{Kind: etcdform.Hint, Text: "Reach it at :2379"},
+			}},
+			{Address: "etcd_service.b", Status: etcdform.Waiting, Reason: "no peers"},
+			{Address: "etcd_key.k", Host: "local", Status: etcdform.Failed, Action: "set k", Error: "denied\ngive a password"},
+		},
+	}
+}
+
+const mixedProblems = `
+Warning: etcd_service.a: no TLS
+
+Error: etcd_key.k
+  host:    local
+  action:  set k
+  cause:   denied
+           give a password
+`
+
+func TestPlan(t *testing.T) {
+	expect(t, render(false, func(p Printer) { p.Plan(mixed()) }), `
+~ etcd_service.a  will change, on local
+    # systemd runs here
+    • write /new  (2 lines)
+    • update /old
+        @@ -1 +1 @@
+        -x
+        +\x1b[2J
+    ! restart etcd-a  (disruptive step 1)
+
+… etcd_service.b  waiting
+    waiting: no peers
+
+✗ etcd_key.k  failed, on local
+`+mixedProblems+`
+Plan failed: 1 to change, 1 unchanged, 1 waiting, 1 failed.
+`)
+	if got := render(true, func(p Printer) { p.Plan(mixed()) }); !strings.Contains(got, "+two") {
+		t.Errorf("a verbose plan lacks the new file:\n%s", got)
+	}
+}
+
+func TestApplied(t *testing.T) {
+	expect(t, render(false, func(p Printer) { p.Applied(mixed(), "etcdform destroy") }), `
+· etcd_installation.x  unchanged
+✓ etcd_service.a       changed   3 changes
+    # systemd runs here
+… etcd_service.b       waiting
+    no peers
+✗ etcd_key.k           failed
+`+mixedProblems+`
+Apply failed: 1 changed, 1 unchanged, 1 waiting, 1 failed.
+
+Reach it at :2379
+
+To remove it all, data included:
+  etcdform destroy
+`)
+}
+
+func TestNoChanges(t *testing.T) {
+	result := &etcdform.Result{Summary: etcdform.Summary{Unchanged: 1}, Resources: []etcdform.Resource{
+		{Address: "etcd_service.a", Status: etcdform.Unchanged, Notes: []etcdform.Note{{Kind: etcdform.Hint, Text: "hint"}}},
+	}}
+	expect(t, render(false, func(p Printer) { p.Applied(result, "etcdform destroy") }), `
+· etcd_service.a  unchanged
+
+No changes. 1 unchanged.
+
+hint
+`)
+}
+
+func TestThousandsAreSummarised(t *testing.T) {
+	result := &etcdform.Result{}
+	var log strings.Builder
+	progress := NewProgress(Stream{Writer: &log}, nil, false)
+	progress.During(func() {
+		for i := range 5000 {
+			address, summary := fmt.Sprintf("etcd_key.k%d", i), "set it"
+			if i == 4000 {
+				summary = "delete it"
+			}
+			result.Resources = append(result.Resources,
+				etcdform.Resource{Address: address, Status: etcdform.Changed, Changes: []etcdform.Change{{Summary: summary}}})
+			progress.Handle(etcdform.Event{Kind: etcdform.StepBegan})
+			progress.Handle(etcdform.Event{Kind: etcdform.StepEnded, Address: address, Summary: summary, Status: etcdform.Changed})
+		}
+	})
+	for _, got := range []string{
+		log.String(),
+		render(false, func(p Printer) { p.Plan(result) }),
+		render(false, func(p Printer) { p.Applied(result, "") }),
+	} {
+		if strings.Count(got, "\n") > 60 || !strings.Contains(got, "delete it") || !strings.Contains(got, "and 4,9") {
+			t.Errorf("badly summarised:\n%.3000s", got)
+		}
+	}
+	if got := render(true, func(p Printer) { p.Plan(result) }); strings.Count(got, "set it") != 4999 {
+		t.Error("a verbose plan leaves changes out")
+	}
+}
+
+func TestStatus(t *testing.T) {
+	expiry := time.Date(2030, 1, 2, 0, 0, 0, 0, time.UTC)
+	result := &etcdform.StatusResult{Clusters: []etcdform.Cluster{{Name: "main", Members: []etcdform.Member{
+		{Name: "a", Host: "local", Version: "3.6.17", Role: "leader", Health: "healthy", DBSize: 20480, CertificateExpiry: &expiry},
+		{Name: "b", Host: "local", Health: "stopped", Detail: "it exited"},
+	}}}}
+	expect(t, render(false, func(p Printer) { p.Status(result) }), `
+Cluster main: unhealthy
+
+MEMBER  HOST   VERSION  ROLE    HEALTH   ALARMS  DB SIZE  CERT UNTIL
+a       local  3.6.17   leader  healthy  -       20 KiB   2030-01-02
+b       local  -        -       stopped  -       -        -
+
+! b: it exited
+`)
+	result.Clusters[0].Members[1] = etcdform.Member{
+		Name: strings.Repeat("长", 50), Role: "follower", Health: "unreachable", Alarms: []string{"NOSPACE", "CORRUPT"},
+	}
+	for _, line := range lines(render(false, func(p Printer) { p.Status(result) })) {
+		if width(line) > tableWidth {
+			t.Errorf("too wide: %s", line)
+		}
+	}
+}

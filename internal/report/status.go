@@ -1,0 +1,123 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/status"
+)
+
+const (
+	tableWidth = 80
+	columnGap  = 2
+	minName    = len("MEMBER")
+)
+
+// A column's first cell is its heading.
+type column []string
+
+func (c column) width() (w int) {
+	for _, cell := range c {
+		w = max(w, width(cell))
+	}
+	return w
+}
+
+// Status prints a table for each cluster.
+func (p Printer) Status(result *etcdform.StatusResult) {
+	if len(result.Clusters) == 0 {
+		p.Out.printf("The configuration declares no members.\n")
+	}
+	for i, cluster := range result.Clusters {
+		if i > 0 {
+			p.Out.printf("\n")
+		}
+		verdict := p.Out.paint(boldGreen, "healthy")
+		if !cluster.Healthy {
+			verdict = p.Out.paint(boldRed, "unhealthy")
+		}
+		p.Out.printf("Cluster %s: %s\n\n", p.Out.paint(bold, printable(cluster.Name)), verdict)
+		p.table(cluster.Members)
+
+		problems := slices.Clone(cluster.Problems)
+		for _, m := range cluster.Members {
+			if m.Detail != "" {
+				problems = append(problems, m.Name+": "+m.Detail)
+			}
+		}
+		if len(problems) > 0 {
+			p.Out.printf("\n")
+		}
+		for _, problem := range problems {
+			p.Out.hanging(0, yellow, "! ", plain, problem)
+		}
+	}
+}
+
+func (p Printer) table(members []etcdform.Member) {
+	columns := p.columns(members)
+	for row := range len(members) + 1 {
+		cells := make([]string, len(columns))
+		for i, c := range columns {
+			cells[i] = c[row]
+			if i < len(columns)-1 {
+				cells[i] = pad(c[row], c.width()+columnGap)
+			}
+			cells[i] = p.Out.paint(cellStyle(c[0], c[row], row), cells[i])
+		}
+		p.Out.printf("%s\n", strings.Join(cells, ""))
+	}
+}
+
+// columns gives up the host, and then the ends of names, to fit the width.
+func (p Printer) columns(members []etcdform.Member) []column {
+	columns := []column{{"MEMBER"}, {"HOST"}, {"VERSION"}, {"ROLE"}, {"HEALTH"}, {"ALARMS"}, {"DB SIZE"}, {"CERT UNTIL"}}
+	if p.Verbose {
+		columns = append(columns, column{"ID"}, column{"ENDPOINT"})
+	}
+	for _, m := range members {
+		var dbSize, expiry string
+		if m.DBSize > 0 {
+			dbSize = size(m.DBSize)
+		}
+		if m.CertificateExpiry != nil {
+			expiry = m.CertificateExpiry.Format(time.DateOnly)
+		}
+		cells := []string{m.Name, m.Host, m.Version, m.Role, m.Health, strings.Join(m.Alarms, ","), dbSize, expiry, m.ID, m.Endpoint}
+		for i := range columns {
+			columns[i] = append(columns[i], printable(cmp.Or(cells[i], "-")))
+		}
+	}
+	if p.Verbose || excess(columns) <= 0 {
+		return columns
+	}
+	columns = slices.Delete(columns, 1, 2)
+	room := max(columns[0].width()-excess(columns), minName)
+	for i, name := range columns[0] {
+		columns[0][i] = cut(name, room)
+	}
+	return columns
+}
+
+func excess(columns []column) int {
+	total := -columnGap
+	for _, c := range columns {
+		total += c.width() + columnGap
+	}
+	return total - tableWidth
+}
+
+func cellStyle(heading, cell string, row int) style {
+	switch {
+	case row == 0 || cell == "-":
+		return dim
+	case heading == "HEALTH" && cell == status.Healthy:
+		return green
+	case heading == "HEALTH" || heading == "ALARMS":
+		return red
+	}
+	return plain
+}
