@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync/atomic"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/report"
+)
+
+const (
+	exitFailure = 1
+	exitChanges = 2
+)
+
+// An exitCode ends a command that has already said why.
+type exitCode int
+
+func (c exitCode) Error() string { return "exit status " + strconv.Itoa(int(c)) }
+
+// An app is one invocation of the command.
+type app struct {
+	program        string
+	stdin          io.Reader
+	stdout, stderr io.Writer
+
+	vars, varFiles, targets []string
+	root                    string
+	json, verbose, noColor  bool
+
+	// These are also used by the goroutine that handles signals.
+	progress                          atomic.Pointer[report.Progress]
+	wantsJSON, documented, statusForm atomic.Bool
+}
+
+// run returns the exit code.
+func (a *app) run(ctx context.Context, args []string) int {
+	a.wantsJSON.Store(asksForJSON(args))
+	root := a.rootCommand()
+	root.SetArgs(args)
+	if cmd, _, err := root.Find(args); err == nil {
+		a.statusForm.Store(cmd.Name() == "status")
+	}
+
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
+	if !errors.Is(err, etcdform.ErrFailed) || a.json {
+		a.printer().Error(err)
+	}
+	if a.wantsJSON.Load() {
+		_ = a.document(a.errorDocument(err))
+	}
+	return exitFailure
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "etcdform",
+		Short: "Install, run and configure etcd from HCL files",
+		Long: `etcdform makes hosts match HCL files that describe etcd members and their keys.
+
+A PATH is a file or a directory of *.hcl files. It defaults to the current directory.`,
+		Example: `  etcdform plan cluster.hcl
+  etcdform apply cluster.hcl --var etcd_version=3.6.17
+  etcdform status cluster.hcl`,
+		Version:       etcdform.Version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset shell variable must not turn a trial into the real thing.
+			if cmd.Flags().Changed("root") && a.root == "" {
+				return errors.New("--root is empty; it needs a directory")
+			}
+			return nil
+		},
+	}
+	root.SetIn(a.stdin)
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %q", err, cmd.CommandPath()+" --help")
+	})
+
+	flags := root.PersistentFlags()
+	flags.StringArrayVar(&a.vars, "var", nil, "set a variable, as `NAME=VALUE` (repeatable)")
+	flags.StringArrayVar(&a.varFiles, "var-file", nil, "read variables from `FILE` (repeatable)")
+	flags.StringArrayVar(&a.targets, "target", nil, "work only on the block at `ADDRESS` (repeatable)")
+	flags.StringVar(&a.root, "root", "", "keep all local files under `DIR`; run plain processes")
+	flags.BoolVar(&a.json, "json", false, "print the result as one JSON document")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show every change in full, and a debug log")
+	flags.BoolVar(&a.noColor, "no-color", false, "print no colour (as does setting NO_COLOR)")
+	cobra.CheckErr(root.MarkPersistentFlagDirname("root"))
+	cobra.CheckErr(root.MarkPersistentFlagFilename("var-file", "hcl"))
+
+	root.AddCommand(
+		a.validateCommand(), a.fmtCommand(), a.planCommand(), a.applyCommand(),
+		a.statusCommand(), a.destroyCommand(), a.versionCommand(),
+	)
+	return root
+}
+
+// asksForJSON reads the flag by itself, since parsing stops at a bad one.
+func asksForJSON(args []string) (asked bool) {
+	for _, arg := range args {
+		if arg == "--" {
+			break
+		}
+		if value, ok := strings.CutPrefix(arg, "--json="); ok {
+			asked, _ = strconv.ParseBool(value)
+		}
+		asked = asked || arg == "--json"
+	}
+	return asked
+}
+
+func completePaths(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	return []string{"hcl"}, cobra.ShellCompDirectiveFilterFileExt
+}

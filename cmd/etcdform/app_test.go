@@ -1,0 +1,62 @@
+package main
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+func invoke(t *testing.T, args ...string) (code int, stdout string) {
+	t.Helper()
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	var out, errOut strings.Builder
+	a := &app{stdin: strings.NewReader(""), stdout: &out, stderr: &errOut}
+	return a.run(t.Context(), append(args, "--root", t.TempDir())), out.String()
+}
+
+func TestFailuresAreOneDocument(t *testing.T) {
+	for _, args := range [][]string{
+		{"plan", "--no-such-flag", "--json"},
+		{"no-such-command", "--json"},
+		{"apply", "--json", "--var", "nameless", t.TempDir()},
+		{"status", "--json", t.TempDir()},
+		{"fmt", "--json", t.TempDir()},
+	} {
+		code, stdout := invoke(t, args...)
+		var document struct {
+			Format int
+			Error  string
+		}
+		if err := json.Unmarshal([]byte(stdout), &document); err != nil || code != 1 || document.Format != 1 || document.Error == "" {
+			t.Errorf("%q: exit %d, %v:\n%s", args, code, err, stdout)
+		}
+	}
+}
+
+func TestFmt(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "prod.vars.hcl"), []byte("token=\"hunter2\"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if code, diff := invoke(t, "fmt", "--check", "--diff", dir); code != 1 || !strings.Contains(diff, `+token = "..."`) || strings.Contains(diff, "hunter2") {
+		t.Errorf("exit %d:\n%s", code, diff)
+	}
+	if code, names := invoke(t, "fmt", dir); code != 0 || !strings.Contains(names, "prod.vars.hcl") {
+		t.Errorf("exit %d:\n%s", code, names)
+	}
+	if code, _ := invoke(t, "fmt", "--check", dir); code != 0 {
+		t.Error("the file is still not formatted")
+	}
+}
+
+func TestRemoval(t *testing.T) {
+	t.Setenv("SUDO_USER", "")
+	t.Chdir("../..")
+	a := &app{program: "/tmp/go-build123/b001/exe/etcdform", root: "my dir", vars: []string{"password=hunter2"}}
+	want := "go run ./cmd/etcdform destroy --delete-data --root 'my dir' examples/quickstart  # add the same --var flags"
+	if got := a.removal([]string{"examples/quickstart"}); got != want {
+		t.Errorf("got %s", got)
+	}
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/config/lang"
+)
+
+type fmtDocument struct {
+	Format int           `json:"format"`
+	Files  []unformatted `json:"files"`
+	Error  string        `json:"error,omitempty"`
+}
+
+type unformatted struct {
+	Path string `json:"path"`
+	Diff string `json:"diff,omitempty"`
+}
+
+func (a *app) fmtCommand() *cobra.Command {
+	var check, diff bool
+	cmd := &cobra.Command{
+		Use:               "fmt [PATH...]",
+		Short:             "Rewrite the files in the canonical style",
+		ValidArgsFunction: completePaths,
+		RunE: func(_ *cobra.Command, paths []string) error {
+			files, err := formatAll(orHere(paths), !check && !diff, diff)
+			if showErr := a.showUnformatted(files, err); err != nil || showErr != nil {
+				return errors.Join(err, showErr)
+			}
+			if check && len(files) > 0 {
+				return exitCode(exitFailure)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&check, "check", false, "write nothing; exit with 1 if a file would change")
+	cmd.Flags().BoolVar(&diff, "diff", false, "write nothing; show what would change")
+	return cmd
+}
+
+func (a *app) showUnformatted(files []unformatted, err error) error {
+	if a.json {
+		document := fmtDocument{Format: etcdform.Format, Files: append([]unformatted{}, files...)}
+		if err != nil {
+			document.Error = err.Error()
+		}
+		return a.document(document)
+	}
+	for _, file := range files {
+		if file.Diff == "" {
+			fmt.Fprintln(a.stdout, file.Path)
+		}
+		a.printer().Diff(file.Diff)
+	}
+	return nil
+}
+
+// formatAll returns the files that were not in the canonical style. A syntax
+// error in one does not keep the others from being formatted.
+func formatAll(paths []string, write, diff bool) (files []unformatted, err error) {
+	names, err := hclFiles(paths)
+	if err != nil {
+		return nil, err
+	}
+	var mistakes []string
+	for _, name := range names {
+		before, err := os.ReadFile(name)
+		if err != nil {
+			return files, err
+		}
+		after, err := lang.Format(name, before)
+		if err != nil {
+			mistakes = append(mistakes, strings.TrimSpace(err.Error()))
+			continue
+		}
+		if bytes.Equal(before, after) {
+			continue
+		}
+		file := unformatted{Path: name}
+		if diff {
+			file.Diff = formatDiff(name, before, after)
+		}
+		// Writing in place keeps the owner, the mode and any links.
+		if write {
+			if err := os.WriteFile(name, after, 0o600); err != nil {
+				return files, err
+			}
+		}
+		files = append(files, file)
+	}
+	if len(mistakes) > 0 {
+		return files, &etcdform.ConfigError{Text: strings.Join(mistakes, "\n\n")}
+	}
+	return files, nil
+}
+
+// hclFiles is unlike lang.Discover in that it includes files of variables.
+func hclFiles(paths []string) (names []string, err error) {
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil {
+			return nil, err
+		}
+		if info.Mode().IsRegular() {
+			names = append(names, path)
+			continue
+		}
+		entries, err := os.ReadDir(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			if filepath.Ext(entry.Name()) != ".hcl" || strings.ContainsAny(entry.Name()[:1], ".#~") {
+				continue
+			}
+			name := filepath.Join(path, entry.Name())
+			if info, err := os.Stat(name); err != nil || info.Mode().IsRegular() {
+				names = append(names, name)
+			}
+		}
+	}
+	if len(names) == 0 {
+		return nil, fmt.Errorf("there are no *.hcl files in %s", strings.Join(paths, ", "))
+	}
+	return names, nil
+}

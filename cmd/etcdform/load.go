@@ -1,0 +1,94 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/report"
+)
+
+// load reads the configuration at paths and prints its warnings.
+func (a *app) load(paths []string) (*etcdform.Config, error) {
+	options, err := a.options(paths)
+	if err != nil {
+		return nil, err
+	}
+	progress := report.NewProgress(a.stream(a.stderr), screen(a.stderr), a.verbose)
+	a.progress.Store(progress)
+	options.Progress = progress.Handle
+	if a.verbose {
+		options.Logger = slog.New(slog.NewTextHandler(progress, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	}
+	config, err := etcdform.Load(options)
+	if err != nil {
+		return nil, err
+	}
+	if warnings := config.Warnings(); warnings != "" {
+		a.printer().Diagnostics(warnings)
+		fmt.Fprintln(a.stderr)
+	}
+	return config, nil
+}
+
+func (a *app) options(paths []string) (o etcdform.Options, err error) {
+	o.Getenv = os.LookupEnv
+	// Absolute paths need no working directory, and it may have been removed.
+	o.DisplayDir, _ = os.Getwd()
+	if o.Paths, err = absolute(orHere(paths)); err != nil {
+		return o, err
+	}
+	if o.VarFiles, err = absolute(a.varFiles); err != nil {
+		return o, err
+	}
+	if o.Vars, err = parseVars(a.vars); err != nil {
+		return o, err
+	}
+	if o.Root, err = a.rootDir(); err != nil {
+		return o, err
+	}
+	if o.CacheDir, err = cacheDir(); err != nil {
+		return o, err
+	}
+	o.Builtin, err = builtinEtcd()
+	return o, err
+}
+
+func orHere(paths []string) []string {
+	if len(paths) == 0 {
+		return []string{"."}
+	}
+	return paths
+}
+
+func absolute(paths []string) ([]string, error) {
+	resolved := make([]string, len(paths))
+	for i, path := range paths {
+		// An unset shell variable must not come to mean the current directory.
+		if path == "" {
+			return nil, errors.New("a path on the command line is empty")
+		}
+		var err error
+		if resolved[i], err = filepath.Abs(path); err != nil {
+			return nil, fmt.Errorf("resolve %s: %w", path, err)
+		}
+	}
+	return resolved, nil
+}
+
+func parseVars(assignments []string) (map[string]string, error) {
+	vars := map[string]string{}
+	for i, assignment := range assignments {
+		name, value, ok := strings.Cut(assignment, "=")
+		if !ok || name == "" {
+			// What was given may be a secret without its name.
+			return nil, fmt.Errorf("--var takes NAME=VALUE, which --var number %d is not", i+1)
+		}
+		vars[name] = value
+	}
+	return vars, nil
+}

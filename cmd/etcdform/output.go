@@ -1,0 +1,68 @@
+package main
+
+import (
+	"cmp"
+	"io"
+	"os"
+
+	"golang.org/x/term"
+
+	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/report"
+)
+
+func (a *app) printer() report.Printer {
+	return report.Printer{Out: a.stream(a.stdout), Err: a.stream(a.stderr), Verbose: a.verbose}
+}
+
+func (a *app) stream(w io.Writer) report.Stream {
+	return report.Stream{Writer: w, Color: screen(w) != nil && !a.noColor && os.Getenv("NO_COLOR") == ""}
+}
+
+// screen returns a function that measures the terminal at w, or nil if w is not
+// one that understands escape sequences.
+func screen(w io.Writer) func() (columns, rows int) {
+	file, ok := w.(*os.File)
+	if !ok || os.Getenv("TERM") == "dumb" || !term.IsTerminal(int(file.Fd())) {
+		return nil
+	}
+	return func() (int, int) {
+		columns, rows, _ := term.GetSize(int(file.Fd()))
+		return cmp.Or(max(columns, 0), 80), cmp.Or(max(rows, 0), 24)
+	}
+}
+
+// document prints the JSON document of this invocation, unless it has one.
+func (a *app) document(document any) error {
+	if a.documented.Swap(true) {
+		return nil
+	}
+	return report.Printer{Out: report.Stream{Writer: a.stdout}}.JSON(document)
+}
+
+// errorDocument has the shape that the command's result would have had.
+func (a *app) errorDocument(err error) any {
+	if a.statusForm.Load() {
+		return etcdform.StatusResult{Format: etcdform.Format, Clusters: []etcdform.Cluster{}, Error: err.Error()}
+	}
+	return etcdform.Result{Format: etcdform.Format, Resources: []etcdform.Resource{}, Error: err.Error()}
+}
+
+// watch runs an operation under the progress display that load has set up.
+func (a *app) watch(operation func() (*etcdform.Result, error)) (result *etcdform.Result, err error) {
+	a.progress.Load().During(func() { result, err = operation() })
+	return result, err
+}
+
+// conclude shows the result of an operation as JSON or with text, and returns
+// the operation's error.
+func (a *app) conclude(result *etcdform.Result, err error, text func(*etcdform.Result)) error {
+	switch {
+	case a.json:
+		a.printer().Warnings(result)
+		return cmp.Or(err, a.document(result))
+	case err == nil || len(result.Resources) > 0:
+		text(result)
+	}
+	return err
+}

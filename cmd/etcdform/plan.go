@@ -1,0 +1,36 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/etcdform/etcdform"
+)
+
+func (a *app) planCommand() *cobra.Command {
+	var detailed bool
+	var refound []string
+	cmd := &cobra.Command{
+		Use:               "plan [PATH...]",
+		Short:             "Show what apply would change, and change nothing",
+		ValidArgsFunction: completePaths,
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			config, err := a.load(paths)
+			if err != nil {
+				return err
+			}
+			result, err := a.watch(func() (*etcdform.Result, error) {
+				return config.Plan(cmd.Context(), etcdform.ApplyOptions{Targets: a.targets, Refound: refound})
+			})
+			if err := a.conclude(result, err, a.printer().Plan); err != nil {
+				return err
+			}
+			if detailed && result.HasChanges() {
+				return exitCode(exitChanges)
+			}
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
+	cmd.Flags().StringArrayVar(&refound, "refound", nil, "plan as for apply --refound `NAME` (repeatable)")
+	return cmd
+}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	// goRun matches where "go run" leaves an executable: in its work directory,
+	// or in the build cache.
+	goRun     = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
+	shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+)
+
+// removal returns the command that removes what apply made from paths, spelled
+// as the user spelled this one. Values of --var may be secrets, and are left out.
+func (a *app) removal(paths []string) string {
+	words := append(invocation(a.program), "destroy", "--delete-data")
+	if a.root != "" {
+		words = append(words, "--root", a.root)
+	}
+	for _, file := range a.varFiles {
+		words = append(words, "--var-file", file)
+	}
+	for _, target := range a.targets {
+		words = append(words, "--target", target)
+	}
+	if slices.ContainsFunc(paths, func(path string) bool { return strings.HasPrefix(path, "-") }) {
+		words = append(words, "--")
+	}
+	words = append(words, paths...)
+	for i, word := range words {
+		if !shellSafe.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	command := strings.Join(words, " ")
+	if len(a.vars) > 0 {
+		command += "  # add the same --var flags"
+	}
+	return command
+}
+
+func invocation(program string) (words []string) {
+	if os.Geteuid() == 0 && os.Getenv("SUDO_USER") != "" {
+		words = []string{"sudo"}
+	}
+	if !goRun.MatchString(program) {
+		return append(words, program)
+	}
+	if _, err := os.Stat(filepath.Join("cmd", "etcdform")); err == nil {
+		return append(words, "go", "run", "./cmd/etcdform")
+	}
+	return append(words, "go", "run", "github.com/etcdform/etcdform/cmd/etcdform")
+}

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+)
+
+// watchSignals returns a context that the first SIGINT or SIGTERM cancels. The
+// second ends the process, which every change is safe against.
+func (a *app) watchSignals() context.Context {
+	// With a handler, a write to a closed pipe fails instead of killing the
+	// process. Ignoring the signal would do that too, but members would inherit it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancelCause(context.Background())
+	go func() {
+		name := "SIGINT"
+		if <-signals == syscall.SIGTERM {
+			name = "SIGTERM"
+		}
+		go func() {
+			<-signals
+			a.exitAtOnce()
+		}()
+		a.tell("Stopping: no new change will start. Interrupt again to exit at once.")
+		cancel(errors.New("received " + name))
+	}()
+	return ctx
+}
+
+// tell prints a line from any goroutine, without disturbing the live display.
+func (a *app) tell(line string) {
+	if progress := a.progress.Load(); progress != nil {
+		fmt.Fprintln(progress, line)
+		return
+	}
+	fmt.Fprintln(a.stderr, line)
+}
+
+func (a *app) exitAtOnce() {
+	// A reader that has stalled must not keep the process alive.
+	time.AfterFunc(time.Second, func() { os.Exit(exitFailure) })
+	err := errors.New("interrupted twice: exiting at once; run the command again to finish its work")
+	a.tell("Error: " + err.Error())
+	if a.wantsJSON.Load() {
+		_ = a.document(a.errorDocument(err))
+	}
+	os.Exit(exitFailure)
+}

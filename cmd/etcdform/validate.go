@@ -1,0 +1,35 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/etcdform/etcdform"
+)
+
+type validateDocument struct {
+	Format int  `json:"format"`
+	Valid  bool `json:"valid"`
+	Count  int  `json:"resource_count"`
+}
+
+func (a *app) validateCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "validate [PATH...]",
+		Short:             "Check the files, touching no host",
+		ValidArgsFunction: completePaths,
+		RunE: func(_ *cobra.Command, paths []string) error {
+			config, err := a.load(paths)
+			if err != nil {
+				return err
+			}
+			if err := config.Validate(etcdform.ApplyOptions{Targets: a.targets}); err != nil {
+				return err
+			}
+			if a.json {
+				return a.document(validateDocument{Format: etcdform.Format, Valid: true, Count: config.Len()})
+			}
+			a.printer().Valid(config.Len())
+			return nil
+		},
+	}
+}
