@@ -121,12 +121,31 @@ func dial(ctx context.Context, h host.Host) (*connection, error) {
 	if err := raw.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(facts.UID))}); err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
-	// systemd's private socket has no bus behind it, and rejects Hello.
-	if err := raw.Hello(); err != nil && !isReply(err) {
+	if err := greet(ctx, raw); err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
 	conn, err := sd.NewConnection(func() (*dbus.Conn, error) { return raw, nil })
 	return &connection{Conn: conn, manager: raw.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1")}, err
+}
+
+// greet says Hello, which a bus demands and systemd's private socket rejects.
+// That socket also overlooks a message that arrives together with the end of the
+// authentication until another follows, hence the pings.
+func greet(ctx context.Context, raw *dbus.Conn) error {
+	hello := raw.BusObject().Go("org.freedesktop.DBus.Hello", 0, nil)
+	for pause := 20 * time.Millisecond; ; pause *= 2 {
+		select {
+		case <-hello.Done:
+			if isReply(hello.Err) {
+				return nil
+			}
+			return hello.Err
+		case <-time.After(pause):
+			raw.BusObject().Go("org.freedesktop.DBus.Peer.Ping", dbus.FlagNoReplyExpected, nil)
+		case <-ctx.Done():
+			return fmt.Errorf("no answer: %w", context.Cause(ctx))
+		}
+	}
 }
 
 // reload returns once a reload that began after the call has ended. Callers
