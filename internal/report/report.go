@@ -24,7 +24,7 @@ func (s Stream) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.Writer
 func (s Stream) hanging(indent int, leadStyle style, lead string, textStyle style, text string) {
 	margin := strings.Repeat(" ", indent) + s.paint(leadStyle, lead)
 	for _, line := range lines(text) {
-		s.printf("%s%s\n", margin, s.paint(textStyle, line))
+		s.printf("%s\n", strings.TrimRight(margin+s.paint(textStyle, line), " "))
 		margin = strings.Repeat(" ", indent+width(lead))
 	}
 }
