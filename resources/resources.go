@@ -4,9 +4,11 @@ package resources
 
 import (
 	"context"
+	"strconv"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/flags"
 )
 
 // A Server is a group of members that the same files declare. Blocks that hold
@@ -44,4 +46,17 @@ type Limits struct {
 type Route interface {
 	// Endpoints may read certificates from a host.
 	Endpoints(ctx context.Context) ([]etcd.Endpoint, error)
+}
+
+// LimitsOf reads the limits from a member's settings.
+func LimitsOf(s flags.Settings) Limits {
+	number := func(name string) int {
+		n, _ := strconv.Atoi(s.Text(name)) // unset is zero
+		return n
+	}
+	return Limits{
+		RequestBytes:    number("max_request_bytes"),
+		TxnOps:          number("max_txn_ops"),
+		ElectionTimeout: time.Duration(number("election_timeout")) * time.Millisecond,
+	}
 }

@@ -1,0 +1,94 @@
+package config
+
+import (
+	"cmp"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/resources"
+)
+
+type installation struct {
+	*resource
+	member.Declared
+	delete bool
+}
+
+func decodeInstallation(method string) func(*reader) {
+	return func(r *reader) {
+		i := &installation{resource: r.resource()}
+		i.Declared = member.Declared{
+			Address:      r.block.Address,
+			Method:       cmp.Or(method, r.choice("install_method", providers.Auto, providers.Auto, providers.Binary)),
+			Installation: r.installation(),
+		}
+		if i.Method == providers.Auto {
+			i.Method = providers.Binary
+		}
+		i.delete = r.choice("action", resources.ActionCreate, resources.ActionCreate, resources.ActionDelete) == resources.ActionDelete
+		r.config.installations = append(r.config.installations, i)
+	}
+}
+
+var sha256Text = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func (r *reader) installation() providers.Installation {
+	i := providers.Installation{
+		Version:  r.version(),
+		Source:   r.location("source"),
+		Mirror:   r.location("mirror"),
+		Checksum: strings.TrimPrefix(strings.ToLower(strings.TrimSpace(r.text("checksum", ""))), "sha256:"),
+		BinDir:   r.hostPath("bin_dir"),
+	}
+	r.exclusive("source", "mirror")
+	switch {
+	case i.Checksum == "":
+	case !sha256Text.MatchString(i.Checksum):
+		r.invalid("checksum", "checksum must be a SHA-256: 64 hexadecimal digits.")
+	case !r.has("version") && !r.has("source"):
+		r.errorf("checksum", "Nothing to verify", "checksum verifies a download: give version or source too.")
+	}
+	return i
+}
+
+func (r *reader) version() *semver.Version {
+	text := r.text("version", "")
+	if text == "" {
+		return nil
+	}
+	v, err := semver.NewVersion(strings.TrimPrefix(text, "v"))
+	if err != nil || v.Major < 3 || (v.Major == 3 && v.Minor < 2) {
+		r.invalid("version", `version must be a release of etcd 3.2 or later, with its patch number, such as "3.6.17".`)
+		return nil
+	}
+	return v
+}
+
+// location is a URL, or a path on the operator's machine made absolute.
+func (r *reader) location(name string) string {
+	text := r.text(name, "")
+	if text == "" {
+		return ""
+	}
+	if !strings.Contains(text, "://") {
+		return r.config.files.Resolve(r.block.Dir, text)
+	}
+	if u, err := url.Parse(text); err != nil || (u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "file") {
+		r.invalid(name, "%s must be a path, or an http, https or file URL.", name)
+	}
+	r.hideURLPassword(text)
+	return text
+}
+
+func (r *reader) hideURLPassword(text string) {
+	if u, err := url.Parse(text); err == nil {
+		if password, ok := u.User.Password(); ok {
+			r.config.secrets = append(r.config.secrets, password, u.User.String())
+		}
+	}
+}

@@ -1,0 +1,54 @@
+package config
+
+import (
+	"time"
+
+	"github.com/etcdform/etcdform/resources"
+)
+
+type key struct {
+	*resource
+	resources.Key
+	connection connection
+}
+
+func decodeKey(r *reader) {
+	res := r.resource()
+	k := &key{resource: res, connection: r.connection(res), Key: resources.Key{
+		Address:   res.Address,
+		Key:       r.block.Name,
+		Action:    r.choice("action", "set", "set", "delete", "watch"),
+		TTL:       r.positiveDuration("ttl", 0),
+		Timeout:   r.positiveDuration("timeout", connectTimeout),
+		Sensitive: r.boolean("sensitive", false),
+	}}
+	if name, ok := r.bytes("key"); ok {
+		if k.Key.Key = string(name); len(name) == 0 {
+			r.invalid("key", "key must not be empty.")
+		}
+	}
+	r.exclusive("value", "value_file")
+	if k.Value, k.HasValue = r.bytes("value"); k.HasValue {
+		k.Sensitive = k.Sensitive || r.attribute("value").Sensitive
+	} else if r.has("value_file") {
+		k.Value, k.HasValue = r.file("value_file"), true
+	}
+	switch {
+	case k.Action == "set" && !r.has("value") && !r.has("value_file"):
+		r.errorf("", "Missing value", `Give value or value_file; value = "" sets an empty key.`)
+	case k.TTL%time.Second != 0:
+		r.invalid("ttl", "etcd counts ttl in whole seconds.")
+	case k.TTL != 0 && k.Action != "set":
+		r.warnf("ttl", "ttl has no effect", `Only action = "set" gives a key a lease.`)
+	}
+	r.config.keys = append(r.config.keys, k)
+}
+
+// file reads one of the operator's files.
+func (r *reader) file(name string) []byte {
+	content, err := r.config.files.ReadFile(r.block.Dir, r.text(name, ""))
+	if err != nil {
+		r.errorf(name, "Cannot read "+name, "%v.", err)
+	}
+	return content
+}

@@ -1,0 +1,267 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/etcdform/etcdform/internal/config/lang"
+)
+
+// reader gives a block's attributes their types. A getter that finds a mistake
+// reports it and returns the default, so that one pass finds every mistake.
+// Messages do not repeat values, which may be secrets; the snippet shows them.
+type reader struct {
+	block  *lang.Block
+	config *Config
+	diags  *hcl.Diagnostics
+}
+
+func (r *reader) attribute(name string) *lang.Attribute {
+	if at := slices.IndexFunc(r.block.Attributes, func(a lang.Attribute) bool { return a.Name == name }); at >= 0 {
+		return &r.block.Attributes[at]
+	}
+	return nil
+}
+
+func (r *reader) has(name string) bool { return r.attribute(name) != nil }
+
+// at is the attribute's place, or the block's when it is not set.
+func (r *reader) at(name string) hcl.Range {
+	if a := r.attribute(name); a != nil {
+		return a.Range
+	}
+	return r.block.Range
+}
+
+func diagnostic(severity hcl.DiagnosticSeverity, at hcl.Range, summary, format string, args ...any) *hcl.Diagnostic {
+	return &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: fmt.Sprintf(format, args...), Subject: &at}
+}
+
+func (r *reader) errorf(name, summary, format string, args ...any) {
+	*r.diags = append(*r.diags, diagnostic(hcl.DiagError, r.at(name), summary, format, args...))
+}
+
+func (r *reader) warnf(name, summary, format string, args ...any) {
+	*r.diags = append(*r.diags, diagnostic(hcl.DiagWarning, r.at(name), summary, format, args...))
+}
+
+func (r *reader) invalid(name, format string, args ...any) {
+	r.errorf(name, "Invalid value for "+name, format, args...)
+}
+
+// report adds diagnostics, placing at the block those that have no place.
+func (r *reader) report(diags hcl.Diagnostics) {
+	for _, d := range diags {
+		if d.Subject == nil {
+			d.Subject = r.block.Range.Ptr()
+		}
+	}
+	*r.diags = append(*r.diags, diags...)
+}
+
+// exclusive reports the second of two attributes that cannot go together.
+func (r *reader) exclusive(first, second string) {
+	if r.has(first) && r.has(second) {
+		r.errorf(second, "Conflicting attributes", "Give %s or %s, not both.", first, second)
+	}
+}
+
+func (r *reader) value(name string, want cty.Type, what string) (cty.Value, bool) {
+	a := r.attribute(name)
+	if a == nil {
+		return cty.NilVal, false
+	}
+	v, err := convert.Convert(a.Value, want)
+	if err != nil {
+		r.errorf(name, "Wrong type for "+name, "%s must be %s; this is of type %s.", name, what, a.Value.Type().FriendlyName())
+	}
+	return v, err == nil
+}
+
+// bytes is any string at all.
+func (r *reader) bytes(name string) ([]byte, bool) {
+	v, ok := r.value(name, cty.String, "a string")
+	if !ok {
+		return nil, false
+	}
+	return []byte(v.AsString()), true
+}
+
+// text is a string that can go into an argument or a file name.
+func (r *reader) text(name, fallback string) string {
+	b, ok := r.bytes(name)
+	if !ok {
+		return fallback
+	}
+	if slices.Contains(b, 0) {
+		r.invalid(name, "%s must not contain a NUL character.", name)
+	}
+	return string(b)
+}
+
+// hostPath is a path on the resource's host.
+func (r *reader) hostPath(name string) string {
+	p := r.text(name, "")
+	switch {
+	case p == "":
+		return ""
+	case !path.IsAbs(p):
+		r.invalid(name, "%s is a path on the host, and must be absolute.", name)
+	case strings.ContainsFunc(p, unicode.IsControl):
+		r.invalid(name, "%s must not contain a line break or other control character.", name)
+	}
+	return path.Clean(p)
+}
+
+func (r *reader) boolean(name string, fallback bool) bool {
+	if v, ok := r.value(name, cty.Bool, "true or false"); ok {
+		return v.True()
+	}
+	return fallback
+}
+
+func (r *reader) integer(name string, fallback, least, most int) int {
+	v, ok := r.value(name, cty.Number, "a number")
+	if !ok {
+		return fallback
+	}
+	n, _ := v.AsBigFloat().Int64()
+	if !v.AsBigFloat().IsInt() || n < int64(least) || n > int64(most) {
+		r.invalid(name, "%s must be a whole number from %d to %d.", name, least, most)
+		return fallback
+	}
+	return int(n)
+}
+
+// duration takes a bare number as seconds, as the cookbook does.
+func (r *reader) duration(name string, fallback time.Duration) time.Duration {
+	text := r.text(name, "-")
+	if text == "-" {
+		return fallback
+	}
+	d, err := parseDuration(text)
+	if err != nil || d < 0 {
+		r.invalid(name, `%s must be a duration such as "30s", "5m" or "365d", or a number of seconds.`, name)
+		return fallback
+	}
+	return d
+}
+
+func (r *reader) positiveDuration(name string, fallback time.Duration) time.Duration {
+	d := r.duration(name, fallback)
+	if d == 0 && r.has(name) {
+		r.invalid(name, "%s must be longer than zero.", name)
+	}
+	return d
+}
+
+func parseDuration(text string) (time.Duration, error) {
+	unit := time.Second
+	number, days := strings.CutSuffix(text, "d")
+	if days {
+		unit = 24 * time.Hour
+	}
+	n, err := strconv.ParseFloat(number, 64)
+	if err != nil {
+		return time.ParseDuration(text)
+	}
+	if !(math.Abs(n*float64(unit)) < math.MaxInt64) {
+		return 0, strconv.ErrRange
+	}
+	return time.Duration(n * float64(unit)), nil
+}
+
+func (r *reader) choice(name, fallback string, choices ...string) string {
+	text := r.text(name, fallback)
+	if r.has(name) && !r.oneOf(name, text, choices) {
+		return fallback
+	}
+	return text
+}
+
+func (r *reader) oneOf(name, text string, choices []string) bool {
+	if !slices.Contains(choices, text) {
+		r.invalid(name, "%s must be one of: %s.%s", name, strings.Join(choices, ", "), lang.Suggest(strings.TrimPrefix(text, ":"), choices))
+	}
+	return slices.Contains(choices, text)
+}
+
+// list takes a list of strings, or one string as a list of one.
+func (r *reader) list(name string) (items []string) {
+	if a := r.attribute(name); a != nil && a.Value.Type().IsPrimitiveType() {
+		return []string{r.text(name, "")}
+	}
+	v, ok := r.value(name, cty.List(cty.String), "a string or a list of strings")
+	if !ok {
+		return nil
+	}
+	for _, item := range v.AsValueSlice() {
+		if item.IsNull() || strings.ContainsRune(item.AsString(), 0) {
+			r.invalid(name, "%s must not contain null or a NUL character.", name)
+			return nil
+		}
+		items = append(items, item.AsString())
+	}
+	return items
+}
+
+// commaList also splits each string at its commas.
+func (r *reader) commaList(name string) (items []string) {
+	for _, text := range r.list(name) {
+		for item := range strings.SplitSeq(text, ",") {
+			items = append(items, strings.TrimSpace(item))
+		}
+	}
+	return items
+}
+
+// entries calls visit for each entry of a map that is not null, in order of name.
+func (r *reader) entries(name string, visit func(key string, v cty.Value)) {
+	a := r.attribute(name)
+	if a == nil {
+		return
+	}
+	if t := a.Value.Type(); !t.IsMapType() && !t.IsObjectType() {
+		r.errorf(name, "Wrong type for "+name, "%s must be a map; this is of type %s.", name, t.FriendlyName())
+		return
+	}
+	for it := a.Value.ElementIterator(); it.Next(); {
+		if key, v := it.Element(); !v.IsNull() {
+			visit(key.AsString(), v)
+		}
+	}
+}
+
+// entryText is one entry of a map of strings.
+func (r *reader) entryText(name, key string, v cty.Value) (string, bool) {
+	text, err := convert.Convert(v, cty.String)
+	if err != nil || text.IsNull() {
+		r.errorf(name, "Wrong type for "+name, "The entry %q of %s must be a string; this is of type %s.", key, name, v.Type().FriendlyName())
+		return "", false
+	}
+	return text.AsString(), true
+}
+
+// reference returns the address of the block that an attribute refers to.
+func (r *reader) reference(name, blockType string) string {
+	a := r.attribute(name)
+	if a == nil {
+		return ""
+	}
+	address, ok := lang.Reference(a.Value)
+	if !ok || (!strings.HasPrefix(address, blockType+".") && !strings.HasPrefix(address, blockType+"[")) {
+		r.invalid(name, "%s must refer to one %s block, without quotes, as in %s = %s.NAME.", name, blockType, name, blockType)
+		return ""
+	}
+	return address
+}

@@ -1,0 +1,56 @@
+package config
+
+import (
+	"fmt"
+
+	"github.com/etcdform/etcdform/internal/config/lang"
+)
+
+// target returns the test for whether a run covers a resource: one that is named,
+// or that a covered one depends on.
+func (c *Config) target(targets []string) (func(*resource) bool, error) {
+	if len(targets) == 0 {
+		return func(*resource) bool { return true }, nil
+	}
+	named := map[string][]*resource{}
+	for _, res := range c.all {
+		named[res.Base] = append(named[res.Base], res)
+		if res.Address != res.Base {
+			named[res.Address] = []*resource{res}
+		}
+	}
+	implied := map[*resource][]string{}
+	for _, s := range c.services {
+		implied[s.resource] = c.installationsFor(s.on, s)
+	}
+	covered, visited := map[*resource]bool{}, map[string]bool{}
+	var cover func(addresses []string)
+	cover = func(addresses []string) {
+		for _, address := range addresses {
+			if visited[address] {
+				continue
+			}
+			visited[address] = true
+			for _, res := range named[address] {
+				covered[res] = true
+				cover(res.Needs)
+				cover(implied[res])
+			}
+		}
+	}
+	for _, text := range targets {
+		address, err := lang.ParseAddress(text)
+		if err != nil {
+			return nil, fmt.Errorf("--target: %w", err)
+		}
+		if named[address] == nil {
+			var known []string
+			for _, res := range c.all {
+				known = append(known, res.Address)
+			}
+			return nil, fmt.Errorf("--target: the files have no %s.%s", address, lang.Suggest(address, known))
+		}
+		cover([]string{address})
+	}
+	return func(res *resource) bool { return covered[res] }, nil
+}

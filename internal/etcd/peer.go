@@ -1,0 +1,108 @@
+package etcd
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/coreos/go-semver/semver"
+)
+
+// PeerTimeout bounds one question to a peer port.
+const PeerTimeout = 2 * time.Second
+
+// Member is an entry of a cluster's member list.
+type Member struct {
+	ID         uint64   `json:"id"`
+	Name       string   `json:"name"`
+	PeerURLs   []string `json:"peerURLs"`
+	ClientURLs []string `json:"clientURLs"`
+	Learner    bool     `json:"isLearner"`
+}
+
+// Served reports whether the member has ever joined: that is when it publishes
+// its client URLs.
+func (m Member) Served() bool { return len(m.ClientURLs) > 0 }
+
+// Label names the member in messages.
+func (m Member) Label() string {
+	if m.Name != "" {
+		return m.Name
+	}
+	return fmt.Sprintf("%x", m.ID)
+}
+
+// Versions are what a member says of itself and of its cluster.
+type Versions struct {
+	Server semver.Version
+	// Cluster is nil until the members have agreed on one.
+	Cluster *semver.Version
+}
+
+// PeerVersions asks a peer port, which answers without a quorum and without a
+// login, and so tells a member that waits from one that is dead.
+func (e Endpoint) PeerVersions(ctx context.Context) (Versions, error) {
+	var answer struct {
+		Server  string `json:"etcdserver"`
+		Cluster string `json:"etcdcluster"`
+	}
+	if _, err := e.get(ctx, "/version", &answer); err != nil {
+		return Versions{}, err
+	}
+	server, err := semver.NewVersion(answer.Server)
+	if err != nil {
+		return Versions{}, fmt.Errorf("%s is not etcd: %w", e.URL, err)
+	}
+	v := Versions{Server: *server}
+	// 3.0.0 stands in until every founding member has been seen.
+	if cluster, err := semver.NewVersion(answer.Cluster); err == nil && answer.Cluster != "3.0.0" {
+		v.Cluster = cluster
+	}
+	return v, nil
+}
+
+// PeerMembers returns the member list and the cluster's ID as the member behind
+// a peer port knows them. Without a quorum the list may be old.
+func (e Endpoint) PeerMembers(ctx context.Context) (members []Member, clusterID string, err error) {
+	header, err := e.get(ctx, "/members", &members)
+	return members, header.Get("X-Etcd-Cluster-ID"), err
+}
+
+func (e Endpoint) get(ctx context.Context, path string, into any) (http.Header, error) {
+	network, address, config, err := e.target()
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, PeerTimeout)
+	defer cancel()
+	scheme := "http"
+	if config != nil {
+		scheme = "https"
+	}
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+"://etcd"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	transport := &http.Transport{
+		DialContext:       func(context.Context, string, string) (net.Conn, error) { return e.Dial(ctx, network, address) },
+		TLSClientConfig:   config,
+		DisableKeepAlives: true,
+	}
+	resp, err := transport.RoundTrip(req)
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("%s%s answered %s", e.URL, path, resp.Status)
+	}
+	body, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
+	if err != nil {
+		return nil, err
+	}
+	return resp.Header, json.Unmarshal(body, into)
+}

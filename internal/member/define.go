@@ -1,0 +1,208 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Account is the user that a service runs as, or nil for the acting user.
+func (m *Member) Account(ctx context.Context, s providers.Service) (*converge.Account, error) {
+	if s.User == "" {
+		return nil, nil
+	}
+	return converge.LookUp(ctx, m.Machine, s.User)
+}
+
+// Define returns the changes that make the member's next start use s: its user,
+// directories, files and definition.
+func (m *Member) Define(ctx context.Context, s providers.Service) ([]change.Change, error) {
+	var account, files, directories, definition []change.Change
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		definition, err = m.manager.Define(ctx, s)
+		return err
+	})
+	group.Go(func() error {
+		owner, err := m.Account(ctx, s)
+		if err != nil {
+			return err
+		}
+		account = owner.Plan(m.Machine)
+		group.Go(func() (err error) {
+			directories, err = m.planDirectories(ctx, s, owner)
+			return err
+		})
+		files, err = m.planFiles(ctx, s, owner)
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	if len(definition) > 0 {
+		// The description follows the definition, and is not news beside it.
+		description := descriptionPath(m.Facts.Layout, m.Name)
+		for i, c := range files {
+			if strings.HasSuffix(c.Summary, description) || strings.HasPrefix(c.Summary, "create directory "+path.Dir(description)) {
+				files[i].Summary = ""
+			}
+		}
+	}
+	return slices.Concat(m.planRename(s), account, directories, files, definition), nil
+}
+
+// planRename removes a definition under another name, which would otherwise
+// start a second etcd on the same data.
+func (m *Member) planRename(s providers.Service) []change.Change {
+	if !m.State.Defined || m.Has.Unit == s.Unit {
+		return nil
+	}
+	old := m.Has
+	return []change.Change{{
+		Summary: fmt.Sprintf("replace %s with %s", old.Unit, s.Unit),
+		Do: func(ctx context.Context) error {
+			if err := m.manager.Remove(ctx, old); err != nil {
+				return err
+			}
+			m.Has.Unit = s.Unit
+			// The removal took files that the two definitions share.
+			return m.Redefine(ctx, s)
+		},
+	}}
+}
+
+// Redefine is Define as a part of a larger step.
+func (m *Member) Redefine(ctx context.Context, s providers.Service) error {
+	changes, err := m.Define(ctx, s)
+	if err != nil {
+		return err
+	}
+	d := m.describe(s)
+	if err := change.Run(ctx, changes); err != nil {
+		return err
+	}
+	m.Description, m.Has = &d, s
+	return nil
+}
+
+// CanDefineLive reports whether s can be defined while the old process runs on.
+func (m *Member) CanDefineLive(s providers.Service) bool {
+	return !m.State.Running || (m.Has.Unit == s.Unit && m.Has.User == s.User)
+}
+
+func (m *Member) planFiles(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {
+	items := []converge.Item{
+		converge.Directory{Path: m.Facts.Layout.Member(m.Name), Mode: 0o755},
+		m.describe(s).file(m.Facts.Layout),
+	}
+	if s.Config != nil {
+		items = append(items, converge.File{Path: s.Config.Path, Content: []byte(s.Config.Content), Mode: 0o600, Owner: owner, Show: showConfig})
+	}
+	changes, err := converge.All(ctx, m.Machine, items...)
+	if err != nil || m.Has.Config == nil || m.State.Foreign || (s.Config != nil && s.Config.Path == m.Has.Config.Path) {
+		return changes, err
+	}
+	unused, err := converge.Absent(ctx, m.Machine, m.Has.Config.Path)
+	return append(changes, unused...), err
+}
+
+// showConfig hides the secrets of a configuration file, whoever wrote it.
+func showConfig(content []byte) string {
+	text, _ := converge.Unseal(content)
+	lines := strings.SplitAfter(string(text), "\n")
+	settings, _ := flags.ParseFile(text)
+	for i, line := range lines {
+		key, value, _ := strings.Cut(line, ":")
+		secret := strings.TrimSpace(key) == "password" || (strings.Contains(value, "://") && strings.Contains(value, "@"))
+		for _, name := range settings.Set() {
+			secret = secret || (flags.IsSecret(name) && strings.Contains(value, settings.Text(name)))
+		}
+		if secret {
+			lines[i] = key + ": (sensitive)\n"
+		}
+	}
+	return strings.Join(lines, "")
+}
+
+func (m *Member) planDirectories(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {
+	items := []converge.Item{converge.Directory{Path: s.DataDir, Mode: 0o700, Owner: owner}}
+	if owner != nil {
+		items = append(items, ownedTree{path.Join(s.DataDir, "member"), owner}, ownedTree{path.Join(s.DataDir, "fixtures"), owner})
+	}
+	if s.WALDir != "" {
+		var parent converge.Item = converge.Directory{Path: path.Dir(s.WALDir), Mode: 0o700, Owner: owner}
+		if !slices.ContainsFunc(s.Paths, func(p providers.Path) bool { return p.Path == path.Dir(s.WALDir) }) {
+			parent = unlessPresent{path.Dir(s.WALDir), parent}
+		}
+		items = append(items, parent)
+		if owner != nil {
+			items = append(items, ownedTree{s.WALDir, owner})
+		}
+		items = append(items, converge.Directory{Path: s.WALDir, Mode: 0o700, Owner: owner})
+	}
+	for _, p := range s.Paths {
+		if p.Writable && !p.Directory {
+			// Rotation makes new files beside the log.
+			items = append(items,
+				unlessPresent{path.Dir(p.Path), converge.Directory{Path: path.Dir(p.Path), Mode: 0o750, Owner: owner}},
+				unlessPresent{p.Path, converge.File{Path: p.Path, Mode: 0o640, Owner: owner}})
+		}
+	}
+	return converge.All(ctx, m.Machine, items...)
+}
+
+// ownedTree is data that a former run_user wrote. chown changes the top last, so
+// an interrupted one is noticed.
+type ownedTree struct {
+	path  string
+	owner *converge.Account
+}
+
+func (t ownedTree) Plan(ctx context.Context, h host.Host) ([]change.Change, error) {
+	info, err := host.Follow(ctx, h, t.path)
+	if err != nil || t.owner.Owns(info) {
+		return nil, host.UnlessAbsent(err)
+	}
+	return []change.Change{{
+		Summary: fmt.Sprintf("give the files in %s to %s", t.path, t.owner.Name),
+		Do: func(ctx context.Context) error {
+			ids, err := t.owner.IDs(ctx, h)
+			if err == nil {
+				_, err = h.Run(ctx, "chown", "-R", "-H", fmt.Sprintf("%d:%d", ids.UID, ids.GID), t.path)
+			}
+			return err
+		},
+	}}, nil
+}
+
+// unlessPresent is something that etcd needs, and that may be the operator's.
+type unlessPresent struct {
+	path string
+	item converge.Item
+}
+
+func (u unlessPresent) Plan(ctx context.Context, h host.Host) ([]change.Change, error) {
+	if there, err := host.Exists(ctx, h, u.path); there || err != nil {
+		return nil, err
+	}
+	return u.item.Plan(ctx, h)
+}
+
+// Diff joins the diffs of changes that a larger step makes.
+func Diff(changes []change.Change) string {
+	var diff strings.Builder
+	for _, c := range changes {
+		diff.WriteString(c.Diff)
+	}
+	return diff.String()
+}

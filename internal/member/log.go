@@ -1,0 +1,69 @@
+package member
+
+import (
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	// What etcd prints, outside its structured log, just before it gives up.
+	plainFatal = regexp.MustCompile(`^(panic: |fatal error: |flag provided but not defined|invalid (boolean )?value |flag needs an argument|exec |etcdform: )|\d [CE] \| etcdmain: |\d C \| |\t(fatal|panic|FATAL|PANIC)\t|Failed (at step|to (locate|execute|set up))|exec format error|[Pp]ermission denied$|: not found$`)
+	// Up to 3.6, bad flags end etcd with a warning.
+	fatalWarnings = []string{"failed to verify flags", "failed to start etcd", "the member has been permanently removed from the cluster", "server error"}
+)
+
+type logLine struct {
+	Level   string `json:"level"`
+	Message string `json:"msg"`
+	Error   string `json:"error"`
+}
+
+func parseLogLine(line string) (l logLine, ok bool) {
+	start := strings.Index(line, `{"level":`)
+	return l, start >= 0 && json.Unmarshal([]byte(line[start:]), &l) == nil
+}
+
+func (l logLine) String() string {
+	switch {
+	case l.Error == "":
+		return l.Message
+	case l.Message == "discovery failed":
+		// etcd files most errors at start under this, with or without discovery.
+		return l.Error
+	}
+	return l.Message + ": " + l.Error
+}
+
+// FatalLine finds in a member's output why it exited. sure is false when the
+// answer is only the last thing that was said.
+func FatalLine(log string) (reason string, sure bool) {
+	lines := strings.Split(strings.TrimSpace(log), "\n")
+	for _, line := range slices.Backward(lines) {
+		if l, ok := parseLogLine(line); ok {
+			if l.Level == "fatal" || l.Level == "panic" || slices.Contains(fatalWarnings, l.Message) {
+				return l.String(), true
+			}
+		} else if line = strings.TrimSpace(line); plainFatal.MatchString(line) {
+			return line, true
+		}
+	}
+	if complaint := LastComplaint(log); complaint != "" {
+		return complaint, false
+	}
+	if last := lines[len(lines)-1]; last != "" {
+		return strings.Join(lines[max(0, len(lines)-3):], "\n"), false
+	}
+	return "it left no output", false
+}
+
+// LastComplaint is the latest warning or error in a member's output, or "".
+func LastComplaint(log string) string {
+	for _, line := range slices.Backward(strings.Split(log, "\n")) {
+		if l, ok := parseLogLine(line); ok && (l.Level == "error" || (l.Level == "warn" && l.Error != "")) {
+			return l.String()
+		}
+	}
+	return ""
+}

@@ -1,0 +1,219 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/coreos/go-semver/semver"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/providers/resolve"
+)
+
+// Member is a Spec together with what its host showed at one moment.
+type Member struct {
+	*Spec
+	Facts  host.Facts
+	Choice resolve.Choice
+	State  providers.State
+	// Description is nil for a member that etcdform has never defined.
+	Description *Description
+	// Has is the service as the host has it. Of a member that does not exist it
+	// holds the name, unit and directories that the files ask for.
+	Has providers.Service
+	// HasData is true when Has's directories hold a log and a database.
+	HasData bool
+	// Actual are the settings of the running process, or else of Has.
+	Actual flags.Settings
+
+	manager providers.ServiceManager
+	// running is the service that the process started from, where that is known.
+	running *providers.Service
+	// unknownArgs are what a foreign unit passes beyond the settings.
+	unknownArgs []string
+}
+
+// Observe looks at a member's host. It does not ask etcd anything.
+func Observe(ctx context.Context, spec *Spec) (*Member, error) {
+	facts, err := spec.Machine.Facts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	m := &Member{Spec: spec, Facts: facts}
+	if err := m.checkNotShadowing(ctx); err != nil {
+		return nil, err
+	}
+	if m.Description, err = readDescription(ctx, m.Machine, facts.Layout, m.Name); err != nil {
+		return nil, err
+	}
+	if err := m.observeService(ctx); err != nil {
+		return nil, err
+	}
+	if err := m.observeSettings(ctx); err != nil {
+		return nil, err
+	}
+	m.HasData, err = HasData(ctx, m.Machine, m.Has)
+	return m, err
+}
+
+// checkNotShadowing keeps a forgotten sudo from starting an empty twin of a
+// system member in the user's home.
+func (m *Member) checkNotShadowing(ctx context.Context) error {
+	if m.Facts.UID == 0 {
+		return nil
+	}
+	for _, system := range []string{"/etc/systemd/system/" + m.Unit() + ".service", descriptionPath(host.Layout{}, m.Name)} {
+		if there, _ := host.Exists(ctx, m.Machine, system); there {
+			return change.Refuse("this machine has a system member %s (%s), and this run is not root: run etcdform with sudo", m.Name, system)
+		}
+	}
+	return nil
+}
+
+func (m *Member) observeService(ctx context.Context) (err error) {
+	request := resolve.Request{Installer: m.installMethod(), Manager: m.Manager}
+	m.Has = providers.Service{Name: m.Name, Unit: m.Unit()}
+	if d := m.Description; d != nil {
+		m.Has = d.Service
+		if m.manager = m.Machine.Manager(d.Manager); m.manager == nil {
+			return change.Refuse("the member runs under %q, which this etcdform does not know: use a newer one", d.Manager)
+		}
+		if m.State, err = m.manager.Observe(ctx, m.Has); err != nil {
+			return err
+		}
+		if m.State.Defined || m.State.Running {
+			request.Existing = d.Manager
+		}
+	}
+	if m.Choice, err = resolve.Choose(request, m.Facts); err != nil || request.Existing != "" {
+		return err
+	}
+	guarded := m.State.Guarded
+	m.manager, m.Has.Unit = m.Machine.Manager(m.Choice.Manager), m.Unit()
+	m.State, err = m.manager.Observe(ctx, m.Has)
+	m.State.Guarded = m.State.Guarded || guarded
+	return err
+}
+
+// installMethod lets the host's only kind of installation speak for a member
+// that says nothing of its own.
+func (s *Spec) installMethod() string {
+	if s.InstallMethod != "" && s.InstallMethod != providers.Auto && s.InstallMethod != providers.None {
+		return s.InstallMethod
+	}
+	ownBinary := s.Program != "" || s.Installation.Source != "" || s.Manager == providers.Systemd || s.Manager == providers.Process
+	fitting := slices.DeleteFunc(slices.Clone(s.Declared), func(d Declared) bool { return !d.offers(s.Installation.Version) })
+	if !ownBinary && len(fitting) > 0 && !slices.ContainsFunc(fitting, func(d Declared) bool { return d.Method != providers.Docker }) {
+		return providers.Docker
+	}
+	return providers.Auto
+}
+
+func (d Declared) offers(v *semver.Version) bool {
+	return v == nil || (d.Version != nil && *d.Version == *v)
+}
+
+func (m *Member) observeSettings(ctx context.Context) (err error) {
+	if m.Description == nil && len(m.State.Argv) > 0 {
+		if err := m.adopt(ctx); err != nil {
+			return err
+		}
+	}
+	if m.Has.DataDir == "" {
+		m.Has.DataDir, m.Has.WALDir = m.directories()
+	}
+	actual := m.Has
+	if m.State.Running {
+		candidates := []*providers.Service{&actual}
+		if m.Description != nil {
+			candidates = append(candidates, m.Description.Previous)
+		}
+		for _, s := range candidates {
+			if s != nil && fingerprintOf(s.Env) == fingerprintOf(m.State.Env) {
+				started := *s
+				m.running = &started
+				break
+			}
+		}
+		if m.running != nil {
+			actual = *m.running
+		}
+		if len(m.State.Argv) > 0 {
+			actual.Args, actual.Env = m.State.Argv[1:], m.State.Env
+		}
+	}
+	m.Actual = SettingsOf(actual)
+	return nil
+}
+
+// SettingsOf reads a service's settings the way etcd does.
+func SettingsOf(s providers.Service) flags.Settings {
+	settings, file, _ := flags.ParseArgs(s.Args)
+	if file != "" && s.Config != nil {
+		if fromFile, err := flags.ParseFile([]byte(s.Config.Content)); err == nil {
+			return fromFile
+		}
+	}
+	return flags.ParseEnv(s.Env).Merge(settings)
+}
+
+// Exists reports whether the host has ever had this member.
+func (m *Member) Exists() bool { return m.Has.Program != "" }
+
+// Version is the etcd that the member runs or last ran, or nil.
+func (m *Member) Version() *semver.Version {
+	v := m.Has.Version
+	if m.running != nil {
+		v = m.running.Version
+	} else if m.Description != nil && m.Description.Previous != nil {
+		// The definition has been written and has not been seen to serve.
+		v = m.Description.Previous.Version
+	}
+	if v.Major == 0 {
+		return nil
+	}
+	return &v
+}
+
+// directories are where the files want the data. A member that exists keeps its
+// data directory unless they name one.
+func (m *Member) directories() (data, wal string) {
+	layout := m.Facts.Layout
+	if dir := cmp.Or(m.HostDataPath, m.Settings.Text("data_dir")); dir != "" {
+		data = layout.Path(dir)
+	}
+	if dir := m.Settings.Text("wal_dir"); dir != "" {
+		wal = layout.Path(dir)
+	}
+	return cmp.Or(data, m.Has.DataDir, layout.Data(m.Name)), wal
+}
+
+// walDir is where a service's log is.
+func walDir(s providers.Service) string { return cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")) }
+
+func isWAL(name string) bool { return strings.HasSuffix(name, ".wal") }
+
+// HasData reports whether a service has both a log and a database. A start that
+// fails leaves a database behind, so that alone proves nothing.
+func HasData(ctx context.Context, h host.Host, s providers.Service) (bool, error) {
+	var hasLog, hasDatabase bool
+	var group errgroup.Group
+	group.Go(func() error {
+		names, err := h.ReadDir(ctx, walDir(s))
+		hasLog = slices.ContainsFunc(names, isWAL)
+		return host.UnlessAbsent(err)
+	})
+	group.Go(func() (err error) {
+		hasDatabase, err = host.Exists(ctx, h, path.Join(s.DataDir, "member/snap/db"))
+		return err
+	})
+	err := group.Wait()
+	return hasLog && hasDatabase, err
+}

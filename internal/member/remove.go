@@ -1,0 +1,203 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/providers/resolve"
+)
+
+// PlanStop returns the changes that stop the member until it is started again,
+// reboots included.
+func (m *Member) PlanStop() []change.Change {
+	if !m.State.Running && !m.State.Starting && !m.State.Enabled && !m.State.Crashed {
+		return nil
+	}
+	s := m.Has
+	s.Manual = true
+	return []change.Change{{
+		Summary: "stop " + s.Unit,
+		Do: func(ctx context.Context) error {
+			// Another tool's definition is not ours to rewrite.
+			if m.State.Foreign || m.Description == nil {
+				return m.Stop(ctx)
+			}
+			if err := m.Redefine(ctx, s); err != nil {
+				return err
+			}
+			return m.Stop(ctx)
+		},
+	}}
+}
+
+// PlanRemove returns the changes that remove the member's definition. Its data,
+// its guard and its description stay, so that it can be brought back.
+func (m *Member) PlanRemove() []change.Change {
+	if !m.State.Defined && !m.State.Running && (m.Description == nil || m.Description.Removed) {
+		return nil
+	}
+	return []change.Change{{Summary: "stop and remove " + m.Has.Unit, Do: m.Remove}}
+}
+
+// Remove is PlanRemove's step.
+func (m *Member) Remove(ctx context.Context) error {
+	if m.Description == nil && m.Exists() {
+		// Only the definition says where the data is.
+		changes, err := m.describe(m.Has).file(m.Facts.Layout).Plan(ctx, m.Machine)
+		if err != nil {
+			return err
+		}
+		if err := change.Run(ctx, changes); err != nil {
+			return err
+		}
+	}
+	if err := m.manager.Remove(ctx, m.Has); err != nil {
+		return err
+	}
+	if m.Has.Config != nil {
+		if err := m.Machine.RemoveAll(ctx, m.Has.Config.Path); err != nil {
+			return err
+		}
+	}
+	return m.amend(ctx, func(d *Description) { d.Removed, d.Previous = true, nil })
+}
+
+const asideMark = ".aside-"
+
+// etcdEntries returns what etcd, or SetAside, put in the member's directories.
+// Nothing else is ever deleted: a data directory may be a mount point, or shared
+// by mistake with something else.
+func (m *Member) etcdEntries(ctx context.Context) (entries []string, err error) {
+	for _, dir := range []string{m.Has.DataDir, m.Has.WALDir} {
+		if dir == "" {
+			continue
+		}
+		names, err := m.Machine.ReadDir(ctx, dir)
+		if host.UnlessAbsent(err) != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			base, _, _ := strings.Cut(name, asideMark)
+			if slices.Contains([]string{"member", "proxy", "fixtures", "snapshots"}, base) || slices.Contains([]string{".wal", ".tmp", ".broken"}, path.Ext(base)) {
+				entries = append(entries, path.Join(dir, name))
+			}
+		}
+	}
+	return entries, nil
+}
+
+// PlanDeleteData returns the change that deletes the member's data and all that
+// the host knows of it.
+func (m *Member) PlanDeleteData(ctx context.Context) ([]change.Change, error) {
+	layout := m.Facts.Layout
+	known, err := converge.Absent(ctx, m.Machine, layout.Member(m.Name))
+	if err != nil || (len(known) == 0 && !m.Exists() && !m.HasData) {
+		return nil, err
+	}
+	return []change.Change{{
+		Summary: "delete the data in " + m.Has.DataDir,
+		Do: func(ctx context.Context) error {
+			entries, err := m.etcdEntries(ctx)
+			if err != nil {
+				return err
+			}
+			// The description goes last: it is how a second try finds the data.
+			for _, entry := range append(entries, layout.Member(m.Name)) {
+				if err := m.Machine.RemoveAll(ctx, entry); err != nil {
+					return err
+				}
+			}
+			return host.RemoveEmpty(ctx, m.Machine, m.emptiable()...)
+		},
+	}}, nil
+}
+
+// emptiable lists the directories that etcdform made for the member, deepest first.
+func (m *Member) emptiable() []string {
+	layout := m.Facts.Layout
+	dirs := []string{m.Has.DataDir, path.Dir(layout.Data(m.Name)), layout.Members()}
+	if m.Has.WALDir != "" {
+		dirs = slices.Insert(dirs, 0, m.Has.WALDir)
+	}
+	for _, p := range m.Has.Paths {
+		if p.Directory {
+			dirs = slices.Insert(dirs, 1, p.Path)
+		}
+	}
+	if layout.Root != "" {
+		for _, dir := range slices.Clone(dirs) {
+			for dir = path.Dir(dir); dir != layout.Root && host.Within(dir, layout.Root); dir = path.Dir(dir) {
+				dirs = append(dirs, dir)
+			}
+		}
+	}
+	return dirs
+}
+
+// SetAside renames the stopped member's data, so that it starts empty and
+// nothing is lost.
+func (m *Member) SetAside(ctx context.Context) error {
+	entries, err := m.etcdEntries(ctx)
+	if err != nil {
+		return err
+	}
+	suffix := asideMark + time.Now().UTC().Format("20060102-150405.000")
+	for _, entry := range entries {
+		name := path.Base(entry)
+		if name == "member" || path.Ext(name) == ".wal" {
+			if err := m.Machine.Rename(ctx, entry, entry+suffix); err != nil {
+				return fmt.Errorf("set the data aside: %w", err)
+			}
+		}
+	}
+	m.HasData = false
+	return nil
+}
+
+// InUse returns the programs and images of a host's members, except for those
+// that are leaving.
+func InUse(ctx context.Context, machine *resolve.Machine, leaving func(*Description) bool) (used []string, err error) {
+	members, err := Describe(ctx, machine)
+	for _, d := range members {
+		if d.Removed || leaving(d) {
+			continue
+		}
+		for _, s := range []*providers.Service{&d.Service, d.Previous} {
+			if s != nil && s.Image != "" {
+				used = append(used, s.Image)
+			} else if s != nil {
+				used = append(used, s.Program)
+			}
+		}
+	}
+	return used, err
+}
+
+// Installed returns the installations that the member has been given.
+func (m *Member) Installed() (all []providers.Installation) {
+	want, _, _ := m.request()
+	var versions []semver.Version
+	if m.Description != nil {
+		versions = m.Description.Versions
+	}
+	if v := want.Version; v != nil && !slices.Contains(versions, *v) {
+		versions = append(slices.Clone(versions), *v)
+	}
+	for _, v := range versions {
+		all = append(all, providers.Installation{Version: &v, BinDir: want.BinDir, Repo: want.Repo})
+	}
+	if want.Tag != "" || (len(all) == 0 && m.MayInstall) {
+		all = append(all, providers.Installation{BinDir: want.BinDir, Repo: want.Repo, Tag: want.Tag, Source: want.Source})
+	}
+	return all
+}

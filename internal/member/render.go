@@ -1,0 +1,240 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Wanted is a member's service as the files ask for it.
+type Wanted struct {
+	providers.Service
+	Etcd  providers.Etcd
+	Notes []change.Note
+}
+
+// Render turns settings into the service that runs etcd with them, and refuses
+// one that would cost the member its data. coming holds the files that the same
+// plan writes, by path.
+func (m *Member) Render(ctx context.Context, etcd providers.Etcd, settings flags.Settings, coming map[string][]byte) (Wanted, error) {
+	w := Wanted{Etcd: etcd, Service: providers.Service{
+		Name: m.Name, Unit: m.Unit(), Version: etcd.Version, Program: etcd.Program, Image: etcd.Image,
+		UnitOptions: m.UnitOptions, Container: m.Container, Env: slices.Clone(m.Env),
+	}}
+	if err := m.checkManagerAttributes(); err != nil {
+		return w, err
+	}
+	var err error
+	if w.User, err = m.user(ctx); err != nil {
+		return w, err
+	}
+	if settings, err = m.place(ctx, settings, &w); err != nil {
+		return w, err
+	}
+	if err := m.checkDirectories(ctx, w.Service); err != nil {
+		return w, err
+	}
+	if err := m.renderSettings(settings, &w); err != nil {
+		return w, err
+	}
+	trust, err := m.readTrust(ctx, settings, coming)
+	if err != nil {
+		return w, err
+	}
+	w.Env = append(w.Env, fingerprintVariable+"="+fingerprint(w.Service, trust))
+	if etcd.Digest != "" {
+		w.Env = append(w.Env, programVariable+"="+etcd.Digest)
+	}
+	return w, m.checkTakeover(settings, w.Service)
+}
+
+// checkManagerAttributes covers the members whose manager only the host decides.
+func (m *Member) checkManagerAttributes() error {
+	manager := m.Choice.Manager
+	if len(m.UnitOptions) > 0 && manager != providers.Systemd {
+		return change.Refuse("unit_options needs systemd, but the member runs under the %s manager, %s", manager, m.Choice.Reason)
+	}
+	return nil
+}
+
+func (m *Member) user(ctx context.Context) (string, error) {
+	switch {
+	case m.Choice.Manager == providers.Docker:
+		return m.RunUser, nil
+	case m.Facts.Layout.Root == "" && m.Facts.OS == "linux":
+		return cmp.Or(m.RunUser, DefaultUser), nil
+	case m.RunUser == "" || m.RunUser == m.Facts.User:
+		return "", nil
+	case m.Facts.UID != 0:
+		return "", change.Refuse("run_user is %s, and only root can run etcd as another user: run etcdform with sudo, or leave run_user out", m.RunUser)
+	}
+	account, err := converge.LookUp(ctx, m.Machine, m.RunUser)
+	if err == nil && !account.Exists() {
+		err = change.Refuse("run_user %s does not exist, and etcdform creates users only on Linux and without --root: create it, or leave run_user out", m.RunUser)
+	}
+	return m.RunUser, err
+}
+
+// place decides every path that etcd writes to.
+func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) (flags.Settings, error) {
+	layout := m.Facts.Layout
+	w.DataDir, w.WALDir = m.directories()
+	for _, p := range settings.Paths() {
+		if p.Writable && layout.Path(p.Path) != p.Path && layout.Root != "" {
+			w.remark("%s %s is kept under %s", p.Setting, p.Path, layout.Root)
+			items := settings.List(p.Setting)
+			if at := slices.Index(items, p.Path); at >= 0 && !p.Directory {
+				items[at] = layout.Path(p.Path)
+				settings = settings.With(p.Setting, strings.Join(items, ","))
+			}
+		}
+	}
+	seen := w.DataDir
+	if m.Choice.Manager == providers.Docker {
+		if m.HostDataPath != "" {
+			seen = cmp.Or(settings.Text("data_dir"), seen)
+		}
+		w.Container.DataDir = seen
+	}
+	settings = settings.With("data_dir", seen)
+	w.Paths = usedPaths(settings)
+	if w.WALDir != "" {
+		if err := m.placeWAL(ctx, w); err != nil {
+			return settings, err
+		}
+		settings = settings.With("wal_dir", w.WALDir)
+	}
+	w.LowPort = slices.ContainsFunc(Listeners(settings), func(l Listener) bool { return l.Port < 1024 })
+	return settings, nil
+}
+
+// placeWAL works around how etcd creates its log: in a directory beside wal_dir,
+// which it then renames. That needs a parent that etcd can write to, and a
+// wal_dir that is no mount point; elsewhere the log goes one level down.
+func (m *Member) placeWAL(ctx context.Context, w *Wanted) error {
+	given, nested := w.WALDir, path.Join(w.WALDir, "wal")
+	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, isWAL) {
+		return err
+	} else if slices.Contains(names, "wal") || slices.Contains(names, "lost+found") || m.Choice.Manager == providers.Docker {
+		w.WALDir = nested
+	} else if w.User != "" && w.User != "root" && path.Dir(given) != w.DataDir {
+		owner, err := m.Account(ctx, w.Service)
+		if err != nil {
+			return err
+		}
+		if parent, err := host.Follow(ctx, m.Machine, path.Dir(given)); host.UnlessAbsent(err) != nil {
+			return err
+		} else if (err == nil && !owner.Owns(parent)) || host.Within(w.DataDir, path.Dir(given)) {
+			w.WALDir = nested
+		}
+	}
+	if w.WALDir == nested {
+		w.Paths = append(w.Paths, providers.Path{Path: given, Directory: true, Writable: true})
+		if !m.HasData {
+			w.remark("the log goes in %s, since etcd must be able to replace its directory", nested)
+		}
+	}
+	return nil
+}
+
+func (w *Wanted) remark(format string, args ...any) {
+	var p change.Plan
+	p.Notef("", change.Remark, format, args...)
+	w.Notes = append(w.Notes, p.Notes...)
+}
+
+func usedPaths(settings flags.Settings) (paths []providers.Path) {
+	for _, p := range settings.Paths() {
+		used := providers.Path{Path: p.Path, Directory: p.Directory, Writable: p.Writable}
+		if p.Setting != "data_dir" && p.Setting != "wal_dir" && !slices.Contains(paths, used) {
+			paths = append(paths, used)
+		}
+	}
+	return paths
+}
+
+func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
+	rendering, diags := settings.Render(w.Version, m.ConfigFile != "")
+	notes, err := m.refusal(diags)
+	if err != nil {
+		return err
+	}
+	w.Notes = append(w.Notes, notes...)
+	for _, note := range rendering.Notes {
+		w.remark("%s", note)
+	}
+	w.Env = append(w.Env, rendering.SecretEnv...)
+	if m.ConfigFile != "" {
+		w.Config = &providers.ConfigFile{Path: m.Facts.Layout.Path(m.ConfigFile), Content: string(converge.Seal(rendering.File))}
+		w.Args = []string{"--config-file=" + w.Config.Path}
+		return nil
+	}
+	for _, arg := range rendering.Args {
+		flag, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
+		// Any user of the host can read arguments and units.
+		if slices.ContainsFunc(m.Sensitive, func(name string) bool { return m.Settings.Text(name) == value }) {
+			w.Env = append(w.Env, "ETCD_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))+"="+value)
+		} else {
+			w.Args = append(w.Args, arg)
+		}
+	}
+	w.Args = append(w.Args, m.ExtraFlags...)
+	return nil
+}
+
+// readTrust checks that every file that etcd reads is there, and returns the CA
+// bundles. etcd reloads certificates by itself, but a bundle only when it starts.
+func (m *Member) readTrust(ctx context.Context, settings flags.Settings, coming map[string][]byte) (trust []string, err error) {
+	for _, p := range settings.Paths() {
+		if p.Writable {
+			continue
+		}
+		content, ok := coming[p.Path]
+		if !ok {
+			content, err = m.Machine.ReadFile(ctx, p.Path)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, change.Refuse("%s names %s, which is not on %s: put it there first", p.Setting, p.Path, m.Machine.Name())
+		} else if err != nil {
+			return nil, err
+		}
+		if strings.HasSuffix(p.Setting, "ca_file") {
+			trust = append(trust, string(content))
+		}
+	}
+	return trust, nil
+}
+
+// checkDirectories refuses to point a member that has data anywhere else.
+func (m *Member) checkDirectories(ctx context.Context, want providers.Service) error {
+	has := m.Has
+	switch {
+	case !m.HasData && !m.State.Running:
+	case want.DataDir != has.DataDir:
+		return change.Refuse("data_dir would change from %s, which holds the member's data, to %s: keep the old one, or stop the member, move the data yourself and apply again",
+			has.DataDir, want.DataDir)
+	case walDir(want) != walDir(has):
+		return change.Refuse("wal_dir would change from %s, which holds the member's log, to %s: keep the old one, or stop the member, move the log yourself and apply again",
+			walDir(has), walDir(want))
+	}
+	if m.Exists() {
+		return nil
+	}
+	others, err := Describe(ctx, m.Machine)
+	for _, other := range others {
+		if dir := other.Service.DataDir; !other.Removed && (host.Within(dir, want.DataDir) || host.Within(want.DataDir, dir)) {
+			return change.Refuse("the data directory %s overlaps %s, which belongs to member %s: give each member its own data_dir", want.DataDir, dir, other.Service.Name)
+		}
+	}
+	return err
+}

@@ -1,0 +1,111 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Restart replaces the member's process with one of s, and waits for it. A
+// member that does not come back is put back as it was, unless the cluster's
+// version has moved past that. The caller has made sure that the cluster can
+// spare the member.
+func (m *Member) Restart(ctx context.Context, s providers.Service, patience Patience) error {
+	previous := m.Previous(s)
+	if err := m.replace(ctx, s); err != nil {
+		return m.putBack(ctx, previous, patience, err)
+	}
+	return m.AwaitOrPutBack(ctx, s, previous, patience)
+}
+
+// AwaitOrPutBack is Await for a member that may have an earlier definition to
+// return to.
+func (m *Member) AwaitOrPutBack(ctx context.Context, s providers.Service, previous *providers.Service, patience Patience) error {
+	err := m.Await(ctx, s, patience)
+	if err == nil || change.ClassOf(err) == change.Waiting {
+		return err
+	}
+	return m.putBack(ctx, previous, patience, err)
+}
+
+// Previous is the definition that last served, if the member has been given
+// another since.
+func (m *Member) Previous(s providers.Service) *providers.Service { return m.describe(s).Previous }
+
+func (m *Member) replace(ctx context.Context, s providers.Service) error {
+	// An interrupt between the stop and the start would leave the member down.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*providers.StopTimeout)
+	defer cancel()
+	live := m.CanDefineLive(s)
+	if live {
+		// A full disk or the like shows now, while the member still serves.
+		if err := m.Redefine(ctx, s); err != nil {
+			return err
+		}
+	}
+	change.Report(ctx, change.Progress{Text: "stopping " + m.Has.Unit})
+	if err := m.Stop(ctx); err != nil {
+		return err
+	}
+	if live {
+		return m.Start(ctx, s)
+	}
+	return m.StartAs(ctx, s)
+}
+
+func (m *Member) putBack(ctx context.Context, previous *providers.Service, patience Patience, cause error) error {
+	if previous == nil || ctx.Err() != nil {
+		return cause
+	}
+	settings := SettingsOf(*previous)
+	_, cluster := Survey(ctx, m.Access(ctx, settings), settings, false).Versions()
+	if cluster != nil && minorOf(previous.Version).LessThan(minorOf(*cluster)) {
+		return fmt.Errorf("%w\nIt cannot go back to etcd %s, since the cluster's version is %d.%d by now", cause, previous.Version, cluster.Major, cluster.Minor)
+	}
+	change.Report(ctx, change.Progress{Text: "putting " + previous.Unit + " back as it was"})
+	// A step that failed before the stop has left the old process running.
+	state, err := m.manager.Observe(ctx, m.Has)
+	m.running = nil
+	switch {
+	case err != nil:
+	case state.Running && fingerprintOf(state.Env) == fingerprintOf(previous.Env) && m.State.Instance == state.Instance:
+		err = m.Redefine(ctx, *previous)
+	default:
+		err = m.replace(ctx, *previous)
+	}
+	if err == nil {
+		err = m.Await(ctx, *previous, patience)
+	}
+	if err != nil && change.ClassOf(err) != change.Waiting {
+		return fmt.Errorf("%w\nPutting it back as it was failed too: %s", cause, err.Error())
+	}
+	return fmt.Errorf("%w\nThe member was put back as it was, and no other was touched after it", cause)
+}
+
+// ForceNew makes the member the only one of its cluster, with the data that it
+// has. The flag is in its definition only while nothing but etcdform can start it.
+func (m *Member) ForceNew(ctx context.Context, forced, normal providers.Service) error {
+	forced.Manual = true
+	err := m.replace(ctx, forced)
+	if err == nil {
+		err = m.Await(ctx, forced, Patience{})
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.Timeout+time.Minute)
+	defer cancel()
+	if err == nil {
+		err = m.amend(ctx, func(d *Description) { d.Forced = true })
+	}
+	m.running = nil
+	if err := errors.Join(err, m.replace(ctx, normal)); err != nil {
+		return err
+	}
+	return m.Await(ctx, normal, Patience{})
+}
+
+func minorOf(v semver.Version) semver.Version { return semver.Version{Major: v.Major, Minor: v.Minor} }

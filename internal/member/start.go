@@ -1,0 +1,199 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Start starts the member as it is defined, and does not wait for it.
+func (m *Member) Start(ctx context.Context, s providers.Service) error { return m.manager.Start(ctx, s) }
+
+// StartAs defines the member as s and starts it.
+func (m *Member) StartAs(ctx context.Context, s providers.Service) error {
+	if err := m.Redefine(ctx, s); err != nil {
+		return err
+	}
+	return m.Start(ctx, s)
+}
+
+// Stop ends the member's process.
+func (m *Member) Stop(ctx context.Context) error { return m.manager.Stop(ctx, m.Has) }
+
+// Guard keeps the member from starting without its data, or lifts that guard.
+func (m *Member) Guard(ctx context.Context, s providers.Service, on bool) error {
+	return m.manager.Guard(ctx, s, on)
+}
+
+// Patience says how long Await stays with a member that lacks peers.
+type Patience struct {
+	// Brief gives up on such a member within a few seconds, with class Waiting.
+	Brief bool
+	// Starting reports whether this run is starting the peer, which is then
+	// worth waiting for. It may be nil.
+	Starting func(Peer) bool
+}
+
+// briefWait leaves time for a start that fails to do so.
+const briefWait = 3 * time.Second
+
+// Await returns when a linearizable read through the member succeeds. A member
+// that exits fails at once, and one that lacks peers is left running.
+func (m *Member) Await(ctx context.Context, s providers.Service, patience Patience) error {
+	settings := SettingsOf(s)
+	a := m.Access(ctx, settings)
+	reads, cancel := context.WithCancel(ctx)
+	defer cancel()
+	served := make(chan error, 1)
+	go func() { served <- awaitRead(reads, a, m.Timeout) }()
+
+	began := time.Now()
+	watch := time.NewTicker(200 * time.Millisecond)
+	defer watch.Stop()
+	change.Report(ctx, change.Progress{Text: "waiting for " + s.Unit + " to serve"})
+	for surveyAt := began.Add(briefWait); ; {
+		select {
+		case err := <-served:
+			if err == nil {
+				return m.markServed(ctx, s)
+			} else if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return m.explainTimeout(ctx, s, a, err)
+		case <-watch.C:
+		}
+		state, err := m.manager.Observe(ctx, s)
+		if err != nil {
+			return err
+		}
+		if state.Crashed || (!state.Running && !state.Starting) {
+			return &Exited{Unit: s.Unit, Reason: m.exitReason(ctx, s)}
+		}
+		if time.Now().Before(surveyAt) || a.Proxy {
+			continue
+		}
+		lacks := m.lacksPeers(ctx, a, s, patience)
+		surveyAt = time.Now().Add(time.Second)
+		if lacks != nil && patience.Brief && len(served) == 0 {
+			return errors.Join(m.guardUnwatched(ctx, s), change.Errorf(change.Waiting, "%w", lacks))
+		} else if lacks != nil {
+			change.Report(ctx, change.Progress{Text: s.Unit + " is " + lacks.Error()})
+		}
+	}
+}
+
+func awaitRead(ctx context.Context, a Access, timeout time.Duration) error {
+	c, err := etcd.Open(a.Client)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return change.Poll(ctx, timeout, func() (bool, error) {
+		if a.Proxy {
+			err := proxyServes(ctx, a)
+			return err == nil, err
+		}
+		err := serves(ctx, c)
+		return err == nil, err
+	})
+}
+
+func (m *Member) lacksPeers(ctx context.Context, a Access, s providers.Service, patience Patience) *LacksPeers {
+	settings := SettingsOf(s)
+	v := Survey(ctx, a, settings, true)
+	if len(v.Peers) == 0 && (settings.Has("discovery") || settings.Has("discovery_endpoints") || settings.Has("discovery_srv")) {
+		return &LacksPeers{"the members that discovery is yet to find"}
+	}
+	expected := v.Voters(func(p Peer) bool {
+		return p.Self || p.Silent == nil || (patience.Starting != nil && patience.Starting(p))
+	})
+	if len(v.Peers) == 0 || expected >= v.Quorum() {
+		return nil
+	}
+	return &LacksPeers{v.Missing()}
+}
+
+func (m *Member) explainTimeout(ctx context.Context, s providers.Service, a Access, last error) error {
+	text := fmt.Sprintf("%s runs, but did not serve within service_timeout (%s)", s.Unit, m.Timeout)
+	if missing := Survey(ctx, a, SettingsOf(s), true).Missing(); missing != "" {
+		text += fmt.Sprintf(": %s cannot reach %s. Start those members or open their peer ports; this one keeps running and joins them", m.NodeName(), missing)
+	} else {
+		text += ": " + etcd.Reason(last)
+		if log, err := m.manager.Log(ctx, s); err == nil && LastComplaint(log) != "" {
+			text += ". Its log says: " + LastComplaint(log)
+		}
+	}
+	return errors.Join(errors.New(text), m.guardUnwatched(ctx, s))
+}
+
+// Exited is a member whose process ended before it served.
+type Exited struct{ Unit, Reason string }
+
+func (e *Exited) Error() string { return e.Unit + " exited: " + e.Reason }
+
+// exitReason allows for a journal that is a moment behind the process.
+func (m *Member) exitReason(ctx context.Context, s providers.Service) (reason string) {
+	_ = change.Poll(ctx, time.Second, func() (bool, error) {
+		log, err := m.manager.Log(ctx, s)
+		if err != nil {
+			reason = "its log cannot be read: " + err.Error()
+			return true, nil
+		}
+		var sure bool
+		reason, sure = FatalLine(log)
+		return sure, nil
+	})
+	return reason
+}
+
+// markServed arms the guard, and forgets the definition to go back to.
+func (m *Member) markServed(ctx context.Context, s providers.Service) error {
+	if IsProxy(SettingsOf(s)) {
+		return nil
+	}
+	if err := m.manager.Guard(ctx, s, true); err != nil {
+		return err
+	}
+	if m.running == nil && (m.Description == nil || m.Description.Previous == nil) {
+		return nil
+	}
+	state, err := m.manager.Observe(ctx, s)
+	if err != nil || fingerprintOf(state.Env) != fingerprintOf(s.Env) {
+		return err
+	}
+	m.running = &s
+	return m.amend(ctx, func(d *Description) {
+		if fingerprintOf(d.Service.Env) == fingerprintOf(s.Env) {
+			d.Previous = nil
+		}
+	})
+}
+
+// guardUnwatched arms the guard of a member that will first serve when no
+// etcdform is looking. A unit does that by itself.
+func (m *Member) guardUnwatched(ctx context.Context, s providers.Service) error {
+	if m.Choice.Manager == providers.Systemd {
+		return nil
+	}
+	if has, err := HasData(ctx, m.Machine, s); !has {
+		return err
+	}
+	return m.manager.Guard(ctx, s, true)
+}
+
+// PlanGuard returns the change that arms the guard of a member that serves
+// without one.
+func (m *Member) PlanGuard(s providers.Service) []change.Change {
+	if m.State.Guarded || !m.HasData {
+		return nil
+	}
+	return []change.Change{{
+		Summary: "keep " + s.Unit + " from starting without its data",
+		Do:      func(ctx context.Context) error { return m.manager.Guard(ctx, s, true) },
+	}}
+}

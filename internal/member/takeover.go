@@ -1,0 +1,102 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// adopt fills Has from a definition that has no description: one that another
+// tool wrote, or whose description was lost.
+func (m *Member) adopt(ctx context.Context) error {
+	s := &m.Has
+	s.Program, s.Args, s.User, s.Image = m.State.Argv[0], m.State.Argv[1:], m.State.User, m.State.Image
+	s.Env = slices.DeleteFunc(slices.Clone(m.State.Env), func(entry string) bool { return !concernsEtcd(entry) })
+	var file string
+	_, file, m.unknownArgs = flags.ParseArgs(s.Args)
+	if file != "" {
+		content, err := m.Machine.ReadFile(ctx, file)
+		if err != nil && m.State.Foreign {
+			return change.Refuse("%s starts from %s, which cannot be read: %v", s.Unit, file, err)
+		}
+		s.Config = &providers.ConfigFile{Path: file, Content: string(content)}
+	}
+	settings := SettingsOf(*s)
+	// etcd resolves a relative directory against its own, which for a unit is /.
+	s.DataDir = path.Join("/", cmp.Or(settings.Text("data_dir"), cmp.Or(settings.Text("name"), "default")+".etcd"))
+	if dir := settings.Text("wal_dir"); dir != "" {
+		s.WALDir = path.Join("/", dir)
+	}
+	s.Paths = usedPaths(settings)
+	if s.Image != "" {
+		return nil
+	}
+	installed, err := m.Machine.Binary.Inspect(ctx, s.Program)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%s runs %s: %w", s.Unit, s.Program, err)
+	}
+	s.Version = installed.Version
+	return nil
+}
+
+// proxyVariables are the cookbook's properties that are not flags.
+var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
+
+func concernsEtcd(entry string) bool {
+	name, _, _ := strings.Cut(entry, "=")
+	return strings.HasPrefix(name, "ETCD_") || strings.HasPrefix(name, "ETCDFORM_") || slices.Contains(proxyVariables, name)
+}
+
+// checkTakeover refuses to replace another tool's definition with one that says
+// less, since the member would lose settings that nobody asked to drop.
+func (m *Member) checkTakeover(settings flags.Settings, want providers.Service) error {
+	if !m.State.Foreign || m.Description != nil {
+		return nil
+	}
+	version := want.Version
+	if v := m.Version(); v != nil {
+		version = *v
+	}
+	lines := m.Actual.Omitted(settings, version)
+	if name := cmp.Or(m.Actual.Text("name"), "default"); name != m.NodeName() {
+		lines = append(lines, fmt.Sprintf("node_name = %q", name))
+	}
+	if m.RunUser == "" && m.Has.Image == "" && m.Has.User != "" && m.Has.User != want.User {
+		lines = append(lines, fmt.Sprintf("run_user = %q", m.Has.User))
+	}
+	for _, name := range proxyVariables {
+		value, had := lookup(m.Has.Env, name)
+		if _, has := lookup(want.Env, name); had && !has {
+			if strings.Contains(value, "@") {
+				value = "(sensitive)"
+			}
+			lines = append(lines, fmt.Sprintf("%s = %q", strings.ToLower(name), value))
+		}
+	}
+	if len(m.unknownArgs) > 0 && len(m.ExtraFlags) == 0 {
+		lines = append(lines, fmt.Sprintf(`extra_flags = ["%s"]`, strings.Join(m.unknownArgs, `", "`)))
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return change.Refuse("%s was set up by another tool, with settings that the files leave out. To take it over, add these lines, with the values that you want:\n  %s",
+		m.Has.Unit, strings.Join(lines, "\n  "))
+}
+
+func lookup(env []string, name string) (string, bool) {
+	for _, entry := range env {
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value, true
+		}
+	}
+	return "", false
+}
