@@ -188,7 +188,9 @@ func (g *Services) Destroy(ctx context.Context, deleteData bool) (plan change.Pl
 			continue
 		}
 		plan.Adopt(l.Address, l.notes...)
-		plan.Add(l.Address, l.Address, l.changes...)
+		// One at a time: a leader that stops waits many seconds to hand over to a
+		// peer that is stopping too.
+		plan.Add(l.Address, "", l.changes...)
 	}
 	for _, l := range looks {
 		plan.Add(l.Address, "", l.afterwards...)

@@ -262,7 +262,7 @@ func (l *look) planForce(ctx context.Context) (bool, error) {
 	l.unready = nil
 	l.changes = append(l.changes, change.Change{
 		Summary: "start " + forced.Unit + " once with force_new_cluster, as the only member of its cluster",
-		Diff:    member.Diff(l.define),
+		Diff:    l.RestartDiff(l.want.Service, l.define),
 		Do:      func(ctx context.Context) error { return l.ForceNew(ctx, forced.Service, l.want.Service) },
 	})
 	return true, nil

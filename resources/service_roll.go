@@ -97,7 +97,7 @@ func (g *Services) planRestarts(ctx context.Context, plan *change.Plan, looks []
 		}
 		plan.Add(s.Address, "", change.Change{
 			Summary:  fmt.Sprintf("restart %s: %s%s", s.want.Unit, s.restart, s.margin),
-			Diff:     member.Diff(s.define),
+			Diff:     s.RestartDiff(s.want.Service, s.define),
 			Disrupts: true,
 			Do:       func(ctx context.Context) error { return g.restart(ctx, s.look) },
 		})

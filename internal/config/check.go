@@ -125,7 +125,7 @@ func (c *Config) checkKeys() (diags hcl.Diagnostics) {
 		}
 		p := place{k.connection.on, k.connection.urls, k.Key.Key}
 		if other := seen[p]; other != nil && !slices.Contains(k.Needs, other.Base) {
-			diags = append(diags, diagnostic(hcl.DiagError, k.at, "Duplicate key", "%s and %s (%s) manage the same key.", k.Key.Address, other.Key.Address, other.at))
+			diags = append(diags, diagnostic(hcl.DiagError, k.at, "Duplicate key", "%s and %s (%s) manage the same key.", k.Address, other.Address, other.at))
 		}
 		seen[p] = k
 	}

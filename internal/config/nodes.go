@@ -114,7 +114,7 @@ func (r *Run) addKeys() {
 		}
 		id := batch{connection: k.connection, needs: needs}
 		if k.Action == "watch" {
-			id.watch = k.Key.Address
+			id.watch = k.Address
 		}
 		if nodes[id] == nil {
 			connection, after := r.connect(k.connection)

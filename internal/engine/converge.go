@@ -42,9 +42,9 @@ func (n *nodeRun) awaitRetry(ctx context.Context) bool {
 			delay = max(delay, b.RetryDelay)
 		}
 	}
-	text := fmt.Sprintf("retry %d of %d in %s: %v", first.retried+1, first.Retries, delay, first.err())
-	err := n.run.events.step(ctx, first.Block, "", func(ctx context.Context) error {
-		change.Report(ctx, change.Progress{Text: text})
+	summary := fmt.Sprintf("pause before retry %d of %d", first.retried+1, first.Retries)
+	err := n.run.events.step(ctx, first.Block, summary, func(ctx context.Context) error {
+		change.Report(ctx, change.Progress{Text: first.err().Error()})
 		return change.Sleep(ctx, delay)
 	})
 	if err != nil {

@@ -198,11 +198,24 @@ func (u unlessPresent) Plan(ctx context.Context, h host.Host) ([]change.Change, 
 	return u.item.Plan(ctx, h)
 }
 
-// Diff joins the diffs of changes that a larger step makes.
-func Diff(changes []change.Change) string {
+// RestartDiff shows what a restart as s changes: the files that it writes or,
+// where those are written already, the process's settings.
+func (m *Member) RestartDiff(s providers.Service, define []change.Change) string {
 	var diff strings.Builder
-	for _, c := range changes {
+	for _, c := range define {
 		diff.WriteString(c.Diff)
 	}
-	return diff.String()
+	if diff.Len() > 0 || len(m.State.Argv) == 0 {
+		return diff.String()
+	}
+	show := func(program string, settings flags.Settings) string {
+		text := program + "\n"
+		for _, name := range settings.Set() {
+			if !flags.IsSecret(name) && !slices.Contains(m.Sensitive, name) && !strings.HasPrefix(name, "initial_cluster") {
+				text += name + " = " + settings.Text(name) + "\n"
+			}
+		}
+		return text
+	}
+	return converge.Diff("process of "+s.Unit, show(m.State.Argv[0], m.Actual), show(s.Program, SettingsOf(s)))
 }

@@ -87,7 +87,9 @@ func (m *Member) Stale(ctx context.Context, w Wanted, repairing bool) string {
 }
 
 func otherEnvironment(has, want []string) bool {
-	missing := func(entry string) bool { return !strings.HasPrefix(entry, programVariable+"=") && !slices.Contains(has, entry) }
+	missing := func(entry string) bool {
+		return !strings.HasPrefix(entry, programVariable+"=") && !slices.Contains(has, entry)
+	}
 	extra := func(entry string) bool { return strings.HasPrefix(entry, "ETCD_") && !slices.Contains(want, entry) }
 	return slices.ContainsFunc(lasting(want), missing) || slices.ContainsFunc(lasting(has), extra)
 }

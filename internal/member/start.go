@@ -12,7 +12,9 @@ import (
 )
 
 // Start starts the member as it is defined, and does not wait for it.
-func (m *Member) Start(ctx context.Context, s providers.Service) error { return m.manager.Start(ctx, s) }
+func (m *Member) Start(ctx context.Context, s providers.Service) error {
+	return m.manager.Start(ctx, s)
+}
 
 // StartAs defines the member as s and starts it.
 func (m *Member) StartAs(ctx context.Context, s providers.Service) error {

@@ -16,8 +16,9 @@ import (
 )
 
 // patchFloor is what upstream's upgrade guides ask of every member before the
-// next minor, by the minor that they leave.
-var patchFloor = map[int64]int64{5: 26, 6: 11}
+// next minor, by the minor that they leave. Before 3.5.32 etcdutl also misses v2
+// data that is only in the log.
+var patchFloor = map[int64]int64{5: 32, 6: 11}
 
 // Versions are what a member's new version must fit.
 type Versions struct {
@@ -118,7 +119,7 @@ func (m *Member) checkNoV2(ctx context.Context) ([]change.Note, error) {
 	switch {
 	case !errors.As(err, &exit):
 		return nil, err
-	case strings.Contains(exit.Stderr+string(out), "custom content"):
+	case strings.Contains(exit.Stderr+string(out), "custom"):
 		return nil, change.Refuse("cannot upgrade to etcd 3.6, since %s holds v2 data, on which 3.6 exits. On 3.5, move or delete the v2 keys, turn enable_v2 off, and restart once with snapshot_count = 1; `etcdutl check v2store` then passes", m.NodeName())
 	}
 	return unchecked("for v2 data, which keeps 3.6 from starting", err), nil

@@ -38,7 +38,7 @@ func check(s providers.Service) error {
 		return change.Refuse("systemd cannot run %q: a program's path must have no quote, backslash or $", s.Program)
 	}
 	if strings.HasSuffix(s.DataDir, " ") || strings.HasSuffix(s.DataDir, `\`) {
-		return change.Refuse("systemd cannot use the data directory %q, which ends in a space or a backslash", s.DataDir)
+		return change.Refuse("systemd cannot use the data_dir %q, which ends in a space or a backslash", s.DataDir)
 	}
 	var err error
 	for _, p := range pathsInUse(s) {

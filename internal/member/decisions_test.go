@@ -1,0 +1,79 @@
+package member
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/providers"
+)
+
+func TestSpare(t *testing.T) {
+	// The first member looks. Upper case serves; v is a voter and l a learner.
+	for members, want := range map[string]string{
+		"VVV": "yes", "VVv": "no", "vVV": "yes", "vvv": "yes", "V": "pause", "VV": "pause", "Vv": "no",
+		"VVVVv": "yes", "VVVvv": "no", "VVvL": "no", "LV": "yes", "vVv": "no",
+	} {
+		var v View
+		for i, kind := range members {
+			p := Peer{Self: i == 0, Serves: kind == 'V' || kind == 'L'}
+			p.Learner = kind == 'l' || kind == 'L'
+			v.Peers = append(v.Peers, p)
+		}
+		got := "yes"
+		if pauses, err := v.Spare(); err != nil {
+			got = "no"
+		} else if pauses {
+			got = "pause"
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", members, got, want)
+		}
+	}
+}
+
+func TestFingerprintIgnoresOnlyTheBootstrap(t *testing.T) {
+	base := providers.Service{Unit: "etcd-a", Version: *semver.New("3.6.17"), Program: "/opt/etcd", User: "etcd", Args: []string{"--name=a"}, Env: []string{"A=b"}}
+	joined := base
+	joined.Args = []string{"--initial-cluster-state=existing", "--initial-cluster=a=http://a:2380", "--name=a"}
+	if fingerprint(base, nil) != fingerprint(joined, nil) {
+		t.Error("initial-cluster flags would restart the member")
+	}
+	if fingerprint(base, []string{"another CA"}) == fingerprint(base, nil) {
+		t.Error("a new CA bundle would not restart the member")
+	}
+	// Running members carry this value: if it changes, an update restarts them all.
+	if got, want := fingerprint(base, nil), "36643002bdda8759573ce42ea2bb560e"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestParseSockets(t *testing.T) {
+	const table = `  sl  local_address rem_address   st
+   0: 0100007F:094B 00000000:0000 0A
+   1: 0100007F:094C 0100007F:A000 01
+   2: 00000000000000000000000001000000:0016 00000000000000000000000000000000:0000 0A
+`
+	var got []string
+	for _, l := range parseSockets(table) {
+		got = append(got, fmt.Sprint(l))
+	}
+	if want := []string{"127.0.0.1:2379", "[::1]:22"}; !slices.Equal(got, want) {
+		t.Fatalf("got %v, want %v", got, want)
+	}
+}
+
+func TestFatalLine(t *testing.T) {
+	for log, want := range map[string]string{
+		"flag provided but not defined: -x\nUsage:\n\n  etcd [flags]":                                                           "flag provided but not defined: -x",
+		`{"level":"fatal","msg":"discovery failed","error":"member 1 has already been bootstrapped"}` + "\nMain process exited": "member 1 has already been bootstrapped",
+		"panic: tocommit(9) is out of range\n\ngoroutine 1 [running]:\nmain.main()":                                             "panic: tocommit(9) is out of range",
+		"2024-01-01 10:00:00.000000 C | etcdmain: listen tcp: address already in use":                                           "2024-01-01 10:00:00.000000 C | etcdmain: listen tcp: address already in use",
+	} {
+		if got, sure := FatalLine(log); got != want || !sure {
+			t.Errorf("got %q (sure: %v), want %q", got, sure, want)
+		}
+	}
+}
