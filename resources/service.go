@@ -163,13 +163,19 @@ func (g *Services) planHint(plan *change.Plan, looks []*look) {
 		endpoints = append(endpoints, member.URLs(l.Settings, "advertise_client_urls")[0])
 	}
 	first := looks[0]
+	options := ""
+	for _, file := range [][2]string{{"--cacert", first.Settings.Text("trusted_ca_file")}, {"--cert", first.Login.CertFile}, {"--key", first.Login.KeyFile}} {
+		if file[1] != "" {
+			options += " " + file[0] + "=" + file[1]
+		}
+	}
 	command := "etcdctl"
 	if first.Facts.Layout.Root != "" && first.want.Image == "" {
 		command = strings.TrimSuffix(first.want.Program, "etcd") + "etcdctl"
 	} else if first.Choice.Manager == providers.Docker {
 		command = "docker exec " + first.want.Unit + " etcdctl"
 	}
-	plan.Notef(first.Address, change.Hint, "Reach etcd from %s with:\n  %s --endpoints=%s member list", first.Machine.Name(), command, strings.Join(endpoints, ","))
+	plan.Notef(first.Address, change.Hint, "Reach etcd from %s with:\n  %s --endpoints=%s%s member list", first.Machine.Name(), command, strings.Join(endpoints, ","), options)
 }
 
 // Destroy implements change.Resource.

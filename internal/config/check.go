@@ -26,7 +26,19 @@ func (c *Config) check() (diags hcl.Diagnostics) {
 			}
 		}
 	}
-	return append(diags, c.checkKeys()...)
+	return slices.Concat(diags, c.checkForced(), c.checkKeys())
+}
+
+// checkForced refuses to make several clusters out of one.
+func (c *Config) checkForced() (diags hcl.Diagnostics) {
+	for _, group := range groupServices(c.services) {
+		forced := slices.DeleteFunc(group, func(s *service) bool { return !s.spec.Settings.Bool("force_new_cluster") })
+		if len(forced) > 1 {
+			diags = append(diags, diagnostic(hcl.DiagError, *forced[1].spec.Settings.Range("force_new_cluster"), "Several members are forced",
+				"%s and %s belong to one cluster, and each would become a cluster of its own. Force only the member with the newest data.", forced[0].Address, forced[1].Address))
+		}
+	}
+	return diags
 }
 
 // tenant is a member as far as it takes up its host.

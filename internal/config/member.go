@@ -86,6 +86,9 @@ func (r *reader) settings() (s flags.Settings, sensitive []string) {
 			r.dataDirectory(name)
 		}
 	}
+	if s.Has("wal_dir") && host.Within(cmp.Or(s.Text("data_dir"), host.Layout{}.Data(r.block.Name)), s.Text("wal_dir")) {
+		r.invalid("wal_dir", "etcd replaces wal_dir when it first starts, so that cannot be, or hold, the data directory.")
+	}
 	return s.With("name", r.text("node_name", r.block.Name)), sensitive
 }
 

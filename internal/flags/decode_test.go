@@ -140,7 +140,7 @@ func FuzzURLList(f *testing.F) {
 			if diags.HasErrors() {
 				continue
 			}
-			s.Check()
+			_ = s.Check()
 			rendering, diags := s.Render(version("3.6.0"), true)
 			if back, err := ParseFile(rendering.File); !diags.HasErrors() && (err != nil || back.Text(name) != s.Text(name)) {
 				t.Errorf("%s = %q came back from a file as %q, %v", name, s.Text(name), back.Text(name), err)

@@ -104,8 +104,8 @@ func FuzzParseArgs(f *testing.F) {
 		valid := !s.Check().HasErrors()
 		s.Paths()
 		for _, v := range probed() {
-			s.Render(version(v), true)
-			s.Render(version(v), false)
+			_, _ = s.Render(version(v), true)
+			_, _ = s.Render(version(v), false)
 			// The lines that Omitted proposes must satisfy it.
 			if lines := s.Omitted(Settings{}, version(v)); valid {
 				wanted, diags := decodeAll(t, strings.Join(lines, "\n"))

@@ -78,22 +78,26 @@ const asideMark = ".aside-"
 // Nothing else is ever deleted: a data directory may be a mount point, or shared
 // by mistake with something else.
 func (m *Member) etcdEntries(ctx context.Context) (entries []string, err error) {
-	for _, dir := range []string{m.Has.DataDir, m.Has.WALDir} {
-		if dir == "" {
-			continue
-		}
+	collect := func(dir string, ours ...string) error {
 		names, err := m.Machine.ReadDir(ctx, dir)
-		if host.UnlessAbsent(err) != nil {
-			return nil, err
-		}
 		for _, name := range names {
-			base, _, _ := strings.Cut(name, asideMark)
-			if slices.Contains([]string{"member", "proxy", "fixtures", "snapshots"}, base) || slices.Contains([]string{".wal", ".tmp", ".broken"}, path.Ext(base)) {
+			if base, _, _ := strings.Cut(name, asideMark); slices.Contains(ours, base) {
 				entries = append(entries, path.Join(dir, name))
 			}
 		}
+		return host.UnlessAbsent(err)
 	}
-	return entries, nil
+	if err := collect(m.Has.DataDir, "member", "proxy", "fixtures", "snapshots"); err != nil || m.Has.WALDir == "" {
+		return entries, err
+	}
+	if err := collect(path.Dir(m.Has.WALDir), path.Base(m.Has.WALDir)); err != nil {
+		return nil, err
+	}
+	names, err := m.Machine.ReadDir(ctx, m.Has.WALDir)
+	if !slices.ContainsFunc(names, isWAL) {
+		entries = slices.DeleteFunc(entries, func(e string) bool { return e == m.Has.WALDir })
+	}
+	return entries, host.UnlessAbsent(err)
 }
 
 // PlanDeleteData returns the change that deletes the member's data and all that
@@ -153,8 +157,7 @@ func (m *Member) SetAside(ctx context.Context) error {
 	}
 	suffix := asideMark + time.Now().UTC().Format("20060102-150405.000")
 	for _, entry := range entries {
-		name := path.Base(entry)
-		if name == "member" || path.Ext(name) == ".wal" {
+		if path.Base(entry) == "member" || entry == m.Has.WALDir {
 			if err := m.Machine.Rename(ctx, entry, entry+suffix); err != nil {
 				return fmt.Errorf("set the data aside: %w", err)
 			}

@@ -47,6 +47,9 @@ func (m *Member) Render(ctx context.Context, etcd providers.Etcd, settings flags
 	if err := m.renderSettings(settings, &w); err != nil {
 		return w, err
 	}
+	if err := m.checkConfigFile(ctx, w.Service); err != nil {
+		return w, err
+	}
 	trust, err := m.readTrust(ctx, settings, coming)
 	if err != nil {
 		return w, err
@@ -119,13 +122,14 @@ func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) 
 }
 
 // placeWAL works around how etcd creates its log: in a directory beside wal_dir,
-// which it then renames. That needs a parent that etcd can write to, and a
-// wal_dir that is no mount point; elsewhere the log goes one level down.
+// which then replaces wal_dir and all that is in it. That needs a parent that etcd
+// can write to, and an empty wal_dir that is no mount point; elsewhere the log
+// goes one level down.
 func (m *Member) placeWAL(ctx context.Context, w *Wanted) error {
 	given, nested := w.WALDir, path.Join(w.WALDir, "wal")
 	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, isWAL) {
 		return err
-	} else if slices.Contains(names, "wal") || slices.Contains(names, "lost+found") || m.Choice.Manager == providers.Docker {
+	} else if len(names) > 0 || m.Choice.Manager == providers.Docker {
 		w.WALDir = nested
 	} else if w.User != "" && w.User != "root" && path.Dir(given) != w.DataDir {
 		owner, err := m.Account(ctx, w.Service)
@@ -190,6 +194,24 @@ func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
 	}
 	w.Args = append(w.Args, m.ExtraFlags...)
 	return nil
+}
+
+// checkConfigFile refuses to write over a file that is not the member's.
+func (m *Member) checkConfigFile(ctx context.Context, s providers.Service) error {
+	if s.Config == nil || (m.Has.Config != nil && m.Has.Config.Path == s.Config.Path) {
+		return nil
+	}
+	if host.Within(s.DataDir, s.Config.Path) {
+		return change.Refuse("config_file %s is a directory that holds the member's data: name a file", s.Config.Path)
+	}
+	old, err := m.Machine.ReadFile(ctx, s.Config.Path)
+	if _, ours := converge.Unseal(old); errors.Is(err, fs.ErrNotExist) || (err == nil && (ours || len(old) == 0)) {
+		return nil
+	}
+	if _, err := m.Machine.Stat(ctx, s.Config.Path); err != nil {
+		return err
+	}
+	return change.Refuse("config_file %s exists, and etcdform did not write it: move it away, or choose another path. The file is written from the settings, not read", s.Config.Path)
 }
 
 // readTrust checks that every file that etcd reads is there, and returns the CA

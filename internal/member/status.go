@@ -37,6 +37,9 @@ func (m *Member) Status(ctx context.Context, a Access) status.Member {
 		row.Health, row.Detail = status.Unhealthy, etcd.Reason(err)
 	} else if !a.Proxy {
 		fillStatus(ctx, a, &row)
+		if !m.HasData {
+			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.Has.DataDir+" is gone: take a snapshot now"
+		}
 	}
 	return row
 }

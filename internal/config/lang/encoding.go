@@ -38,6 +38,9 @@ func decode(name string, raw []byte) ([]byte, encoding, *hcl.Diagnostic) {
 	if crlf := bytes.Count(text, []byte("\r\n")); crlf > 0 {
 		e.crlf = 2*crlf >= bytes.Count(text, []byte("\n"))
 		text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
+	} else if !bytes.Contains(text, []byte("\n")) {
+		// With CR alone as the line end, a first comment would swallow the file.
+		text = bytes.ReplaceAll(text, []byte("\r"), []byte("\n"))
 	}
 	return text, e, nil
 }
