@@ -50,6 +50,8 @@ func (s Settings) Render(v semver.Version, asFile bool) (Rendering, hcl.Diagnost
 	for _, name := range t.out.Set() {
 		if def, text := row(name), t.out.Text(name); def.hides(text) {
 			rendering.SecretEnv = append(rendering.SecretEnv, def.variable()+"="+text)
+			t.warn(name, "etcd will log this secret",
+				fmt.Sprintf("etcd gets %s in its environment, and writes the variables that it uses to its log. Set config_file to keep it out.", name))
 		} else {
 			rendering.Args = append(rendering.Args, "--"+def.flag()+"="+text)
 		}
