@@ -4,11 +4,14 @@ package providers
 
 import (
 	"context"
+	"path"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
 )
 
 // The names that install_method and service_manager take.
@@ -52,6 +55,8 @@ type Installation struct {
 	BinDir string
 
 	Repo, Tag string
+	// Program is the server's path in an image that is not laid out as etcd's own.
+	Program string
 
 	// Current is the Program or Image that a member runs. It is kept, and
 	// repaired, whenever it satisfies the request.
@@ -171,6 +176,24 @@ type Container struct {
 	DataDir string `json:"data_dir,omitempty"`
 }
 
+// A Mount shows the host's Source at a container's Target.
+type Mount struct {
+	Source   string `json:"source"`
+	Target   string `json:"target"`
+	Writable bool   `json:"writable,omitempty"`
+}
+
+// Behind returns the mount that a container's path lies in, and the same path on
+// the host. Both are zero for a path in the container's own files.
+func Behind(mounts []Mount, target string) (in Mount, source string) {
+	for _, m := range mounts {
+		if host.Within(target, m.Target) && len(m.Target) > len(in.Target) {
+			in, source = m, path.Join(m.Source, strings.TrimPrefix(target, m.Target))
+		}
+	}
+	return in, source
+}
+
 // State is what a manager sees of a service.
 type State struct {
 	// Defined is true when there is a unit, container or the like.
@@ -198,8 +221,11 @@ type State struct {
 	Argv []string
 	Env  []string
 	User string
-	// Image is the container's.
-	Image string
+	// Image, Container, Mounts and WorkDir are a container's.
+	Image     string
+	Container Container
+	Mounts    []Mount
+	WorkDir   string
 	// Tainted says why the process may not match its arguments and environment,
 	// such as a file that had been edited when it started.
 	Tainted string

@@ -86,7 +86,7 @@ func (s *service) named(name string) bool {
 func (r *Run) site(on string) *resources.Site {
 	if r.sites[on] == nil {
 		h := &host.Local{Layout: host.Layout{Root: r.options.Root}}
-		r.sites[on] = &resources.Site{Machine: resolve.NewMachine(h, r.store), Installations: r.config.declaredFor(on)}
+		r.sites[on] = &resources.Site{Machine: resolve.NewMachine(h, r.store, r.config.options.Getenv), Installations: r.config.declaredFor(on)}
 	}
 	return r.sites[on]
 }

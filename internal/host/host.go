@@ -56,6 +56,10 @@ type Host interface {
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 	// SystemBus opens an unauthenticated D-Bus connection that reaches systemd.
 	SystemBus(ctx context.Context) (io.ReadWriteCloser, error)
+	// DockerEngine opens a connection that speaks plain HTTP with the machine's
+	// own Docker engine. It outlives ctx. The error wraps fs.ErrNotExist where
+	// there is no engine, and fs.ErrPermission where it may not be used.
+	DockerEngine(ctx context.Context) (net.Conn, error)
 }
 
 // CommandTimeout bounds every command.
@@ -72,7 +76,9 @@ type Facts struct {
 	User string
 	// Systemd is true where systemd is the running init.
 	Systemd bool
-	Layout  Layout
+	// Docker is true where an engine seems present. It may not answer.
+	Docker bool
+	Layout Layout
 }
 
 // Info describes a file.

@@ -21,7 +21,11 @@ import (
 // Local is the machine that etcdform runs on.
 type Local struct {
 	Layout Layout
+	// Getenv reads the variables that say where Docker is. Nil stands for none.
+	Getenv func(string) (string, bool)
 }
+
+const dialTimeout = 10 * time.Second
 
 // Name implements Host.
 func (*Local) Name() string { return "this machine" }
@@ -34,7 +38,7 @@ func (l *Local) Facts(context.Context) (Facts, error) {
 		f.User = u.Username
 	}
 	_, err := os.Stat("/run/systemd/system")
-	f.Systemd = err == nil
+	f.Systemd, f.Docker = err == nil, l.seemsToHaveDocker()
 	return f, nil
 }
 
@@ -117,7 +121,7 @@ func (*Local) Spawn(_ context.Context, d Daemon) error {
 
 // Dial implements Host.
 func (*Local) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: 10 * time.Second}
+	dialer := net.Dialer{Timeout: dialTimeout}
 	return dialer.DialContext(ctx, network, address)
 }
 

@@ -48,6 +48,7 @@ func (m *Member) Access(ctx context.Context, s flags.Settings) Access {
 			TLS: probeTLS(peerCA, peer.cert, pair("peer_client_cert_file", "peer_client_key_file"), peer),
 		},
 	}
+	m.reachContainer(&a)
 	for _, p := range []keyPair{server, peer} {
 		if leaf := parseLeaf(p.cert); leaf != nil && (a.Expiry.IsZero() || leaf.NotAfter.Before(a.Expiry)) {
 			a.Expiry = leaf.NotAfter

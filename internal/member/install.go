@@ -17,6 +17,10 @@ import (
 // Install decides which etcd the member runs, and returns the changes that put
 // it on the host. cluster is the version of the cluster that it joins, or nil.
 func (m *Member) Install(ctx context.Context, cluster func() *semver.Version) (providers.Etcd, change.Plan, error) {
+	// Before anything is fetched for a request that cannot be met.
+	if err := m.checkManagerAttributes(); err != nil {
+		return providers.Etcd{}, change.Plan{}, err
+	}
 	if m.Program != "" && m.Choice.Manager != providers.Docker {
 		found, err := m.Machine.Binary.Inspect(ctx, m.Program)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -51,11 +55,7 @@ func (m *Member) Install(ctx context.Context, cluster func() *semver.Version) (p
 			want.Fallback = cluster()
 		}
 	}
-	found, plan, err := installer.Install(ctx, want)
-	if m.Program != "" {
-		found.Program = m.Program
-	}
-	return found, plan, err
+	return installer.Install(ctx, want)
 }
 
 // request is the member's own installation, or else its host's.
@@ -79,7 +79,7 @@ func (m *Member) request() (want providers.Installation, declared bool, err erro
 		}
 	}
 	if m.Choice.Installer == providers.Docker {
-		want.Current = m.Has.Image
+		want.Current, want.Program = m.Has.Image, m.Program
 	} else if m.Has.Image == "" && !m.runsForeignProgram() {
 		want.Current = m.Has.Program
 	}

@@ -81,12 +81,9 @@ func IsProxy(s flags.Settings) bool { return s.Has("proxy") && s.Text("proxy") !
 
 // CheckPorts refuses a service whose ports another program holds.
 func (m *Member) CheckPorts(ctx context.Context, s providers.Service) error {
-	if !sharesHostNetwork(s) {
-		return nil
-	}
-	wanted := Listeners(SettingsOf(s))
+	wanted := hostListeners(s.Container, SettingsOf(s))
 	if m.State.Running || m.State.Starting {
-		own := Listeners(m.Actual)
+		own := hostListeners(m.State.Container, m.Actual)
 		wanted = slices.DeleteFunc(wanted, func(l Listener) bool { return slices.ContainsFunc(own, l.Overlaps) })
 	}
 	if len(wanted) == 0 {
@@ -102,10 +99,6 @@ func (m *Member) CheckPorts(ctx context.Context, s providers.Service) error {
 	}
 	return change.Refuse("port %d (%s in %s) is in use by another program on %s: stop that program, or choose another port",
 		held.Port, held, held.Setting, m.Machine.Name())
-}
-
-func sharesHostNetwork(s providers.Service) bool {
-	return s.Image == "" || s.Container.NetworkMode == "" || s.Container.NetworkMode == "host"
 }
 
 func (m *Member) heldPort(ctx context.Context, wanted []Listener) (*Listener, error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -32,6 +33,9 @@ func (m *Member) Render(ctx context.Context, etcd providers.Etcd, settings flags
 		UnitOptions: m.UnitOptions, Container: m.Container, Env: slices.Clone(m.Env),
 	}}
 	if err := m.checkManagerAttributes(); err != nil {
+		return w, err
+	}
+	if err := m.checkReachable(settings); err != nil {
 		return w, err
 	}
 	var err error
@@ -64,16 +68,34 @@ func (m *Member) Render(ctx context.Context, etcd providers.Etcd, settings flags
 // checkManagerAttributes covers the members whose manager only the host decides.
 func (m *Member) checkManagerAttributes() error {
 	manager := m.Choice.Manager
-	if len(m.UnitOptions) > 0 && manager != providers.Systemd {
-		return change.Refuse("unit_options needs systemd, but the member runs under the %s manager, %s", manager, m.Choice.Reason)
+	inDocker, install := manager == providers.Docker, m.Installation
+	for _, group := range []struct {
+		needs string
+		met   bool
+		set   map[string]bool
+	}{
+		{"systemd", manager == providers.Systemd, map[string]bool{"unit_options": len(m.UnitOptions) > 0}},
+		{"Docker", inDocker, map[string]bool{
+			"repo": install.Repo != "", "tag": install.Tag != "", "container_name": m.ContainerName != "", "host_data_path": m.HostDataPath != "",
+			"network_mode": m.Container.NetworkMode != "", "port": len(m.Container.Ports) > 0, "volumes": len(m.Container.Volumes) > 0,
+		}},
+		{"a binary installation", !inDocker, map[string]bool{
+			"source": install.Source != "", "checksum": install.Checksum != "", "mirror": install.Mirror != "", "bin_dir": install.BinDir != "",
+		}},
+	} {
+		for _, name := range slices.Sorted(maps.Keys(group.set)) {
+			if group.set[name] && !group.met {
+				return change.Refuse("%s needs %s, but the member runs under the %s manager, %s: leave it out, or set service_manager", name, group.needs, manager, m.Choice.Reason)
+			}
+		}
 	}
 	return nil
 }
 
 func (m *Member) user(ctx context.Context) (string, error) {
 	switch {
-	case m.Choice.Manager == providers.Docker:
-		return m.RunUser, nil
+	case m.Choice.Manager == providers.Docker && m.RunUser == "":
+		return "", nil
 	case m.Facts.Layout.Root == "" && m.Facts.OS == "linux":
 		return cmp.Or(m.RunUser, DefaultUser), nil
 	case m.RunUser == "" || m.RunUser == m.Facts.User:
@@ -242,6 +264,9 @@ func (m *Member) checkDirectories(ctx context.Context, want providers.Service) e
 	has := m.Has
 	switch {
 	case !m.HasData && !m.State.Running:
+	case want.DataDir != has.DataDir && want.Image != "":
+		return change.Refuse("the data directory would change from %s, which holds the member's data, to %s: set host_data_path = %[1]q, or stop the member, move the data yourself and apply again",
+			has.DataDir, want.DataDir)
 	case want.DataDir != has.DataDir:
 		return change.Refuse("data_dir would change from %s, which holds the member's data, to %s: keep the old one, or stop the member, move the data yourself and apply again",
 			has.DataDir, want.DataDir)

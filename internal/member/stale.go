@@ -46,8 +46,10 @@ func fingerprint(s providers.Service, trust []string) string {
 		add("option", o.Section, o.Name, o.Value)
 	}
 	if s.Image != "" {
-		add("network", s.Container.NetworkMode)
-		add("port", s.Container.Ports...)
+		if bridged(s.Container) {
+			add("network", s.Container.NetworkMode)
+			add("port", s.Container.Ports...)
+		}
 		add("volume", s.Container.Volumes...)
 		add("data", s.DataDir)
 	}

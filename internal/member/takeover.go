@@ -23,6 +23,12 @@ func (m *Member) adopt(ctx context.Context) error {
 	s.Env = slices.DeleteFunc(slices.Clone(m.State.Env), func(entry string) bool { return !concernsEtcd(entry) })
 	var file string
 	_, file, m.unknownArgs = flags.ParseArgs(s.Args)
+	if file != "" && s.Image != "" {
+		var err error
+		if file, err = m.onHost("configuration", file); err != nil {
+			return err
+		}
+	}
 	if file != "" {
 		content, err := m.Machine.ReadFile(ctx, file)
 		if err != nil && m.State.Foreign {
@@ -31,14 +37,15 @@ func (m *Member) adopt(ctx context.Context) error {
 		s.Config = &providers.ConfigFile{Path: file, Content: string(content)}
 	}
 	settings := SettingsOf(*s)
-	// etcd resolves a relative directory against its own, which for a unit is /.
-	s.DataDir = path.Join("/", cmp.Or(settings.Text("data_dir"), cmp.Or(settings.Text("name"), "default")+".etcd"))
-	if dir := settings.Text("wal_dir"); dir != "" {
-		s.WALDir = path.Join("/", dir)
-	}
+	data, wal := cmp.Or(settings.Text("data_dir"), cmp.Or(settings.Text("name"), "default")+".etcd"), settings.Text("wal_dir")
 	s.Paths = usedPaths(settings)
 	if s.Image != "" {
-		return nil
+		return m.adoptContainer(ctx, data, wal)
+	}
+	// etcd resolves a relative directory against its own, which for a unit is /.
+	s.DataDir = path.Join("/", data)
+	if wal != "" {
+		s.WALDir = path.Join("/", wal)
 	}
 	installed, err := m.Machine.Binary.Inspect(ctx, s.Program)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -66,7 +73,7 @@ func (m *Member) checkTakeover(settings flags.Settings, want providers.Service) 
 	if v := m.Version(); v != nil {
 		version = *v
 	}
-	lines := m.Actual.Omitted(settings, version)
+	lines := append(m.Actual.Omitted(settings, version), m.omittedNetwork()...)
 	if name := cmp.Or(m.Actual.Text("name"), "default"); name != m.NodeName() {
 		lines = append(lines, fmt.Sprintf("node_name = %q", name))
 	}

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/etcdform/etcdform/providers"
 )
 
 var (
@@ -13,30 +15,29 @@ var (
 	volumeOptions = []string{"ro", "rw", "z", "Z", "nocopy", "shared", "rshared", "slave", "rslave", "private", "rprivate", "cached", "delegated", "consistent"}
 )
 
-// A volume is an entry of the volumes attribute. Its source is a host path, the
-// name of one of Docker's volumes, or empty for an anonymous one.
-type volume struct{ source, target string }
-
 // CheckVolume accepts what `docker run --volume` does, but no relative path.
 func CheckVolume(text string) error {
 	_, err := parseVolume(text)
 	return err
 }
 
-func parseVolume(text string) (v volume, err error) {
+// parseVolume gives as Source a host path, the name of one of Docker's volumes,
+// or nothing for an anonymous one.
+func parseVolume(text string) (v providers.Mount, err error) {
 	parts := strings.Split(text, ":")
 	if len(parts) > 3 || slices.Contains(parts, "") || strings.Contains(text, "\x00") {
 		return v, fmt.Errorf(`%q is not a volume: write SOURCE:TARGET[:OPTIONS], such as "/srv/backup:/backup:ro"`, text)
 	}
-	if v.target = parts[0]; len(parts) > 1 {
-		v.source, v.target = parts[0], parts[1]
+	if v.Target = parts[0]; len(parts) > 1 {
+		v.Source, v.Target = parts[0], parts[1]
 	}
-	if v.target = path.Clean(v.target); !path.IsAbs(v.target) || v.target == "/" {
+	if v.Target = path.Clean(v.Target); !path.IsAbs(v.Target) || v.Target == "/" {
 		return v, fmt.Errorf("the target of volume %q must be an absolute path other than /", text)
 	}
-	if v.source != "" && !path.IsAbs(v.source) && !volumeName.MatchString(v.source) {
+	if v.Source != "" && !path.IsAbs(v.Source) && !volumeName.MatchString(v.Source) {
 		return v, fmt.Errorf("the source of volume %q must be an absolute path on the host, or a volume's name", text)
 	}
+	v.Writable = len(parts) < 3 || !slices.Contains(strings.Split(parts[2], ","), "ro")
 	if len(parts) == 3 {
 		for option := range strings.SplitSeq(parts[2], ",") {
 			if !slices.Contains(volumeOptions, option) {

@@ -135,7 +135,8 @@ func crash(t *testing.T, s Subject) {
 	}
 	_, err := s.Host.Run(t.Context(), "sh", "-c", `kill -s KILL "$1"`, "sh", strconv.Itoa(state.PID))
 	must(t, err)
-	m.AwaitCrash()
+	// Docker tries again so soon that the gap may be missed.
+	m.Await("a crash", func(s providers.State) bool { return s.Crashed || (s.Running && s.Instance != state.Instance) })
 	m.Stop()
 
 	m.Service.Program += "-missing"

@@ -40,6 +40,10 @@ func Choose(r Request, f host.Facts) (Choice, error) {
 		c.Manager, c.Reason = providers.Systemd, "which runs here"
 	case f.Local:
 		c.Manager, c.Reason = providers.Process, "because systemd does not run here"
+	case f.Docker && r.Installer != providers.Binary:
+		c.Manager, c.Reason = providers.Docker, "because the host has that and no systemd"
+	case f.Docker:
+		return c, change.Refuse(`the host has Docker but no systemd to run a binary: leave install_method out, or set service_manager = "process" for a member that does not survive a reboot`)
 	default:
 		return c, change.Refuse(`the host runs neither systemd nor Docker: install one, or set service_manager = "process" for a member that does not survive a reboot`)
 	}
@@ -61,6 +65,8 @@ func (c Choice) check(r Request, f host.Facts) error {
 			r.Existing, c.Manager, r.Existing)
 	case c.Installer == providers.Binary && c.Manager == providers.Docker:
 		return change.Refuse("a binary installation cannot run under Docker: leave install_method out")
+	case c.Installer == providers.Docker && c.Manager != providers.Docker:
+		return change.Refuse("an image cannot run under the %s manager: leave out install_method or service_manager", c.Manager)
 	case c.Manager != providers.Systemd:
 		return nil
 	case f.UID != 0:

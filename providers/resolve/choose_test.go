@@ -28,6 +28,11 @@ func TestChoose(t *testing.T) {
 		{Request{Manager: "systemd"}, rooted, "--root"},
 		{Request{Manager: "systemd"}, bare, "systemd does not run"},
 		{Request{Manager: "systemd", Existing: "process"}, system, "does not move it"},
+		{Request{}, host.Facts{Docker: true}, "docker docker"},
+		{Request{}, host.Facts{Docker: true, Systemd: true}, "binary systemd"},
+		{Request{}, host.Facts{Docker: true, Local: true}, "binary process"},
+		{Request{Installer: "binary"}, host.Facts{Docker: true}, "no systemd"},
+		{Request{Installer: "docker", Manager: "systemd"}, system, "an image cannot run"},
 		{Request{}, host.Facts{}, "neither systemd nor Docker"},
 	} {
 		choice, err := Choose(c.request, c.facts)

@@ -6,6 +6,7 @@ import (
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/binary"
+	"github.com/etcdform/etcdform/providers/docker"
 	"github.com/etcdform/etcdform/providers/process"
 	"github.com/etcdform/etcdform/providers/systemd"
 )
@@ -13,19 +14,30 @@ import (
 // Machine is a host with its providers, for the length of one run.
 type Machine struct {
 	host.Host
-	Binary *binary.Installer
+	Binary     *binary.Installer
+	Containers *docker.Manager
 
+	engine  *docker.Engine
+	images  *docker.Installer
 	systemd *systemd.Manager
 	process *process.Manager
 }
 
-// NewMachine connects to nothing until a provider is used.
-func NewMachine(h host.Host, store *release.Store) *Machine {
-	return &Machine{Host: h, Binary: binary.New(h, store), systemd: systemd.New(h), process: process.New(h)}
+// NewMachine connects to nothing until a provider is used. getenv, which may be
+// nil, finds Docker's configuration on the operator's machine.
+func NewMachine(h host.Host, store *release.Store, getenv func(string) (string, bool)) *Machine {
+	engine := docker.NewEngine(h)
+	return &Machine{
+		Host: h, Binary: binary.New(h, store), systemd: systemd.New(h), process: process.New(h),
+		engine: engine, images: docker.NewInstaller(engine, store.BuiltinVersion(), getenv), Containers: docker.NewManager(engine),
+	}
 }
 
 // Installer returns the installer that a Choice names.
-func (m *Machine) Installer(string) providers.Installer {
+func (m *Machine) Installer(name string) providers.Installer {
+	if name == providers.Docker {
+		return m.images
+	}
 	return m.Binary
 }
 
@@ -36,9 +48,14 @@ func (m *Machine) Manager(name string) providers.ServiceManager {
 		return m.systemd
 	case providers.Process:
 		return m.process
+	case providers.Docker:
+		return m.Containers
 	}
 	return nil
 }
 
 // Close ends the providers' connections.
-func (m *Machine) Close() { m.systemd.Close() }
+func (m *Machine) Close() {
+	m.systemd.Close()
+	m.engine.Close()
+}

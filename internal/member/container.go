@@ -1,0 +1,131 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/providers/docker"
+)
+
+// bridged reports whether a container has a network of its own.
+func bridged(c providers.Container) bool { return c.NetworkMode != "" && c.NetworkMode != "host" }
+
+// reachContainer redirects connections to the member's own listeners, which on a
+// bridge are not the host's addresses. It asks at each dial, since the container's
+// address changes from start to start.
+func (m *Member) reachContainer(a *Access) {
+	if m.Choice.Manager != providers.Docker || (!bridged(m.Container) && !bridged(m.State.Container)) {
+		return
+	}
+	var own []string
+	for _, raw := range []string{a.Client.URL, a.Peer.URL} {
+		if u, err := url.Parse(raw); err == nil {
+			own = append(own, u.Host)
+		}
+	}
+	names := []string{m.Unit(), m.Has.Unit}
+	dial := func(ctx context.Context, network, address string) (_ net.Conn, err error) {
+		if network == "tcp" && slices.Contains(own, address) {
+			if address, err = m.Machine.Containers.Address(ctx, address, names...); err != nil {
+				return nil, err
+			}
+		}
+		return m.Machine.Dial(ctx, network, address)
+	}
+	a.Client.Dial, a.Peer.Dial = dial, dial
+}
+
+// checkReachable refuses a member that could serve nobody outside its container.
+func (m *Member) checkReachable(settings flags.Settings) error {
+	urls := URLs(settings, "listen_client_urls")
+	reachable := func(u string) bool { return strings.HasPrefix(u, "unix") }
+	if !bridged(m.Container) || slices.ContainsFunc(urls, reachable) || slices.ContainsFunc(Listeners(settings), func(l Listener) bool {
+		return l.Setting == "listen_client_urls" && !l.IP.IsLoopback()
+	}) {
+		return nil
+	}
+	return change.Refuse(`with network_mode %q nothing outside the container reaches %s: have listen_client_urls listen on 0.0.0.0`,
+		m.Container.NetworkMode, strings.Join(urls, ", "))
+}
+
+// hostListeners are the addresses of the host that a member takes.
+func hostListeners(c providers.Container, settings flags.Settings) (all []Listener) {
+	if !bridged(c) {
+		return Listeners(settings)
+	}
+	for _, b := range docker.Bindings(c.Ports) {
+		ip, err := netip.ParseAddr(b.HostIP)
+		if err != nil {
+			ip = netip.IPv4Unspecified()
+		}
+		if b.HostPort != 0 {
+			all = append(all, Listener{Setting: "port", IP: ip.Unmap(), Port: b.HostPort})
+		}
+	}
+	return all
+}
+
+// inContainer makes a path absolute as the container's process would.
+func (m *Member) inContainer(p string) string {
+	if path.IsAbs(p) {
+		return path.Clean(p)
+	}
+	return path.Join(m.State.WorkDir, p)
+}
+
+// onHost finds what an adopted container has at a path. What no mount holds would
+// be lost with the container.
+func (m *Member) onHost(what, p string) (string, error) {
+	p = m.inContainer(p)
+	if _, source := providers.Behind(m.State.Mounts, p); source != "" {
+		return source, nil
+	}
+	return "", change.Refuse("the container %[1]s was set up by another tool, and has its %[2]s inside itself, where replacing it would lose that: "+
+		"stop it, copy that out with `docker cp %[1]s:%[3]s DIR`, remove the container, and set host_data_path; or choose another container_name", m.Has.Unit, what, p)
+}
+
+// adoptContainer is adopt's part for a container, whose paths are not the host's.
+func (m *Member) adoptContainer(ctx context.Context, data, wal string) (err error) {
+	s := &m.Has
+	s.Container = m.State.Container
+	s.Container.DataDir = m.inContainer(data)
+	if s.DataDir, err = m.onHost("data", data); err != nil {
+		return err
+	}
+	if wal != "" {
+		if s.WALDir, err = m.onHost("log", wal); err != nil {
+			return err
+		}
+	}
+	s.Paths = slices.DeleteFunc(s.Paths, func(p providers.Path) bool {
+		_, source := providers.Behind(m.State.Mounts, p.Path)
+		return source != p.Path
+	})
+	found, _, err := m.Machine.Installer(providers.Docker).Find(ctx, providers.Installation{Current: s.Image, Program: s.Program})
+	s.Version = found.Version
+	return err
+}
+
+// omittedNetwork returns the lines that keep an adopted container reachable.
+func (m *Member) omittedNetwork() (lines []string) {
+	has := m.Has.Container
+	if !bridged(has) || m.Container.NetworkMode == "host" {
+		return nil
+	}
+	if m.Container.NetworkMode == "" {
+		lines = append(lines, fmt.Sprintf("network_mode = %q", has.NetworkMode))
+	}
+	if len(has.Ports) > 0 && len(m.Container.Ports) == 0 {
+		lines = append(lines, fmt.Sprintf(`port = ["%s"]`, strings.Join(has.Ports, `", "`)))
+	}
+	return lines
+}

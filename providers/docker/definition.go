@@ -1,0 +1,204 @@
+package docker
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/go-connections/nat"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+const hostNetwork = "host"
+
+// A definition is all of a container that takes a new one to change.
+type definition struct {
+	Name    string            `json:"name"`
+	Image   string            `json:"image"`
+	Version string            `json:"version"`
+	Argv    []string          `json:"argv"`
+	Env     []string          `json:"env,omitempty"`
+	User    string            `json:"user,omitempty"`
+	WorkDir string            `json:"work_dir"`
+	Network string            `json:"network"`
+	Ports   []string          `json:"ports,omitempty"`
+	Volumes []string          `json:"volumes,omitempty"`
+	Mounts  []providers.Mount `json:"mounts"`
+}
+
+func definitionOf(s providers.Service) (d definition, err error) {
+	d = definition{
+		Name: s.Unit, Image: s.Image, Version: s.Version.String(), Argv: append([]string{s.Program}, s.Args...), Env: s.Env, User: s.User,
+		WorkDir: cmp.Or(s.Container.DataDir, s.DataDir), Network: cmp.Or(s.Container.NetworkMode, hostNetwork), Volumes: s.Container.Volumes,
+	}
+	if d.Network != hostNetwork {
+		d.Ports = s.Container.Ports
+	}
+	switch {
+	case len(s.UnitOptions) > 0:
+		return d, change.Refuse("unit_options need systemd, but this member runs in a container")
+	case d.Network == "none" || strings.HasPrefix(d.Network, "container:"):
+		return d, change.Refuse(`with network_mode %q the host cannot reach the member: use "host", "bridge" or a network's name`, d.Network)
+	case s.LowPort && d.Network == hostNetwork && s.User != "" && s.User != "root":
+		return d, change.Refuse("in a container on the host's network only root can listen below port 1024: leave run_user out, or choose another port")
+	}
+	for _, text := range slices.Concat(d.Argv, d.Env) {
+		if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+			name, _, _ := strings.Cut(text, "=")
+			return d, change.Refuse("%q cannot be passed to etcd: it has a NUL or is not valid UTF-8", name)
+		}
+	}
+	for _, text := range d.Ports {
+		if err := CheckPort(text); err != nil {
+			return d, change.Refuse("%v", err)
+		}
+	}
+	d.Mounts, err = mountsOf(s, d.WorkDir)
+	return d, err
+}
+
+// mountsOf returns the data directory, and each other path that no mount or
+// volume already shows at its own place.
+func mountsOf(s providers.Service, dataDir string) ([]providers.Mount, error) {
+	var volumes []providers.Mount
+	for _, text := range s.Container.Volumes {
+		v, err := parseVolume(text)
+		if err != nil {
+			return nil, change.Refuse("%v", err)
+		}
+		volumes = append(volumes, v)
+	}
+	wanted := []providers.Mount{{Source: s.DataDir, Target: path.Clean(dataDir), Writable: true}}
+	own := func(p string, writable bool) {
+		if p = path.Clean(p); !host.Within(p, "/dev") {
+			wanted = append(wanted, providers.Mount{Source: p, Target: p, Writable: writable})
+		}
+	}
+	if s.WALDir != "" {
+		own(s.WALDir, true)
+	}
+	if s.Config != nil {
+		own(s.Config.Path, false)
+	}
+	for _, p := range s.Paths {
+		if dir := path.Dir(p.Path); p.Writable && !p.Directory && dir != "/" {
+			// Rotation renames a log, which cannot be done to a mount point.
+			own(dir, true)
+		} else {
+			own(p.Path, p.Writable)
+		}
+	}
+	slices.SortStableFunc(wanted, func(a, b providers.Mount) int { return strings.Compare(a.Target, b.Target) })
+	var mounts []providers.Mount
+	for _, w := range wanted {
+		over, source := providers.Behind(slices.Concat(volumes, mounts), w.Target)
+		switch {
+		case source == w.Source && (over.Writable || !w.Writable):
+		case over.Target == w.Target:
+			return nil, change.Refuse("%s is mounted at %s, where the member needs %s: change volumes, and use host_data_path for the data", cmp.Or(over.Source, "a volume"), w.Target, w.Source)
+		default:
+			mounts = append(mounts, w)
+		}
+	}
+	return mounts, nil
+}
+
+func (d definition) encode() []byte {
+	text, _ := json.MarshalIndent(d, "", "  ") // plain data always encodes
+	return append(text, '\n')
+}
+
+// decodeDefinition returns the zero value for a damaged file, which Define replaces.
+func decodeDefinition(file []byte) (d definition) {
+	if json.Unmarshal(file, &d) != nil {
+		return definition{}
+	}
+	return d
+}
+
+func (d definition) digest() string { return fmt.Sprintf("%x", sha256.Sum256(d.encode())) }
+
+// show is for diffs, and has no variable's value.
+func (d definition) show() string {
+	var out strings.Builder
+	add := func(kind string, values ...string) {
+		for _, v := range values {
+			if quoted := strconv.Quote(v); quoted != `"`+v+`"` {
+				v = quoted
+			}
+			if v != "" {
+				out.WriteString(kind + " " + v + "\n")
+			}
+		}
+	}
+	add("image", d.Image)
+	add("user", d.User)
+	add("network", d.Network)
+	add("port", d.Ports...)
+	for _, m := range d.Mounts {
+		add("mount", m.Source+":"+m.Target+map[bool]string{false: ":ro"}[m.Writable])
+	}
+	add("volume", d.Volumes...)
+	for _, entry := range d.Env {
+		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "ETCDFORM_") {
+			add("env", name+"=(hidden)")
+		}
+	}
+	if len(d.Argv) > 0 {
+		add("run", d.Argv[0])
+		add(" ", d.Argv[1:]...)
+	}
+	return out.String()
+}
+
+// container is d in the engine's terms, without guard or restart policy.
+func (d definition) container(at places, userIDs string) (*container.Config, *container.HostConfig) {
+	stopSeconds := int(providers.StopTimeout.Seconds())
+	config := &container.Config{
+		// An entrypoint replaces both the image's own and its command.
+		Image: d.Image, Entrypoint: d.Argv[:1], Cmd: d.Argv[1:],
+		Env: d.Env, User: userIDs, WorkingDir: d.WorkDir, StopTimeout: &stopSeconds, ExposedPorts: nat.PortSet{},
+		Labels: map[string]string{
+			memberLabel: at.member, definitionLabel: d.digest(), userLabel: d.User, programLabel: d.Argv[0], versionLabel: d.Version,
+		},
+	}
+	hostConfig := &container.HostConfig{
+		NetworkMode: container.NetworkMode(d.Network), PortBindings: nat.PortMap{},
+		LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "10m", "max-file": "5"}},
+	}
+	for _, text := range d.Volumes {
+		if strings.Contains(text, ":") {
+			hostConfig.Binds = append(hostConfig.Binds, text)
+		} else {
+			hostConfig.Mounts = append(hostConfig.Mounts, mount.Mount{Type: mount.TypeVolume, Target: text})
+		}
+	}
+	for _, m := range d.Mounts {
+		hostConfig.Mounts = append(hostConfig.Mounts, bind(m))
+	}
+	for _, text := range d.Ports {
+		mappings, _ := parsePort(text) // definitionOf has checked it
+		for _, m := range mappings {
+			config.ExposedPorts[m.Port] = struct{}{}
+			hostConfig.PortBindings[m.Port] = append(hostConfig.PortBindings[m.Port], m.Binding)
+		}
+	}
+	return config, hostConfig
+}
+
+// bind fails the start when its source is missing. An entry of Binds would make
+// an empty directory there instead.
+func bind(m providers.Mount) mount.Mount {
+	return mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable}
+}

@@ -1,0 +1,113 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// A guardLink is a symbolic link that the container mounts. The engine follows it
+// at every start and fails if it dangles, so pointing it at the data guards a
+// container that has no shell, without making a new one.
+type guardLink struct {
+	path string
+	// armed and idle are its targets. They are both files or both directories,
+	// since the mount point stays what the first start made it.
+	armed, idle string
+}
+
+func guardLinks(s providers.Service, at places) [2]guardLink {
+	idle := path.Join(at.guard, "idle")
+	return [2]guardLink{
+		{path.Join(at.guard, "wal"), cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")), idle},
+		{path.Join(at.guard, "db"), path.Join(s.DataDir, "member/snap/db"), path.Join(idle, "empty")},
+	}
+}
+
+func (l guardLink) target(on bool) string {
+	if on {
+		return l.armed
+	}
+	return l.idle
+}
+
+// mount has a target that explains itself in the engine's error.
+func (l guardLink) mount() providers.Mount {
+	return providers.Mount{Source: l.path, Target: "/.etcdform/member-has-served-before-and-needs-its-" + path.Base(l.path)}
+}
+
+// Guard implements providers.ServiceManager. The marker decides; Define and Start
+// put the links right after a kill between the two.
+func (m *Manager) Guard(ctx context.Context, s providers.Service, on bool) error {
+	at, err := m.locate(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer m.locks.lock(s.Name)()
+	if err := m.linkGuard(ctx, s, at, on); err != nil {
+		return err
+	}
+	if !on {
+		return m.host.RemoveAll(ctx, at.marker)
+	}
+	return m.host.WriteFile(ctx, at.marker, strings.NewReader(""), host.Access{Mode: 0o600})
+}
+
+func (m *Manager) linkGuard(ctx context.Context, s providers.Service, at places, on bool) error {
+	links := guardLinks(s, at)
+	if !on {
+		if err := m.host.WriteFile(ctx, links[1].idle, strings.NewReader(""), host.Access{Mode: 0o644}); err != nil {
+			return err
+		}
+	}
+	for _, link := range links {
+		if err := m.host.Symlink(ctx, link.target(on), link.path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type guardState struct {
+	on bool
+	// linked is true when the links agree with on.
+	linked bool
+	// refusal is why the member may not start, or nil.
+	refusal error
+}
+
+func (g guardState) blocks() bool { return g.refusal != nil }
+
+func (m *Manager) observeGuard(ctx context.Context, s providers.Service, at places) (g guardState, err error) {
+	if g.on, err = host.Exists(ctx, m.host, at.marker); err != nil {
+		return g, err
+	}
+	links := guardLinks(s, at)
+	wal, database := links[0], links[1]
+	hasFile, err := host.Exists(ctx, m.host, database.target(g.on))
+	if err != nil {
+		return g, err
+	}
+	g.linked = g.on || hasFile
+	for _, link := range links {
+		info, err := m.host.Stat(ctx, link.path)
+		if host.UnlessAbsent(err) != nil {
+			return g, err
+		}
+		g.linked = g.linked && info.Link == link.target(g.on)
+	}
+	if !g.on {
+		return g, nil
+	}
+	names, err := m.host.ReadDir(ctx, wal.armed)
+	if !hasFile || !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".wal") }) {
+		g.refusal = change.Refuse("this member has served before, but its data is missing from %s or %s: refusing to start it empty", wal.armed, database.armed)
+	}
+	return g, host.UnlessAbsent(err)
+}

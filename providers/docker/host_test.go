@@ -1,0 +1,214 @@
+//go:build linux
+
+package docker_test
+
+import (
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/providers/docker"
+	"github.com/etcdform/etcdform/providers/managertest"
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+// insidePath is where the test binary is on a throwaway host. Only when it runs
+// from there does it touch an engine.
+const insidePath = "/opt/test/etcdform-docker.test"
+
+func TestOnHost(t *testing.T) {
+	if os.Args[0] != insidePath {
+		runInside(t)
+		return
+	}
+	h := &host.Local{}
+	engine := docker.NewEngine(h)
+	t.Cleanup(engine.Close)
+	etcd, err := install(t, docker.NewInstaller(engine, nil, nil), providers.Installation{Repo: os.Getenv("OPEN") + "/coreos/etcd", Version: semver.New(rig.V36)})
+	must(t, err)
+	var ports atomic.Int32
+	s := managertest.Subject{
+		Manager: docker.NewManager(engine), Host: h, Etcd: etcd, User: "etcd", Boots: true,
+		FreePort: func(*testing.T) int { return 20000 + int(ports.Add(1)) },
+	}
+	t.Run("suite", func(t *testing.T) { managertest.Run(t, s) })
+	t.Run("images", func(t *testing.T) { images(t, engine) })
+	t.Run("taint", func(t *testing.T) { taint(t, s) })
+	t.Run("tool", func(t *testing.T) { tool(t, s) })
+	t.Run("guard by hand", func(t *testing.T) { guardByHand(t, s) })
+}
+
+func runInside(t *testing.T) {
+	lab := rig.NewLab(t, 1, rig.WithDocker)
+	h := lab.Hosts[0]
+	binary, err := os.Executable()
+	must(t, err)
+	if exec.Command("ldd", binary).Run() == nil {
+		// A binary that needs this machine's libc, as with -race, may not run there.
+		binary = filepath.Join(t.TempDir(), "static.test")
+		build := exec.Command("go", "test", "-c", "-race=false", "-o", binary, ".")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+	}
+	h.Install(binary, insidePath)
+	h.Sh("useradd --system etcd")
+	inside := h.Command("root", insidePath, "-test.run=^TestOnHost$", "-test.v", "-test.parallel=6", "-test.timeout=5m")
+	inside.Env = append(inside.Env, "OPEN="+lab.Registry().Address, "PRIVATE="+lab.PrivateRegistry("reader", "secret").Address)
+	out, err := inside.CombinedOutput()
+	t.Logf("%s", out)
+	must(t, err)
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func fails(t *testing.T, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("got %v, want %q", err, want)
+	}
+}
+
+func sh(t *testing.T, script string) {
+	t.Helper()
+	if out, err := exec.CommandContext(t.Context(), "sh", "-ec", script).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+}
+
+func install(t *testing.T, i *docker.Installer, want providers.Installation) (providers.Etcd, error) {
+	etcd, plan, err := i.Install(t.Context(), want)
+	if err != nil {
+		return etcd, err
+	}
+	return etcd, change.Run(t.Context(), plan.Changes)
+}
+
+func images(t *testing.T, engine *docker.Engine) {
+	dir, private := t.TempDir(), os.Getenv("PRIVATE")
+	i := docker.NewInstaller(engine, nil, func(string) (string, bool) { return dir, true })
+	configure := func(text string) { must(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(text), 0o600)) }
+	try := func(want providers.Installation) error { _, err := install(t, i, want); return err }
+	want := providers.Installation{Repo: private + "/entry/etcd", Tag: "v" + rig.V36}
+
+	fails(t, try(providers.Installation{Repo: os.Getenv("OPEN") + "/coreos/etcd", Tag: "v3.6.99"}), "no such image")
+	fails(t, try(want), "without a login")
+	configure(fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, private, base64.StdEncoding.EncodeToString([]byte("reader:wrong"))))
+	fails(t, try(want), "refused the login")
+	must(t, os.WriteFile("/usr/local/bin/docker-credential-test", []byte("#!/bin/sh\necho '{\"Username\": \"reader\", \"Secret\": \"secret\"}'\n"), 0o755))
+	configure(`{"credsStore": "test"}`)
+	must(t, try(want))
+	if _, plan, err := i.Install(t.Context(), want); err != nil || len(plan.Changes) > 0 {
+		t.Errorf("a second Install: %+v, %v", plan, err)
+	}
+
+	latest := providers.Installation{Repo: want.Repo, Tag: "latest"}
+	fails(t, try(latest), "set `version`")
+	sh(t, fmt.Sprintf("docker tag %[1]s:%[2]s %[1]s:latest", want.Repo, want.Tag))
+	if etcd, err := install(t, i, latest); err != nil || etcd.Version.String() != rig.V36 {
+		t.Errorf("latest: %+v, %v", etcd, err)
+	}
+	latest.Version = semver.New(rig.V35)
+	fails(t, try(latest), "holds etcd "+rig.V36)
+
+	stays := func() bool {
+		plan, err := i.Uninstall(t.Context(), want, nil)
+		must(t, errors.Join(err, change.Run(t.Context(), plan.Changes)))
+		_, there, err := i.Find(t.Context(), want)
+		must(t, err)
+		return there
+	}
+	sh(t, "docker create --name theirs "+want.Repo+":latest")
+	if !stays() {
+		t.Error("an image in use was removed")
+	}
+	sh(t, "docker rm theirs")
+	if stays() {
+		t.Error("an unused image stayed")
+	}
+}
+
+func taint(t *testing.T, s managertest.Subject) {
+	m := s.NewMember(t, "taint", "")
+	const certificate, config = "/etc/etcdform/taint/server.crt", "/etc/etcdform/taint/etcd.yml"
+	write := func(name string, text []byte) { m.Ensure(converge.File{Path: name, Content: text, Mode: 0o644}) }
+	settings := strings.NewReplacer("--", "", "=", ": ").Replace(strings.Join(m.Service.Args[:6], "\n") + "\n")
+	write(certificate, []byte("old"))
+	write(config, converge.Seal([]byte(settings)))
+	m.Service.Args, m.Service.Config = []string{"--config-file=" + config}, &providers.ConfigFile{Path: config}
+	m.Service.Paths = []providers.Path{{Path: certificate}}
+	m.Define()
+	m.Serve()
+	write(config, converge.Seal([]byte(settings+"initial-cluster-state: existing\n")))
+	if why := m.Observe().Tainted; why != "" {
+		t.Errorf("after a change to initial-cluster-state: %s", why)
+	}
+	write(certificate, []byte("new"))
+	if why := m.Observe().Tainted; !strings.Contains(why, certificate) {
+		t.Errorf("after a renewal: %q", why)
+	}
+	m.Stop()
+	if why := m.Serve().Tainted; why != "" {
+		t.Errorf("after a restart: %s", why)
+	}
+}
+
+func tool(t *testing.T, s managertest.Subject) {
+	m := s.NewMember(t, "tool", "")
+	exits := func(code int, program string) {
+		t.Helper()
+		var exit *host.ExitError
+		if _, err := s.Manager.Tool(t.Context(), m.Service, program, "--no-such-flag"); !errors.As(err, &exit) || exit.Code != code {
+			t.Errorf("%s: %v, want status %d", program, err, code)
+		}
+	}
+	m.Define()
+	m.Serve()
+	exits(host.NotFound, "absent")
+	exits(1, "etcdutl")
+	m.Stop()
+	exits(host.NotFound, "absent")
+	exits(1, "etcdutl")
+	_, err := s.Manager.Tool(t.Context(), m.Service, "etcdutl", "hashkv", m.Service.DataDir+"/member/snap/db")
+	must(t, err)
+}
+
+func guardByHand(t *testing.T, s managertest.Subject) {
+	m := s.NewMember(t, "hand", "")
+	m.Define()
+	before := m.Serve()
+	must(t, s.Manager.Guard(t.Context(), m.Service, true))
+	m.Stop()
+	for _, lost := range []string{"/member/snap/db", "/member/wal", ""} {
+		sh(t, "mv /var/lib/etcd/hand"+lost+" /var/lib/aside; if docker start etcd-hand; then exit 1; fi")
+		m.Await("the refusal", func(providers.State) bool { return strings.Contains(m.Log(), "has-served-before") })
+		sh(t, "mv /var/lib/aside /var/lib/etcd/hand"+lost)
+	}
+	if now := m.Serve(); strings.Fields(now.Instance)[0] != strings.Fields(before.Instance)[0] {
+		t.Error("the container was recreated")
+	}
+	sh(t, "systemctl restart docker")
+	m.Await("the engine to start it", func(s providers.State) bool { return s.Running })
+	sh(t, "systemctl stop docker; rm -r /var/lib/etcd/hand/member; systemctl start docker")
+	m.AwaitCrash()
+	sh(t, "test ! -e /var/lib/etcd/hand/member")
+	m.Define()
+}

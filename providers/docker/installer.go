@@ -1,0 +1,196 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/coreos/go-semver/semver"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/release"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// officialProgram is where etcd's and Kubernetes' images have the server.
+const officialProgram = "/usr/local/bin/etcd"
+
+// Installer is the providers.Installer of one host's images.
+type Installer struct {
+	engine  *Engine
+	builtin *semver.Version
+	getenv  func(string) (string, bool)
+	stall   time.Duration
+
+	locks locks
+	// versions holds a semver.Version for each image ID and program.
+	versions sync.Map
+}
+
+var _ providers.Installer = (*Installer)(nil)
+
+// NewInstaller takes the built-in etcd's version, and the operator's environment
+// for registry logins. Either may be nil.
+func NewInstaller(e *Engine, builtin *semver.Version, getenv func(string) (string, bool)) *Installer {
+	return &Installer{engine: e, builtin: builtin, getenv: getenv, stall: stallTimeout}
+}
+
+// A goal is the image that a request stands for.
+type goal struct {
+	image, program string
+	// version is nil when only the image itself can tell.
+	version *semver.Version
+}
+
+// choose returns a goal without an image when nothing decides.
+func (i *Installer) choose(want providers.Installation) goal {
+	repo, tag := cmp.Or(want.Repo, DefaultRepo), want.Tag
+	g := goal{program: cmp.Or(want.Program, officialProgram)}
+	currentRepo, currentTag := splitImage(want.Current)
+	switch fallback := cmp.Or(want.Fallback, i.builtin); {
+	case tag != "":
+	case want.Version != nil:
+		tag = "v" + want.Version.String()
+	case want.Current != "" && (want.Repo == "" || repoOf(want.Repo) == currentRepo):
+		g.image, g.version = want.Current, TagVersion(currentTag)
+		return g
+	case currentTag != "":
+		tag = currentTag
+	case fallback != nil:
+		tag = "v" + fallback.String()
+	default:
+		return g
+	}
+	g.image, g.version = repo+":"+tag, cmp.Or(want.Version, TagVersion(tag))
+	return g
+}
+
+// Install implements providers.Installer. It does not ask the registry, so what
+// is wrong with an image that the host lacks shows when that is pulled.
+func (i *Installer) Install(ctx context.Context, want providers.Installation) (providers.Etcd, change.Plan, error) {
+	var plan change.Plan
+	if err := CheckImage(want.Repo, want.Tag); err != nil {
+		return providers.Etcd{}, plan, change.Refuse("%v", err)
+	}
+	g := i.choose(want)
+	if g.image == "" {
+		return providers.Etcd{}, plan, change.Refuse("this program has no etcd built in to take a version from: give `version` or `tag`")
+	}
+	found, there, err := i.verify(ctx, g)
+	if there || err != nil {
+		return found, plan, err
+	}
+	if g.version == nil {
+		return found, plan, change.Refuse("the tag of %s does not say which etcd it holds, and %s does not have the image to ask: set `version`", g.image, i.engine.host.Name())
+	}
+	plan.Changes = []change.Change{{
+		Summary: "pull " + g.image,
+		Shared:  fmt.Sprintf("%s pull %s %s", i.engine.host.Name(), g.image, g.version),
+		Do: func(ctx context.Context) error {
+			if err := i.pull(ctx, g.image); err != nil {
+				return err
+			}
+			_, there, err := i.verify(ctx, g)
+			if err == nil && !there {
+				err = fmt.Errorf("the pull of %s ended, but the engine does not have the image", g.image)
+			}
+			return err
+		},
+	}}
+	return providers.Etcd{Version: *g.version, Program: g.program, Image: g.image}, plan, nil
+}
+
+// Find implements providers.Installer.
+func (i *Installer) Find(ctx context.Context, want providers.Installation) (providers.Etcd, bool, error) {
+	g := i.choose(want)
+	if g.image == "" {
+		return providers.Etcd{}, false, nil
+	} else if g.version == nil {
+		return i.verify(ctx, g)
+	}
+	id, err := i.engine.imageID(ctx, g.image)
+	return providers.Etcd{Version: *g.version, Program: g.program, Image: g.image}, id != "", err
+}
+
+// verify refuses an image that the host has, and that holds another etcd.
+func (i *Installer) verify(ctx context.Context, g goal) (found providers.Etcd, there bool, err error) {
+	id, err := i.engine.imageID(ctx, g.image)
+	if id == "" {
+		return found, false, err
+	}
+	version, err := i.versionIn(ctx, id, g.program)
+	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
+		return found, true, change.Refuse("the image %s has no working etcd at %s: check repo and tag, or name the program with etcd_bin (%v)", g.image, g.program, err)
+	} else if err != nil {
+		return found, true, fmt.Errorf("ask %s for its version: %w", g.image, err)
+	}
+	if g.version != nil && !g.version.Equal(version) {
+		return found, true, change.Refuse("the image %s holds etcd %s, not %s: correct version or tag", g.image, version, g.version)
+	}
+	return providers.Etcd{Version: version, Program: g.program, Image: g.image}, true, nil
+}
+
+func (i *Installer) versionIn(ctx context.Context, id, program string) (semver.Version, error) {
+	key := id + program
+	defer i.locks.lock(key)()
+	if known, ok := i.versions.Load(key); ok {
+		return known.(semver.Version), nil
+	}
+	// A member's image was checked before its container was made, which spares a
+	// run with nothing to do from starting a container.
+	members, err := i.engine.containers(ctx, filters.Arg("label", programLabel+"="+program))
+	if err != nil {
+		return semver.Version{}, err
+	}
+	for _, c := range members {
+		if v, err := semver.NewVersion(c.Labels[versionLabel]); err == nil && c.ImageID == id {
+			return *v, nil
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	out, err := i.engine.runOnce(ctx,
+		&container.Config{Image: id, Entrypoint: []string{program}, Cmd: []string{"--version"}},
+		&container.HostConfig{NetworkMode: "none"})
+	if err != nil {
+		return semver.Version{}, err
+	}
+	version, err := release.ParseVersion(out)
+	if err == nil {
+		i.versions.Store(key, version)
+	}
+	return version, err
+}
+
+// imageID is empty for an image that the engine lacks.
+func (e *Engine) imageID(ctx context.Context, name string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	api, err := e.api(ctx)
+	if err != nil {
+		return "", err
+	}
+	found, err := api.ImageInspect(ctx, name)
+	if err != nil && !errdefs.IsNotFound(err) {
+		return "", fmt.Errorf("look for the image %s: %w", name, err)
+	}
+	return found.ID, nil
+}
+
+// containers includes the stopped ones.
+func (e *Engine) containers(ctx context.Context, only ...filters.KeyValuePair) ([]container.Summary, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	api, err := e.api(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(only...)})
+}

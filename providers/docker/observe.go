@@ -1,0 +1,121 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Observe implements providers.ServiceManager.
+func (m *Manager) Observe(ctx context.Context, s providers.Service) (state providers.State, err error) {
+	at, c, err := m.find(ctx, s)
+	if err != nil {
+		return state, err
+	}
+	if c != nil {
+		state = c.state()
+	} else if file, err := m.host.ReadFile(ctx, at.definition); host.UnlessAbsent(err) != nil {
+		return state, err
+	} else if d := decodeDefinition(file); d.Name == s.Unit {
+		state = providers.State{
+			Defined: true, Argv: d.Argv, Env: d.Env, User: d.User, Image: d.Image, Mounts: d.Mounts, WorkDir: d.WorkDir,
+			Container: providers.Container{NetworkMode: d.Network, Ports: d.Ports, Volumes: d.Volumes},
+		}
+	}
+	if state.Guarded, err = host.Exists(ctx, m.host, at.marker); err != nil || c == nil {
+		return state, err
+	}
+	if c.endedBadly() {
+		stopped, err := m.host.ReadFile(ctx, at.stopped)
+		state.Crashed = string(stopped) != c.ending()
+		return state, host.UnlessAbsent(err)
+	}
+	if state.Running && !state.Foreign {
+		state.Tainted = m.taint(ctx, c)
+	}
+	return state, nil
+}
+
+func (c *inspected) state() providers.State {
+	policy := c.HostConfig.RestartPolicy
+	state := providers.State{
+		Defined: true, Foreign: c.foreign(), Enabled: policy.IsAlways() || (policy.IsUnlessStopped() && c.alive()),
+		Running: c.running(), Crashed: c.State.Restarting, Instance: c.ID + " " + c.State.StartedAt, PID: c.State.Pid,
+		Argv: append([]string{c.Path}, c.Args...), Env: c.Config.Env, User: c.Config.Labels[userLabel], Image: c.Config.Image,
+		WorkDir:   cmp.Or(c.Config.WorkingDir, "/"),
+		Container: providers.Container{NetworkMode: string(c.HostConfig.NetworkMode), Volumes: c.HostConfig.Binds},
+	}
+	if c.HostConfig.NetworkMode.IsDefault() {
+		state.Container.NetworkMode = "bridge"
+	}
+	for port, bindings := range c.HostConfig.PortBindings {
+		for _, b := range bindings {
+			text := net.JoinHostPort(b.HostIP, b.HostPort) + ":" + strings.TrimSuffix(string(port), "/tcp")
+			state.Container.Ports = append(state.Container.Ports, strings.TrimLeft(text, ":"))
+		}
+	}
+	slices.Sort(state.Container.Ports)
+	for _, m := range c.Mounts {
+		if m.Source != "" {
+			state.Mounts = append(state.Mounts, providers.Mount{Source: m.Source, Target: m.Destination, Writable: m.RW})
+		}
+	}
+	return state
+}
+
+// endedBadly is true after a failed start, and after an exit that SIGTERM does
+// not explain.
+func (c *inspected) endedBadly() bool {
+	const terminated = 128 + 15
+	return !c.alive() && (c.State.Error != "" || (c.State.ExitCode != 0 && c.State.ExitCode != terminated))
+}
+
+// ending tells one end of the container from another.
+func (c *inspected) ending() string {
+	return fmt.Sprintln(c.ID, c.State.StartedAt, c.State.Error)
+}
+
+// Log implements providers.ServiceManager.
+func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, c, err := m.find(ctx, s)
+	if c == nil {
+		return "", err
+	}
+	if !c.alive() && c.State.Error != "" {
+		return "etcdform: the container did not start: " + c.State.Error + "\n", nil
+	}
+	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "500"}
+	// StartedAt is noted when the process may have said its last words already.
+	if ended, err := time.Parse(time.RFC3339Nano, c.State.FinishedAt); err == nil && !ended.IsZero() && c.running() {
+		options.Since = c.State.FinishedAt
+	}
+	api, err := m.engine.api(ctx)
+	if err != nil {
+		return "", err
+	}
+	stream, err := api.ContainerLogs(ctx, c.ID, options)
+	if err != nil {
+		return "", fmt.Errorf("read the log of %s: %w", s.Unit, err)
+	}
+	defer stream.Close()
+	var log strings.Builder
+	if c.Config.Tty {
+		_, err = io.Copy(&log, stream)
+	} else {
+		_, err = stdcopy.StdCopy(&log, &log, stream)
+	}
+	return log.String(), err
+}

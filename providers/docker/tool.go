@@ -1,0 +1,136 @@
+package docker
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Tool implements providers.ServiceManager.
+func (m *Manager) Tool(ctx context.Context, s providers.Service, program string, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, host.CommandTimeout)
+	defer cancel()
+	at, c, err := m.find(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	program = path.Join(path.Dir(s.Program), program)
+	if c.running() && c.Config.Image == s.Image {
+		return m.engine.exec(ctx, c.ID, append([]string{program}, args...))
+	}
+	d, err := definitionOf(s)
+	if err != nil {
+		return nil, err
+	}
+	user, err := m.userIDs(ctx, s.User)
+	if err != nil {
+		return nil, err
+	}
+	config, hostConfig := d.container(at, user)
+	return m.engine.runOnce(ctx,
+		&container.Config{Image: s.Image, Entrypoint: []string{program}, Cmd: args, User: user, WorkingDir: config.WorkingDir},
+		&container.HostConfig{NetworkMode: hostConfig.NetworkMode, Binds: hostConfig.Binds, Mounts: hostConfig.Mounts})
+}
+
+// missingProgram is how the runtime says so; the engine has no code for it.
+var missingProgram = regexp.MustCompile(`exec: .*(no such file or directory|executable file not found)`)
+
+func (e *Engine) exec(ctx context.Context, id string, argv []string) ([]byte, error) {
+	api, err := e.api(ctx)
+	if err != nil {
+		return nil, err
+	}
+	created, err := api.ContainerExecCreate(ctx, id, container.ExecOptions{Cmd: argv, AttachStdout: true, AttachStderr: true})
+	if err != nil {
+		return nil, err
+	}
+	stream, err := api.ContainerExecAttach(ctx, created.ID, container.ExecAttachOptions{})
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	stdout, stderr, err := collect(ctx, stream)
+	if err != nil {
+		return stdout, fmt.Errorf("%s: %w", argv[0], err)
+	}
+	var ended container.ExecInspect
+	err = change.Poll(ctx, callTimeout, func() (done bool, err error) {
+		if ended, err = api.ContainerExecInspect(ctx, created.ID); err == nil && ended.Running {
+			return false, fmt.Errorf("%s closed its output, but has not ended", argv[0])
+		}
+		return true, err
+	})
+	switch {
+	case err != nil || ended.ExitCode == 0:
+		return stdout, err
+	case missingProgram.Match(stdout):
+		return nil, &host.ExitError{Program: argv[0], Code: host.NotFound, Stderr: "not found"}
+	}
+	return stdout, &host.ExitError{Program: argv[0], Code: ended.ExitCode, Stderr: stderr}
+}
+
+// runOnce runs a container that the engine removes by itself, so that none is
+// left when etcdform is killed while it runs.
+func (e *Engine) runOnce(ctx context.Context, config *container.Config, hostConfig *container.HostConfig) ([]byte, error) {
+	api, err := e.api(ctx)
+	if err != nil {
+		return nil, err
+	}
+	program := config.Entrypoint[0]
+	hostConfig.AutoRemove = true
+	created, err := api.ContainerCreate(ctx, config, hostConfig, nil, nil, "")
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingTimeout)
+		defer cancel()
+		_ = api.ContainerRemove(ctx, created.ID, container.RemoveOptions{Force: true, RemoveVolumes: true}) // usually gone already
+	}()
+	stream, err := api.ContainerAttach(ctx, created.ID, container.AttachOptions{Stream: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ended, failed := api.ContainerWait(waiting, created.ID, container.WaitConditionRemoved)
+	if err := api.ContainerStart(ctx, created.ID, container.StartOptions{}); err != nil {
+		if missingProgram.MatchString(err.Error()) {
+			return nil, &host.ExitError{Program: program, Code: host.NotFound, Stderr: "not found"}
+		}
+		return nil, err
+	}
+	stdout, stderr, err := collect(ctx, stream)
+	if err == nil {
+		select {
+		case end := <-ended:
+			if end.StatusCode != 0 {
+				return stdout, &host.ExitError{Program: program, Code: int(end.StatusCode), Stderr: stderr}
+			}
+			return stdout, nil
+		case err = <-failed:
+		}
+	}
+	return stdout, fmt.Errorf("%s: %w", program, err)
+}
+
+// collect reads a process's outputs to their end.
+func collect(ctx context.Context, stream types.HijackedResponse) (stdout []byte, stderr string, err error) {
+	defer context.AfterFunc(ctx, stream.Close)()
+	var out, errs bytes.Buffer
+	if _, err = stdcopy.StdCopy(&out, &errs, stream.Reader); ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return out.Bytes(), errs.String(), err
+}
