@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -9,6 +10,7 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/providers/docker"
 	"github.com/etcdform/etcdform/resources"
 )
 
@@ -88,18 +90,27 @@ func (t tenant) clashes(other tenant) (diags hcl.Diagnostics) {
 			}
 		}
 	}
-	if !t.runs || !other.runs || !t.onHostNetwork() || !other.onHostNetwork() {
+	if !t.runs || !other.runs {
 		return diags
 	}
-	for _, l := range member.Listeners(t.spec.Settings) {
-		if slices.ContainsFunc(member.Listeners(other.spec.Settings), l.Overlaps) {
+	for _, l := range t.listeners() {
+		if slices.ContainsFunc(other.listeners(), l.Overlaps) {
 			clash(l.Setting, "Two members share a port", "both listen on port %d. Give each its own %s.", l.Port, l.Setting)
 		}
 	}
 	return diags
 }
 
-func (t tenant) onHostNetwork() bool { return cmp.Or(t.spec.Container.NetworkMode, "host") == "host" }
+// listeners are the addresses that the member takes on its host.
+func (t tenant) listeners() (all []member.Listener) {
+	if cmp.Or(t.spec.Container.NetworkMode, "host") == "host" {
+		return member.Listeners(t.spec.Settings)
+	}
+	for _, port := range docker.HostPorts(t.spec.Container.Ports) {
+		all = append(all, member.Listener{Setting: "port", IP: netip.IPv4Unspecified(), Port: port})
+	}
+	return all
+}
 
 // declaredFor returns the installations that the files create on a host.
 func (c *Config) declaredFor(on string) (declared []member.Declared) {

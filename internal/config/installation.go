@@ -24,12 +24,17 @@ func decodeInstallation(method string) func(*reader) {
 		i := &installation{resource: r.resource()}
 		i.Declared = member.Declared{
 			Address:      r.block.Address,
-			Method:       cmp.Or(method, r.choice("install_method", providers.Auto, providers.Auto, providers.Binary)),
+			Method:       cmp.Or(method, r.choice("install_method", providers.Auto, providers.Auto, providers.Binary, providers.Docker)),
 			Installation: r.installation(),
 		}
-		if i.Method == providers.Auto {
+		switch {
+		case i.Method != providers.Auto:
+		case r.has("repo") || r.has("tag"):
+			i.Method = providers.Docker
+		default:
 			i.Method = providers.Binary
 		}
+		r.checkDockerAttributes(i.Method == providers.Docker, i.Method == providers.Binary)
 		i.delete = r.choice("action", resources.ActionCreate, resources.ActionCreate, resources.ActionDelete) == resources.ActionDelete
 		r.config.installations = append(r.config.installations, i)
 	}
@@ -44,7 +49,10 @@ func (r *reader) installation() providers.Installation {
 		Mirror:   r.location("mirror"),
 		Checksum: strings.TrimPrefix(strings.ToLower(strings.TrimSpace(r.text("checksum", ""))), "sha256:"),
 		BinDir:   r.hostPath("bin_dir"),
+		Repo:     r.text("repo", ""),
+		Tag:      r.text("tag", ""),
 	}
+	r.checkImage(i)
 	r.exclusive("source", "mirror")
 	switch {
 	case i.Checksum == "":

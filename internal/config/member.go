@@ -29,8 +29,8 @@ func (r *reader) member(manager string) member.Spec {
 	s := member.Spec{
 		Name:               r.block.Name,
 		Range:              r.block.Range,
-		InstallMethod:      r.choice("install_method", providers.Auto, providers.Auto, providers.Binary, providers.None),
-		Manager:            cmp.Or(manager, r.choice("service_manager", providers.Auto, providers.Auto, providers.Systemd, providers.Process)),
+		InstallMethod:      r.choice("install_method", providers.Auto, providers.Auto, providers.Binary, providers.Docker, providers.None),
+		Manager:            cmp.Or(manager, r.choice("service_manager", providers.Auto, providers.Auto, providers.Systemd, providers.Docker, providers.Process)),
 		Installation:       r.installation(),
 		Program:            r.hostPath("etcd_bin"),
 		ConfigFile:         r.hostPath("config_file"),
@@ -55,6 +55,7 @@ func (r *reader) member(manager string) member.Spec {
 	for _, name := range []string{"source", "checksum", "mirror", "bin_dir"} {
 		r.exclusive("etcd_bin", name)
 	}
+	r.container(&s)
 	s.Settings, s.Sensitive = r.settings()
 	s.ExtraFlags = r.extraFlags(s.Settings)
 	s.Env = r.environment(s.Settings)

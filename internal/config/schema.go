@@ -18,6 +18,9 @@ var (
 	everyResource = []string{"on", "retries", "retry_delay", "ignore_failure"}
 
 	binaryAttributes = []string{"version", "source", "checksum", "mirror", "bin_dir"}
+	imageAttributes  = []string{"version", "repo", "tag"}
+	// containerAttributes are those of the docker manager.
+	containerAttributes = []string{"repo", "tag", "container_name", "port", "network_mode", "host_data_path", "volumes"}
 
 	// memberAttributes are the settings that are not etcd's flags.
 	memberAttributes = []string{
@@ -33,11 +36,13 @@ var (
 func blockKinds() []blockKind {
 	settings := slices.Concat(serviceAttributes, memberAttributes, flags.Names())
 	return []blockKind{
-		resourceKind("etcd_installation", decodeInstallation(""), []string{"action", "install_method"}, binaryAttributes),
+		resourceKind("etcd_installation", decodeInstallation(""), []string{"action", "install_method"}, binaryAttributes, imageAttributes),
 		resourceKind("etcd_installation_binary", decodeInstallation(providers.Binary), []string{"action"}, binaryAttributes),
-		resourceKind("etcd_service", decodeService(""), settings, []string{"install_method", "service_manager"}, binaryAttributes),
-		resourceKind("etcd_service_manager", decodeService(""), settings, []string{"service_manager"}),
+		resourceKind("etcd_installation_docker", decodeInstallation(providers.Docker), []string{"action"}, imageAttributes),
+		resourceKind("etcd_service", decodeService(""), settings, []string{"install_method", "service_manager"}, binaryAttributes, containerAttributes),
+		resourceKind("etcd_service_manager", decodeService(""), settings, []string{"service_manager"}, containerAttributes),
 		resourceKind("etcd_service_manager_systemd", decodeService(providers.Systemd), settings),
+		resourceKind("etcd_service_manager_docker", decodeService(providers.Docker), settings, containerAttributes),
 		resourceKind("etcd_key", decodeKey, []string{"action", "key", "value", "value_file", "sensitive", "ttl"}, connectionAttributes),
 	}
 }
