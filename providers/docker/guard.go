@@ -22,11 +22,12 @@ type guardLink struct {
 	armed, idle string
 }
 
+// guardLinks are named for the engine's error, which says little but their path.
 func guardLinks(s providers.Service, at places) [2]guardLink {
 	idle := path.Join(at.guard, "idle")
 	return [2]guardLink{
-		{path.Join(at.guard, "wal"), cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")), idle},
-		{path.Join(at.guard, "db"), path.Join(s.DataDir, "member/snap/db"), path.Join(idle, "empty")},
+		{path.Join(at.guard, "has-served-before-and-needs-its-wal"), cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")), idle},
+		{path.Join(at.guard, "has-served-before-and-needs-its-db"), path.Join(s.DataDir, "member/snap/db"), path.Join(idle, "empty")},
 	}
 }
 
@@ -37,9 +38,8 @@ func (l guardLink) target(on bool) string {
 	return l.idle
 }
 
-// mount has a target that explains itself in the engine's error.
 func (l guardLink) mount() providers.Mount {
-	return providers.Mount{Source: l.path, Target: "/.etcdform/member-has-served-before-and-needs-its-" + path.Base(l.path)}
+	return providers.Mount{Source: l.path, Target: "/.etcdform/" + path.Base(l.path)}
 }
 
 // Guard implements providers.ServiceManager. The marker decides; Define and Start

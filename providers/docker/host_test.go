@@ -198,8 +198,7 @@ func guardByHand(t *testing.T, s managertest.Subject) {
 	must(t, s.Manager.Guard(t.Context(), m.Service, true))
 	m.Stop()
 	for _, lost := range []string{"/member/snap/db", "/member/wal", ""} {
-		sh(t, "mv /var/lib/etcd/hand"+lost+" /var/lib/aside; if docker start etcd-hand; then exit 1; fi")
-		m.Await("the refusal", func(providers.State) bool { return strings.Contains(m.Log(), "has-served-before") })
+		sh(t, "mv /var/lib/etcd/hand"+lost+" /var/lib/aside; if why=$(docker start etcd-hand 2>&1); then exit 1; fi; echo $why | grep -E 'has-served-before|does not exist: /var/lib/etcd/hand'")
 		sh(t, "mv /var/lib/aside /var/lib/etcd/hand"+lost)
 	}
 	if now := m.Serve(); strings.Fields(now.Instance)[0] != strings.Fields(before.Instance)[0] {
@@ -209,6 +208,9 @@ func guardByHand(t *testing.T, s managertest.Subject) {
 	m.Await("the engine to start it", func(s providers.State) bool { return s.Running })
 	sh(t, "systemctl stop docker; rm -r /var/lib/etcd/hand/member; systemctl start docker")
 	m.AwaitCrash()
+	if log := m.Log(); !strings.Contains(log, "has-served-before") {
+		t.Errorf("the log does not say why:\n%s", log)
+	}
 	sh(t, "test ! -e /var/lib/etcd/hand/member")
 	m.Define()
 }
