@@ -61,12 +61,7 @@ func TestDiscoveryPasswordStaysSecret(t *testing.T) {
 				"the unit":      "systemctl cat " + m.unit() + "; systemctl show " + m.unit(),
 				"files that anyone can read": "find /etc/etcd* /etc/systemd/system /run/etcdform /var/lib/etcd " + o.dir +
 					" -type f -perm -o=r ! -name main.hcl -exec cat {} +",
-			}
-			if form.attribute == "" {
-				// etcd logs the variables that it uses, whatever its log level.
-				o.run("plan").says("warning", `discovery_password`, `config_file`)
-			} else {
-				places["the journal"] = "journalctl --all -o cat -u " + m.unit()
+				"the journal": "journalctl --all -o cat -u " + m.unit(),
 			}
 			for what, script := range places {
 				equal(t, "the password is in "+what, strings.Contains(h.Sh(script), rootPassword), false)

@@ -32,10 +32,11 @@ func (r *reader) connection(res *resource) connection {
 	r.together("username", "password")
 	r.exclusive("endpoints", "host")
 	r.exclusive("endpoints", "port")
-	scheme := "http://"
+	scheme := "http"
 	if c.caFile != "" || c.certFile != "" {
-		scheme = "https://"
+		scheme = "https"
 	}
+	scheme = r.choice("scheme", scheme, "http", "https") + "://"
 	attribute, urls := "endpoints", r.commaList("endpoints")
 	if !r.has("endpoints") {
 		address := net.JoinHostPort(strings.Trim(r.text("host", "127.0.0.1"), "[]"), strconv.Itoa(r.integer("port", 2379, 1, 65535)))

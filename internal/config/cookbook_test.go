@@ -28,8 +28,7 @@ func TestCookbookProperties(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	// OLD=NEW is a property with another name here, and OLD= one that nothing replaces.
-	const binary = "version source checksum architecture="
+	const binary = "version source checksum architecture"
 	for kind, properties := range map[string]string{
 		"etcd_installation":            binary,
 		"etcd_installation_binary":     binary,
@@ -38,8 +37,7 @@ func TestCookbookProperties(t *testing.T) {
 		"etcd_service_manager":         serviceProperties,
 		"etcd_service_manager_systemd": serviceProperties,
 		"etcd_service_manager_docker":  serviceProperties + "repo tag container_name port network_mode host_data_path",
-		"etcd_key": `key value ttl host port sensitive scheme=endpoints cacert=ca_file cert=cert_file client_key=key_file
-			command_timeout=timeout watch_timeout=timeout etcdctl_bin=`,
+		"etcd_key":                     "key value ttl host port sensitive scheme cacert cert client_key command_timeout watch_timeout etcdctl_bin",
 	} {
 		kinds := blockKinds()
 		i := slices.IndexFunc(kinds, func(k blockKind) bool { return k.Name == kind })
@@ -47,16 +45,12 @@ func TestCookbookProperties(t *testing.T) {
 			t.Errorf("there is no block %s", kind)
 			continue
 		}
-		for property := range strings.FieldsSeq(properties + " retries retry_delay ignore_failure") {
-			old, name, renamed := strings.Cut(property, "=")
-			if !renamed {
-				name = old
-			}
-			if name != "" && !slices.Contains(kinds[i].Attributes, name) {
+		for name := range strings.FieldsSeq(properties + " retries retry_delay ignore_failure") {
+			if !slices.Contains(kinds[i].Attributes, name) {
 				t.Errorf("%s does not accept %s", kind, name)
 			}
-			if !strings.Contains(string(page), "`"+old+"`") {
-				t.Errorf("from-chef.md does not mention %s", old)
+			if !strings.Contains(string(page), "`"+name+"`") {
+				t.Errorf("from-chef.md does not mention %s", name)
 			}
 		}
 	}

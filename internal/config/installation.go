@@ -53,6 +53,7 @@ func (r *reader) installation() providers.Installation {
 		Tag:      r.text("tag", ""),
 	}
 	r.checkImage(i)
+	r.obsolete("architecture", "etcdform installs for the architecture of the host.")
 	r.exclusive("source", "mirror")
 	switch {
 	case i.Checksum == "":

@@ -14,11 +14,22 @@ type key struct {
 
 func decodeKey(r *reader) {
 	res := r.resource()
+	r.alias("cacert", "ca_file")
+	r.alias("cert", "cert_file")
+	r.alias("client_key", "key_file")
+	r.obsolete("etcdctl_bin", "etcdform has a client of its own.")
+	if r.text("action", "") == "watch" {
+		r.alias("watch_timeout", "timeout")
+		r.obsolete("command_timeout", "A watch is bounded by watch_timeout, or timeout.")
+	} else {
+		r.alias("command_timeout", "timeout")
+		r.obsolete("watch_timeout", `Only action = "watch" watches.`)
+	}
 	k := &key{resource: res, connection: r.connection(res), Key: resources.Key{
 		Address:   res.Address,
 		Key:       r.block.Name,
 		Action:    r.choice("action", "set", "set", "delete", "watch"),
-		TTL:       r.positiveDuration("ttl", 0),
+		TTL:       r.duration("ttl", 0),
 		Timeout:   r.positiveDuration("timeout", connectTimeout),
 		Sensitive: r.boolean("sensitive", false),
 	}}

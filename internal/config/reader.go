@@ -265,3 +265,18 @@ func (r *reader) reference(name, blockType string) string {
 	}
 	return address
 }
+
+// alias reads the cookbook's name for an attribute as the attribute itself.
+func (r *reader) alias(cookbook, name string) {
+	r.exclusive(name, cookbook)
+	if a := r.attribute(cookbook); a != nil && !r.has(name) {
+		a.Name = name
+	}
+}
+
+// obsolete warns of a cookbook property that nothing here needs.
+func (r *reader) obsolete(name, why string) {
+	if r.has(name) {
+		r.warnf(name, name+" has no effect", "%s", why)
+	}
+}

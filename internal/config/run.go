@@ -85,7 +85,7 @@ func (s *service) named(name string) bool {
 // site returns the machine behind a host's address.
 func (r *Run) site(on string) *resources.Site {
 	if r.sites[on] == nil {
-		h := &host.Local{Layout: host.Layout{Root: r.options.Root}}
+		h := &host.Local{Layout: host.Layout{Root: r.options.Root}, Getenv: r.config.options.Getenv}
 		r.sites[on] = &resources.Site{Machine: resolve.NewMachine(h, r.store, r.config.options.Getenv), Installations: r.config.declaredFor(on)}
 	}
 	return r.sites[on]

@@ -17,7 +17,7 @@ type blockKind struct {
 var (
 	everyResource = []string{"on", "retries", "retry_delay", "ignore_failure"}
 
-	binaryAttributes = []string{"version", "source", "checksum", "mirror", "bin_dir"}
+	binaryAttributes = []string{"version", "source", "checksum", "mirror", "bin_dir", "architecture"}
 	imageAttributes  = []string{"version", "repo", "tag"}
 	// containerAttributes are those of the docker manager.
 	containerAttributes = []string{"repo", "tag", "container_name", "port", "network_mode", "host_data_path", "volumes"}
@@ -30,7 +30,9 @@ var (
 	}
 	serviceAttributes = []string{"action", "node_name", "username", "password"}
 
-	connectionAttributes = []string{"host", "port", "endpoints", "ca_file", "cert_file", "key_file", "username", "password", "timeout"}
+	connectionAttributes = []string{"host", "port", "scheme", "endpoints", "ca_file", "cert_file", "key_file", "username", "password", "timeout"}
+
+	cookbookKeyAttributes = []string{"cacert", "cert", "client_key", "command_timeout", "watch_timeout", "etcdctl_bin"}
 )
 
 func blockKinds() []blockKind {
@@ -43,7 +45,7 @@ func blockKinds() []blockKind {
 		resourceKind("etcd_service_manager", decodeService(""), settings, []string{"service_manager"}, containerAttributes),
 		resourceKind("etcd_service_manager_systemd", decodeService(providers.Systemd), settings),
 		resourceKind("etcd_service_manager_docker", decodeService(providers.Docker), settings, containerAttributes),
-		resourceKind("etcd_key", decodeKey, []string{"action", "key", "value", "value_file", "sensitive", "ttl"}, connectionAttributes),
+		resourceKind("etcd_key", decodeKey, []string{"action", "key", "value", "value_file", "sensitive", "ttl"}, connectionAttributes, cookbookKeyAttributes),
 	}
 }
 

@@ -59,6 +59,8 @@ var samples = attributes{
 
 	"key": `"/other"`, "value": `"other"`, "value_file": `"value.txt"`, "sensitive": "true", "ttl": "60",
 	"host": `"localhost"`, "endpoints": `["http://localhost:32379"]`, "timeout": `"7s"`,
+	"scheme": `"https"`, "cacert": `"/etc/ssl/etcd/ca.crt"`, "cert": `"/etc/ssl/etcd/client.crt"`, "client_key": `"/etc/ssl/etcd/client.key"`,
+	"command_timeout": "7", "watch_timeout": "7", "etcdctl_bin": `"/usr/bin/etcdctl"`, "architecture": `"arm64"`,
 }
 
 // pairs are only valid together, so one of them is tested by changing its value.

@@ -106,7 +106,7 @@ func (m *Member) planFiles(ctx context.Context, s providers.Service, owner *conv
 		m.describe(s).file(m.Facts.Layout),
 	}
 	if s.Config != nil {
-		items = append(items, converge.File{Path: s.Config.Path, Content: []byte(s.Config.Content), Mode: 0o600, Owner: owner, Show: showConfig})
+		items = append(items, converge.File{Path: s.Config.Path, Content: []byte(s.Config.Content), Mode: 0o600, Owner: owner, Show: m.showConfig})
 	}
 	changes, err := converge.All(ctx, m.Machine, items...)
 	if err != nil || m.Has.Config == nil || m.State.Foreign || (s.Config != nil && s.Config.Path == m.Has.Config.Path) {
@@ -117,7 +117,7 @@ func (m *Member) planFiles(ctx context.Context, s providers.Service, owner *conv
 }
 
 // showConfig hides the secrets of a configuration file, whoever wrote it.
-func showConfig(content []byte) string {
+func (m *Member) showConfig(content []byte) string {
 	text, _ := converge.Unseal(content)
 	lines := strings.SplitAfter(string(text), "\n")
 	settings, _ := flags.ParseFile(text)
@@ -125,7 +125,7 @@ func showConfig(content []byte) string {
 		key, value, _ := strings.Cut(line, ":")
 		secret := strings.TrimSpace(key) == "password" || (strings.Contains(value, "://") && strings.Contains(value, "@"))
 		for _, name := range settings.Set() {
-			secret = secret || (flags.IsSecret(name) && strings.Contains(value, settings.Text(name)))
+			secret = secret || ((flags.IsSecret(name) || slices.Contains(m.Sensitive, name)) && strings.Contains(value, settings.Text(name)))
 		}
 		if secret {
 			lines[i] = key + ": (sensitive)\n"

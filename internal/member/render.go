@@ -190,7 +190,15 @@ func usedPaths(settings flags.Settings) (paths []providers.Path) {
 }
 
 func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
-	rendering, diags := settings.Render(w.Version, m.ConfigFile != "")
+	file := m.ConfigFile
+	rendering, diags := settings.Render(w.Version, file != "")
+	if file == "" && len(m.ExtraFlags) == 0 && len(rendering.SecretEnv)+len(m.Sensitive) > 0 && !slices.ContainsFunc(m.Env, isEtcdVariable) {
+		// Arguments are public, and etcd logs the variables that it reads.
+		if asFile, fileDiags := settings.Render(w.Version, true); !fileDiags.HasErrors() {
+			file, rendering, diags = path.Join(m.Facts.Layout.Member(m.Name), "etcd.yml"), asFile, fileDiags
+			w.remark("the settings hold a secret, so they go in %s", file)
+		}
+	}
 	notes, err := m.refusal(diags)
 	if err != nil {
 		return err
@@ -200,8 +208,8 @@ func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
 		w.remark("%s", note)
 	}
 	w.Env = append(w.Env, rendering.SecretEnv...)
-	if m.ConfigFile != "" {
-		w.Config = &providers.ConfigFile{Path: m.Facts.Layout.Path(m.ConfigFile), Content: string(converge.Seal(rendering.File))}
+	if file != "" {
+		w.Config = &providers.ConfigFile{Path: m.Facts.Layout.Path(file), Content: string(converge.Seal(rendering.File))}
 		w.Args = []string{"--config-file=" + w.Config.Path}
 		return nil
 	}
@@ -210,6 +218,7 @@ func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
 		// Any user of the host can read arguments and units.
 		if slices.ContainsFunc(m.Sensitive, func(name string) bool { return m.Settings.Text(name) == value }) {
 			w.Env = append(w.Env, "ETCD_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))+"="+value)
+			w.Notes = append(w.Notes, change.Note{Kind: change.Warning, Text: "etcd will log the sensitive value of --" + flag + ", since these settings cannot go in a file"})
 		} else {
 			w.Args = append(w.Args, arg)
 		}
@@ -218,9 +227,11 @@ func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
 	return nil
 }
 
+func isEtcdVariable(entry string) bool { return strings.HasPrefix(entry, "ETCD_") }
+
 // checkConfigFile refuses to write over a file that is not the member's.
 func (m *Member) checkConfigFile(ctx context.Context, s providers.Service) error {
-	if s.Config == nil || (m.Has.Config != nil && m.Has.Config.Path == s.Config.Path) {
+	if m.ConfigFile == "" || (m.Has.Config != nil && m.Has.Config.Path == s.Config.Path) {
 		return nil
 	}
 	if host.Within(s.DataDir, s.Config.Path) {
