@@ -96,6 +96,17 @@ func TestDockerOneMember(t *testing.T) {
 		settled(o, h)
 	})
 
+	step(t, "an image that holds another etcd", func(t *testing.T) {
+		h.Sh("docker tag " + repo + ":v" + rig.V36Old + " " + repo + ":wrong")
+		o, before := o.in(t).configure(final(set("tag", "wrong"))), containersOn(h)
+		since := h.Sh("date +%s.%N")
+		o.plan().changed()
+		equal(t, "containers that the plan made", h.Sh("docker events --filter event=create --since "+since+" --until $(date +%s.%N)"), "")
+		o.refuses("holds etcd " + rig.V36Old)
+		equal(t, "containers", containersOn(h), before)
+		settled(o.configure(final()), h)
+	})
+
 	step(t, "restart", func(t *testing.T) {
 		before := m.inspect("{{.State.StartedAt}}")
 		o.in(t).configure(final(set("action", "restart"))).apply().changed()

@@ -30,7 +30,7 @@ type Installer struct {
 	stall   time.Duration
 
 	locks locks
-	// versions holds a semver.Version for each image ID and program.
+	// versions holds a *semver.Version for each image ID and program.
 	versions sync.Map
 }
 
@@ -72,8 +72,8 @@ func (i *Installer) choose(want providers.Installation) goal {
 	return g
 }
 
-// Install implements providers.Installer. It does not ask the registry, so what
-// is wrong with an image that the host lacks shows when that is pulled.
+// Install implements providers.Installer. It neither asks the registry nor runs
+// the image, so what is wrong with one that no member uses shows in the changes.
 func (i *Installer) Install(ctx context.Context, want providers.Installation) (providers.Etcd, change.Plan, error) {
 	var plan change.Plan
 	if err := CheckImage(want.Repo, want.Tag); err != nil {
@@ -83,77 +83,96 @@ func (i *Installer) Install(ctx context.Context, want providers.Installation) (p
 	if g.image == "" {
 		return providers.Etcd{}, plan, change.Refuse("this program has no etcd built in to take a version from: give `version` or `tag`")
 	}
-	found, there, err := i.verify(ctx, g)
-	if there || err != nil {
-		return found, plan, err
+	id, known, err := i.look(ctx, g)
+	switch {
+	case err != nil:
+		return providers.Etcd{}, plan, err
+	case known != nil:
+		return g.etcd(known), plan, g.accept(*known)
+	case g.version == nil:
+		return providers.Etcd{}, plan, change.Refuse("the tag of %s does not say which etcd it holds: set `version`", g.image)
+	case id != "":
+		plan.Changes = []change.Change{{Do: func(ctx context.Context) error { return i.verify(ctx, g) }}}
+	default:
+		plan.Changes = []change.Change{{
+			Summary: "pull " + g.image,
+			Shared:  fmt.Sprintf("%s pull %s %s", i.engine.host.Name(), g.image, g.version),
+			Do: func(ctx context.Context) error {
+				if err := i.pull(ctx, g.image); err != nil {
+					return err
+				}
+				return i.verify(ctx, g)
+			},
+		}}
 	}
-	if g.version == nil {
-		return found, plan, change.Refuse("the tag of %s does not say which etcd it holds, and %s does not have the image to ask: set `version`", g.image, i.engine.host.Name())
-	}
-	plan.Changes = []change.Change{{
-		Summary: "pull " + g.image,
-		Shared:  fmt.Sprintf("%s pull %s %s", i.engine.host.Name(), g.image, g.version),
-		Do: func(ctx context.Context) error {
-			if err := i.pull(ctx, g.image); err != nil {
-				return err
-			}
-			_, there, err := i.verify(ctx, g)
-			if err == nil && !there {
-				err = fmt.Errorf("the pull of %s ended, but the engine does not have the image", g.image)
-			}
-			return err
-		},
-	}}
-	return providers.Etcd{Version: *g.version, Program: g.program, Image: g.image}, plan, nil
+	return g.etcd(g.version), plan, nil
 }
 
-// Find implements providers.Installer.
+// Find implements providers.Installer. The version is zero when neither the
+// request nor a member tells it.
 func (i *Installer) Find(ctx context.Context, want providers.Installation) (providers.Etcd, bool, error) {
 	g := i.choose(want)
 	if g.image == "" {
 		return providers.Etcd{}, false, nil
-	} else if g.version == nil {
-		return i.verify(ctx, g)
 	}
-	id, err := i.engine.imageID(ctx, g.image)
-	return providers.Etcd{Version: *g.version, Program: g.program, Image: g.image}, id != "", err
+	id, known, err := i.look(ctx, g)
+	return g.etcd(cmp.Or(g.version, known, &semver.Version{})), id != "", err
 }
 
-// verify refuses an image that the host has, and that holds another etcd.
-func (i *Installer) verify(ctx context.Context, g goal) (found providers.Etcd, there bool, err error) {
-	id, err := i.engine.imageID(ctx, g.image)
-	if id == "" {
-		return found, false, err
-	}
-	version, err := i.versionIn(ctx, id, g.program)
-	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
-		return found, true, change.Refuse("the image %s has no working etcd at %s: check repo and tag, or name the program with etcd_bin (%v)", g.image, g.program, err)
-	} else if err != nil {
-		return found, true, fmt.Errorf("ask %s for its version: %w", g.image, err)
-	}
-	if g.version != nil && !g.version.Equal(version) {
-		return found, true, change.Refuse("the image %s holds etcd %s, not %s: correct version or tag", g.image, version, g.version)
-	}
-	return providers.Etcd{Version: version, Program: g.program, Image: g.image}, true, nil
+func (g goal) etcd(version *semver.Version) providers.Etcd {
+	return providers.Etcd{Version: *version, Program: g.program, Image: g.image}
 }
 
-func (i *Installer) versionIn(ctx context.Context, id, program string) (semver.Version, error) {
-	key := id + program
-	defer i.locks.lock(key)()
-	if known, ok := i.versions.Load(key); ok {
-		return known.(semver.Version), nil
+func (g goal) accept(held semver.Version) error {
+	if g.version != nil && !g.version.Equal(held) {
+		return change.Refuse("the image %s holds etcd %s, not %s: correct version or tag", g.image, held, g.version)
 	}
-	// A member's image was checked before its container was made, which spares a
-	// run with nothing to do from starting a container.
-	members, err := i.engine.containers(ctx, filters.Arg("label", programLabel+"="+program))
-	if err != nil {
-		return semver.Version{}, err
+	return nil
+}
+
+// look returns the image's ID if the host has it, and its version if that is
+// known without running it.
+func (i *Installer) look(ctx context.Context, g goal) (id string, known *semver.Version, err error) {
+	if id, err = i.engine.imageID(ctx, g.image); id == "" {
+		return "", nil, err
 	}
+	if v, ok := i.versions.Load(id + g.program); ok {
+		return id, v.(*semver.Version), nil
+	}
+	// A member's image was verified before its container was made.
+	members, err := i.engine.containers(ctx, filters.Arg("label", programLabel+"="+g.program))
 	for _, c := range members {
 		if v, err := semver.NewVersion(c.Labels[versionLabel]); err == nil && c.ImageID == id {
-			return *v, nil
+			return id, v, nil
 		}
 	}
+	return id, nil, err
+}
+
+// verify refuses an image that holds another etcd. It may run a container, so
+// only a change may call it.
+func (i *Installer) verify(ctx context.Context, g goal) error {
+	defer i.locks.lock(g.image + g.program)()
+	id, known, err := i.look(ctx, g)
+	switch {
+	case err != nil:
+		return err
+	case id == "":
+		return fmt.Errorf("the engine does not have the image %s: apply again to pull it", g.image)
+	case known != nil:
+		return g.accept(*known)
+	}
+	version, err := i.askVersion(ctx, id, g.program)
+	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
+		return change.Refuse("the image %s has no working etcd at %s: check repo and tag, or name the program with etcd_bin (%v)", g.image, g.program, err)
+	} else if err != nil {
+		return fmt.Errorf("ask %s for its version: %w", g.image, err)
+	}
+	i.versions.Store(id+g.program, &version)
+	return g.accept(version)
+}
+
+func (i *Installer) askVersion(ctx context.Context, id, program string) (semver.Version, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	out, err := i.engine.runOnce(ctx,
@@ -162,11 +181,7 @@ func (i *Installer) versionIn(ctx context.Context, id, program string) (semver.V
 	if err != nil {
 		return semver.Version{}, err
 	}
-	version, err := release.ParseVersion(out)
-	if err == nil {
-		i.versions.Store(key, version)
-	}
-	return version, err
+	return release.ParseVersion(out)
 }
 
 // imageID is empty for an image that the engine lacks.
