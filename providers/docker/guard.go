@@ -17,8 +17,8 @@ import (
 // container that has no shell, without making a new one.
 type guardLink struct {
 	path string
-	// armed and idle are its targets. They are both files or both directories,
-	// since the mount point stays what the first start made it.
+	// armed and idle are its targets. They are directories: a mounted file would
+	// keep its space after a defragmentation has replaced it.
 	armed, idle string
 }
 
@@ -27,7 +27,7 @@ func guardLinks(s providers.Service, at places) [2]guardLink {
 	idle := path.Join(at.guard, "idle")
 	return [2]guardLink{
 		{path.Join(at.guard, "has-served-before-and-needs-its-wal"), cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")), idle},
-		{path.Join(at.guard, "has-served-before-and-needs-its-db"), path.Join(s.DataDir, "member/snap/db"), path.Join(idle, "empty")},
+		{path.Join(at.guard, "has-served-before-and-needs-its-db"), path.Join(s.DataDir, "member/snap"), idle},
 	}
 }
 
@@ -62,7 +62,8 @@ func (m *Manager) Guard(ctx context.Context, s providers.Service, on bool) error
 func (m *Manager) linkGuard(ctx context.Context, s providers.Service, at places, on bool) error {
 	links := guardLinks(s, at)
 	if !on {
-		if err := m.host.WriteFile(ctx, links[1].idle, strings.NewReader(""), host.Access{Mode: 0o644}); err != nil {
+		// Writing a file makes its directory.
+		if err := m.host.WriteFile(ctx, path.Join(links[1].idle, "empty"), strings.NewReader(""), host.Access{Mode: 0o644}); err != nil {
 			return err
 		}
 	}
@@ -89,12 +90,15 @@ func (m *Manager) observeGuard(ctx context.Context, s providers.Service, at plac
 		return g, err
 	}
 	links := guardLinks(s, at)
-	wal, database := links[0], links[1]
-	hasFile, err := host.Exists(ctx, m.host, database.target(g.on))
+	wal, needed := links[0], links[1].idle
+	if g.on {
+		needed = path.Join(links[1].armed, "db")
+	}
+	exists, err := host.Exists(ctx, m.host, needed)
 	if err != nil {
 		return g, err
 	}
-	g.linked = g.on || hasFile
+	g.linked = g.on || exists
 	for _, link := range links {
 		info, err := m.host.Stat(ctx, link.path)
 		if host.UnlessAbsent(err) != nil {
@@ -106,8 +110,8 @@ func (m *Manager) observeGuard(ctx context.Context, s providers.Service, at plac
 		return g, nil
 	}
 	names, err := m.host.ReadDir(ctx, wal.armed)
-	if !hasFile || !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".wal") }) {
-		g.refusal = change.Refuse("this member has served before, but its data is missing from %s or %s: refusing to start it empty", wal.armed, database.armed)
+	if !exists || !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".wal") }) {
+		g.refusal = change.Refuse("this member has served before, but its data is missing from %s or %s: refusing to start it empty", wal.armed, needed)
 	}
 	return g, host.UnlessAbsent(err)
 }

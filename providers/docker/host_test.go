@@ -197,7 +197,7 @@ func guardByHand(t *testing.T, s managertest.Subject) {
 	before := m.Serve()
 	must(t, s.Manager.Guard(t.Context(), m.Service, true))
 	m.Stop()
-	for _, lost := range []string{"/member/snap/db", "/member/wal", ""} {
+	for _, lost := range []string{"/member/snap", "/member/wal", ""} {
 		sh(t, "mv /var/lib/etcd/hand"+lost+" /var/lib/aside; if why=$(docker start etcd-hand 2>&1); then exit 1; fi; echo $why | grep -E 'has-served-before|does not exist: /var/lib/etcd/hand'")
 		sh(t, "mv /var/lib/aside /var/lib/etcd/hand"+lost)
 	}
