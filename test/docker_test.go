@@ -317,7 +317,7 @@ func TestDockerTakeover(t *testing.T) {
 	h, o, repo := dockerHost(t)
 	ms := cookbookMember(h)
 	// The cookbook mounts host_data_path itself, with no directory per member.
-	h.Sh("docker run -d --name etcd-default --network host -v /var/lib/etcd:/default.etcd " +
+	h.Sh("docker run -d --name etcd-default --network host -w / -v /var/lib/etcd:/default.etcd " +
 		repo + ":v" + rig.V35 + " etcd " + cookbookFlags)
 	intact := ms.remember(t)
 	recipe := func(lines ...string) string {

@@ -65,7 +65,7 @@ var samples = attributes{
 
 // pairs are only valid together, so one of them is tested by changing its value.
 var pairs = [][2]string{
-	{"username", "password"}, {"etcdctl_client_cert_file", "etcdctl_client_key_file"}, {"cert_file", "key_file"},
+	{"username", "password"}, {"etcdctl_client_cert_file", "etcdctl_client_key_file"}, {"cert_file", "key_file"}, {"cert", "client_key"},
 	{"client_cert_file", "client_key_file"}, {"peer_cert_file", "peer_key_file"}, {"peer_client_cert_file", "peer_client_key_file"},
 }
 
@@ -80,7 +80,7 @@ var needs = map[string]string{
 // unplanned attributes steer how apply waits and connects. A plan does not show them, so the decoded resource must.
 var unplanned = []string{
 	"retries", "retry_delay", "ignore_failure", "service_timeout", "auto_restart", "username", "password",
-	"etcdctl_client_cert_file", "etcdctl_client_key_file",
+	"etcdctl_client_cert_file", "etcdctl_client_key_file", "cacert", "cert", "client_key", "command_timeout",
 }
 
 func sample(kind, name string) (string, bool) {
@@ -164,6 +164,14 @@ func walk(t *testing.T, cache string, kind blockKind, base attributes) {
 			value = map[string]string{"service_manager": `"systemd"`, "install_method": `"binary"`}[name]
 		}
 		before, with := plain, base.and(attributes{displaces[name]: "", name: value})
+		if (name == "service_manager" || name == "install_method") && value != `"docker"` {
+			with["repo"] = ""
+		}
+		if name == "install_method" && base[name] == `"docker"` {
+			// The host has the base's version both ways, so neither plan would show a step.
+			with["version"], with["mirror"] = samples["version"], os.Getenv("MIRROR")
+			before = plan(base.and(attributes{"version": samples["version"]}))
+		}
 		if other := needs[name]; other != "" {
 			with[other], _ = sample(kind.Name, other)
 			before = plan(with.and(attributes{name: ""}))
@@ -277,7 +285,7 @@ func runInside(t *testing.T) {
 		systemd-run --service-type=notify /opt/test/etcd --data-dir /srv/keys --listen-peer-urls http://127.0.0.1:32380 \
 			--listen-client-urls $urls --advertise-client-urls $urls`)
 	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	cmd := h.Command("root", insidePath, "-test.run=^TestNoAttributeIsIgnored$/"+subtests, "-test.v", "-test.parallel=4", "-test.timeout=8m")
+	cmd := h.Command("root", insidePath, "-test.run=^TestNoAttributeIsIgnored$/"+subtests, "-test.v", "-test.parallel=4", "-test.timeout=80s")
 	cmd.Env = append(cmd.Env, fmt.Sprintf("MIRROR=%q", lab.Mirror().URL), fmt.Sprintf("REPO=%q", repo))
 	out, err := cmd.CombinedOutput()
 	t.Logf("%s", out)
