@@ -20,7 +20,7 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 	}
 	progress := report.NewProgress(a.stream(a.stderr), screen(a.stderr), a.verbose)
 	a.progress.Store(progress)
-	options.Progress = progress.Handle
+	options.Progress = withCrashPoints(progress.Handle)
 	if a.verbose {
 		options.Logger = slog.New(slog.NewTextHandler(progress, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}

@@ -1,0 +1,34 @@
+//go:build crashpoints
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+
+	"github.com/etcdform/etcdform"
+)
+
+// withCrashPoints numbers the beginning, each part and the end of every step on
+// stderr, and kills this process at number ETCDFORM_CRASH_AT. Tests use it to
+// interrupt a run everywhere without a list of its steps.
+func withCrashPoints(listen func(etcdform.Event)) func(etcdform.Event) {
+	last, _ := strconv.Atoi(os.Getenv("ETCDFORM_CRASH_AT"))
+	seen := map[etcdform.Event]bool{}
+	return func(e etcdform.Event) {
+		listen(e)
+		// A transfer or a wait repeats its text, and counts once.
+		point := etcdform.Event{Kind: e.Kind, Step: e.Step, Text: e.Text}
+		if e.Kind == etcdform.ResourceEnded || seen[point] {
+			return
+		}
+		seen[point] = true
+		fmt.Fprintf(os.Stderr, "crash point %d: %s: %s %q %q\n", len(seen), e.Address, e.Kind, e.Summary, e.Text)
+		if len(seen) == last {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // a process may always signal itself
+			select {}
+		}
+	}
+}
