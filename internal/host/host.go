@@ -52,6 +52,12 @@ type Host interface {
 	// Spawn starts a process that outlives this one.
 	Spawn(ctx context.Context, d Daemon) error
 
+	// Lock takes the machine's lock, the same one however the machine is
+	// reached, and leaves holder there for others to read. It does not wait: a
+	// lock that is held, also by this process, gives a *LockedError. The lock
+	// outlives ctx, and ends with this process.
+	Lock(ctx context.Context, holder string) (*Lock, error)
+
 	// Dial connects from the machine, over "tcp" or "unix".
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 	// SystemBus opens an unauthenticated D-Bus connection that reaches systemd.

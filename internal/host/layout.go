@@ -35,6 +35,9 @@ func (l Layout) Data(name string) string { return l.Path(path.Join("/var/lib/etc
 // Runtime holds what a running member started with, until the next boot.
 func (l Layout) Runtime(name string) string { return l.Path(path.Join("/run/etcdform", name)) }
 
+// LockFile is what Host.Lock takes a flock on.
+func (l Layout) LockFile() string { return l.Path("/run/etcdform.lock") }
+
 // Log is the output of a member that no service manager collects.
 func (l Layout) Log(name string) string { return l.Path("/var/log/etcdform/" + name + ".log") }
 

@@ -1,0 +1,99 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Lock implements Host.
+func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {
+	path := l.Layout.LockFile()
+	top := highestMissing(filepath.Dir(path))
+	f, err := l.flock(path)
+	// A holder that leaves takes the file and its directories with it.
+	for tries := 0; errors.Is(err, fs.ErrNotExist) && tries < 100; tries++ {
+		f, err = l.flock(path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The text is a courtesy: a full disk must not stop the run that would free it.
+	_ = f.Truncate(0)
+	_, _ = f.WriteString(holder)
+	return NewLock(func() {
+		_ = f.Truncate(0)
+		if l.Layout.Root != "" {
+			_ = os.Remove(path)
+			for dir := filepath.Dir(path); Within(dir, top) && unix.Rmdir(dir) == nil; {
+				dir = filepath.Dir(dir)
+			}
+		}
+		// Closing would not do while a child between fork and exec shares the file.
+		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
+		_ = f.Close()
+	}, nil), nil
+}
+
+// highestMissing returns dir, or the highest of its parents that is absent.
+func highestMissing(dir string) string {
+	if _, err := os.Lstat(filepath.Dir(dir)); errors.Is(err, fs.ErrNotExist) {
+		return highestMissing(filepath.Dir(dir))
+	}
+	return dir
+}
+
+// flock returns fs.ErrNotExist when the file was unlinked under it.
+func (l *Local) flock(path string) (*os.File, error) {
+	if err := makeParents(path); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", l.Name(), err)
+	}
+	// Whoever can read the file can hold the lock.
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", l.Name(), err)
+	}
+	err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		defer f.Close()
+		return nil, &LockedError{Host: l.Name(), Holder: readHolder(f)}
+	}
+	if err == nil {
+		err = stillAt(f, path)
+	}
+	if err != nil {
+		f.Close()
+		return nil, fmt.Errorf("lock %s: %w", path, err)
+	}
+	return f, nil
+}
+
+func stillAt(f *os.File, path string) error {
+	held, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	current, err := os.Stat(path)
+	if err == nil && !os.SameFile(held, current) {
+		return fs.ErrNotExist
+	}
+	return err
+}
+
+// readHolder allows for a holder that has the lock and is about to sign it.
+func readHolder(f *os.File) string {
+	for range 10 {
+		time.Sleep(20 * time.Millisecond)
+		if text, _ := io.ReadAll(io.NewSectionReader(f, 0, 4096)); len(text) > 0 {
+			return string(text)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,47 @@
+package ssh
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+// Run implements host.Host.
+func (h *Host) Run(ctx context.Context, argv ...string) ([]byte, error) {
+	r, err := h.job(ctx, append([]string{"ef_exec"}, argv...)...)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", argv[0], err)
+	case r.status != 0:
+		return r.out, &host.ExitError{Program: argv[0], Code: r.status, Stderr: string(r.err)}
+	}
+	return r.out, nil
+}
+
+var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
+
+// Spawn implements host.Host.
+func (h *Host) Spawn(ctx context.Context, d host.Daemon) error {
+	facts, err := h.Facts(ctx)
+	if err != nil {
+		return err
+	}
+	script := "{ unset PWD OLDPWD SHLVL\n"
+	for _, variable := range d.Env {
+		if !assignment.MatchString(variable) {
+			name, _, _ := strings.Cut(variable, "=")
+			return h.failure(fmt.Errorf("sh cannot set a variable named %q", name))
+		}
+		script += "export " + quote(variable) + "\n"
+	}
+	script += `exec "$1" ` + quote(d.Argv[1:]...) + " </dev/null; }\n"
+	argv := []string{"ef_spawn", d.Log, d.Dir, d.Argv[0], script, "setsid"}
+	if d.As != nil && d.As.UID != facts.UID {
+		// The one way in coreutils to become a user that may have no account.
+		argv = append(argv, "chroot", fmt.Sprintf("--userspec=+%d:+%d", d.As.UID, d.As.GID), "--groups=", "--skip-chdir", "/")
+	}
+	return h.alter(ctx, "start", d.Argv[0], argv...)
+}

@@ -1,0 +1,175 @@
+package ssh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	// loginTimeout bounds a login, and the start of a session, on a machine that answers.
+	loginTimeout = 20 * time.Second
+	// A connection is given up after silentSeconds without a byte, with a
+	// keepalive every keepaliveSeconds of that time.
+	keepaliveSeconds = 3
+	silentSeconds    = 14
+	// maxSessions is sshd's default limit for one connection.
+	maxSessions = 10
+)
+
+// connection is a login to the machine.
+type connection struct {
+	*lifetime
+	client *ssh.Client
+	// sessions leaves one over for the shell.
+	sessions slots
+}
+
+// heardConn notes that bytes arrive, which shows life even while the answer to
+// a keepalive waits behind a transfer.
+type heardConn struct {
+	net.Conn
+	heard atomic.Bool
+}
+
+func (c *heardConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if n > 0 {
+		c.heard.Store(true)
+	}
+	return n, err
+}
+
+func (h *Host) connect(ctx context.Context) (*connection, error) {
+	if h.life.Err() != nil {
+		return nil, context.Cause(h.life)
+	}
+	return h.connection.get(ctx, h.newConnection)
+}
+
+func (h *Host) newConnection(life *lifetime) (*connection, error) {
+	start := time.Now()
+	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1)}
+	var wire *heardConn
+	dial := h.dial
+	for i, p := range h.route {
+		var err error
+		if c.client, wire, err = logIn(h.life, dial, p); err != nil {
+			if i < len(h.route)-1 {
+				err = fmt.Errorf("jump host %s: %w", p.hostName, err)
+			}
+			return nil, h.failure(err)
+		}
+		go func(client *ssh.Client) {
+			<-life.done
+			_ = client.Close()
+		}(c.client)
+		dial = forwarder{c.client}.dial
+	}
+	h.log.Debug("connected over SSH", "host", h.name, "address", h.target().address(), "user", h.target().user, "took", time.Since(start))
+	go func() {
+		life.finish(h.failure(fmt.Errorf("the SSH connection was cut (%w): run again to go on", c.client.Wait())))
+	}()
+	go h.keepAlive(c, wire)
+	return c, nil
+}
+
+// keepAlive counts ticks, not time, so that a process that was suspended does
+// not blame the machine.
+func (h *Host) keepAlive(c *connection, wire *heardConn) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for quiet := 0; quiet < silentSeconds; {
+		select {
+		case <-c.done:
+			return
+		case <-h.life.Done():
+			c.finish(context.Cause(h.life))
+			return
+		case <-ticker.C:
+		}
+		if quiet++; wire.heard.Swap(false) {
+			quiet = 0
+		} else if quiet == keepaliveSeconds {
+			go func() { _, _, _ = c.client.SendRequest("keepalive@openssh.com", true, nil) }()
+		}
+	}
+	c.finish(h.failure(lasting{fmt.Errorf("no answer from %s for %d s: check the machine and the network, then run again", h.target().address(), silentSeconds)}))
+}
+
+// blame prefers the end of the connection to err, which is then only its
+// symptom and may be seen a moment earlier.
+func (c *connection) blame(err error) error {
+	select {
+	case <-c.done:
+		return c.err
+	case <-time.After(100 * time.Millisecond):
+		return err
+	}
+}
+
+func logIn(ctx context.Context, dial func(context.Context, string, string) (net.Conn, error), p hop) (*ssh.Client, *heardConn, error) {
+	known, err := loadHostKeys(p)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, p.timeout+loginTimeout)
+	defer cancel()
+	greeting, cancelGreeting := context.WithTimeout(ctx, p.timeout)
+	defer cancelGreeting()
+	silent := lasting{fmt.Errorf("no answer from %s within %s: check the address, and that the machine is up and lets SSH in", p.address(), p.timeout)}
+	conn, err := dial(greeting, "tcp", p.address())
+	if timeout := net.Error(nil); errors.As(err, &timeout) && timeout.Timeout() {
+		return nil, nil, silent
+	} else if err != nil {
+		err = fmt.Errorf("cannot reach %s (%w): check the address and port, and that sshd runs", p.address(), err)
+		// "No route to host" takes seconds to learn.
+		if deadline, _ := greeting.Deadline(); p.timeout-time.Until(deadline) > time.Second {
+			err = lasting{err}
+		}
+		return nil, nil, err
+	}
+	wire := &heardConn{Conn: conn}
+	defer context.AfterFunc(ctx, func() { _ = wire.Close() })()
+	defer context.AfterFunc(greeting, func() {
+		if !wire.heard.Load() {
+			_ = wire.Close()
+		}
+	})()
+
+	keys := loadKeys(ctx, p)
+	var distrust atomic.Pointer[error]
+	session, channels, requests, err := ssh.NewClientConn(wire, p.address(), &ssh.ClientConfig{
+		Config: ssh.Config{Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305, ssh.CipherAES128CTR, ssh.CipherAES256CTR}},
+		User:   p.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)},
+		HostKeyAlgorithms: known.algorithms(),
+		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
+			err := known.verify(key)
+			if err != nil {
+				distrust.Store(&err)
+			}
+			return err
+		},
+	})
+	switch {
+	case err == nil:
+		return ssh.NewClient(session, channels, requests), wire, nil
+	case distrust.Load() != nil:
+		err = lasting{*distrust.Load()}
+	case greeting.Err() != nil && !wire.heard.Load():
+		err = silent
+	case ctx.Err() != nil:
+		err = lasting{fmt.Errorf("the login to %s did not finish within %s: check the machine, and the SSH agent", p.address(), p.timeout+loginTimeout)}
+	case strings.Contains(err.Error(), "unable to authenticate"), strings.Contains(err.Error(), "authentication failures"):
+		err = lasting{keys.refusal(p)}
+	default:
+		err = fmt.Errorf("cannot log in to %s: %w", p.address(), err)
+	}
+	return nil, nil, err
+}

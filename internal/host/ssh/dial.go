@@ -1,0 +1,135 @@
+package ssh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+const (
+	dialTimeout  = 10 * time.Second
+	dockerSocket = "/var/run/docker.sock"
+)
+
+// forwarder connects from the other end of a login.
+type forwarder struct{ client *ssh.Client }
+
+func (f forwarder) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := f.client.DialContext(ctx, network, address)
+	var refusal *ssh.OpenChannelError
+	switch {
+	case !errors.As(err, &refusal):
+		return conn, err
+	case refusal.Reason == ssh.Prohibited:
+		return nil, errors.New("sshd forbids forwarding: set `AllowTcpForwarding local` in sshd_config, and check PermitOpen and the key's options in authorized_keys")
+	case errnoOf(refusal.Message) == syscall.ECONNREFUSED:
+		return nil, syscall.ECONNREFUSED
+	}
+	return nil, errors.New(strings.ToLower(refusal.Message))
+}
+
+// Dial implements host.Host. It is sshd that connects, as the login user.
+func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	c, err := h.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := forwarder{c.client}.dial(ctx, network, address)
+	if err == nil {
+		return withDeadlines(conn, func() {}), nil
+	}
+	if cut := c.ended(); cut != nil {
+		return nil, cut
+	}
+	return nil, fmt.Errorf("%s: dial %s %s: %w", h.name, network, address, err)
+}
+
+// withDeadlines puts a pipe in front of a channel, which has no deadlines, and
+// whose reads go on after Close until the machine answers.
+func withDeadlines(stream io.ReadWriteCloser, closed func()) net.Conn {
+	near, far := net.Pipe()
+	go func() {
+		_, _ = io.Copy(far, stream)
+		_ = far.Close()
+	}()
+	go func() {
+		_, _ = io.Copy(stream, far)
+		_ = stream.Close()
+		closed()
+	}()
+	return near
+}
+
+// SystemBus implements host.Host.
+func (h *Host) SystemBus(ctx context.Context) (io.ReadWriteCloser, error) {
+	s, verdict, err := h.bridge(ctx, `command -v systemd-stdio-bridge >/dev/null || { echo "systemd-stdio-bridge is not installed"; exit; }
+echo; [ -S /run/dbus/system_bus_socket ] && exec systemd-stdio-bridge
+exec systemd-stdio-bridge --bus-path=unix:path=/run/systemd/private`)
+	if err != nil {
+		return nil, err
+	} else if verdict != "" {
+		return nil, h.failure(errors.New(verdict))
+	}
+	return withDeadlines(s, func() {}), nil
+}
+
+// DockerEngine implements host.Host.
+func (h *Host) DockerEngine(ctx context.Context) (net.Conn, error) {
+	// Forwarding costs no session and no process, but knows nothing of sudo.
+	if !h.sudo {
+		if conn, err := h.Dial(ctx, "unix", dockerSocket); err == nil {
+			return conn, nil
+		}
+	}
+	if err := h.dockerSessions.take(ctx); err != nil {
+		return nil, fmt.Errorf("%s: %w", h.name, err)
+	}
+	s, verdict, err := h.bridge(ctx, `socket=`+dockerSocket+`
+[ -S $socket ] || { echo absent; exit; }
+[ -w $socket ] || { echo denied; exit; }
+command -v docker >/dev/null || { echo "the docker command is not installed"; exit; }
+echo; exec docker --host unix://$socket system dial-stdio`)
+	switch {
+	case err != nil:
+	case verdict == "":
+		return withDeadlines(s, h.dockerSessions.release), nil
+	case verdict == "absent":
+		err = &fs.PathError{Op: "dial", Path: dockerSocket, Err: syscall.ENOENT}
+	case verdict == "denied":
+		err = &fs.PathError{Op: "dial", Path: dockerSocket, Err: syscall.EACCES}
+	default:
+		err = h.failure(errors.New(verdict))
+	}
+	h.dockerSessions.release()
+	return nil, err
+}
+
+// bridge starts a script whose first line is a verdict: empty when it goes on,
+// and else why not, in which case there is no session.
+func (h *Host) bridge(ctx context.Context, script string) (*session, string, error) {
+	s, err := h.start(ctx, script)
+	if err != nil {
+		return nil, "", err
+	}
+	timer := time.AfterFunc(loginTimeout, func() { _ = s.Close() })
+	defer timer.Stop()
+	line, err := s.stdout.ReadString('\n')
+	if line == "\n" {
+		return s, "", nil
+	}
+	_ = s.Close()
+	if err != nil {
+		return nil, "", s.conn.blame(h.failure(fmt.Errorf("the session ended early: %s", s.complaint())))
+	}
+	return nil, strings.TrimSpace(line), nil
+}

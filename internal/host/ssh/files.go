@@ -1,0 +1,134 @@
+package ssh
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+// look runs a function of the shell on a path, as a query.
+func (h *Host) look(ctx context.Context, op, path string) ([]byte, error) {
+	r, err := h.query(ctx, "ef_"+op, path)
+	if err = cmp.Or(err, h.pathError(op, path, r)); err != nil {
+		return nil, err
+	}
+	return r.out, nil
+}
+
+// alter runs a command that changes a path, as a job.
+func (h *Host) alter(ctx context.Context, op, path string, argv ...string) error {
+	r, err := h.job(ctx, argv...)
+	return cmp.Or(err, h.pathError(op, path, r))
+}
+
+// Stat implements host.Host.
+func (h *Host) Stat(ctx context.Context, path string) (host.Info, error) {
+	out, err := h.look(ctx, "stat", path)
+	if err != nil {
+		return host.Info{}, err
+	}
+	line, link, _ := strings.Cut(string(out), "\n")
+	info := host.Info{Link: strings.TrimSuffix(link, "\n")}
+	var mode uint32
+	var seconds, nanoseconds int64
+	var date, clock string
+	if _, err = fmt.Sscanf(line, "%x %d %d %d %d %s %s", &mode, &info.Size, &info.UID, &info.GID, &seconds, &date, &clock); err == nil {
+		_, fraction, _ := strings.Cut(clock, ".")
+		nanoseconds, err = strconv.ParseInt(fraction, 10, 64)
+	}
+	if err != nil {
+		return host.Info{}, h.failure(fmt.Errorf("stat %s: cannot read the answer %q", path, line))
+	}
+	info.Mode, info.Stamp = fileMode(mode), host.Stamp(info.Size, seconds, nanoseconds)
+	return info, nil
+}
+
+func specialBits() map[uint32]fs.FileMode {
+	return map[uint32]fs.FileMode{syscall.S_ISUID: fs.ModeSetuid, syscall.S_ISGID: fs.ModeSetgid, syscall.S_ISVTX: fs.ModeSticky}
+}
+
+func fileMode(raw uint32) fs.FileMode {
+	mode := fs.FileMode(raw).Perm() | map[uint32]fs.FileMode{
+		syscall.S_IFDIR: fs.ModeDir, syscall.S_IFLNK: fs.ModeSymlink, syscall.S_IFIFO: fs.ModeNamedPipe,
+		syscall.S_IFSOCK: fs.ModeSocket, syscall.S_IFBLK: fs.ModeDevice, syscall.S_IFCHR: fs.ModeDevice | fs.ModeCharDevice,
+	}[raw&syscall.S_IFMT]
+	for bit, flag := range specialBits() {
+		if raw&bit != 0 {
+			mode |= flag
+		}
+	}
+	return mode
+}
+
+// accessWords returns the arguments for chmod and chown. With fewer than five
+// digits, chmod would keep a directory's setgid bit.
+func accessWords(access host.Access) (mode, owner string) {
+	raw := uint32(access.Mode.Perm())
+	for bit, flag := range specialBits() {
+		if access.Mode&flag != 0 {
+			raw |= bit
+		}
+	}
+	if access.Owner != nil {
+		owner = fmt.Sprintf("%d:%d", access.Owner.UID, access.Owner.GID)
+	}
+	return fmt.Sprintf("%05o", raw), owner
+}
+
+// ReadFile implements host.Host.
+func (h *Host) ReadFile(ctx context.Context, path string) ([]byte, error) {
+	return h.look(ctx, "read", path)
+}
+
+// ReadDir implements host.Host.
+func (h *Host) ReadDir(ctx context.Context, path string) ([]string, error) {
+	out, err := h.look(ctx, "list", path)
+	names := strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
+	slices.Sort(names)
+	return names, err
+}
+
+// Digest implements host.Host.
+func (h *Host) Digest(ctx context.Context, path string) (string, error) {
+	r, err := h.job(ctx, "ef_digest", path)
+	if err = cmp.Or(err, h.pathError("digest", path, r)); err != nil {
+		return "", err
+	}
+	// The backslash announces an escaped file name.
+	digest, _, _ := strings.Cut(strings.TrimPrefix(string(r.out), `\`), " ")
+	return digest, nil
+}
+
+// MkdirAll implements host.Host.
+func (h *Host) MkdirAll(ctx context.Context, path string, access host.Access) error {
+	mode, owner := accessWords(access)
+	return h.alter(ctx, "mkdir", path, "ef_mkdir", path, mode, owner)
+}
+
+// SetAccess implements host.Host.
+func (h *Host) SetAccess(ctx context.Context, path string, access host.Access) error {
+	mode, owner := accessWords(access)
+	return h.alter(ctx, "set access to", path, "ef_access", path, mode, owner)
+}
+
+// Symlink implements host.Host.
+func (h *Host) Symlink(ctx context.Context, target, path string) error {
+	return h.alter(ctx, "link", path, "ef_link", target, path, host.TemporaryName(path))
+}
+
+// Rename implements host.Host.
+func (h *Host) Rename(ctx context.Context, from, to string) error {
+	return h.alter(ctx, "rename "+from+" to", to, "ef_move", from, to)
+}
+
+// RemoveAll implements host.Host.
+func (h *Host) RemoveAll(ctx context.Context, path string) error {
+	return h.alter(ctx, "remove", path, "rm", "-rf", "--", path)
+}

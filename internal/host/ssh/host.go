@@ -1,0 +1,116 @@
+// Package ssh is a machine reached over SSH. It needs only sshd, sh and the
+// usual utilities there.
+//
+// A host has one connection. On it, one long-lived shell serves files and
+// commands, so that a call costs one round trip and sudo starts once. Only large
+// uploads, the lock, D-Bus and Docker have sessions of their own.
+package ssh
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync/atomic"
+
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+// Config says how to reach a machine. What is left empty comes from
+// ~/.ssh/config, or else is OpenSSH's default.
+type Config struct {
+	// Name is for Host.Name.
+	Name          string
+	Address, User string
+	Port          int
+
+	IdentityFile, KnownHostsFile string
+	// Jump has the form of ProxyJump: [user@]host[:port], separated by commas.
+	Jump string
+	// Sudo is nil to use sudo unless the user is root.
+	Sudo *bool
+
+	// Getenv reads HOME, USER and SSH_AUTH_SOCK. Nil stands for no variables.
+	Getenv func(string) (string, bool)
+	// Logger may be nil.
+	Logger *slog.Logger
+	// Dial reaches the first hop. Nil uses this machine's network.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+}
+
+func (c Config) getenv(name string) string {
+	if c.Getenv == nil {
+		return ""
+	}
+	value, _ := c.Getenv(name)
+	return value
+}
+
+// Host implements host.Host.
+type Host struct {
+	name string
+	// route is the jump hosts in order, and then the machine.
+	route []hop
+	sudo  bool
+	log   *slog.Logger
+	dial  func(ctx context.Context, network, address string) (net.Conn, error)
+
+	// life ends with Close.
+	life context.Context
+	end  context.CancelCauseFunc
+
+	connection lazy[*connection]
+	shell      lazy[*shell]
+	facts      atomic.Pointer[host.Facts]
+
+	// These keep one kind of work from taking all of the connection's sessions.
+	uploads, dockerSessions slots
+}
+
+var _ host.Host = (*Host)(nil)
+
+// New reads ~/.ssh/config, and connects to nothing.
+func New(c Config) (*Host, error) {
+	name := cmp.Or(c.Name, c.Address)
+	route, err := routeTo(c, 0)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %s", name, err.Error())
+	}
+	h := &Host{
+		name: name, route: route, dial: c.Dial,
+		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
+		uploads: make(slots, 3), dockerSessions: make(slots, 4),
+	}
+	h.sudo = h.target().user != "root"
+	if c.Sudo != nil {
+		h.sudo = *c.Sudo
+	}
+	if h.dial == nil {
+		h.dial = new(net.Dialer).DialContext
+	}
+	h.life, h.end = context.WithCancelCause(context.Background())
+	return h, nil
+}
+
+// Name implements host.Host.
+func (h *Host) Name() string { return h.name }
+
+// HostName is the address after ~/.ssh/config.
+func (h *Host) HostName() string { return h.target().hostName }
+
+// Close ends the connection and all that uses it. Later calls fail.
+func (h *Host) Close() { h.end(h.failure(errors.New("the connection is closed"))) }
+
+func (h *Host) target() hop { return h.route[len(h.route)-1] }
+
+// failure names the host, and hides the cause from errors.Is: a missing key file
+// or socket on the way must never pass for a path that the machine lacks.
+func (h *Host) failure(err error) error {
+	named := fmt.Errorf("%s: %s", h.name, err.Error())
+	if isLasting(err) {
+		return lasting{named}
+	}
+	return named
+}

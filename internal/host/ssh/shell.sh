@@ -1,0 +1,129 @@
+# The functions of the long-lived shell. They report as utilities do: a status,
+# and a message that ends in the text of an errno.
+
+# ef_job ID COMMAND... runs in the background. It answers on descriptor 3, in
+# lines short enough for a pipe to keep whole among those of other jobs.
+ef_job() {
+	ef_id=$1
+	shift
+	ef_errors=$({
+		{
+			(
+				read -r ef_pid ef_rest </proc/self/stat
+				echo "$ef_mark $ef_id pid $ef_pid" >&3
+				exec 2>&4 3>&- 4>&-
+				"$@"
+			)
+			echo "$ef_mark $ef_id status $?" >&3
+		} | base64 -w 2048 | ef_send out
+	} 4>&1; echo .)
+	[ "$ef_errors" = . ] || printf %s "${ef_errors%.}" | base64 -w 2048 | ef_send err
+	echo "$ef_mark $ef_id end" >&3
+}
+
+ef_send() {
+	while read -r ef_line; do echo "$ef_mark $ef_id $1 $ef_line" >&3; done
+}
+
+# The machine's own ETCD_* variables would be read by an etcd that is only asked
+# for its version.
+ef_exec() {
+	case $1 in
+	*=*) exec "$@" ;; # env would take it for a variable
+	*) exec env -i PATH="$PATH" LC_ALL=C "$@" ;;
+	esac
+}
+
+ef_stat() {
+	stat -c '%f %s %u %g %Z %z' -- "$1" && if [ -L "$1" ]; then readlink -- "$1"; fi
+}
+
+# Pipes and devices could be read for ever.
+ef_regular() {
+	[ -f "$1" ] && return
+	stat -L -- "$1" >/dev/null && echo "not a regular file" >&2
+	return 1
+}
+
+ef_read() { ef_regular "$1" && cat -- "$1"; }
+
+ef_digest() { ef_regular "$1" && exec sha256sum -- "$1"; }
+
+ef_list() {
+	[ -d "$1" ] && [ -r "$1" ] && [ -x "$1" ] || ls -- "$1/." >/dev/null || return
+	for ef_name in "$1"/* "$1"/.[!.]* "$1"/..?*; do
+		if [ -e "$ef_name" ] || [ -L "$ef_name" ]; then printf '%s\000' "${ef_name##*/}"; fi
+	done
+}
+
+# ef_access PATH MODE OWNER
+ef_access() {
+	if [ -n "$3" ]; then chown -- "$3" "$1" || return; fi
+	chmod -- "$2" "$1"
+}
+
+ef_parents() { [ -d "${1%/*}/" ] || mkdir -p -- "${1%/*}"; }
+
+# ef_mkdir PATH MODE OWNER
+ef_mkdir() {
+	[ -d "$1" ] || { ef_parents "$1" && (umask 077 && exec mkdir -p -- "$1"); } && ef_access "$@"
+}
+
+ef_rename() { mv -fT -- "$1" "$2" && sync -- "${2%/*}/"; }
+
+# Between filesystems mv would copy, which is not atomic.
+ef_move() {
+	ef_from=$(stat -L -c %d -- "${1%/*}/") && ef_to=$(stat -L -c %d -- "${2%/*}/") || return
+	[ "$ef_from" = "$ef_to" ] || { echo "rename: Invalid cross-device link" >&2; return 1; }
+	ef_rename "$1" "$2"
+}
+
+# ef_link TARGET PATH TEMPORARY
+ef_link() {
+	ef_parents "$2" && ln -s -- "$1" "$3" || return
+	ef_rename "$3" "$2" || { rm -f -- "$3"; return 1; }
+}
+
+# ef_write PATH TEMPORARY MODE OWNER COMMAND... replaces PATH with what COMMAND
+# writes. It also removes what a loss of power left of earlier attempts.
+ef_write() {
+	ef_path=$1 ef_new=$2 ef_mode=$3 ef_owner=$4
+	shift 4
+	ef_parents "$ef_path" || return
+	for ef_old in "${ef_new%-*}"-????????; do
+		[ -f "$ef_old" ] && ef_time=$(stat -c %Y -- "$ef_old" 2>/dev/null) &&
+			[ $(($(date +%s) - ef_time)) -gt 60 ] && rm -f -- "$ef_old"
+	done
+	umask 077
+	trap '' HUP PIPE
+	set -C
+	"$@" >"$ef_new" && ef_access "$ef_new" "$ef_mode" "$ef_owner" && sync -- "$ef_new" &&
+		ef_rename "$ef_new" "$ef_path" && return
+	rm -f -- "$ef_new"
+	return 1
+}
+
+# Through cat, since the shell's printf does not say why a write failed.
+# shellcheck disable=SC2059
+ef_print() { printf -- "$1" | cat; }
+
+# ef_receive TRAILER copies standard input. A cut connection looks like its end,
+# so only the trailer shows that all of it came.
+ef_receive() {
+	cat || return
+	[ "$(tail -c ${#1} -- "$ef_new")" = "$1" ] || { echo "the upload was cut short" >&2; return 1; }
+	ef_size=$(stat -c %s -- "$ef_new") && truncate -s $((ef_size - ${#1})) -- "$ef_new"
+}
+
+# ef_spawn LOG DIR PROGRAM SCRIPT LAUNCHER... hands SCRIPT to a detached shell
+# through a pipe, since it holds the environment.
+ef_spawn() {
+	ef_log=$1 ef_script=$4
+	ef_parents "$ef_log" && (umask 077 && : >>"$ef_log") && cd -- "${2:-/}" || return
+	ef_program=$(command -v -- "$3") && [ -x "$ef_program" ] ||
+		{ echo "$3 is not a program" >&2; return 127; }
+	shift 4
+	"$@" true || return
+	exec >>"$ef_log" 2>&1
+	printf %s "$ef_script" | "$@" env -i /bin/sh -s "$ef_program" &
+}
