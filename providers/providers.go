@@ -136,6 +136,8 @@ type Service struct {
 	Config *ConfigFile `json:"config,omitempty"`
 	// Paths are the other host paths that the process uses.
 	Paths []Path `json:"paths,omitempty"`
+	// Keys are private keys that etcdform issued, which go with User.
+	Keys []string `json:"keys,omitempty"`
 	// LowPort is true when etcd listens below port 1024.
 	LowPort bool `json:"low_port,omitempty"`
 

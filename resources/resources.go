@@ -60,3 +60,24 @@ func LimitsOf(s flags.Settings) Limits {
 		ElectionTimeout: time.Duration(number("election_timeout")) * time.Millisecond,
 	}
 }
+
+// As is a route on which the client logs in as the given user, if any.
+func As(route Route, username, password string) Route {
+	if username == "" {
+		return route
+	}
+	return login{route, username, password}
+}
+
+type login struct {
+	Route
+	username, password string
+}
+
+func (l login) Endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
+	endpoints, err := l.Route.Endpoints(ctx)
+	for i := range endpoints {
+		endpoints[i].Username, endpoints[i].Password = l.username, l.password
+	}
+	return endpoints, err
+}

@@ -233,6 +233,9 @@ func JoinSettings(s flags.Settings, view member.View) flags.Settings {
 		name := p.Label()
 		if p.Self {
 			name = s.Text("name")
+		} else if name == s.Text("name") || slices.ContainsFunc(entries, func(e string) bool { return strings.HasPrefix(e, name+"=") }) {
+			// etcd would merge two members of one name, as there are during a move.
+			name = fmt.Sprintf("%x", p.ID)
 		}
 		for _, u := range p.PeerURLs {
 			entries = append(entries, name+"="+u)
@@ -269,21 +272,10 @@ func (l *look) planForce(ctx context.Context) (bool, error) {
 }
 
 func (l *look) planRemoval(ctx context.Context, destroying, deleteData bool) error {
-	l.changes = l.PlanRemove()
-	if deleteData {
-		data, err := l.PlanDeleteData(ctx)
-		if err != nil {
-			return err
-		}
-		l.afterwards = data
-	} else if len(l.changes) > 0 && l.HasData {
+	removal, err := l.Site.PlanRemoval(ctx, l.Member, destroying, deleteData)
+	l.changes, l.afterwards = removal.Stop, removal.Afterwards
+	if !deleteData && len(l.changes) > 0 && l.HasData {
 		l.notef(change.Remark, "the data in %s is kept", l.Has.DataDir)
 	}
-	if l.Program != "" || (!l.MayInstall && (!destroying || len(l.Declared) == 0)) {
-		return nil
-	}
-	// The binaries go before the description, which says which they are.
-	plan, err := l.Site.Uninstall(ctx, l.Choice.Installer, destroying, l.Installed()...)
-	l.afterwards = append(plan.Changes, l.afterwards...)
 	return err
 }

@@ -21,6 +21,13 @@ func (c *Config) check() (diags hcl.Diagnostics) {
 		tenants = append(tenants, tenant{s.Address, s.on, &s.spec, s.runs(), s.action != resources.ActionDelete})
 		diags = append(diags, c.checkDeclaredVersion(s)...)
 	}
+	for _, block := range c.clusters {
+		for _, m := range block.members {
+			spec := m.Spec
+			spec.Settings = m.Settings(block.tls.Enabled, host.Layout{})
+			tenants = append(tenants, tenant{"member " + spec.Name + " of " + block.Address, m.on, &spec, true, true})
+		}
+	}
 	for i, t := range tenants {
 		for _, earlier := range tenants[:i] {
 			if earlier.on == t.on {
@@ -140,13 +147,13 @@ func (c *Config) checkDeclaredVersion(s *service) hcl.Diagnostics {
 // checkKeys refuses two blocks that would undo each other, unless depends_on
 // makes that a sequence.
 func (c *Config) checkKeys() (diags hcl.Diagnostics) {
-	type place struct{ on, urls, key string }
+	type place struct{ cluster, on, urls, key string }
 	seen := make(map[place]*key, len(c.keys))
 	for _, k := range c.keys {
 		if k.Action == "watch" {
 			continue
 		}
-		p := place{k.connection.on, k.connection.urls, k.Key.Key}
+		p := place{k.connection.cluster, k.connection.on, k.connection.urls, k.Key.Key}
 		if other := seen[p]; other != nil && !slices.Contains(k.Needs, other.Base) {
 			diags = append(diags, diagnostic(hcl.DiagError, k.at, "Duplicate key", "%s and %s (%s) manage the same key.", k.Address, other.Address, other.at))
 		}

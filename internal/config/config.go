@@ -37,7 +37,9 @@ type Config struct {
 	warnings hcl.Diagnostics
 	secrets  []string
 
+	hosts         map[string]*remote
 	installations []*installation
+	clusters      []*clusterBlock
 	services      []*service
 	keys          []*key
 	// all holds every resource, in the order of evaluation.
@@ -58,7 +60,7 @@ func Load(o Options) (*Config, error) {
 		blocks = append(blocks, b)
 		return nil
 	})
-	c := &Config{options: o, files: files}
+	c := &Config{options: o, files: files, hosts: map[string]*remote{}}
 	for i, b := range blocks {
 		r := &reader{block: b, config: c, diags: &diags}
 		kinds[slices.IndexFunc(kinds, func(k blockKind) bool { return k.Name == b.Type })].decode(r)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 )
 
@@ -15,7 +17,9 @@ const connectTimeout = 30 * time.Second
 
 // connection is how a block reaches etcd. Blocks with equal ones share a client.
 type connection struct {
-	on string
+	// cluster is the address of an etcd_cluster, which stands for all but the login.
+	cluster string
+	on      string
 	// urls is comma-separated.
 	urls                      string
 	caFile, certFile, keyFile string
@@ -23,13 +27,19 @@ type connection struct {
 }
 
 func (r *reader) connection(res *resource) connection {
+	r.together("username", "password")
+	if r.has("cluster") {
+		for _, name := range []string{"on", "host", "port", "scheme", "endpoints", "ca_file", "cert_file", "key_file"} {
+			r.exclusive("cluster", name)
+		}
+		return connection{cluster: r.reference("cluster", "etcd_cluster"), username: r.text("username", ""), password: r.text("password", "")}
+	}
 	c := connection{
 		on:     res.on,
 		caFile: r.clientFile("ca_file", res), certFile: r.clientFile("cert_file", res), keyFile: r.clientFile("key_file", res),
 		username: r.text("username", ""), password: r.text("password", ""),
 	}
 	r.together("cert_file", "key_file")
-	r.together("username", "password")
 	r.exclusive("endpoints", "host")
 	r.exclusive("endpoints", "port")
 	scheme := "http"
@@ -75,21 +85,30 @@ func (r *reader) clientFile(name string, res *resource) string {
 	return r.config.files.Resolve(r.block.Dir, r.text(name, ""))
 }
 
-// reaches reports whether the connection leads to a service.
-func (c connection) reaches(s *service) bool {
+// reachedBy reports whether a connection leads to the server.
+func (s server) reachedBy(c connection) bool {
+	if s.cluster == nil {
+		return slices.ContainsFunc(s.services, func(s *service) bool { return c.reaches(s.on, s.spec.Settings) })
+	}
+	return c.cluster == s.cluster.Address || slices.ContainsFunc(s.cluster.members, func(m *clusterMember) bool {
+		return c.reaches(m.on, m.Settings(s.cluster.tls.Enabled, host.Layout{}))
+	})
+}
+
+func (c connection) reaches(on string, settings flags.Settings) bool {
 	for raw := range strings.SplitSeq(c.urls, ",") {
 		u, err := url.Parse(raw)
-		if err != nil {
+		if err != nil || u.Host == "" {
 			continue
 		}
-		for _, advertised := range member.URLs(s.spec.Settings, "advertise_client_urls") {
-			if strings.HasSuffix(advertised, "://"+u.Host) && (s.on == c.on || !member.IsLoopback(raw)) {
+		for _, advertised := range member.URLs(settings, "advertise_client_urls") {
+			if strings.HasSuffix(advertised, "://"+u.Host) && (on == c.on || !member.IsLoopback(raw)) {
 				return true
 			}
 		}
-		for _, l := range member.Listeners(s.spec.Settings) {
+		for _, l := range member.Listeners(settings) {
 			local := member.IsLoopback(raw) && (l.IP.IsUnspecified() || (u.Hostname() == "localhost" && l.IP.IsLoopback()))
-			if s.on == c.on && strconv.Itoa(l.Port) == u.Port() && (local || l.IP.String() == u.Hostname()) {
+			if on == c.on && strconv.Itoa(l.Port) == u.Port() && (local || l.IP.String() == u.Hostname()) {
 				return true
 			}
 		}

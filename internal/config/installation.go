@@ -31,7 +31,7 @@ func decodeInstallation(method string) func(*reader) {
 		case i.Method != providers.Auto:
 		case r.has("repo") || r.has("tag"):
 			i.Method = providers.Docker
-		default:
+		case i.on == "" || r.has("source") || r.has("checksum") || r.has("mirror") || r.has("bin_dir"):
 			i.Method = providers.Binary
 		}
 		r.checkDockerAttributes(i.Method == providers.Docker, i.Method == providers.Binary)

@@ -18,7 +18,8 @@ func decodeKey(r *reader) {
 	r.alias("cert", "cert_file")
 	r.alias("client_key", "key_file")
 	r.obsolete("etcdctl_bin", "etcdform has a client of its own.")
-	if r.text("action", "") == "watch" {
+	action := r.choice("action", "set", "set", "delete", "watch")
+	if action == "watch" {
 		r.alias("watch_timeout", "timeout")
 		r.obsolete("command_timeout", "A watch is bounded by watch_timeout, or timeout.")
 	} else {
@@ -28,7 +29,7 @@ func decodeKey(r *reader) {
 	k := &key{resource: res, connection: r.connection(res), Key: resources.Key{
 		Address:   res.Address,
 		Key:       r.block.Name,
-		Action:    r.choice("action", "set", "set", "delete", "watch"),
+		Action:    action,
 		TTL:       r.duration("ttl", 0),
 		Timeout:   r.positiveDuration("timeout", connectTimeout),
 		Sensitive: r.boolean("sensitive", false),

@@ -6,12 +6,30 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/resources"
 )
 
 func (r *Run) block(res *resource) engine.Block {
 	b := res.Block
 	b.Host = r.site(res.on).Name()
+	return b
+}
+
+// dataBlock needs a quorum and not a converged cluster, so its cluster's failure
+// does not skip it.
+func (r *Run) dataBlock(res *resource, c connection) engine.Block {
+	b := r.block(res)
+	if c.cluster == "" {
+		return b
+	}
+	// The instances of a block share one list, which the engine relies on.
+	id := [2]string{res.Base, c.cluster}
+	if r.dataNeeds[id] == nil {
+		base := r.config.cluster(c.cluster).Base
+		r.dataNeeds[id] = slices.DeleteFunc(slices.Clone(b.Needs), func(need string) bool { return need == base })
+	}
+	b.Needs, b.Host = r.dataNeeds[id], ""
 	return b
 }
 
@@ -32,12 +50,12 @@ func (r *Run) addInstallations() {
 }
 
 // installationsFor returns the blocks that may put a member's etcd on its host.
-func (c *Config) installationsFor(on string, s *service) (bases []string) {
+func (c *Config) installationsFor(on string, spec *member.Spec, of *resource) (bases []string) {
 	for _, i := range c.installations {
-		wanted := s.spec.Installation.Version
+		wanted := spec.Installation.Version
 		fits := wanted == nil || (i.Version != nil && *i.Version == *wanted)
 		// An installation that the files order after the service stays there.
-		if i.on == on && !i.delete && fits && s.spec.Program == "" && !slices.Contains(i.Needs, s.Base) {
+		if i.on == on && !i.delete && fits && spec.Program == "" && !slices.Contains(i.Needs, of.Base) {
 			bases = append(bases, i.Base)
 		}
 	}
@@ -53,7 +71,8 @@ func (r *Run) addServices() {
 		for _, s := range group {
 			site, spec := r.site(s.on), s.spec
 			spec.Machine, spec.Declared = site.Machine, site.Installations
-			site.Members = append(site.Members, spec.Name)
+			site.Leave(spec.Name)
+			r.managed[s.on] = true
 			if s.action == resources.ActionDelete {
 				site.Deleted = append(site.Deleted, spec.Name)
 			}
@@ -62,7 +81,7 @@ func (r *Run) addServices() {
 				Refound: slices.ContainsFunc(r.options.Refound, s.named),
 			})
 			block := r.block(s.resource)
-			block.Needs = slices.Concat(block.Needs, r.config.installationsFor(s.on, s))
+			block.Needs = slices.Concat(block.Needs, r.config.installationsFor(s.on, &s.spec, s.resource))
 			node.Blocks = append(node.Blocks, block)
 		}
 		// An installation is deleted once the members have left it.
@@ -71,7 +90,7 @@ func (r *Run) addServices() {
 				i.After = append(i.After, node)
 			}
 		}
-		r.servers = append(r.servers, server{node, services, group})
+		r.servers = append(r.servers, server{node: node, resource: services, services: group})
 	}
 }
 
@@ -81,14 +100,18 @@ func (r *Run) connect(c connection) (*resources.Connection, []*engine.Node) {
 	var declared resources.Server
 	var after []*engine.Node
 	for _, s := range r.servers {
-		if slices.ContainsFunc(s.services, c.reaches) {
+		if s.reachedBy(c) {
 			declared, after = s.resource, []*engine.Node{s.node}
 			break
 		}
 		// A name or a proxy may lead to any of them.
 		after = append(after, s.node)
 	}
-	if r.connections[c] == nil {
+	switch {
+	case r.connections[c] != nil:
+	case c.cluster != "":
+		r.connections[c] = resources.NewConnection(resources.As(r.clusters[c.cluster], c.username, c.password), declared)
+	default:
 		r.connections[c] = resources.NewConnection(&resources.Address{
 			Host: r.site(c.on).Host, URLs: strings.Split(c.urls, ","),
 			CAFile: c.caFile, CertFile: c.certFile, KeyFile: c.keyFile, Username: c.username, Password: c.password,
@@ -123,6 +146,6 @@ func (r *Run) addKeys() {
 		}
 		node := nodes[id]
 		keys := node.Resource.(*resources.Keys)
-		keys.Keys, node.Blocks = append(keys.Keys, k.Key), append(node.Blocks, r.block(k.resource))
+		keys.Keys, node.Blocks = append(keys.Keys, k.Key), append(node.Blocks, r.dataBlock(k.resource, k.connection))
 	}
 }

@@ -78,7 +78,7 @@ func (r *reader) exclusive(first, second string) {
 
 func (r *reader) value(name string, want cty.Type, what string) (cty.Value, bool) {
 	a := r.attribute(name)
-	if a == nil {
+	if a == nil || a.Value.IsNull() {
 		return cty.NilVal, false
 	}
 	v, err := convert.Convert(a.Value, want)
@@ -182,6 +182,10 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func (r *reader) choice(name, fallback string, choices ...string) string {
+	// Chef takes a list of one wherever it takes an action.
+	if a := r.attribute(name); name == "action" && a != nil && a.Value.Type().IsTupleType() && a.Value.LengthInt() == 1 {
+		a.Value = a.Value.Index(cty.Zero)
+	}
 	text := r.text(name, fallback)
 	if r.has(name) && !r.oneOf(name, text, choices) {
 		return fallback

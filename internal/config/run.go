@@ -7,12 +7,12 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
-	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/internal/status"
-	"github.com/etcdform/etcdform/providers/resolve"
 	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/resources/cluster"
 )
 
 // RunOptions are what one operation adds to the files.
@@ -24,6 +24,9 @@ type RunOptions struct {
 	Targets []string
 	// Refound names the members and clusters that may start empty.
 	Refound []string
+	// Prune also removes what the files no longer declare.
+	Prune   bool
+	Consent change.Consent
 	Logger  *slog.Logger
 }
 
@@ -38,6 +41,12 @@ type Run struct {
 	connections map[connection]*resources.Connection
 	nodes       []*engine.Node
 	servers     []server
+	clusters    map[string]*cluster.Cluster
+	dataNeeds   map[[2]string][]string
+	// managed holds the hosts that the run has members on.
+	managed map[string]bool
+	// Locks are given up before their connections are closed.
+	unlockers, closers []func()
 }
 
 // server is a node that runs members.
@@ -47,7 +56,9 @@ type server struct {
 		resources.Server
 		Status(context.Context) status.Cluster
 	}
+	// It is made from services or from a cluster.
 	services []*service
+	cluster  *clusterBlock
 }
 
 // Open connects to nothing until a resource is observed.
@@ -55,6 +66,7 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r := &Run{
 		config: c, options: o, store: release.NewStore(o.CacheDir, o.Builtin),
 		sites: map[string]*resources.Site{}, connections: map[connection]*resources.Connection{},
+		clusters: map[string]*cluster.Cluster{}, managed: map[string]bool{}, dataNeeds: map[[2]string][]string{},
 	}
 	var err error
 	if r.covers, err = c.target(o.Targets); err != nil {
@@ -63,15 +75,20 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	if err := c.checkRefound(o.Refound); err != nil {
 		return nil, err
 	}
+	if err := r.openHosts(); err != nil {
+		return nil, err
+	}
 	r.addInstallations()
 	r.addServices()
+	r.addClusters()
 	r.addKeys()
 	return r, nil
 }
 
 func (c *Config) checkRefound(names []string) error {
 	for _, name := range names {
-		if !slices.ContainsFunc(c.services, func(s *service) bool { return s.named(name) }) {
+		if !slices.ContainsFunc(c.services, func(s *service) bool { return s.named(name) }) &&
+			!slices.ContainsFunc(c.clusters, func(c *clusterBlock) bool { return c.named(name) }) {
 			return fmt.Errorf("--refound %s: the files have no service or cluster of that name", name)
 		}
 	}
@@ -82,20 +99,13 @@ func (s *service) named(name string) bool {
 	return name == s.spec.Name || name == s.Address || name == s.spec.NodeName()
 }
 
-// site returns the machine behind a host's address.
-func (r *Run) site(on string) *resources.Site {
-	if r.sites[on] == nil {
-		h := &host.Local{Layout: host.Layout{Root: r.options.Root}, Getenv: r.config.options.Getenv}
-		r.sites[on] = &resources.Site{Machine: resolve.NewMachine(h, r.store, r.config.options.Getenv), Installations: r.config.declaredFor(on)}
-	}
-	return r.sites[on]
-}
-
 // Nodes returns the work for the engine.
 func (r *Run) Nodes() []*engine.Node { return r.nodes }
 
 // Lock keeps other runs away until Close.
-func (r *Run) Lock(ctx context.Context, _ string) (context.Context, error) { return ctx, nil }
+func (r *Run) Lock(ctx context.Context, operation string) (context.Context, error) {
+	return r.lockHosts(ctx, operation)
+}
 
 // Finish ends an apply or a destroy.
 func (r *Run) Finish(context.Context, bool, func(address string) bool) error { return nil }
@@ -118,5 +128,12 @@ func (r *Run) Close() {
 	}
 	for _, s := range r.sites {
 		s.Close()
+	}
+	for _, group := range [][]func(){r.unlockers, r.closers} {
+		var all sync.WaitGroup
+		for _, f := range group {
+			all.Go(f)
+		}
+		all.Wait()
 	}
 }

@@ -30,7 +30,7 @@ var (
 	}
 	serviceAttributes = []string{"action", "node_name", "username", "password"}
 
-	connectionAttributes = []string{"host", "port", "scheme", "endpoints", "ca_file", "cert_file", "key_file", "username", "password", "timeout"}
+	connectionAttributes = []string{"cluster", "host", "port", "scheme", "endpoints", "ca_file", "cert_file", "key_file", "username", "password", "timeout"}
 
 	cookbookKeyAttributes = []string{"cacert", "cert", "client_key", "command_timeout", "watch_timeout", "etcdctl_bin"}
 )
@@ -38,6 +38,8 @@ var (
 func blockKinds() []blockKind {
 	settings := slices.Concat(serviceAttributes, memberAttributes, flags.Names())
 	return []blockKind{
+		{blockType("host", hostAttributes), decodeHost},
+		clusterKind(),
 		resourceKind("etcd_installation", decodeInstallation(""), []string{"action", "install_method"}, binaryAttributes, imageAttributes),
 		resourceKind("etcd_installation_binary", decodeInstallation(providers.Binary), []string{"action"}, binaryAttributes),
 		resourceKind("etcd_installation_docker", decodeInstallation(providers.Docker), []string{"action"}, imageAttributes),

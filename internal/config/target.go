@@ -21,7 +21,12 @@ func (c *Config) target(targets []string) (func(*resource) bool, error) {
 	}
 	implied := map[*resource][]string{}
 	for _, s := range c.services {
-		implied[s.resource] = c.installationsFor(s.on, s)
+		implied[s.resource] = c.installationsFor(s.on, &s.spec, s.resource)
+	}
+	for _, block := range c.clusters {
+		for _, m := range block.members {
+			implied[block.resource] = append(implied[block.resource], c.installationsFor(m.on, &m.Spec, block.resource)...)
+		}
 	}
 	covered, visited := map[*resource]bool{}, map[string]bool{}
 	var cover func(addresses []string)

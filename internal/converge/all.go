@@ -29,3 +29,12 @@ func All(ctx context.Context, h host.Host, items ...Item) ([]change.Change, erro
 	err := group.Wait()
 	return slices.Concat(changes...), err
 }
+
+// Apply makes the items match at once, as a part of a larger change.
+func Apply(ctx context.Context, h host.Host, items ...Item) error {
+	changes, err := All(ctx, h, items...)
+	if err != nil {
+		return err
+	}
+	return change.Run(ctx, changes)
+}

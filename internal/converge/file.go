@@ -113,6 +113,22 @@ func (d Directory) Plan(ctx context.Context, h host.Host) ([]change.Change, erro
 	return planAccess(ctx, h, d.Path, info, d.Mode, d.Owner)
 }
 
+// Private is a file whose content something else looks after, and that only its
+// owner may read.
+type Private struct {
+	Path  string
+	Owner *Account
+}
+
+// Plan returns no change for a file that is absent.
+func (p Private) Plan(ctx context.Context, h host.Host) ([]change.Change, error) {
+	info, err := h.Stat(ctx, p.Path)
+	if err != nil {
+		return nil, host.UnlessAbsent(err)
+	}
+	return planAccess(ctx, h, p.Path, info, 0o600, p.Owner)
+}
+
 // Absent returns the change that removes a path, if it is there.
 func Absent(ctx context.Context, h host.Host, path string) ([]change.Change, error) {
 	if there, err := host.Exists(ctx, h, path); !there {

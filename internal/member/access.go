@@ -1,12 +1,10 @@
 package member
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"net"
 	"net/netip"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/pki"
 )
 
 // Access is the way to a member's two ports, from its own host.
@@ -33,25 +32,25 @@ type Access struct {
 // certificate that cannot be read is left out, and the handshake then says so.
 func (m *Member) Access(ctx context.Context, s flags.Settings) Access {
 	files := m.readCertificates(ctx, s)
-	pair := func(cert, key string) keyPair { return keyPair{files[s.Text(cert)], files[s.Text(key)]} }
+	pair := func(cert, key string) pki.Pair { return pki.Pair{Cert: files[s.Text(cert)], Key: files[s.Text(key)]} }
 	server, peer := pair("cert_file", "key_file"), pair("peer_cert_file", "peer_key_file")
 	clientCA, peerCA := files[cmp.Or(s.Text("trusted_ca_file"), s.Text("ca_file"))], files[cmp.Or(s.Text("peer_trusted_ca_file"), s.Text("peer_ca_file"))]
 	a := Access{
 		Proxy: IsProxy(s),
 		Client: etcd.Endpoint{
 			URL: m.ownURL(URLs(s, "listen_client_urls")), Dial: m.Machine.Dial, Username: m.Login.Username, Password: m.Login.Password,
-			TLS: probeTLS(clientCA, server.cert,
-				keyPair{files[m.Login.CertFile], files[m.Login.KeyFile]}, pair("client_cert_file", "client_key_file"), server, peer),
+			TLS: ProbeTLS(clientCA, server.Cert,
+				pki.Pair{Cert: files[m.Login.CertFile], Key: files[m.Login.KeyFile]}, pair("client_cert_file", "client_key_file"), server, peer),
 		},
 		Peer: etcd.Endpoint{
 			URL: m.ownURL(URLs(s, "listen_peer_urls")), Dial: m.Machine.Dial,
-			TLS: probeTLS(peerCA, peer.cert, pair("peer_client_cert_file", "peer_client_key_file"), peer),
+			TLS: ProbeTLS(peerCA, peer.Cert, pair("peer_client_cert_file", "peer_client_key_file"), peer),
 		},
 	}
 	m.reachContainer(&a)
-	for _, p := range []keyPair{server, peer} {
-		if leaf := parseLeaf(p.cert); leaf != nil && (a.Expiry.IsZero() || leaf.NotAfter.Before(a.Expiry)) {
-			a.Expiry = leaf.NotAfter
+	for _, p := range []pki.Pair{server, peer} {
+		if chain := pki.ParseChain(p.Cert); len(chain) > 0 && (a.Expiry.IsZero() || chain[0].NotAfter.Before(a.Expiry)) {
+			a.Expiry = chain[0].NotAfter
 		}
 	}
 	return a
@@ -99,60 +98,30 @@ func (m *Member) ownURL(listen []string) string {
 	return u.String()
 }
 
-type keyPair struct{ cert, key []byte }
-
-func parseLeaf(text []byte) *x509.Certificate {
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if leaf, err := x509.ParseCertificate(block.Bytes); err == nil {
-			return leaf
-		}
-	}
-	return nil
-}
-
-// probeTLS trusts the member's own certificate and whatever its CA signed. Names
-// are not compared: a member is dialled at the address that it listens on, which
-// its certificate need not carry. With auto_tls there is nothing to verify.
-func probeTLS(ca, own []byte, candidates ...keyPair) *tls.Config {
-	roots, pinned := x509.NewCertPool(), parseLeaf(own)
-	hasRoots := roots.AppendCertsFromPEM(ca)
+// ProbeTLS trusts a member's own certificate and whatever its CA signed, and
+// presents the first of the candidates that the CA would accept. Names are not
+// compared: a member is dialled at the address that it listens on, which its
+// certificate need not carry. With auto_tls there is nothing to verify.
+func ProbeTLS(ca, own []byte, candidates ...pki.Pair) *tls.Config {
+	pinned := pki.ParseChain(own)
 	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: true}
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		chain := state.PeerCertificates
 		switch {
-		case !hasRoots && pinned == nil, pinned != nil && bytes.Equal(pinned.Raw, chain[0].Raw):
+		case len(ca) == 0 && len(pinned) == 0, len(pinned) > 0 && pinned[0].Equal(chain[0]):
 			return nil
-		case !hasRoots:
+		case len(ca) == 0:
 			return errors.New("x509: the certificate is not this member's, and no CA is set to verify it")
 		}
-		return verify(chain, roots, x509.ExtKeyUsageServerAuth)
+		return pki.Verify(chain, ca, x509.ExtKeyUsageServerAuth)
 	}
 	for _, p := range candidates {
-		pair, err := tls.X509KeyPair(p.cert, p.key)
-		if err != nil {
-			continue
-		}
-		var chain []*x509.Certificate
-		for _, der := range pair.Certificate {
-			if cert, err := x509.ParseCertificate(der); err == nil {
-				chain = append(chain, cert)
-			}
-		}
-		if hasRoots && verify(chain, roots, x509.ExtKeyUsageClientAuth) == nil {
+		if pair, err := tls.X509KeyPair(p.Cert, p.Key); err == nil && pki.Verify(pki.ParseChain(p.Cert), ca, x509.ExtKeyUsageClientAuth) == nil {
 			config.Certificates = []tls.Certificate{pair}
 			break
 		}
 	}
 	return config
-}
-
-func verify(chain []*x509.Certificate, roots *x509.CertPool, usage x509.ExtKeyUsage) error {
-	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{usage}}
-	for _, cert := range chain[1:] {
-		options.Intermediates.AddCert(cert)
-	}
-	_, err := chain[0].Verify(options)
-	return err
 }
 
 // at returns the same way to another member's URL.

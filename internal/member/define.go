@@ -105,6 +105,9 @@ func (m *Member) planFiles(ctx context.Context, s providers.Service, owner *conv
 		converge.Directory{Path: m.Facts.Layout.Member(m.Name), Mode: 0o755},
 		m.describe(s).file(m.Facts.Layout),
 	}
+	for _, key := range s.Keys {
+		items = append(items, converge.Private{Path: key, Owner: owner})
+	}
 	if s.Config != nil {
 		items = append(items, converge.File{Path: s.Config.Path, Content: []byte(s.Config.Content), Mode: 0o600, Owner: owner, Show: m.showConfig})
 	}

@@ -122,9 +122,5 @@ func (m *Member) amend(ctx context.Context, edit func(*Description)) error {
 	}
 	edit(d)
 	m.Description = d
-	changes, err := d.file(m.Facts.Layout).Plan(ctx, m.Machine)
-	if err != nil {
-		return err
-	}
-	return change.Run(ctx, changes)
+	return converge.Apply(ctx, m.Machine, d.file(m.Facts.Layout))
 }

@@ -62,7 +62,7 @@ func (m *Member) Install(ctx context.Context, cluster func() *semver.Version) (p
 func (m *Member) request() (want providers.Installation, declared bool, err error) {
 	want = m.Installation
 	fitting := slices.DeleteFunc(slices.Clone(m.Declared), func(d Declared) bool {
-		return !d.offers(want.Version) || (d.Method == providers.Docker) != (m.Choice.Installer == providers.Docker)
+		return !d.offers(want.Version) || (d.Method != providers.Auto && d.Method != m.Choice.Installer)
 	})
 	own := want.Source != "" || want.Checksum != "" || want.Mirror != "" || want.Repo != "" || want.Tag != ""
 	if !own && len(fitting) > 0 {

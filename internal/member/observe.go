@@ -50,6 +50,11 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 	if err := m.checkNotShadowing(ctx); err != nil {
 		return nil, err
 	}
+	if m.Machine.Claim != nil {
+		if err := m.Machine.Claim(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if m.Description, err = readDescription(ctx, m.Machine, facts.Layout, m.Name); err != nil {
 		return nil, err
 	}

@@ -53,11 +53,7 @@ func (m *Member) PlanRemove() []change.Change {
 func (m *Member) Remove(ctx context.Context) error {
 	if m.Description == nil && m.Exists() {
 		// Only the definition says where the data is.
-		changes, err := m.describe(m.Has).file(m.Facts.Layout).Plan(ctx, m.Machine)
-		if err != nil {
-			return err
-		}
-		if err := change.Run(ctx, changes); err != nil {
+		if err := converge.Apply(ctx, m.Machine, m.describe(m.Has).file(m.Facts.Layout)); err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,8 @@
 package resolve
 
 import (
+	"context"
+
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/providers"
@@ -16,6 +18,9 @@ type Machine struct {
 	host.Host
 	Binary     *binary.Installer
 	Containers *docker.Manager
+	// Claim makes sure that this run holds the host's lock. It is nil in a run
+	// that changes nothing.
+	Claim func(context.Context) error
 
 	engine  *docker.Engine
 	images  *docker.Installer

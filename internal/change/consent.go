@@ -1,0 +1,28 @@
+package change
+
+import "errors"
+
+// Consent is the operator's agreement to changes that are often mistakes.
+type Consent bool
+
+// Given lets such changes go ahead.
+const Given Consent = true
+
+type question string
+
+func (q question) Error() string { return string(q) + " If that is meant, apply with --yes." }
+
+// Ask returns nil if consent is given, and otherwise a refusal that Question
+// recognises.
+func (c Consent) Ask(text string) error {
+	if c == Given {
+		return nil
+	}
+	return Refuse("%w", question(text))
+}
+
+// Question returns what an error asks the operator to agree to.
+func Question(err error) (string, bool) {
+	q, ok := errors.AsType[question](err)
+	return string(q), ok
+}

@@ -1,0 +1,221 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// A member's certificates and keys live in one directory behind this link. etcd
+// reads them at each handshake, so moving the link renews all with no restart.
+const (
+	currentLink      = "current"
+	generationPrefix = "issued-"
+)
+
+// planCertificates decides the content of a node's certificate files. Their
+// changes follow once the service, and so its user, is known.
+func (o *observation) planCertificates(ctx context.Context, n *node) (func(providers.Service) ([]change.Change, error), error) {
+	if !o.TLS.Enabled {
+		return func(providers.Service) ([]change.Change, error) { return nil, nil }, nil
+	}
+	var leaves [len(sides)]pki.Pair
+	var trusted [len(sides)][]byte
+	var group errgroup.Group
+	for i, s := range sides {
+		n.readInto(ctx, &group, n.settings.Text(s.prefix+"cert_file"), &leaves[i].Cert)
+		n.readInto(ctx, &group, n.settings.Text(s.prefix+"key_file"), &leaves[i].Key)
+		if s.broughtBy(n.Settings) {
+			n.readInto(ctx, &group, n.settings.Text(s.prefix+"trusted_ca_file"), &trusted[i])
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	n.coming = map[string][]byte{}
+	var reasons []string
+	for i, s := range sides {
+		if s.broughtBy(n.Settings) {
+			if err := o.checkBrought(n, i, leaves[i], trusted[i]); err != nil {
+				return nil, err
+			}
+			continue
+		}
+		reason, err := o.renew(n, i, &leaves[i])
+		if err != nil {
+			return nil, err
+		} else if reason != "" && !slices.Contains(reasons, reason) {
+			reasons = append(reasons, reason)
+		}
+		n.coming[n.settings.Text(s.prefix+"cert_file")], n.coming[n.settings.Text(s.prefix+"key_file")] = leaves[i].Cert, leaves[i].Key
+		n.coming[n.settings.Text(s.prefix+"trusted_ca_file")] = o.authorities[i].Cert
+	}
+	n.renewing = len(reasons) > 0
+	return func(s providers.Service) ([]change.Change, error) { return o.planFiles(ctx, n, s, leaves, reasons) }, nil
+}
+
+func (o *observation) checkBrought(n *node, i int, leaf pki.Pair, trusted []byte) error {
+	s := sides[i]
+	file := n.settings.Text(s.prefix + "cert_file")
+	if len(leaf.Cert) == 0 || len(leaf.Key) == 0 || len(trusted) == 0 {
+		return nil // Rendering names the file that is missing.
+	}
+	if had := n.stored[i].Cert; n.HasData && o.state.Exists() && host.Within(n.Actual.Text(s.prefix+"trusted_ca_file"), n.dir()) && !bytes.Contains(trusted, bytes.TrimSpace(had)) {
+		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, and etcdform cannot yet change the CA of a live cluster", s.prefix)
+	}
+	if i == clientSide {
+		// That bundle is for clients' certificates; the server's may have another issuer.
+		trusted = nil
+	}
+	dials := i != clientSide && !n.settings.Has("peer_client_cert_file")
+	if err := pki.CheckMember(leaf, trusted, n.wanted.Address, dials, time.Now()); err != nil {
+		return change.Refuse("%scert_file %s cannot be used: %v", s.prefix, file, err)
+	}
+	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.TLS.RenewBefore {
+		n.warnf("%s on %s expires on %s, and is yours to renew", file, n.site.Name(), ends.Format(time.DateOnly))
+	}
+	return nil
+}
+
+func (n *node) warnf(format string, args ...any) {
+	n.notes = append(n.notes, change.Note{Kind: change.Warning, Text: fmt.Sprintf(format, args...)})
+}
+
+// renew replaces a leaf that is due, and says why.
+func (o *observation) renew(n *node, i int, leaf *pki.Pair) (reason string, err error) {
+	ca, now := o.authorities[i], time.Now()
+	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n), Validity: o.TLS.Validity, RenewBefore: o.TLS.RenewBefore}
+	if time.Until(ca.Expiry()) < o.TLS.RenewBefore {
+		n.warnf("the %s CA expires on %s, and every certificate with it", sides[i].name, ca.Expiry().Format(time.DateOnly))
+	}
+	reason = ca.Due(*leaf, request, now)
+	_, keyFile := n.caPaths(sides[i])
+	switch {
+	case ca.Key == nil && reason != "":
+		return "", change.Refuse("its %s certificate must be issued (%s), but no member that answers has the CA's key (%s), and a cluster that exists never gets a new CA. Put the key back, or name it in tls", sides[i].name, reason, keyFile)
+	case ca.Key == nil:
+		n.warnf("no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: put it back, or name it in tls", sides[i].name, sides[i].ca)
+	case reason != "":
+		if *leaf, err = ca.Issue(request, now); err != nil {
+			return "", change.Refuse("cannot issue its %s certificate: %v", sides[i].name, err)
+		}
+	}
+	return reason, nil
+}
+
+// names are a member's SANs. While it runs at an old address, that is among them.
+func (o *observation) names(n *node) []string {
+	names := append([]string{n.wanted.Address, "localhost", "127.0.0.1", "::1"}, o.TLS.ExtraSANs...)
+	urls := member.URLs(n.settings, "advertise_client_urls")
+	if n.HasData && n.Exists() {
+		urls = append(slices.Clone(urls), n.peerURL())
+	}
+	for _, raw := range urls {
+		if u, err := url.Parse(raw); err == nil && u.Hostname() != "" {
+			names = append(names, u.Hostname())
+		}
+	}
+	return names
+}
+
+func (o *observation) planFiles(ctx context.Context, n *node, s providers.Service, leaves [len(sides)]pki.Pair, reasons []string) ([]change.Change, error) {
+	if len(n.coming) == 0 {
+		return nil, nil
+	}
+	if n.State.Running {
+		// The keys stay with the process's user; a restart as another hands them over.
+		s.User = n.Has.User
+	}
+	owner, err := n.Account(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	dir := pkiDir(n.Facts.Layout, n.name)
+	leafFiles := func(generation string) (items []converge.Item) {
+		items = append(items, converge.Directory{Path: path.Join(dir, generation), Mode: 0o755})
+		for i, side := range sides {
+			if !side.broughtBy(n.Settings) {
+				items = append(items,
+					converge.File{Path: path.Join(dir, generation, side.leaf+".crt"), Content: leaves[i].Cert, Mode: 0o644},
+					converge.File{Path: path.Join(dir, generation, side.leaf+".key"), Content: leaves[i].Key, Mode: 0o600, Owner: owner})
+			}
+		}
+		return items
+	}
+	var items []converge.Item
+	for i, side := range sides {
+		if side.broughtBy(n.Settings) {
+			continue
+		}
+		// The key goes first: a certificate without it would be a CA that cannot sign.
+		ca := o.authorities[i]
+		cert, key := n.caPaths(side)
+		if ca != o.TLS.ClientCA && ca != o.TLS.PeerCA && ca.Key != nil {
+			items = append(items, converge.File{Path: key, Content: ca.Key, Mode: 0o600})
+		}
+		items = append(items, converge.File{Path: cert, Content: ca.Cert, Mode: 0o644})
+	}
+	if len(reasons) == 0 {
+		items = append(items, leafFiles(currentLink)...)
+	}
+	changes, err := converge.All(ctx, n.site, items...)
+	if err != nil || len(reasons)+len(changes) == 0 {
+		return nil, err
+	} else if len(reasons) == 0 {
+		return append(owner.Plan(n.site), changes...), nil
+	}
+	issue := change.Change{
+		Summary: "renew certificates (" + strings.Join(reasons, ", ") + ")",
+		Do: func(ctx context.Context) error {
+			generation := generationPrefix + strings.ToLower(rand.Text()[:8])
+			if err := converge.Apply(ctx, n.site, leafFiles(generation)...); err != nil {
+				return err
+			}
+			return n.switchTo(ctx, dir, generation)
+		},
+	}
+	if !n.HasData && !n.State.Running {
+		// For a new member the CAs' files are no news of their own.
+		issue.Summary = "issue certificates"
+		for i := range changes {
+			changes[i].Summary = ""
+		}
+	}
+	return slices.Concat(owner.Plan(n.site), changes, []change.Change{issue}), nil
+}
+
+// switchTo moves the link, and removes every other generation.
+func (n *node) switchTo(ctx context.Context, dir, generation string) error {
+	link := path.Join(dir, currentLink)
+	if info, err := n.site.Stat(ctx, link); err == nil && info.Mode.IsDir() {
+		// A copy that followed links has left a directory, which no rename replaces.
+		if err := n.site.Rename(ctx, link, path.Join(dir, generationPrefix+"copy")); err != nil {
+			return err
+		}
+	}
+	if err := n.site.Symlink(ctx, generation, link); err != nil {
+		return err
+	}
+	names, err := n.site.ReadDir(ctx, dir)
+	for _, name := range names {
+		if err == nil && strings.HasPrefix(name, generationPrefix) && name != generation {
+			err = n.site.RemoveAll(ctx, path.Join(dir, name))
+		}
+	}
+	return err
+}

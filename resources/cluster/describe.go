@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// describe is a step's line in the plan. before is the state that it starts from.
+func (o *observation) describe(before State, step Step) string {
+	var labels []string
+	for _, i := range step.Nodes {
+		labels = append(labels, o.nodes[i].label())
+	}
+	who := strings.Join(labels, ", ")
+	var e Entry
+	if at := slices.IndexFunc(before.Entries, func(e Entry) bool { return e.ID == step.Member }); at != none {
+		e = before.Entries[at]
+	}
+	switch step.Kind {
+	case Found:
+		return "found the cluster with " + who
+	case Start:
+		return "start " + who
+	case Snapshot:
+		n := o.snapshotKeeper()
+		return fmt.Sprintf("save a snapshot in %s on %s", n.snapshotDir(), n.site.Name())
+	case MoveLeader:
+		return "hand leadership to " + o.nameOf(before, e)
+	case Restart:
+		return o.describeRestart(before, step.Nodes[0])
+	case AwaitVersion:
+		return "wait for the cluster to adopt its members' version"
+	case AddLearner:
+		return "add " + who + " as a learner"
+	case Join:
+		return "start " + who + " as a new member"
+	case Promote:
+		return "promote " + who + " to a voter"
+	case Remove:
+		why := ""
+		if before.wiped(e) {
+			why = ", which has lost its data"
+		} else if !e.Up {
+			why = ", which is down"
+		}
+		size, up := before.voters(e.ID)
+		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), why, margin(up, size))
+	}
+	return "retire " + who + ", setting its data aside"
+}
+
+func (o *observation) nameOf(s State, e Entry) string {
+	if at := s.nodeOf(e); at != none {
+		return o.nodes[at].label()
+	}
+	return e.Name + " at " + e.PeerURL
+}
+
+func margin(up, size int) string {
+	return fmt.Sprintf("(%d of %d voters stay up, %d needed)", up, size, quorumOf(size))
+}
+
+func (o *observation) describeRestart(before State, at int) string {
+	n, e := o.nodes[at], before.entryOf(at)
+	why := n.stale
+	if has := n.Version(); has != nil && *has != n.want.Version {
+		why = fmt.Sprintf("etcd %s to %s", has, n.want.Version)
+	} else if url := before.Nodes[at].PeerURL; e.PeerURL != url || why == "" {
+		why = "its peer URL becomes " + url
+	}
+	size, _ := before.voters(0)
+	_, others := before.voters(e.ID)
+	cost := margin(others, size)
+	if others < quorumOf(size) {
+		cost = fmt.Sprintf("(a cluster of %d pauses meanwhile)", size)
+	}
+	return fmt.Sprintf("restart %s: %s %s", n.label(), why, cost)
+}
+
+func (o *observation) diff(step Step) string {
+	var diff strings.Builder
+	for _, i := range step.Nodes {
+		if n := o.nodes[i]; n.wanted != nil && (step.Kind == Restart || (step.Kind == Start && !o.keepsDefinition(i))) {
+			diff.WriteString(n.RestartDiff(n.want.Service, n.define))
+		}
+	}
+	return diff.String()
+}

@@ -1,0 +1,83 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha1"
+	"encoding/binary"
+	"encoding/json"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+const identityFormat = 1
+
+// identity is what a node knows of its place in the cluster. It is written
+// before the node first starts, so no kill leaves data that nothing explains.
+type identity struct {
+	Format int `json:"format"`
+	// Token is the cluster's founding token, which no other cluster has.
+	Token string `json:"token"`
+	// ID is the member that the node's data belongs to.
+	ID uint64 `json:"id,string"`
+	// Founders is the initial_cluster, until the node has been seen to serve.
+	Founders string `json:"founders,omitempty"`
+	// Roster has the peer URLs of the members that etcdform added. It tells a
+	// member whose block and host are both gone from one added by hand.
+	Roster []string `json:"roster"`
+}
+
+func (n *node) identityPath() string { return path.Join(n.dir(), "cluster.json") }
+
+func (n *node) readIdentity(ctx context.Context) error {
+	text, err := n.site.ReadFile(ctx, n.identityPath())
+	if err != nil {
+		return host.UnlessAbsent(err)
+	}
+	err = json.Unmarshal(text, &n.identity)
+	switch {
+	case n.identity.Format > identityFormat:
+		return change.Refuse("%s was written by a newer etcdform (format %d): use that version", n.identityPath(), n.identity.Format)
+	case err != nil:
+		return change.Refuse("%s is damaged: delete it, and apply writes it again from what the cluster says", n.identityPath())
+	}
+	return nil
+}
+
+func (n *node) identityFile(id identity) converge.File {
+	id.Format = identityFormat
+	text, _ := json.MarshalIndent(id, "", "  ") // plain data always encodes
+	return converge.File{Path: n.identityPath(), Content: append(text, '\n'), Mode: 0o644}
+}
+
+func (n *node) writeIdentity(ctx context.Context, id identity) error {
+	n.identity = id
+	return converge.Apply(ctx, n.site, n.identityFile(id))
+}
+
+// roster is the wanted members, and the earlier ones that are still listed.
+func (o *observation) roster() (urls []string) {
+	for _, m := range o.Members {
+		urls = append(urls, m.PeerURL(o.TLS.Enabled))
+	}
+	for _, e := range o.state.Entries {
+		if e.Ours {
+			urls = append(urls, e.PeerURL)
+		}
+	}
+	slices.Sort(urls)
+	return slices.Compact(urls)
+}
+
+func newToken(cluster string) string { return cluster + "-" + strings.ToLower(rand.Text()) }
+
+// founderID is the ID that etcd gives a founding or restored member.
+func founderID(peerURL, token string) uint64 {
+	sum := sha1.Sum([]byte(peerURL + token))
+	return binary.BigEndian.Uint64(sum[:8])
+}

@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/resources"
+)
+
+const (
+	callTimeout = 10 * time.Second
+	// connectedTime covers the five seconds for which etcd wants every peer to have
+	// been connected before it changes the membership.
+	connectedTime = 20 * time.Second
+)
+
+// reconfigure makes a membership call through a voter that it does not concern.
+// It repeats the call only while etcd says "not yet". After any unclear answer
+// the member list is read again instead.
+func (o *observation) reconfigure(ctx context.Context, about uint64, patience time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
+	voters := o.where((*node).votes)
+	if len(voters) == 0 {
+		return lookAgain(ctx)
+	}
+	via := voters[max(0, slices.IndexFunc(voters, func(n *node) bool { return n.status.Header.MemberId != about }))]
+	err := change.Poll(ctx, patience, func() (bool, error) {
+		attempt, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		err := call(attempt, via.client)
+		notYet := etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted)
+		if notYet {
+			change.Report(ctx, change.Progress{Text: "waiting, as " + etcd.Reason(err)})
+		}
+		return !notYet, err
+	})
+	switch {
+	case err == nil || etcd.Is(err, already...):
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted):
+		return errors.Join(fmt.Errorf("etcd still refuses after %s: %s", patience, etcd.Reason(err)), o.checkMesh(ctx, o.where(isRunning), 0))
+	case etcd.Transient(err):
+		return change.Errorf(change.Outdated, "%s", etcd.Reason(err))
+	}
+	return errors.New(etcd.Reason(err))
+}
+
+func (o *observation) addLearner(ctx context.Context, n *node) error {
+	return o.reconfigure(ctx, 0, connectedTime, func(ctx context.Context, c *etcd.Client) error {
+		_, err := c.MemberAddAsLearner(ctx, []string{n.wanted.PeerURL(o.TLS.Enabled)})
+		return err
+	}, rpctypes.ErrPeerURLExist, rpctypes.ErrMemberExist)
+}
+
+func (o *observation) join(ctx context.Context, at int) error {
+	n, e := o.nodes[at], o.state.entryOf(at)
+	id := identity{Token: o.token, ID: e.ID, Roster: o.roster()}
+	view := member.View{}
+	for _, m := range o.listed {
+		view.Peers = append(view.Peers, member.Peer{Member: m, Self: m.ID == e.ID})
+	}
+	settings := resources.JoinSettings(n.settings, view)
+	if n.identity.Founders != "" && n.identity.ID == e.ID {
+		id, settings = n.identity, FoundingSettings(n.settings, n.identity.Founders, n.identity.Token)
+	}
+	service, err := n.enrol(ctx, id, settings)
+	if err != nil {
+		return err
+	}
+	if !o.state.Quorum {
+		// It may take further founders to make a quorum.
+		if err := n.Start(ctx, service); err != nil {
+			return err
+		}
+		if err := n.Await(ctx, service, member.Patience{Brief: true}); change.ClassOf(err) != change.Waiting {
+			return err
+		}
+		return nil
+	}
+	// A joiner compares its list with that of whichever peer answers first.
+	voters := o.where((*node).votes)
+	if err := all(voters, func(v *node) error { return v.client.Serves(ctx) }); err != nil {
+		return change.Errorf(change.Outdated, "%v", err)
+	}
+	if err := o.launch(ctx, []*node{n}, []providers.Service{service}, append(voters, n)); err != nil {
+		return fmt.Errorf("%w\nThe cluster is unharmed, and the next apply resumes with this member", err)
+	}
+	return n.settle(ctx)
+}
+
+func (o *observation) promote(ctx context.Context, at int, id uint64) error {
+	n := o.nodes[at]
+	// A voter that its peers cannot reach would count against the quorum.
+	if err := o.checkMesh(ctx, append(o.where((*node).votes), n), meshTime); err != nil {
+		return err
+	}
+	err := o.reconfigure(ctx, id, n.Timeout, func(ctx context.Context, c *etcd.Client) error {
+		_, err := c.MemberPromote(ctx, id)
+		return err
+	}, rpctypes.ErrMemberNotLearner)
+	if err != nil {
+		return err
+	}
+	return change.Poll(ctx, n.Timeout, func() (bool, error) {
+		if err := n.client.Serves(ctx); err != nil {
+			return false, fmt.Errorf("member %s is a voter, but does not serve: %s", n.label(), etcd.Reason(err))
+		}
+		return true, nil
+	})
+}
+
+func (o *observation) remove(ctx context.Context, id uint64) error {
+	return o.reconfigure(ctx, id, connectedTime, func(ctx context.Context, c *etcd.Client) error {
+		_, err := c.MemberRemove(ctx, id)
+		return err
+	}, rpctypes.ErrMemberNotFound)
+}
+
+func (o *observation) updatePeerURL(ctx context.Context, id uint64, url string) error {
+	return o.reconfigure(ctx, id, connectedTime, func(ctx context.Context, c *etcd.Client) error {
+		_, err := c.MemberUpdate(ctx, id, []string{url})
+		return err
+	})
+}

@@ -1,0 +1,283 @@
+package cluster
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+// Kind is what a step does.
+type Kind int
+
+// The kinds of step.
+const (
+	// Done means that nothing is left to do.
+	Done Kind = iota
+	// Stop means that nothing more can safely be done; Err says why.
+	Stop
+	// Found starts the wanted nodes together as a new cluster.
+	Found
+	// Start starts stopped nodes together, on their data.
+	Start
+	Snapshot
+	// MoveLeader hands leadership to Member.
+	MoveLeader
+	// Restart also updates the member's peer URL where that changes.
+	Restart
+	AwaitVersion
+	AddLearner
+	// Join starts an empty node as the member that the cluster awaits.
+	Join
+	Promote
+	// Remove takes Member off the list.
+	Remove
+	// Retire stops a node that is off the list, and sets its data aside.
+	Retire
+)
+
+// Step is one thing to do before looking again.
+type Step struct {
+	Kind Kind
+	// Nodes index State.Nodes.
+	Nodes  []int
+	Member uint64
+	Err    error
+}
+
+func on(kind Kind, nodes ...int) Step { return Step{Kind: kind, Nodes: nodes} }
+
+func stop(class change.Class, format string, args ...any) Step {
+	return Step{Kind: Stop, Err: change.Errorf(class, format, args...)}
+}
+
+// Next chooses the next step. It never chooses one that gives up a quorum,
+// except for the restart of a member in a healthy cluster of one or two.
+func Next(s State) Step {
+	switch {
+	case !s.Exists():
+		return s.found()
+	case !s.Quorum:
+		return s.recover()
+	}
+	// Repairs come first, then growth, which tries new settings on a learner, and
+	// only then whatever takes a healthy member away.
+	for _, rule := range []func() Step{s.retire, s.removeDead, s.start, s.restartDown, s.finishJoining, s.add, s.replaceWiped, s.roll, s.removeLive} {
+		step := rule()
+		if step.Kind == Done {
+			continue
+		}
+		if (step.Kind == Restart || step.Kind == AddLearner) && s.Nodes[step.Nodes[0]].Upgrades && !s.Snapshotted {
+			return Step{Kind: Snapshot}
+		}
+		return step
+	}
+	if s.VersionLags {
+		return Step{Kind: AwaitVersion}
+	}
+	return Step{}
+}
+
+func (s State) found() Step {
+	served := slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.Served })
+	begun := slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.Founding })
+	switch {
+	case s.Blind && (s.Known || served):
+		return stop(change.Refused, "no host that answers has the cluster's data, and nothing is founded while one cannot be seen. Bring that host back; if the data is lost for good, restore a snapshot with `etcdform snapshot restore`")
+	case s.Blind:
+		return stop(change.Refused, "nothing is founded while a declared host cannot be seen, since it may hold this cluster's data. Make it reachable, or remove its block; if the cluster existed and has lost its disks, restore a snapshot with `etcdform snapshot restore`")
+	case !s.Refound && (served || (s.Known && !begun)):
+		return stop(change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a snapshot with `etcdform snapshot restore`, or found an empty cluster with --refound")
+	}
+	return on(Found, s.nodes(func(_ int, n Node) bool { return n.Wanted })...)
+}
+
+// recover does what needs no quorum, and may bring one.
+func (s State) recover() Step {
+	if stopped := s.nodes(func(_ int, n Node) bool { return n.HasData && !n.Running }); len(stopped) > 0 {
+		return on(Start, stopped...)
+	}
+	size, possible := 0, 0
+	for _, e := range s.Entries {
+		at := s.nodeOf(e)
+		if at != none && s.Nodes[at].Wanted {
+			switch n := s.Nodes[at]; {
+			case n.Founding && !n.HasData && !n.Served && !e.Served:
+				return on(Join, at)
+			case n.Moved && n.HasData && n.PeerURL == e.PeerURL:
+				// Its peers already dial the new URL.
+				return on(Restart, at)
+			}
+		}
+		if !e.Learner {
+			size++
+			if at == none || !s.Nodes[at].Seen || s.Nodes[at].HasData {
+				possible++
+			}
+		}
+	}
+	if size > 0 && possible < quorumOf(size) {
+		return stop(change.Refused, "only %d of %d members have their data, too few for a quorum. If the other disks are not mounted, mount them; otherwise restore a snapshot with `etcdform snapshot restore`", possible, size)
+	}
+	return stop(change.Held, "the cluster has no quorum, and no change is safe without one. Bring a majority of its members back; if they are lost for good, restore a snapshot with `etcdform snapshot restore`")
+}
+
+func (s State) first(kind Kind, condition func(int, Node) bool) Step {
+	if found := s.nodes(condition); len(found) > 0 {
+		return on(kind, found[0])
+	}
+	return Step{}
+}
+
+func (s State) retire() Step {
+	return s.first(Retire, func(i int, n Node) bool {
+		return n.Seen && s.entryOf(i) == nil && (n.HasData || n.Running || (n.Present && !n.Wanted))
+	})
+}
+
+// removeDead costs no vote, and etcd adds no member while a voter is down.
+func (s State) removeDead() Step {
+	for _, e := range s.Entries {
+		if (s.leaving(e) || s.wiped(e)) && (e.Learner || !e.Up) {
+			return Step{Kind: Remove, Member: e.ID}
+		}
+	}
+	return Step{}
+}
+
+func (s State) start() Step {
+	stopped := s.nodes(func(i int, n Node) bool {
+		return n.Wanted && n.HasData && !n.Running && s.entryOf(i).PeerURL == n.PeerURL
+	})
+	if len(stopped) > 0 {
+		return on(Start, stopped...)
+	}
+	return Step{}
+}
+
+func (s State) needsRestart(i int, n Node) bool {
+	return n.Wanted && n.HasData && (n.Stale || s.entryOf(i).PeerURL != n.PeerURL)
+}
+
+func (s State) restartDown() Step {
+	return s.first(Restart, func(i int, n Node) bool {
+		if !s.needsRestart(i, n) {
+			return false
+		}
+		// A member that only seems down may be the one that the quorum rests on.
+		e := s.entryOf(i)
+		size, _ := s.voters(0)
+		_, others := s.voters(e.ID)
+		return e.Learner || (!e.Up && others >= quorumOf(size))
+	})
+}
+
+func (s State) finishJoining() Step {
+	for i, n := range s.Nodes {
+		switch e := s.entryOf(i); {
+		case !n.Wanted || !n.Seen || e == nil:
+		case !n.HasData && !e.Served:
+			return on(Join, i)
+		case e.Learner:
+			return Step{Kind: Promote, Nodes: []int{i}, Member: e.ID}
+		}
+	}
+	return Step{}
+}
+
+func (s State) add() Step {
+	step := s.first(AddLearner, func(i int, n Node) bool { return n.Wanted && n.Seen && s.entryOf(i) == nil })
+	if step.Kind == Done {
+		return step
+	}
+	n := s.Nodes[step.Nodes[0]]
+	for _, e := range s.Entries {
+		switch {
+		case e.PeerURL == n.PeerURL && s.leaving(e):
+			return s.remove(e)
+		case e.PeerURL == n.PeerURL:
+			return stop(change.Held, "%s cannot be added while member %s has its peer URL %s: make one change at a time", n.Name, e.Name, e.PeerURL)
+		case e.Learner:
+			return stop(change.Held, "%s cannot be added while %s is a learner: bring that member's host back, promote it, or remove it", n.Name, e.Name)
+		}
+	}
+	if down := s.down(); len(down) > 0 {
+		return stop(change.Held, "%s cannot be added while a voter is down (%s): bring it back, or remove its member block if it is gone for good", n.Name, strings.Join(down, ", "))
+	}
+	return step
+}
+
+func (s State) replaceWiped() Step {
+	if at := slices.IndexFunc(s.Entries, s.wiped); at != none {
+		return s.remove(s.Entries[at])
+	}
+	return Step{}
+}
+
+// roll takes followers first, so that leadership moves once, to a member that is done.
+func (s State) roll() Step {
+	pending := s.nodes(s.needsRestart)
+	if len(pending) == 0 {
+		return Step{}
+	}
+	at := pending[max(0, slices.IndexFunc(pending, func(i int) bool { return s.entryOf(i).ID != s.Leader }))]
+	n, e := s.Nodes[at], s.entryOf(at)
+	size, up := s.voters(0)
+	_, others := s.voters(e.ID)
+	switch down := strings.Join(s.down(), ", "); {
+	case others < quorumOf(size) && (size > 2 || up < size):
+		return stop(change.Held, "%s is not restarted, since that would cost the quorum of %d in %d while these are down: %s. Bring them back, or remove their member blocks", n.Name, quorumOf(size), size, down)
+	case n.NextMinor && up < size:
+		return stop(change.Held, "an upgrade to the next minor needs every member up, and these are down: %s", down)
+	case n.Upgrades && !s.Snapshotted:
+	case e.ID == s.Leader && size > 1:
+		return Step{Kind: MoveLeader, Member: s.successor()}
+	}
+	return on(Restart, at)
+}
+
+// successor is the best voter to lead: one that stays, and needs no restart.
+func (s State) successor() (best uint64) {
+	bestRank := 0
+	for _, e := range s.Entries {
+		if !e.Up || e.Learner || e.ID == s.Leader {
+			continue
+		}
+		rank := 1
+		if !s.leaving(e) && !s.wiped(e) {
+			rank = 2
+			if n := s.nodeOf(e); n != none && s.Nodes[n].Seen && !s.needsRestart(n, s.Nodes[n]) {
+				rank = 3
+			}
+		}
+		if rank > bestRank {
+			best, bestRank = e.ID, rank
+		}
+	}
+	return best
+}
+
+func (s State) removeLive() Step {
+	leaving := slices.DeleteFunc(slices.Clone(s.Entries), func(e Entry) bool { return !s.leaving(e) })
+	if len(leaving) == 0 {
+		return Step{}
+	}
+	e := leaving[max(0, slices.IndexFunc(leaving, func(e Entry) bool { return e.ID != s.Leader }))]
+	if unseen := s.nodes(func(_ int, n Node) bool { return n.Wanted && !n.Seen }); len(unseen) > 0 {
+		return stop(change.Held, "%s is not removed while the host of %s cannot be seen", e.Name, s.Nodes[unseen[0]].Name)
+	}
+	return s.remove(e)
+}
+
+// remove takes away a voter that is up.
+func (s State) remove(e Entry) Step {
+	switch size, up := s.voters(e.ID); {
+	case size == 0:
+		return stop(change.Held, "%s is the only member, so it cannot be replaced in place: save a snapshot now, and restore it", e.Name)
+	case up < quorumOf(size):
+		return stop(change.Held, "%s is not removed, since that would cost the quorum while these are down: %s", e.Name, strings.Join(s.down(), ", "))
+	case e.ID == s.Leader:
+		return Step{Kind: MoveLeader, Member: s.successor()}
+	}
+	return Step{Kind: Remove, Member: e.ID}
+}

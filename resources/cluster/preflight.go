@@ -1,0 +1,134 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/pki"
+)
+
+const (
+	// logSpace is etcd's two preallocated log segments, with a margin.
+	logSpace = 160 << 20
+	// installSpace is the three programs of a release.
+	installSpace = 100 << 20
+)
+
+// checkHost looks for what would fail a change halfway.
+func (o *observation) checkHost(ctx context.Context, n *node, installs bool) error {
+	var errs []error
+	if !n.HasData {
+		need := int64(logSpace)
+		for _, other := range o.where((*node).votes) {
+			// The leader's snapshot arrives beside the database that it replaces.
+			need = max(need, logSpace+2*other.status.DbSize)
+		}
+		errs = append(errs, checkSpace(ctx, n.site, n.want.DataDir, need))
+	}
+	if installs && n.want.Image == "" {
+		errs = append(errs, checkSpace(ctx, n.site, n.Facts.Layout.Installs(), installSpace))
+	}
+	if n.renewing && !n.Facts.Local {
+		errs = append(errs, o.checkClock(ctx, n))
+	}
+	return errors.Join(errs...)
+}
+
+func checkSpace(ctx context.Context, h host.Host, dir string, need int64) error {
+	existing := dir
+	for ; existing != "/"; existing = path.Dir(existing) {
+		if there, err := host.Exists(ctx, h, existing); err != nil {
+			return err
+		} else if there {
+			break
+		}
+	}
+	out, err := h.Run(ctx, "df", "-Pk", existing)
+	if err != nil {
+		return fmt.Errorf("measure the free space for %s: %w", dir, err)
+	}
+	// The free blocks stand before the percentage; the names around may hold spaces.
+	fields := strings.Fields(string(out))
+	for i := 1; i < len(fields); i++ {
+		if free, err := strconv.ParseInt(fields[i-1], 10, 64); err == nil && strings.HasSuffix(fields[i], "%") && free<<10 < need {
+			return change.Refuse("no space left for %s: its disk has %s free, and %s are needed", dir, humanize.IBytes(uint64(max(free, 0))<<10), humanize.IBytes(uint64(need)))
+		}
+	}
+	return nil
+}
+
+func (o *observation) checkClock(ctx context.Context, n *node) error {
+	out, err := n.site.Run(ctx, "date", "+%s")
+	if err != nil {
+		return fmt.Errorf("read the clock: %w", err)
+	}
+	seconds, err := strconv.ParseInt(strings.TrimSpace(string(out)), 10, 64)
+	if err != nil {
+		return fmt.Errorf("read the clock: %w", err)
+	}
+	if skew := time.Until(time.Unix(seconds, 0)); skew < -pki.Backdate || skew > o.TLS.Validity {
+		return change.Refuse("the host's clock differs from this machine's by %s, so it would not accept a certificate issued now: set the one that is wrong", skew.Round(time.Second))
+	}
+	return nil
+}
+
+// meshTime is how long a peer port that is open on its own host may stay out of
+// another's reach.
+const meshTime = 8 * time.Second
+
+// checkMesh dials each node's peer port from every other node's host. A cluster
+// can form with one direction blocked, and then fails at the next election.
+func (o *observation) checkMesh(ctx context.Context, nodes []*node, patience time.Duration) error {
+	dial := func(from *node, address string) error {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+		defer cancel()
+		conn, err := from.site.Dial(ctx, "tcp", address)
+		if err == nil {
+			conn.Close()
+		}
+		return err
+	}
+	reach := func(from *node, address string, patience time.Duration) error {
+		return change.Poll(ctx, patience, func() (bool, error) {
+			err := dial(from, address)
+			return err == nil, err
+		})
+	}
+	return all(nodes, func(to *node) error {
+		peerURL := to.peerURL()
+		if to.wanted != nil && !to.HasData {
+			peerURL = to.wanted.PeerURL(o.TLS.Enabled)
+		}
+		u, err := url.Parse(peerURL)
+		if err != nil || (member.IsLoopback(peerURL) && len(nodes) == 1) {
+			return err
+		}
+		if err := reach(to, u.Host, min(to.Timeout, 10*patience)); err != nil {
+			return fmt.Errorf("its peer port %s is not open on its own host: %w", u.Host, err)
+		}
+		blocked := make([]error, len(nodes))
+		_ = all(nodes, func(from *node) error {
+			if from.site == to.site {
+				return nil
+			}
+			if err := reach(from, u.Host, patience); err != nil && ctx.Err() == nil {
+				blocked[slices.Index(nodes, from)] = fmt.Errorf("member %s cannot reach its peer port %s (%s): open that port between the members", from.label(), u.Host, etcd.Reason(err))
+			}
+			return nil
+		})
+		return errors.Join(blocked...)
+	})
+}

@@ -1,0 +1,176 @@
+package cluster
+
+import "slices"
+
+// State is all that the choice of the next step depends on: what the files
+// want and what was observed, with nothing in it that can act.
+type State struct {
+	Nodes []Node
+	// Entries are the cluster's member list. They are certain only with Quorum,
+	// and empty when no member runs.
+	Entries []Entry
+	// Quorum is true when some member has just served a linearizable read.
+	Quorum bool
+	Leader uint64
+	// VersionLags is true when the cluster has yet to adopt its members' minor.
+	VersionLags bool
+
+	// Blind is true when a declared host, which may hold the cluster, was not seen.
+	Blind bool
+	// Known is true when the record has the cluster.
+	Known          bool
+	Refound, Prune bool
+	// Snapshotted is true once this run has taken a snapshot.
+	Snapshotted bool
+}
+
+// Node is a member's place on a host: one that the files declare, or one that a
+// host still has.
+type Node struct {
+	Name   string
+	Wanted bool
+	// Seen is false when the host did not answer; only Name and PeerURL are then set.
+	Seen bool
+	// PeerURL is the wanted one, or else the one that the node has.
+	PeerURL string
+	// ID is the member that the node's data belongs to, or zero if unknown.
+	ID uint64
+
+	// Present is true when there is something to retire.
+	Present          bool
+	HasData, Running bool
+	// Served is true when the node is known to have served, with or without data.
+	Served bool
+	// Founding is true while the node is set up to found the cluster.
+	Founding bool
+
+	// Stale is true when the process differs from what is wanted. Moved adds that
+	// its peer URL does, Upgrades that its version differs from the wanted one
+	// (for a new member, from the others'), and NextMinor by how much.
+	Stale, Moved, Upgrades, NextMinor bool
+}
+
+// Entry is a member as the cluster lists it.
+type Entry struct {
+	ID      uint64
+	Name    string
+	PeerURL string
+	Learner bool
+	// Served is true once the member has joined.
+	Served bool
+	// Up is true when it serves; for a learner, when it answers.
+	Up bool
+	// Ours is true when etcdform added it.
+	Ours bool
+}
+
+const none = -1
+
+// nodeOf returns the node that an entry runs on. Names prove nothing: a member
+// that moves has two entries of one name. Data of another ID at the entry's URL
+// is an old member's, and no match.
+func (s State) nodeOf(e Entry) int {
+	if n := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.ID == e.ID }); n != none {
+		return n
+	}
+	atURL := func(n Node) bool {
+		return n.PeerURL == e.PeerURL && (n.ID == 0 || !n.HasData) && !slices.ContainsFunc(s.Entries, func(other Entry) bool { return other.ID == n.ID })
+	}
+	if n := slices.IndexFunc(s.Nodes, func(n Node) bool { return n.Wanted && atURL(n) }); n != none {
+		return n
+	}
+	// A host that cannot be seen may be this member's, whatever its URL was.
+	return slices.IndexFunc(s.Nodes, func(n Node) bool {
+		return (n.Wanted && !n.Seen && n.Name == e.Name && !s.listsURL(n.PeerURL)) || atURL(n)
+	})
+}
+
+func (s State) listsURL(url string) bool {
+	return slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.PeerURL == url })
+}
+
+// entryOf returns the node's entry, or nil.
+func (s State) entryOf(node int) *Entry {
+	if at := slices.IndexFunc(s.Entries, func(e Entry) bool { return s.nodeOf(e) == node }); at != none {
+		return &s.Entries[at]
+	}
+	return nil
+}
+
+// wiped reports whether a wanted member has served and lost its data. Started
+// again under its ID it would vote with no memory of its earlier votes.
+func (s State) wiped(e Entry) bool {
+	n := s.nodeOf(e)
+	return n != none && s.Nodes[n].Wanted && s.Nodes[n].Seen && !s.Nodes[n].HasData && e.Served
+}
+
+// leaving reports whether the files have dropped the member.
+func (s State) leaving(e Entry) bool {
+	if n := s.nodeOf(e); n != none {
+		return !s.Nodes[n].Wanted
+	}
+	return e.Ours || s.Prune
+}
+
+// Foreign returns the members that etcdform did not create and leaves alone.
+func (s State) Foreign() (foreign []Entry) {
+	for _, e := range s.Entries {
+		if s.nodeOf(e) == none && !s.leaving(e) {
+			foreign = append(foreign, e)
+		}
+	}
+	return foreign
+}
+
+// voters counts the voting members, and those that are up, apart from one.
+func (s State) voters(except uint64) (size, up int) {
+	for _, e := range s.Entries {
+		if !e.Learner && e.ID != except {
+			size++
+			if e.Up {
+				up++
+			}
+		}
+	}
+	return size, up
+}
+
+func quorumOf(size int) int { return size/2 + 1 }
+
+func (s State) down() (names []string) {
+	for _, e := range s.Entries {
+		if !e.Learner && !e.Up {
+			names = append(names, e.Name)
+		}
+	}
+	return names
+}
+
+func (s State) nodes(condition func(int, Node) bool) (found []int) {
+	for i, n := range s.Nodes {
+		if condition(i, n) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+// Exists reports whether any host shows that the cluster has served.
+func (s State) Exists() bool {
+	return slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.HasData && (n.Served || !n.Founding) }) ||
+		slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.Served })
+}
+
+// DropsMajority reports whether the edit removes most voters and adds none, which
+// is more often a mistake than a wish.
+func (s State) DropsMajority() bool {
+	size, _ := s.voters(0)
+	dropped := 0
+	for _, e := range s.Entries {
+		if !e.Learner && s.leaving(e) {
+			dropped++
+		}
+	}
+	adds := s.nodes(func(i int, n Node) bool { return n.Wanted && (s.entryOf(i) == nil || s.entryOf(i).Learner) })
+	return 2*dropped > size && len(adds) == 0
+}

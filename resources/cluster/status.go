@@ -1,0 +1,59 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/status"
+)
+
+// Status reports on the declared members, and on any other that the cluster lists.
+func (c *Cluster) Status(ctx context.Context) status.Cluster {
+	report := status.Cluster{Name: c.Name}
+	o, err := c.inquire(ctx)
+	if err != nil {
+		report.Problems = []string{err.Error()}
+		return report
+	}
+	rows := make([]status.Member, len(o.nodes))
+	_ = all(o.nodes, func(n *node) error {
+		rows[slices.Index(o.nodes, n)] = n.row(ctx)
+		return nil
+	})
+	for i, n := range o.nodes {
+		if e := o.state.entryOf(i); n.wanted != nil || e != nil {
+			if e != nil {
+				rows[i].ID = fmt.Sprintf("%x", e.ID)
+			}
+			report.Members = append(report.Members, rows[i])
+		}
+	}
+	for i, e := range o.state.Entries {
+		if o.state.nodeOf(e) != none {
+			continue
+		}
+		row := status.Member{Name: e.Name, ID: fmt.Sprintf("%x", e.ID), Health: status.Unreachable, Detail: "not in the files"}
+		if e.Up {
+			row.Health, row.Endpoint = status.Healthy, o.listed[i].ClientURLs[0]
+		}
+		report.Members = append(report.Members, row)
+	}
+	report.Healthy = o.state.Quorum && !slices.ContainsFunc(report.Members, func(m status.Member) bool { return m.Health != status.Healthy })
+	return report
+}
+
+func (n *node) row(ctx context.Context) status.Member {
+	if !n.seen() {
+		return status.Member{Name: n.name, Host: n.site.Name(), Health: status.Unreachable, Detail: n.err.Error()}
+	}
+	if !n.State.Running {
+		n.access = n.Access(ctx, n.Actual)
+	}
+	row := n.Status(ctx, n.access)
+	if row.Health == status.Healthy && n.unready != nil {
+		row.Health, row.Detail = status.Unhealthy, etcd.Reason(n.unready)
+	}
+	return row
+}
