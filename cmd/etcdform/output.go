@@ -16,7 +16,12 @@ func (a *app) printer() report.Printer {
 }
 
 func (a *app) stream(w io.Writer) report.Stream {
-	return report.Stream{Writer: w, Color: screen(w) != nil && !a.noColor && os.Getenv("NO_COLOR") == ""}
+	s := report.Stream{Writer: w}
+	if size := screen(w); size != nil {
+		s.Color = !a.noColor && os.Getenv("NO_COLOR") == ""
+		s.Columns, _ = size()
+	}
+	return s
 }
 
 // screen returns a function that measures the terminal at w, or nil if w is not

@@ -31,11 +31,11 @@ func (p Printer) Applied(result *etcdform.Result, removal string) {
 	}
 	p.Out.printf("\n")
 	for _, hint := range hints {
-		p.Out.hanging(0, plain, "", plain, hint)
+		p.Out.unwrapped().hanging(0, plain, "", plain, hint)
 	}
 	if result.HasChanges() {
 		p.Out.printf("\nTo remove it all, data included:\n")
-		p.Out.hanging(2, plain, "", cyan, removal)
+		p.Out.unwrapped().hanging(2, plain, "", cyan, removal)
 	}
 }
 
@@ -59,7 +59,7 @@ func (p Printer) outcomes(result *etcdform.Result) {
 		if detail != "" {
 			status = pad(status, len(etcdform.Unchanged)+1)
 		}
-		p.Out.printf("%s %s  %s%s\n", p.Out.paint(colour, mark), pad(printable(r.Address), column),
+		p.Out.wrapf(4, "%s %s  %s%s", p.Out.paint(colour, mark), pad(printable(r.Address), column),
 			p.Out.paint(colour, status), p.Out.paint(dim, detail))
 		if r.Reason != "" {
 			p.Out.hanging(4, plain, "", plain, r.Reason)

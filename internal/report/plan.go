@@ -52,10 +52,10 @@ func (p Printer) change(c etcdform.Change) {
 	diff, aside := p.diffLines(c.Diff)
 	summary := printable(c.Summary)
 	if c.Disruption > 0 {
-		p.Out.printf("    %s %s  %s\n", p.Out.paint(boldYellow, "!"), summary,
+		p.Out.wrapf(6, "    %s %s  %s", p.Out.paint(boldYellow, "!"), summary,
 			p.Out.paint(yellow, fmt.Sprintf("(disruptive step %d)", c.Disruption)))
 	} else {
-		p.Out.printf("    %s %s%s\n", p.Out.paint(green, "•"), summary, p.Out.paint(dim, aside))
+		p.Out.wrapf(6, "    %s %s%s", p.Out.paint(green, "•"), summary, p.Out.paint(dim, aside))
 	}
 	for _, line := range diff {
 		p.Out.printf("        %s\n", p.Out.paint(diffStyle(line), line))

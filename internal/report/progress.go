@@ -142,7 +142,7 @@ func (p *Progress) finished(e etcdform.Event, took time.Duration) {
 // line queues a line that stays. Only a terminal gets its mark.
 func (p *Progress) line(mark, text string) {
 	if p.screen != nil {
-		text = mark + " " + text
+		text = p.out.wrap(mark+" "+text, 4)
 	}
 	p.pending.WriteString(text + "\n")
 	p.printed = true

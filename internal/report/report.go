@@ -16,6 +16,8 @@ import (
 type Stream struct {
 	io.Writer
 	Color bool
+	// Columns is the width to wrap at. With 0, as for a log, lines stay whole.
+	Columns int
 }
 
 func (s Stream) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.Writer, format, args...) }
@@ -24,7 +26,7 @@ func (s Stream) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.Writer
 func (s Stream) hanging(indent int, leadStyle style, lead string, textStyle style, text string) {
 	margin := strings.Repeat(" ", indent) + s.paint(leadStyle, lead)
 	for _, line := range lines(text) {
-		s.printf("%s\n", strings.TrimRight(margin+s.paint(textStyle, line), " "))
+		s.printf("%s\n", s.wrap(strings.TrimRight(margin+s.paint(textStyle, line), " "), indent+width(lead)))
 		margin = strings.Repeat(" ", indent+width(lead))
 	}
 }
@@ -66,6 +68,14 @@ func (p Printer) Diagnostics(text string) {
 		}
 		p.Err.printf("%s\n", line)
 	}
+}
+
+// Ask prints a question, and leaves the cursor after it.
+func (p Printer) Ask(question string) {
+	for _, line := range lines(question) {
+		p.Err.printf("\n%s", p.Err.wrap(line, 0))
+	}
+	p.Err.printf(" ")
 }
 
 // Valid prints the verdict on a configuration without mistakes.
