@@ -40,6 +40,9 @@ type Options struct {
 	Root string
 	// CacheDir, an absolute path, keeps downloads between runs.
 	CacheDir string
+	// RecordDir, an absolute path, keeps the record of what was applied. It defaults
+	// to .etcdform beside the files, so with FS it is required.
+	RecordDir string
 	// Builtin is the etcd for configurations that name none.
 	Builtin *Builtin
 
@@ -83,7 +86,7 @@ func Load(o Options) (*Config, error) {
 	secrets := newSecretFilter(loaded.Secrets())
 	return &Config{
 		loaded:   loaded,
-		run:      config.RunOptions{Root: o.Root, CacheDir: o.CacheDir, Builtin: builtin, Logger: secrets.logger(o.Logger)},
+		run:      config.RunOptions{Root: o.Root, CacheDir: o.CacheDir, RecordDir: o.RecordDir, Builtin: builtin, Logger: secrets.logger(o.Logger)},
 		progress: o.Progress,
 		secrets:  secrets,
 	}, nil

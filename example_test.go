@@ -15,10 +15,11 @@ etcd_service "demo" { version = "3.6.17" }
 etcd_key "/greeting" { value = "hello" }
 `)}}
 	config, err := etcdform.Load(etcdform.Options{
-		FS:       files,
-		Paths:    []string{"main.hcl"},
-		Root:     "/srv/demo",
-		CacheDir: "/srv/demo/cache",
+		FS:        files,
+		Paths:     []string{"main.hcl"},
+		Root:      "/srv/demo",
+		CacheDir:  "/srv/demo/cache",
+		RecordDir: "/srv/demo/record",
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/engine"
 )
@@ -15,6 +16,12 @@ type ApplyOptions struct {
 	Targets []string
 	// Refound names what may start on empty data although it has served before.
 	Refound []string
+	// Prune also removes the members of a cluster that etcdform did not create. It
+	// cannot go with Targets.
+	Prune bool
+	// Confirmed agrees to what Apply would otherwise refuse with [Result.Questions].
+	// Plan assumes it.
+	Confirmed bool
 }
 
 // DestroyOptions narrows [Config.PlanDestroy] and [Config.Destroy].
@@ -38,7 +45,11 @@ func (c *Config) Validate(o ApplyOptions) error {
 
 // Plan returns what [Config.Apply] would do, and writes nothing to any host.
 func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
-	return c.operate(o, func(_ *config.Run, g *engine.Graph) (*engine.Result, error) {
+	o.Confirmed = true
+	return c.operate(o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+		if err := run.Recall(ctx); err != nil {
+			return nil, err
+		}
 		return g.Plan(ctx, c.listener()), nil
 	})
 }
@@ -51,14 +62,17 @@ func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		return finish(ctx, run, g.Apply(ctx, c.listener()), false)
+		return finish(ctx, run, g.Apply(ctx, c.listener()), config.Ending{})
 	})
 }
 
 // PlanDestroy returns what [Config.Destroy] would do, and writes nothing to any
 // host.
 func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ApplyOptions{Targets: o.Targets}, func(_ *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+		if err := run.Recall(ctx); err != nil {
+			return nil, err
+		}
 		return g.PlanDestroy(ctx, o.DeleteData, c.listener()), nil
 	})
 }
@@ -70,12 +84,16 @@ func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error)
 		if err != nil {
 			return nil, err
 		}
-		return finish(ctx, run, g.Destroy(ctx, o.DeleteData, c.listener()), true)
+		return finish(ctx, run, g.Destroy(ctx, o.DeleteData, c.listener()), config.Ending{Destroyed: true, DataDeleted: o.DeleteData})
 	})
 }
 
 func (c *Config) open(o ApplyOptions) (*config.Run, *engine.Graph, error) {
+	if o.Prune && len(o.Targets) > 0 {
+		return nil, nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
+	}
 	options := c.run
+	options.Prune, options.Consent = o.Prune, change.Consent(o.Confirmed)
 	options.Targets, options.Refound = o.Targets, o.Refound
 	run, err := c.loaded.Open(options)
 	if err != nil {
@@ -99,14 +117,18 @@ func (c *Config) operate(o ApplyOptions, do func(*config.Run, *engine.Graph) (*e
 }
 
 // finish records a run, also one that was cancelled.
-func finish(ctx context.Context, run *config.Run, result *engine.Result, destroyed bool) (*engine.Result, error) {
-	succeeded := make(map[string]bool, len(result.Outcomes))
+func finish(ctx context.Context, run *config.Run, result *engine.Result, e config.Ending) (*engine.Result, error) {
+	if result.Refused {
+		return result, nil
+	}
+	e.Succeeded, e.Touched = map[string]bool{}, map[string]bool{}
 	for _, o := range result.Outcomes {
 		// A member that waits for its peers is in place.
-		succeeded[o.Address] = o.Status == engine.Changed || o.Status == engine.Unchanged ||
-			o.Status == engine.Waiting && !destroyed
+		e.Succeeded[o.Address] = o.Status == engine.Changed || o.Status == engine.Unchanged ||
+			o.Status == engine.Waiting && !e.Destroyed
+		e.Touched[o.Address] = len(o.Steps) > 0
 	}
-	return result, run.Finish(context.WithoutCancel(ctx), destroyed, func(address string) bool { return succeeded[address] })
+	return result, run.Finish(context.WithoutCancel(ctx), e)
 }
 
 func (c *Config) conclude(ended *engine.Result, err error) (*Result, error) {
@@ -115,7 +137,9 @@ func (c *Config) conclude(ended *engine.Result, err error) (*Result, error) {
 		for _, o := range ended.Outcomes {
 			result.add(c.secrets.resource(o))
 		}
-		result.Refused = ended.Refused
+		if result.Refused = ended.Refused; result.Refused {
+			result.Questions = c.secrets.questions(ended)
+		}
 		if ended.Interrupted != nil {
 			result.Interrupted = true
 			err = errors.Join(interruption(ended.Interrupted), err)

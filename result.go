@@ -20,6 +20,9 @@ type Result struct {
 	Resources []Resource `json:"resources"`
 	// Refused says that a check stopped the run before its first change.
 	Refused bool `json:"refused,omitempty"`
+	// Questions are set when they are all that refused the run. If the operator
+	// agrees to them, apply again with [ApplyOptions.Confirmed].
+	Questions []string `json:"questions,omitempty"`
 	// Interrupted says that the context was cancelled or a lock was lost.
 	Interrupted bool `json:"interrupted,omitempty"`
 	// Error is a failure of the run as a whole, rather than of a resource.
@@ -148,6 +151,18 @@ func (f *secretFilter) resource(o engine.Outcome) Resource {
 		r.Reason = f.text(o.Err.Error())
 	}
 	return r
+}
+
+// questions returns nothing if agreeing would not be enough.
+func (f *secretFilter) questions(ended *engine.Result) (questions []string) {
+	for _, o := range ended.Outcomes {
+		if question, ok := change.Question(o.Err); ok {
+			questions = append(questions, f.text(question))
+		} else if change.ClassOf(o.Err) == change.Refused {
+			return nil
+		}
+	}
+	return questions
 }
 
 func noteKind(kind change.NoteKind) NoteKind {

@@ -81,6 +81,9 @@ func (c *Config) clusters(ctx context.Context, o StatusOptions) ([]status.Cluste
 		return nil, err
 	}
 	defer run.Close()
+	if err := run.Recall(ctx); err != nil {
+		return nil, err
+	}
 	clusters := run.Status(ctx)
 	if ctx.Err() != nil {
 		return nil, interruption(context.Cause(ctx))

@@ -38,6 +38,8 @@ type app struct {
 	// These are also used by the goroutine that handles signals.
 	progress                          atomic.Pointer[report.Progress]
 	wantsJSON, documented, statusForm atomic.Bool
+	// delegating is true when another program does the work, and answers signals.
+	delegating atomic.Bool
 }
 
 // run returns the exit code.
@@ -106,7 +108,7 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 
 	root.AddCommand(
 		a.validateCommand(), a.fmtCommand(), a.planCommand(), a.applyCommand(),
-		a.statusCommand(), a.destroyCommand(), a.versionCommand(),
+		a.statusCommand(), a.destroyCommand(), a.ctlCommand(), a.versionCommand(),
 	)
 	return root
 }

@@ -1,33 +1,58 @@
 package main
 
 import (
+	"context"
+	"strings"
+
 	"github.com/spf13/cobra"
 
 	"github.com/etcdform/etcdform"
 )
 
 func (a *app) applyCommand() *cobra.Command {
-	var refound []string
+	var options etcdform.ApplyOptions
 	cmd := &cobra.Command{
 		Use:   "apply [PATH...]",
 		Short: "Make the hosts match the files",
 		Long: `Make the hosts match the files.
 
 Everything is checked before the first change. A run that is interrupted or
-killed is finished by the next one.`,
+killed is finished by the next one. Only --prune, and an edit that drops most
+of a cluster's members, show the plan and ask.`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			config, err := a.load(paths)
 			if err != nil {
 				return err
 			}
-			result, err := a.watch(func() (*etcdform.Result, error) {
-				return config.Apply(cmd.Context(), etcdform.ApplyOptions{Targets: a.targets, Refound: refound})
-			})
-			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Applied(r, a.removal(paths)) })
+			options.Targets = a.targets
+			return a.apply(cmd.Context(), config, options, func(r *etcdform.Result) { a.printer().Applied(r, a.removal(paths)) })
 		},
 	}
-	cmd.Flags().StringArrayVar(&refound, "refound", nil, "let `NAME` start on empty data although it has served (repeatable)")
-	cmd.Flags().BoolP("yes", "y", false, "ask no questions")
+	cmd.Flags().StringArrayVar(&options.Refound, "refound", nil, "let `NAME` start on empty data although it has served (repeatable)")
+	cmd.Flags().BoolVar(&options.Prune, "prune", false, "also remove cluster members that etcdform did not create")
+	cmd.Flags().BoolVarP(&options.Confirmed, "yes", "y", false, "ask no questions")
 	return cmd
+}
+
+func (a *app) apply(ctx context.Context, config *etcdform.Config, o etcdform.ApplyOptions, show func(*etcdform.Result)) error {
+	apply := func() (*etcdform.Result, error) { return config.Apply(ctx, o) }
+	question := "Apply this, with what --prune removes?"
+	if o.Confirmed || !o.Prune {
+		result, err := a.watch(apply)
+		if len(result.Questions) == 0 {
+			return a.conclude(result, err, show)
+		}
+		question = strings.Join(result.Questions, "\n")
+	}
+	plan, err := a.watch(func() (*etcdform.Result, error) { return config.Plan(ctx, o) })
+	if plan.Error != "" || (o.Prune && !plan.HasChanges()) {
+		return a.conclude(plan, err, a.printer().Plan)
+	}
+	if err := a.confirm(ctx, plan, question, "apply", "changed"); err != nil {
+		return err
+	}
+	o.Confirmed = true
+	result, err := a.watch(apply)
+	return a.conclude(result, err, show)
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func (a *app) planCommand() *cobra.Command {
-	var detailed bool
+	var detailed, prune bool
 	var refound []string
 	cmd := &cobra.Command{
 		Use:               "plan [PATH...]",
@@ -19,7 +19,7 @@ func (a *app) planCommand() *cobra.Command {
 				return err
 			}
 			result, err := a.watch(func() (*etcdform.Result, error) {
-				return config.Plan(cmd.Context(), etcdform.ApplyOptions{Targets: a.targets, Refound: refound})
+				return config.Plan(cmd.Context(), etcdform.ApplyOptions{Targets: a.targets, Refound: refound, Prune: prune})
 			})
 			if err := a.conclude(result, err, a.printer().Plan); err != nil {
 				return err
@@ -32,5 +32,6 @@ func (a *app) planCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
 	cmd.Flags().StringArrayVar(&refound, "refound", nil, "plan as for apply --refound `NAME` (repeatable)")
+	cmd.Flags().BoolVar(&prune, "prune", false, "plan as for apply --prune")
 	return cmd
 }

@@ -29,7 +29,9 @@ func (a *app) watchSignals() context.Context {
 			<-signals
 			a.exitAtOnce()
 		}()
-		a.tell("Stopping: no new change will start. Interrupt again to exit at once.")
+		if !a.delegating.Load() {
+			a.tell("Stopping: no new change will start. Interrupt again to exit at once.")
+		}
 		cancel(errors.New("received " + name))
 	}()
 	return ctx

@@ -41,6 +41,7 @@ type Config struct {
 	installations []*installation
 	clusters      []*clusterBlock
 	services      []*service
+	certificates  []*certificate
 	keys          []*key
 	// all holds every resource, in the order of evaluation.
 	all []*resource

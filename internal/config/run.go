@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/internal/status"
 	"github.com/etcdform/etcdform/resources"
@@ -20,6 +21,8 @@ type RunOptions struct {
 	// Root keeps this machine's paths under a directory.
 	Root, CacheDir string
 	Builtin        *release.Builtin
+	// RecordDir is empty for .etcdform beside the files.
+	RecordDir string
 	// Targets limits the run to these addresses and what they depend on.
 	Targets []string
 	// Refound names the members and clusters that may start empty.
@@ -36,6 +39,8 @@ type Run struct {
 	options RunOptions
 	store   *release.Store
 	covers  func(*resource) bool
+	// recalled is the record as the run found it.
+	recalled *record.Record
 
 	sites       map[string]*resources.Site
 	connections map[connection]*resources.Connection
@@ -81,6 +86,7 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r.addInstallations()
 	r.addServices()
 	r.addClusters()
+	r.addCertificates()
 	r.addKeys()
 	return r, nil
 }
@@ -104,11 +110,12 @@ func (r *Run) Nodes() []*engine.Node { return r.nodes }
 
 // Lock keeps other runs away until Close.
 func (r *Run) Lock(ctx context.Context, operation string) (context.Context, error) {
+	ctx, err := r.lockRecord(ctx, operation)
+	if err != nil {
+		return nil, err
+	}
 	return r.lockHosts(ctx, operation)
 }
-
-// Finish ends an apply or a destroy.
-func (r *Run) Finish(context.Context, bool, func(address string) bool) error { return nil }
 
 // Status reports on every cluster.
 func (r *Run) Status(ctx context.Context) []status.Cluster {

@@ -1,0 +1,74 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/resources"
+)
+
+// Endpoints returns the ways to the running members of one cluster. name is a
+// cluster's or any of its services', and may be empty where there is only one.
+func (r *Run) Endpoints(ctx context.Context, name string) ([]etcd.Endpoint, error) {
+	var names []string
+	var chosen []server
+	for _, s := range r.servers {
+		names = append(names, s.name())
+		if name == "" || s.named(name) {
+			chosen = append(chosen, s)
+		}
+	}
+	switch {
+	case len(names) == 0:
+		return nil, errors.New("the files declare no cluster and no service")
+	case len(chosen) == 0:
+		return nil, fmt.Errorf("--cluster %s: the files have only %s", name, strings.Join(names, ", "))
+	case len(chosen) > 1:
+		return nil, fmt.Errorf("the files have several clusters (%s): choose one with --cluster and its name or address", strings.Join(names, ", "))
+	case chosen[0].cluster != nil:
+		return r.clusters[chosen[0].cluster.Address].Endpoints(ctx)
+	}
+	return serviceEndpoints(ctx, chosen[0].resource.(*resources.Services).Members)
+}
+
+func (s server) name() string {
+	if s.cluster != nil {
+		return s.cluster.name
+	}
+	return s.services[0].spec.Name
+}
+
+// named also knows the token, under which status lists a cluster of services.
+func (s server) named(name string) bool {
+	if s.cluster != nil {
+		return s.cluster.named(name)
+	}
+	return slices.ContainsFunc(s.services, func(s *service) bool {
+		return s.named(name) || s.spec.Settings.Text("initial_cluster_token") == name
+	})
+}
+
+func serviceEndpoints(ctx context.Context, services []*resources.Service) ([]etcd.Endpoint, error) {
+	endpoints, errs := make([]etcd.Endpoint, len(services)), make([]error, len(services))
+	var all sync.WaitGroup
+	for i, s := range services {
+		all.Go(func() {
+			var m *member.Member
+			if m, errs[i] = member.Observe(ctx, s.Spec); errs[i] == nil && m.State.Running {
+				endpoints[i] = m.Access(ctx, m.Actual).Client
+			}
+		})
+	}
+	all.Wait()
+	if endpoints = slices.DeleteFunc(endpoints, func(e etcd.Endpoint) bool { return e.URL == "" }); len(endpoints) == 0 {
+		return nil, cmp.Or(errors.Join(errs...), errors.New("no member runs: apply starts them, and status says more"))
+	}
+	return endpoints, nil
+}

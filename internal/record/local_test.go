@@ -1,0 +1,88 @@
+package record
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+var founding = Update{Files: []string{"main.hcl"}, Founded: []Cluster{{Address: "etcd_cluster.main"}}}
+
+func run(t *testing.T, l Local, u Update) *Record {
+	t.Helper()
+	ctx, unlock, err := l.Lock(t.Context(), DefaultWorkspace, NewHolder("apply"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	old, err := l.Get(ctx, DefaultWorkspace)
+	if err != nil {
+		t.Fatal(err)
+	}
+	saveErr := Save(ctx, l, DefaultWorkspace, old, old.With(u))
+	now, err := l.Get(ctx, DefaultWorkspace)
+	if err := errors.Join(saveErr, err); err != nil {
+		t.Fatal(err)
+	}
+	return now
+}
+
+func TestLifeCycle(t *testing.T) {
+	l := Local{Dir: filepath.Join(t.TempDir(), ".etcdform")}
+	run(t, l, founding)
+	if r := run(t, l, founding); r.Serial != 1 || r.Empty() {
+		t.Errorf("after a run that changed nothing: %+v", r)
+	}
+	if r := run(t, Local{Dir: l.Dir, Root: "/other"}, Update{}); !r.Empty() {
+		t.Errorf("another root sees %+v", r)
+	}
+	if err := l.Put(t.Context(), DefaultWorkspace, &Record{}); !errors.Is(err, ErrStale) {
+		t.Errorf("stale write: %v", err)
+	}
+	run(t, l, Update{Erased: []string{"etcd_cluster.main"}})
+	if _, err := os.Stat(l.Dir); err == nil {
+		t.Error("the directory outlived its last record")
+	}
+}
+
+func TestUnusableRecordIsKept(t *testing.T) {
+	sound, _ := encode(new(Record).With(founding))
+	for stored, want := range map[string]error{
+		"": ErrDamaged,
+		strings.Replace(string(sound), "main", "mane", 1): ErrDamaged,
+		`{"checksum": 7, "format": 2}`:                    ErrNewer,
+	} {
+		l := Local{Dir: t.TempDir()}
+		if err := os.WriteFile(l.path(DefaultWorkspace), []byte(stored), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		put, del := l.Put(t.Context(), DefaultWorkspace, &Record{}), l.Delete(t.Context(), DefaultWorkspace)
+		if now, _ := os.ReadFile(l.path(DefaultWorkspace)); !errors.Is(put, want) || !errors.Is(del, want) || string(now) != stored {
+			t.Errorf("%q: %v, %v; now %q", stored, put, del, now)
+		}
+	}
+}
+
+func TestLockNamesHolder(t *testing.T) {
+	l, first := Local{Dir: t.TempDir()}, NewHolder("destroy")
+	_, unlock, err := l.Lock(t.Context(), DefaultWorkspace, first)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unlock()
+	if _, _, err = l.Lock(t.Context(), DefaultWorkspace, NewHolder("apply")); err == nil || !strings.Contains(err.Error(), first.String()) {
+		t.Errorf("second lock: %v", err)
+	}
+}
+
+func TestSpareStandsIn(t *testing.T) {
+	l := Local{Dir: filepath.Join(t.TempDir(), ".etcdform"), Spare: t.TempDir()}
+	if err := os.Chmod(filepath.Dir(l.Dir), 0o500); err != nil || writable(l.Dir) {
+		t.Skip("this user can write anywhere")
+	}
+	if r := run(t, l, founding); r.Serial != 1 {
+		t.Errorf("got %+v", r)
+	}
+}

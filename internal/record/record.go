@@ -1,0 +1,127 @@
+// Package record remembers what was applied where. Convergence never needs it:
+// it serves to notice blocks that were removed and clusters that vanished. It
+// holds no secret and no key's value.
+package record
+
+import (
+	"slices"
+	"strings"
+)
+
+// Record is what one workspace has applied. The zero value is an empty one.
+type Record struct {
+	// Serial counts writes, and is 0 for a record that is not stored.
+	Serial uint64 `json:"serial"`
+	// Files are all that its resources were applied from, sorted, and relative to
+	// the directory of the configuration, so that a checkout may move.
+	Files []string `json:"files,omitempty"`
+	// Resources and Clusters are sorted by address.
+	Resources []Resource `json:"resources,omitempty"`
+	Clusters  []Cluster  `json:"clusters,omitempty"`
+}
+
+// Resource is an applied block, with what it takes to find it once the block is
+// gone. A fact that would reveal a secret is empty.
+type Resource struct {
+	Address string `json:"address"`
+	Type    string `json:"type"`
+	// Host is the address of a host block, and empty for this machine.
+	Host string `json:"host,omitempty"`
+
+	Installation *Installation `json:"installation,omitempty"`
+	Members      []Member      `json:"members,omitempty"`
+	Key          *Key          `json:"key,omitempty"`
+	Certificate  *Certificate  `json:"certificate,omitempty"`
+}
+
+// Installation identifies binaries or an image.
+type Installation struct {
+	Method   string `json:"method"`
+	Version  string `json:"version,omitempty"`
+	Source   string `json:"source,omitempty"`
+	Checksum string `json:"checksum,omitempty"`
+	BinDir   string `json:"bin_dir,omitempty"`
+	Repo     string `json:"repo,omitempty"`
+	Tag      string `json:"tag,omitempty"`
+}
+
+// Member names the description on a host, which says all else about a member.
+type Member struct {
+	Name string `json:"name"`
+	Host string `json:"host,omitempty"`
+}
+
+// Key is a key's name and the way to its cluster, less any password.
+type Key struct {
+	// Name is bytes because a key need not be UTF-8.
+	Name      []byte   `json:"name"`
+	Cluster   string   `json:"cluster,omitempty"`
+	Endpoints []string `json:"endpoints,omitempty"`
+	CAFile    string   `json:"ca_file,omitempty"`
+	CertFile  string   `json:"cert_file,omitempty"`
+	KeyFile   string   `json:"key_file,omitempty"`
+	Username  string   `json:"username,omitempty"`
+}
+
+// Certificate is where a client's files are.
+type Certificate struct {
+	Directory string `json:"directory"`
+}
+
+// Cluster is one that has been founded, and whose data has not been deleted.
+type Cluster struct {
+	Address string `json:"address"`
+	// Local says that it has had a member on this machine, which no host block
+	// would lead a later run to look at.
+	Local bool `json:"local,omitempty"`
+}
+
+// Empty reports whether there is nothing to remember.
+func (r *Record) Empty() bool { return len(r.Resources)+len(r.Clusters) == 0 }
+
+// Cluster returns the cluster at an address, if it is known.
+func (r *Record) Cluster(address string) (Cluster, bool) {
+	if at := slices.IndexFunc(r.Clusters, func(c Cluster) bool { return c.Address == address }); at >= 0 {
+		return r.Clusters[at], true
+	}
+	return Cluster{}, false
+}
+
+// An Update is what one run did. What it does not mention stays as it is.
+type Update struct {
+	Files   []string
+	Applied []Resource
+	Founded []Cluster
+	// Removed and Erased are addresses: of resources, and of clusters whose data
+	// was deleted.
+	Removed, Erased []string
+}
+
+// With returns the record after an update.
+func (r *Record) With(u Update) *Record {
+	next := &Record{
+		Serial:    r.Serial,
+		Files:     r.Files,
+		Resources: merge(r.Resources, u.Applied, u.Removed, func(r Resource) string { return r.Address }),
+		Clusters:  merge(r.Clusters, u.Founded, u.Erased, func(c Cluster) string { return c.Address }),
+	}
+	if len(u.Applied)+len(u.Founded) > 0 {
+		next.Files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Files, u.Files))))
+	}
+	return next
+}
+
+func merge[T any](old, added []T, removed []string, address func(T) string) (merged []T) {
+	byAddress := map[string]T{}
+	for _, item := range slices.Concat(old, added) {
+		byAddress[address(item)] = item
+	}
+	for _, gone := range removed {
+		delete(byAddress, gone)
+	}
+	for _, item := range byAddress {
+		merged = append(merged, item)
+	}
+	slices.SortFunc(merged, func(a, b T) int { return strings.Compare(address(a), address(b)) })
+	return merged
+}
