@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"strings"
+	"syscall"
 	"testing/iotest"
 
 	"golang.org/x/sync/errgroup"
@@ -172,7 +173,8 @@ func rename(m *machine) {
 	m.equal("stamp of a file in a renamed directory", m.stat("empty/old").Stamp, before)
 
 	m.write("full/file", "", 0o644)
-	m.fails("Rename onto a full directory", m.Rename(m.ctx, m.path("empty"), m.path("full")))
+	m.equal("Rename onto a full directory is fs.ErrExist", errors.Is(m.Rename(m.ctx, m.path("empty"), m.path("full")), fs.ErrExist), true)
+	m.equal("reading through a file is ENOTDIR", errors.Is(second(m.ReadFile(m.ctx, m.path("full/file/below"))), syscall.ENOTDIR), true)
 	m.equal("directories", []string{m.list(""), m.list("full")}, []string{"empty full", "file"})
 }
 

@@ -21,7 +21,7 @@ const patience = 20 * time.Second
 
 // Run checks the host that newHost returns, which may be the same one each
 // time. It writes only to directories of its own, under the host's layout root
-// or else /tmp. The host needs a POSIX shell and its utilities.
+// or else /tmp, and to its lock. The host needs a POSIX shell and its utilities.
 func Run(t *testing.T, newHost func(t *testing.T) host.Host) {
 	t.Helper()
 	for _, c := range []struct {
@@ -46,6 +46,7 @@ func Run(t *testing.T, newHost func(t *testing.T) host.Host) {
 		{"Spawn", spawn},
 		{"SpawnAsUser", spawnAsUser},
 		{"Dial", dial},
+		{"Lock", lock},
 	} {
 		t.Run(c.name, func(t *testing.T) { c.check(newMachine(t, newHost(t))) })
 	}

@@ -81,6 +81,8 @@ ef_move() {
 # ef_link TARGET PATH TEMPORARY
 ef_link() {
 	ef_parents "$2" && ln -s -- "$1" "$3" || return
+	# mv refuses to replace a file with a link to that same file.
+	if [ -f "$2" ] && [ ! -L "$2" ] && [ "$3" -ef "$2" ]; then rm -f -- "$2"; fi
 	ef_rename "$3" "$2" || { rm -f -- "$3"; return 1; }
 }
 

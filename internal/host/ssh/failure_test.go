@@ -1,0 +1,123 @@
+package ssh
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+// trigger is an empty reader that acts when it is reached.
+type trigger func()
+
+func (f trigger) Read([]byte) (int, error) {
+	f()
+	return 0, io.EOF
+}
+
+func TestFailedWrites(t *testing.T) {
+	t.Parallel()
+	lab := rig.NewLab(t, 1)
+	machine, ctx, access := lab.Hosts[0], t.Context(), host.Access{Mode: 0o600}
+	machine.Sh("mkdir /small; mount -t tmpfs -o size=8m none /small; printf old >/small/file")
+	wires := make(chan net.Conn, 8)
+	h := reach(t, lab, "ops", func(c *Config) {
+		c.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := lab.Dial(ctx, network, address)
+			wires <- conn
+			return conn, err
+		}
+	})
+	untouched := func() {
+		t.Helper()
+		rig.Eventually(t, 10*time.Second, "only the old file", func() error {
+			if got := machine.Sh("ls -A /small; cat /small/file"); got != "file\nold" {
+				return fmt.Errorf("found %.80q", got)
+			}
+			return nil
+		})
+	}
+	zeros := func(n int) io.Reader { return bytes.NewReader(make([]byte, n)) }
+
+	wantError(t, h.WriteFile(ctx, "/small/file", zeros(20<<20), access), "host.a", "no space left", "free some space")
+	untouched()
+	machine.Sh("cat /dev/zero >/small/filler || true")
+	wantError(t, h.WriteFile(ctx, "/small/file", zeros(10), access), "host.a", "no space left")
+	machine.Sh("rm /small/filler")
+	untouched()
+
+	lock, err := h.Lock(ctx, "me")
+	must(t, err)
+	cut := trigger(func() { _ = (<-wires).Close() })
+	wantError(t, h.WriteFile(ctx, "/small/file", io.MultiReader(zeros(4<<20), cut, zeros(1<<20)), access), "host.a", "was cut", "run again")
+	untouched()
+	awaitLoss(t, lock)
+	awaitLock(t, h, 5*time.Second)
+
+	machine.Sh("touch -d '1 hour ago' /small/.file.etcdform-LEFTOVER")
+	must(t, h.WriteFile(ctx, "/small/file", bytes.NewReader([]byte("old")), access))
+	untouched()
+}
+
+func TestSilence(t *testing.T) {
+	t.Parallel()
+	lab := rig.NewLab(t, 1)
+	h, ctx := reach(t, lab, "ops"), t.Context()
+	lock, err := h.Lock(ctx, "me")
+	must(t, err)
+	must(t, second(h.Stat(ctx, "/")))
+	lab.Hosts[0].Silence()
+	failsWithin := func(h *Host, limit time.Duration) {
+		t.Helper()
+		start := time.Now()
+		wantError(t, second(h.Stat(ctx, "/absent")), "host.a", "no answer")
+		if took := time.Since(start); took > limit {
+			t.Errorf("failed after %s, want at most %s", took, limit)
+		}
+	}
+	fresh := reach(t, lab, "ops")
+	failsWithin(fresh, 8*time.Second)
+	failsWithin(fresh, time.Second)
+	failsWithin(h, 14*time.Second)
+	failsWithin(h, time.Second)
+	awaitLoss(t, lock)
+	rig.Eventually(t, 20*time.Second, "the machine frees the lock", func() error {
+		return second(lab.Hosts[0].Try("flock -n /run/etcdform.lock true"))
+	})
+}
+
+func TestLockOutlastsItsTimeout(t *testing.T) {
+	t.Parallel()
+	lab := rig.NewLab(t, 1)
+	lock, err := reach(t, lab, "ops").Lock(t.Context(), "me")
+	must(t, err)
+	select {
+	case <-lock.Lost():
+		t.Fatal("an idle holder lost the lock")
+	case <-time.After(31 * time.Second):
+	}
+	if _, err := reach(t, lab, "root").Lock(t.Context(), "another"); !errors.As(err, new(*host.LockedError)) {
+		t.Errorf("Lock = %v, want a *LockedError", err)
+	}
+}
+
+func awaitLoss(t *testing.T, lock *host.Lock) {
+	t.Helper()
+	select {
+	case <-lock.Lost():
+	case <-time.After(5 * time.Second):
+		t.Error("the lock does not count as lost")
+	}
+}
+
+func awaitLock(t *testing.T, h *Host, timeout time.Duration) {
+	t.Helper()
+	rig.Eventually(t, timeout, "the lock is free", func() error { return second(h.Lock(t.Context(), "next")) })
+}

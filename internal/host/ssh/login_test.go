@@ -1,0 +1,102 @@
+package ssh
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"encoding/pem"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/agent"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+func TestLogin(t *testing.T) {
+	t.Parallel()
+	lab := rig.NewLab(t, 2)
+	machine, dir := lab.Hosts[0], t.TempDir()
+	file := func(name string, content []byte) string {
+		must(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+		return filepath.Join(dir, name)
+	}
+	try := func(user string, edits ...func(*Config)) error {
+		return second(reach(t, lab, user, edits...).Stat(t.Context(), "/"))
+	}
+	identity := func(path string) func(*Config) { return func(c *Config) { c.IdentityFile = path } }
+	knownHosts := func(path string) func(*Config) { return func(c *Config) { c.KnownHostsFile = path } }
+	_, key, _ := ed25519.GenerateKey(nil)
+	signer, _ := ssh.NewSignerFromKey(key)
+	block, _ := ssh.MarshalPrivateKey(key, "")
+	stranger := file("stranger", pem.EncodeToMemory(block))
+
+	t.Run("wrong key", func(t *testing.T) {
+		wantError(t, try("root", identity(stranger)), "host.a", "refused "+stranger, "identity_file")
+		wantError(t, try("root", identity(dir+"/absent")), "no key to offer", "absent")
+	})
+	t.Run("encrypted key and agent", func(t *testing.T) {
+		text, _ := os.ReadFile(lab.KeyFile)
+		authorized, err := ssh.ParseRawPrivateKey(text)
+		must(t, err)
+		block, err := ssh.MarshalPrivateKeyWithPassphrase(authorized, "", []byte("secret"))
+		must(t, err)
+		encrypted := identity(file("encrypted", pem.EncodeToMemory(block)))
+		wantError(t, try("root", encrypted), "is encrypted", "ssh-add")
+
+		keys := agent.NewKeyring()
+		must(t, keys.Add(agent.AddedKey{PrivateKey: authorized}))
+		listener, err := net.Listen("unix", dir+"/agent")
+		must(t, err)
+		defer listener.Close()
+		go func() {
+			for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+				go func() { _ = agent.ServeAgent(keys, conn) }()
+			}
+		}()
+		withAgent := func(c *Config) { c.Getenv = variables(map[string]string{"SSH_AUTH_SOCK": dir + "/agent"}) }
+		must(t, try("root", encrypted, withAgent))
+		must(t, try("root", identity(""), withAgent))
+	})
+	t.Run("certificate", func(t *testing.T) {
+		certificate := &ssh.Certificate{Key: signer.PublicKey(), CertType: ssh.UserCert, ValidPrincipals: []string{"root"}, ValidBefore: ssh.CertTimeInfinity}
+		must(t, certificate.SignCert(rand.Reader, signer))
+		file("stranger-cert.pub", ssh.MarshalAuthorizedKey(certificate))
+		machine.Sh("printf %s " + quote("\ncert-authority "+string(ssh.MarshalAuthorizedKey(signer.PublicKey()))) + " >>/root/.ssh/authorized_keys")
+		must(t, try("root", identity(stranger)))
+	})
+	t.Run("unknown host key", func(t *testing.T) {
+		fresh := knownHosts(dir + "/new/known_hosts")
+		err := try("root", fresh)
+		wantError(t, err, "host.a", "not known", "SHA256:")
+		_, command, _ := strings.Cut(err.Error(), "accept it with: ")
+		must(t, exec.Command("sh", "-c", command).Run())
+		must(t, try("root", fresh))
+	})
+	t.Run("changed host key", func(t *testing.T) {
+		line := knownhosts.Line([]string{machine.Address}, signer.PublicKey())
+		wantError(t, try("root", knownHosts(file("changed", []byte(line)))), "has changed", "changed:1", "ssh-keygen -R")
+	})
+	t.Run("host key of another type", func(t *testing.T) {
+		line := machine.Address + " " + machine.Sh("cat /etc/ssh/ssh_host_ecdsa_key.pub")
+		must(t, try("root", knownHosts(file("ecdsa", []byte(line)))))
+	})
+	t.Run("jump", func(t *testing.T) {
+		must(t, try("ops", func(c *Config) { c.Jump = "guest@" + lab.Hosts[1].Address }))
+		wantError(t, try("ops", func(c *Config) { c.Jump = "guest@" + lab.Hosts[1].Address + ":1" }), "host.a: jump host", "refused")
+	})
+	t.Run("forwarding forbidden", func(t *testing.T) {
+		machine.Sh("sed -i 's/^ssh-/no-port-forwarding &/' /root/.ssh/authorized_keys")
+		wantError(t, second(reach(t, lab, "root").Dial(t.Context(), "tcp", "127.0.0.1:22")), "host.a", "AllowTcpForwarding")
+	})
+	t.Run("sudo", func(t *testing.T) {
+		wantError(t, try("guest"), "host.a", "password", "NOPASSWD")
+		machine.Sh("rm /usr/bin/sudo")
+		wantError(t, try("ops"), "host.a", "sudo is not installed")
+	})
+}
