@@ -175,7 +175,7 @@ func (l *hostLock) claim(ctx context.Context) error {
 	go func() {
 		select {
 		case <-held.Lost():
-			l.lose(fmt.Errorf("the lock on %s was lost, so the run stops: apply again", l.host.Name()))
+			l.lose(fmt.Errorf("the connection to %s was lost, and its lock with it, so the run stops: apply again", l.host.Name()))
 		case <-l.released:
 		}
 	}()

@@ -289,7 +289,7 @@ func (o *observation) explain(ctx context.Context, err error) error {
 		text += " " + o.Name
 	}
 	if unseen := o.unseen(true); unseen != nil {
-		text += "\n" + unseen.Error()
+		text = unseen.Error() + "\n" + text
 	}
 	running := o.where(isRunning)
 	if unready := all(running, func(n *node) error {
