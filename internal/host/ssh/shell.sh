@@ -15,14 +15,15 @@ ef_job() {
 				"$@"
 			)
 			echo "$ef_mark $ef_id status $?" >&3
-		} | base64 -w 2048 | ef_send out
+		} | ef_send out
 	} 4>&1; echo .)
-	[ "$ef_errors" = . ] || printf %s "${ef_errors%.}" | base64 -w 2048 | ef_send err
+	[ "$ef_errors" = . ] || printf %s "${ef_errors%.}" | ef_send err
 	echo "$ef_mark $ef_id end" >&3
 }
 
+# Not with read, which makes a system call for every byte.
 ef_send() {
-	while read -r ef_line; do echo "$ef_mark $ef_id $1 $ef_line" >&3; done
+	for ef_line in $(base64 -w 2048); do echo "$ef_mark $ef_id $1 $ef_line" >&3; done
 }
 
 # The machine's own ETCD_* variables would be read by an etcd that is only asked
