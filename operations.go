@@ -35,7 +35,7 @@ type DestroyOptions struct {
 // Validate checks what [Load] leaves open, which is that the targets exist and
 // that the resources can be put in an order. It touches no host.
 func (c *Config) Validate(o ApplyOptions) error {
-	run, _, err := c.open(o)
+	run, _, err := c.open(o, nil)
 	if err != nil {
 		return c.secrets.error(err)
 	}
@@ -46,7 +46,7 @@ func (c *Config) Validate(o ApplyOptions) error {
 // Plan returns what [Config.Apply] would do, and writes nothing to any host.
 func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
 	o.Confirmed = true
-	return c.operate(o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		if err := run.Recall(ctx); err != nil {
 			return nil, err
 		}
@@ -57,7 +57,13 @@ func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
 // Apply makes the hosts match the configuration. When ctx is cancelled it starts
 // no further change; the next Apply finishes the work.
 func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
-	return c.operate(o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+		if run.ReadOnly() {
+			if err := run.Recall(ctx); err != nil {
+				return nil, err
+			}
+			return g.Apply(ctx, c.listener()), nil
+		}
 		ctx, err := run.Lock(ctx, "apply")
 		if err != nil {
 			return nil, err
@@ -69,7 +75,7 @@ func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
 // PlanDestroy returns what [Config.Destroy] would do, and writes nothing to any
 // host.
 func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		if err := run.Recall(ctx); err != nil {
 			return nil, err
 		}
@@ -79,7 +85,7 @@ func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, er
 
 // Destroy removes what the configuration declares, without asking.
 func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		ctx, err := run.Lock(ctx, "destroy")
 		if err != nil {
 			return nil, err
@@ -88,13 +94,13 @@ func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error)
 	})
 }
 
-func (c *Config) open(o ApplyOptions) (*config.Run, *engine.Graph, error) {
+func (c *Config) open(o ApplyOptions, task *config.Task) (*config.Run, *engine.Graph, error) {
 	if o.Prune && len(o.Targets) > 0 {
 		return nil, nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
 	}
 	options := c.run
 	options.Prune, options.Consent = o.Prune, change.Consent(o.Confirmed)
-	options.Targets, options.Refound = o.Targets, o.Refound
+	options.Targets, options.Refound, options.Task = o.Targets, o.Refound, task
 	run, err := c.loaded.Open(options)
 	if err != nil {
 		return nil, nil, err
@@ -107,8 +113,8 @@ func (c *Config) open(o ApplyOptions) (*config.Run, *engine.Graph, error) {
 	return run, graph, nil
 }
 
-func (c *Config) operate(o ApplyOptions, do func(*config.Run, *engine.Graph) (*engine.Result, error)) (*Result, error) {
-	run, graph, err := c.open(o)
+func (c *Config) operate(ctx context.Context, o ApplyOptions, do func(*config.Run, *engine.Graph) (*engine.Result, error)) (*Result, error) {
+	run, graph, err := c.open(o, config.TaskOf(ctx))
 	if err != nil {
 		return c.conclude(nil, err)
 	}

@@ -320,7 +320,12 @@ func (o *operator) crashAt(n int) (points []string, killed bool) {
 	crashing.binary, err = crashingBinary()
 	must(o.t, err)
 	crashing.env = append(slices.Clone(o.env), fmt.Sprint("ETCDFORM_CRASH_AT=", n))
-	r := crashing.apply()
+	var r *result
+	if o.crashing == nil {
+		r = crashing.apply()
+	} else {
+		r = crashing.run(o.crashing[0], append(o.crashing[1:], "--json")...)
+	}
 	points = crashPoint.FindAllString(r.stderr, -1)
 	if len(points) == 0 {
 		r.fail("the run met no crash point")

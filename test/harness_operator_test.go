@@ -27,6 +27,8 @@ type operator struct {
 	root string
 	// env is added to the environment of each run.
 	env []string
+	// crashing is the command that crashAt runs, if not apply.
+	crashing []string
 
 	command func(name string, args ...string) *exec.Cmd
 	put     func(path string, data []byte)

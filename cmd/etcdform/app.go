@@ -108,7 +108,7 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 
 	root.AddCommand(
 		a.validateCommand(), a.fmtCommand(), a.planCommand(), a.applyCommand(),
-		a.statusCommand(), a.destroyCommand(), a.ctlCommand(), a.versionCommand(),
+		a.statusCommand(), a.destroyCommand(), a.ctlCommand(), a.snapshotCommand(), a.defragCommand(), a.versionCommand(),
 	)
 	return root
 }

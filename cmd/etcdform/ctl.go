@@ -34,7 +34,7 @@ func (a *app) ctlCommand() *cobra.Command {
 			return a.ctl(cmd.Context(), args[:dash], cluster, args[dash:])
 		},
 	}
-	cmd.Flags().StringVar(&cluster, "cluster", "", "the cluster, or one of its services, by `NAME`; needed if there are several")
+	clusterFlag(cmd, &cluster)
 	return cmd
 }
 

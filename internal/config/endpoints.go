@@ -17,6 +17,17 @@ import (
 // Endpoints returns the ways to the running members of one cluster. name is a
 // cluster's or any of its services', and may be empty where there is only one.
 func (r *Run) Endpoints(ctx context.Context, name string) ([]etcd.Endpoint, error) {
+	s, err := r.chooseServer(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case s.cluster != nil:
+		return r.clusters[s.cluster.Address].Endpoints(ctx)
+	}
+	return serviceEndpoints(ctx, s.resource.(*resources.Services).Members)
+}
+
+func (r *Run) chooseServer(name string) (server, error) {
 	var names []string
 	var chosen []server
 	for _, s := range r.servers {
@@ -27,15 +38,13 @@ func (r *Run) Endpoints(ctx context.Context, name string) ([]etcd.Endpoint, erro
 	}
 	switch {
 	case len(names) == 0:
-		return nil, errors.New("the files declare no cluster and no service")
+		return server{}, errors.New("the files declare no cluster and no service")
 	case len(chosen) == 0:
-		return nil, fmt.Errorf("--cluster %s: the files have only %s", name, strings.Join(names, ", "))
+		return server{}, fmt.Errorf("--cluster %s: the files have only %s", name, strings.Join(names, ", "))
 	case len(chosen) > 1:
-		return nil, fmt.Errorf("the files have several clusters (%s): choose one with --cluster and its name or address", strings.Join(names, ", "))
-	case chosen[0].cluster != nil:
-		return r.clusters[chosen[0].cluster.Address].Endpoints(ctx)
+		return server{}, fmt.Errorf("the files have several clusters (%s): choose one with --cluster and its name or address", strings.Join(names, ", "))
 	}
-	return serviceEndpoints(ctx, chosen[0].resource.(*resources.Services).Members)
+	return chosen[0], nil
 }
 
 func (s server) name() string {

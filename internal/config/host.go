@@ -65,7 +65,7 @@ func validAddress(address string) bool {
 		return true
 	}
 	return address != "" && address[0] != '-' && !strings.ContainsFunc(address, func(c rune) bool {
-		return c > unicode.MaxASCII || !(unicode.IsLetter(c) || unicode.IsDigit(c) || strings.ContainsRune("-._", c))
+		return c > unicode.MaxASCII || (!unicode.IsLetter(c) && !unicode.IsDigit(c) && !strings.ContainsRune("-._", c))
 	})
 }
 

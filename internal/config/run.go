@@ -30,7 +30,9 @@ type RunOptions struct {
 	// Prune also removes what the files no longer declare.
 	Prune   bool
 	Consent change.Consent
-	Logger  *slog.Logger
+	// Task is nil for a run that converges the files.
+	Task   *Task
+	Logger *slog.Logger
 }
 
 // Run is a configuration bound to its hosts, for one operation.
@@ -88,6 +90,12 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r.addClusters()
 	r.addCertificates()
 	r.addKeys()
+	if o.Task != nil {
+		if err := r.takeOnTask(*o.Task); err != nil {
+			r.Close()
+			return nil, err
+		}
+	}
 	return r, nil
 }
 

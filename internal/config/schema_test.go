@@ -59,6 +59,7 @@ var samples = attributes{
 
 	"key": `"/other"`, "value": `"other"`, "value_file": `"value.txt"`, "sensitive": "true", "ttl": "60",
 	"host": `"localhost"`, "endpoints": `["http://localhost:32379"]`, "timeout": `"7s"`,
+	"cluster": "etcd_cluster.absent", "client_port": "12379", "peer_port": "12380",
 	"scheme": `"https"`, "cacert": `"/etc/ssl/etcd/ca.crt"`, "cert": `"/etc/ssl/etcd/client.crt"`, "client_key": `"/etc/ssl/etcd/client.key"`,
 	"command_timeout": "7", "watch_timeout": "7", "etcdctl_bin": `"/usr/bin/etcdctl"`, "architecture": `"arm64"`,
 }
@@ -94,8 +95,15 @@ func sample(kind, name string) (string, bool) {
 	return value, ok
 }
 
+// walkedKinds are the blocks that a plan can show without a second block or host.
+// The black-box tests exercise each attribute of the others.
+func walkedKinds() []blockKind {
+	walked := regexp.MustCompile(`^etcd_(installation|service|key$|cluster$)`)
+	return slices.DeleteFunc(blockKinds(), func(k blockKind) bool { return !walked.MatchString(k.Name) })
+}
+
 func TestEveryAttributeHasASample(t *testing.T) {
-	for _, kind := range blockKinds() {
+	for _, kind := range walkedKinds() {
 		for _, name := range kind.Attributes {
 			if _, ok := sample(kind.Name, name); !ok {
 				t.Errorf("%s of %s has no value in samples", name, kind.Name)
@@ -114,7 +122,7 @@ func TestNoAttributeIsIgnored(t *testing.T) {
 	if installed.failure != "" {
 		t.Fatal(installed.failure)
 	}
-	for _, kind := range blockKinds() {
+	for _, kind := range walkedKinds() {
 		for variant, base := range variants(kind) {
 			t.Run(kind.Name+"/"+variant, func(t *testing.T) {
 				t.Parallel()
@@ -221,6 +229,10 @@ func outcomeOf(t *testing.T, cache, kind string, a attributes, operate func(*eng
 	for _, s := range c.services {
 		o.decoded += fmt.Sprint(s.spec.Timeout, s.spec.AutoRestart, s.spec.Login)
 	}
+	for _, block := range c.clusters {
+		s := block.members[0].Spec
+		o.decoded += fmt.Sprint(s.Timeout, s.AutoRestart, s.Login)
+	}
 	for _, k := range c.keys {
 		o.decoded += fmt.Sprint(k.Timeout, k.connection)
 	}
@@ -252,6 +264,9 @@ func loadBlock(kind string, a attributes) (*Config, error) {
 		if a[name] != "" {
 			text += name + " = " + a[name] + "\n"
 		}
+	}
+	if kind == "etcd_cluster" {
+		text += `member "etcd0" {}` + "\n"
 	}
 	files := fstest.MapFS{"main.hcl": {Data: []byte(text + "}\n")}, "value.txt": {Data: []byte("from a file")}}
 	return Load(Options{FS: files, Paths: []string{"main.hcl"}})

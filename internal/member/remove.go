@@ -70,6 +70,9 @@ func (m *Member) Remove(ctx context.Context) error {
 
 const asideMark = ".aside-"
 
+// StagedSuffix marks data that a restore has uploaded and not yet put in place.
+const StagedSuffix = asideMark + "staged"
+
 // etcdEntries returns what etcd, or SetAside, put in the member's directories.
 // Nothing else is ever deleted: a data directory may be a mount point, or shared
 // by mistake with something else.

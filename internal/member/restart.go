@@ -109,3 +109,12 @@ func (m *Member) ForceNew(ctx context.Context, forced, normal providers.Service)
 }
 
 func minorOf(v semver.Version) semver.Version { return semver.Version{Major: v.Major, Minor: v.Minor} }
+
+// ForgetPrevious leaves a stopped member with no earlier definition to go back to,
+// as when its data has been replaced.
+func (m *Member) ForgetPrevious() {
+	m.running = nil
+	if m.Description != nil {
+		m.Description.Previous = nil
+	}
+}

@@ -40,9 +40,12 @@ func (p Printer) Applied(result *etcdform.Result, removal string) {
 }
 
 // Destroyed prints the end of a destroy.
-func (p Printer) Destroyed(result *etcdform.Result) {
+func (p Printer) Destroyed(result *etcdform.Result) { p.Finished(result, "Destroy") }
+
+// Finished prints the end of the named operation.
+func (p Printer) Finished(result *etcdform.Result, operation string) {
 	p.outcomes(result)
-	p.summary(result, "Destroy", "changed")
+	p.summary(result, operation, "changed")
 }
 
 func (p Printer) outcomes(result *etcdform.Result) {

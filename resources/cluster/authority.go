@@ -85,7 +85,7 @@ func (o *observation) settleAuthorities() (err error) {
 func (o *observation) settleAuthority(i int) (*pki.Authority, error) {
 	s, given := sides[i], [...]*pki.Authority{o.TLS.ClientCA, o.TLS.PeerCA}[i]
 	holders := o.where(func(n *node) bool { return n.HasData && (n.identity.Founders == "" || n.State.Guarded) })
-	exists := len(holders) > 0
+	exists := len(holders) > 0 && o.restoring == nil
 	if !exists {
 		holders = o.where(isSeen)
 	}

@@ -122,7 +122,7 @@ func (o *observation) renew(n *node, i int, leaf *pki.Pair) (reason string, err 
 func (o *observation) names(n *node) []string {
 	names := append([]string{n.wanted.Address, "localhost", "127.0.0.1", "::1"}, o.TLS.ExtraSANs...)
 	urls := member.URLs(n.settings, "advertise_client_urls")
-	if n.HasData && n.Exists() {
+	if n.HasData && n.Exists() && o.restoring == nil {
 		urls = append(slices.Clone(urls), n.peerURL())
 	}
 	for _, raw := range urls {

@@ -183,7 +183,11 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 		}
 	}
 	if len(endpoints) == 0 {
-		return nil, errors.Join(fmt.Errorf("no member of cluster %s runs", c.Name), o.unseen(false))
+		err = errors.Join(fmt.Errorf("no member of cluster %s runs", c.Name), o.unseen(false))
+		if c.Outlook() == resources.Broken {
+			err = change.Errorf(change.Skipped, "no member of cluster %s runs", c.Name)
+		}
+		return nil, err
 	}
 	return endpoints, nil
 }
@@ -223,5 +227,5 @@ func (o *observation) annotate(plan *change.Plan) {
 	for _, e := range o.state.Foreign() {
 		plan.Notef(o.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
 	}
-	plan.Notef(o.Address, change.Hint, "Cluster %s serves at %s\nTry it with: etcdform ctl -- member list", o.Name, strings.Join(endpoints, ","))
+	plan.Notef(o.Address, change.Hint, "Cluster %s serves at %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
 }

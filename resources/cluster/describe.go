@@ -81,7 +81,7 @@ func (o *observation) describeRestart(before State, at int) string {
 func (o *observation) diff(step Step) string {
 	var diff strings.Builder
 	for _, i := range step.Nodes {
-		if n := o.nodes[i]; n.wanted != nil && (step.Kind == Restart || (step.Kind == Start && !o.keepsDefinition(i))) {
+		if n := o.nodes[i]; n.wanted != nil && (step.Kind == Restart || step.Kind == Found || step.Kind == Join || (step.Kind == Start && !o.keepsDefinition(i))) {
 			diff.WriteString(n.RestartDiff(n.want.Service, n.define))
 		}
 	}

@@ -262,6 +262,9 @@ func (o *observation) versions() member.Versions {
 
 // oldest is the version for a new member that names none.
 func (o *observation) oldest() *semver.Version {
+	if o.restoring != nil {
+		return o.restoring.Server
+	}
 	if members := o.versions().Members; len(members) > 0 {
 		v := slices.MinFunc(members, semver.Version.Compare)
 		return &v

@@ -27,6 +27,8 @@ type observation struct {
 	token       string
 	authorities [len(sides)]*pki.Authority
 	notes       []change.Note
+	// restoring is the snapshot that is about to replace all data, if any.
+	restoring *SnapshotFile
 
 	// listed is the member list behind state.Entries.
 	listed []etcd.Member
@@ -91,6 +93,9 @@ func (c *Cluster) survey(ctx context.Context) (*observation, error) {
 	o, err := c.findNodes(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if marked := o.where(func(n *node) bool { return n.identity.Restoring }); len(marked) > 0 {
+		return nil, change.Refuse("a restore was cut short, as member %s shows: run `etcdform snapshot restore` again", marked[0].label())
 	}
 	if err := o.settleToken(); err != nil {
 		return nil, err

@@ -1,0 +1,208 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// SnapshotFile is a snapshot that has been verified.
+type SnapshotFile struct {
+	Path string
+	// Minor is the version of its data, or zero if it does not say.
+	Minor semver.Version
+	// Server is the etcd that it was taken from, if that was recorded.
+	Server   *semver.Version
+	Revision int64
+	// Unpack writes a member's data directory on this machine.
+	Unpack func(dir string, m RestoredMember) error
+}
+
+// RestoredMember is who a restored data directory belongs to.
+type RestoredMember struct {
+	Name, PeerURL, Founders, Token string
+	// Bump is added to the revision.
+	Bump uint64
+}
+
+// Restore is the snapshot restore command. It keeps no state between tries: each
+// restores every member afresh, under a new token, so one that is killed is
+// finished by the next.
+type Restore struct {
+	*Cluster
+	Snapshot SnapshotFile
+}
+
+// Plan implements change.Resource.
+func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
+	o, err := r.observe(ctx)
+	if err != nil {
+		plan.Fail(r.Address, err)
+		return plan
+	}
+	nodes := o.where(isWanted)
+	plan.Adopt(r.Address, o.notes...)
+	for _, err := range o.blind {
+		plan.Notef(r.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; stop it before clients find it", err)
+	}
+	for _, n := range nodes {
+		plan.Adopt(r.Address, n.notes...)
+		plan.Add(r.Address, n.label(), n.prepare...)
+	}
+	m := RestoredMember{Founders: Founders(r.Members, r.TLS.Enabled), Token: newToken(r.Name), Bump: r.bump(ctx, o)}
+	for _, n := range nodes {
+		// One at a time, since each needs room for the database on this machine.
+		plan.Add(r.Address, "", change.Change{
+			Summary: n.label() + ": put the snapshot's data beside what it has",
+			Do: func(ctx context.Context) error {
+				m := m
+				m.Name, m.PeerURL = n.name, n.wanted.PeerURL(r.TLS.Enabled)
+				return n.stage(ctx, r.Snapshot, m)
+			},
+		})
+	}
+	plan.Add(r.Address, "", change.Change{
+		Summary: "stop every member",
+		Do:      func(ctx context.Context) error { return o.stopForRestore(ctx) },
+	})
+	for _, n := range nodes {
+		id := identity{Token: m.Token, ID: founderID(n.wanted.PeerURL(r.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: true}
+		plan.Add(r.Address, n.label(), change.Change{
+			Summary: n.label() + ": set its data aside, and take the snapshot's",
+			Do:      func(ctx context.Context) error { return n.takeStaged(ctx, id) },
+		})
+	}
+	plan.Add(r.Address, "", change.Change{
+		Summary: fmt.Sprintf("start the restored cluster, at revision %d or above", r.Snapshot.Revision+int64(m.Bump)),
+		Do:      func(ctx context.Context) error { return o.startRestored(ctx, nodes) },
+	})
+	return plan
+}
+
+// observe takes the hosts as it would for a founding: whatever they hold is about
+// to be set aside, so none of it stands in the way.
+func (r *Restore) observe(ctx context.Context) (*observation, error) {
+	o, err := r.findNodes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := o.unseen(false); err != nil {
+		return nil, change.Refuse("%v\nA restore needs the host of every member: bring it back, or give the member another", err)
+	}
+	o.restoring = &r.Snapshot
+	if err := o.settleAuthorities(); err != nil {
+		return nil, err
+	}
+	if ca := o.authorities[clientSide]; ca != nil && ca == r.generated[clientSide] {
+		o.notes = append(o.notes, change.Note{Kind: change.Warning, Text: "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again"})
+	}
+	return o, all(o.where(isWanted), func(n *node) error {
+		if err := o.intendNode(ctx, n); err != nil {
+			return err
+		}
+		return r.Snapshot.check(n.want.Version)
+	})
+}
+
+func (s SnapshotFile) check(to semver.Version) error {
+	switch {
+	case s.Minor.Major == 0:
+		return nil
+	case to.LessThan(s.Minor):
+		return change.Refuse("%s is from etcd %d.%d, newer than the %s that the member would run, which cannot read it: set version to a %[2]d.%[3]d release", s.Path, s.Minor.Major, s.Minor.Minor, to)
+	case to.Minor > s.Minor.Minor+1:
+		return change.Refuse("%s is from etcd %d.%d, and restoring it into %s would skip a minor version: set version to a %[2]d.%[3]d release, restore, and then upgrade", s.Path, s.Minor.Major, s.Minor.Minor, to)
+	}
+	return nil
+}
+
+// A client that has seen a revision must never see it again with other content,
+// and the cluster that knew the highest may be gone. So the revision also follows
+// the clock, faster than any cluster writes: a second restore then lands above
+// all that followed the first.
+const (
+	leastBump          = 1_000_000_000
+	revisionsPerSecond = 100_000
+	revisionEpoch      = 1_767_225_600 // 2026-01-01
+)
+
+func (r *Restore) bump(ctx context.Context, o *observation) uint64 {
+	running := o.where(isRunning)
+	revisions := make([]int64, len(running))
+	_ = all(running, func(n *node) error {
+		a, err := o.accessTo(ctx, n, n.Actual)
+		if err != nil {
+			return err
+		}
+		c, err := r.open(a.Client)
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
+		defer cancel()
+		status, err := c.Status(ctx, a.Client.URL)
+		if err == nil {
+			revisions[slices.Index(running, n)] = status.Header.Revision
+		}
+		return err
+	})
+	highest := slices.Max(append(revisions, r.Snapshot.Revision))
+	return uint64(max(highest+leastBump, (time.Now().Unix()-revisionEpoch)*revisionsPerSecond) - r.Snapshot.Revision)
+}
+
+// stopForRestore marks every host first. From then on apply keeps away, and no
+// reboot starts a member, until a restore has ended.
+func (o *observation) stopForRestore(ctx context.Context) error {
+	if err := all(o.where(isWanted), func(n *node) error {
+		id := n.identity
+		id.Restoring = true
+		return n.writeIdentity(ctx, id)
+	}); err != nil {
+		return err
+	}
+	for _, n := range o.where(isSeen) {
+		if err := all([]*node{n}, func(n *node) error {
+			switch {
+			case n.wanted == nil:
+				return n.retire(ctx)
+			case n.State.Defined || n.State.Running:
+				return change.Run(ctx, n.PlanStop())
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *observation) startRestored(ctx context.Context, nodes []*node) error {
+	services := make([]providers.Service, len(nodes))
+	if err := all(nodes, func(n *node) error {
+		services[slices.Index(nodes, n)] = n.want.Service
+		n.ForgetPrevious()
+		return n.Redefine(ctx, n.want.Service)
+	}); err != nil {
+		return err
+	}
+	if err := o.launch(ctx, nodes, services, nodes); err != nil {
+		return err
+	}
+	if err := all(nodes, func(n *node) error {
+		id := n.identity
+		id.Restoring = false
+		return n.writeIdentity(ctx, id)
+	}); err != nil {
+		return err
+	}
+	// The record learns of the cluster from the last observation.
+	_, err := o.inquire(ctx)
+	return err
+}

@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/member"
+)
+
+// restored maps the directories that a restore replaces to where they are staged:
+// beside them, so that a rename puts them in place.
+func (n *node) restored() (dirs [][2]string) {
+	for _, dir := range []string{path.Join(n.want.DataDir, "member"), n.want.WALDir} {
+		if dir != "" {
+			dirs = append(dirs, [2]string{dir, dir + member.StagedSuffix})
+		}
+	}
+	return dirs
+}
+
+// stage uploads a restored data directory, while the old member may still serve.
+func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) error {
+	info, err := os.Stat(s.Path)
+	if err != nil {
+		return err
+	}
+	dirs := n.restored()
+	for _, dir := range dirs {
+		if err := n.site.RemoveAll(ctx, dir[1]); err != nil {
+			return err
+		}
+	}
+	if err := checkSpace(ctx, n.site, n.want.DataDir, info.Size()+logSpace); err != nil {
+		return err
+	}
+	local, err := os.MkdirTemp("", "etcdform-restore-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(local)
+	if err := s.Unpack(local, m); err != nil {
+		return fmt.Errorf("unpack the snapshot in %s: %w", local, err)
+	}
+	if there, err := host.Exists(ctx, n.site, n.want.DataDir); err != nil {
+		return err
+	} else if !there {
+		if err := converge.Apply(ctx, n.site, converge.Directory{Path: n.want.DataDir, Mode: 0o700}); err != nil {
+			return err
+		}
+	}
+	top := filepath.Join(local, "member")
+	return filepath.WalkDir(top, func(file string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		relative := strings.TrimPrefix(file, top)
+		target := dirs[0][1] + relative
+		if inLog, ok := strings.CutPrefix(relative, "/wal"); ok && len(dirs) > 1 {
+			target = dirs[1][1] + inLog
+		}
+		if entry.IsDir() {
+			return n.site.MkdirAll(ctx, target, host.Access{Mode: 0o700})
+		}
+		return n.upload(ctx, file, target)
+	})
+}
+
+func (n *node) upload(ctx context.Context, file, target string) error {
+	f, err := os.Open(file)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	var content io.Reader = f
+	switch filepath.Ext(file) {
+	case ".tmp":
+		return nil
+	case ".wal":
+		// A new log is a few records in 64 MB of preallocated zeros. The last record
+		// may itself end in some.
+		const margin = 4096
+		log, err := io.ReadAll(f)
+		if err != nil {
+			return err
+		}
+		content = bytes.NewReader(log[:min(len(log), (len(bytes.TrimRight(log, "\x00"))/margin+2)*margin)])
+	}
+	change.Report(ctx, change.Progress{Text: "uploading " + filepath.Base(file)})
+	return n.site.WriteFile(ctx, target, content, host.Access{Mode: 0o600})
+}
+
+func (n *node) takeStaged(ctx context.Context, id identity) error {
+	if err := n.SetAside(ctx); err != nil {
+		return err
+	}
+	if err := n.writeIdentity(ctx, id); err != nil {
+		return err
+	}
+	for _, dir := range n.restored() {
+		if err := n.site.Rename(ctx, dir[1], dir[0]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
