@@ -6,7 +6,7 @@ export CGO_ENABLED := 0
 TESTFLAGS ?=
 LINT := bin/golangci-lint
 
-.PHONY: build test test-setup lint clean
+.PHONY: build test test-all-steps test-setup lint clean
 
 build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
@@ -19,6 +19,10 @@ test: test-setup
 		$$(go list ./... | grep -vx "$$(go list -m)/test") || status=1; \
 	go test -count=1 -parallel 3 -timeout 90m $(TESTFLAGS) ./test || status=1; \
 	sort "$$ETCDFORM_TEST_SKIPS"; rm -f "$$ETCDFORM_TEST_SKIPS"; exit $$status
+
+# test kills etcdform at a few points of each change, which ETCDFORM_TEST_SEED picks. This kills it at every one.
+test-all-steps: test-setup
+	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h -run KilledAtAnyStep $(TESTFLAGS) ./test
 
 test-setup:
 	test/tools/install-packages

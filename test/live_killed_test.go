@@ -1,0 +1,120 @@
+package test
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+// A killedEdit is a change to a new cluster whose first member leads.
+type killedEdit struct {
+	from, to members
+	// fromLine and toLine are the cluster's attributes.
+	fromLine, toLine string
+	// wiped names a member that loses its data before the edit.
+	wiped string
+	// done is a flag that a member has once it needs no further restart.
+	done string
+	// check may be nil.
+	check func(*testing.T, liveCluster)
+}
+
+// converges kills the edit at its steps, under a writer, and has the next run finish it.
+func (e killedEdit) converges(t *testing.T) {
+	c := liveCluster{operator: onThisMachine(t)}
+	var w *writer
+	var before map[string]uint64
+	prepare := func(t *testing.T) {
+		c := c.during(t)
+		c.declare(e.from, e.fromLine).apply().changed(mainCluster)
+		c.lead(e.from, e.from[0])
+		before = c.consistsOf(e.from)
+		w = startWriter(t, c.connect(slices.Concat(e.from, e.to)...))
+		if e.wiped != "" {
+			c.killMember(e.wiped)
+			must(t, os.RemoveAll(c.dataFiles(e.wiped + "/member")[0]))
+		}
+		c.declare(e.to, e.toLine)
+	}
+	killedAtSteps(t, c.operator, prepare, func(t *testing.T) {
+		c := c.during(t)
+		var done map[string]int
+		if e.done != "" {
+			done = c.runningWith(e.done)
+		}
+		c.apply().exits(0)
+		equal(t, "members restarted twice", c.restartedSince(done), 0)
+		after := c.consistsOf(e.to)
+		for _, m := range e.from {
+			if id, stays := after[m.name]; stays {
+				equal(t, m.name+" keeps its ID", id == before[m.name], m.name != e.wiped)
+			} else {
+				equal(t, "data of "+m.name+" set aside", len(c.dataFiles(m.name+"/member.aside-*/wal")), 1)
+			}
+		}
+		equal(t, "members running", len(c.processes()), len(e.to))
+		if e.check != nil {
+			e.check(t, c)
+		}
+		c.converged()
+		w.finishOnListed()
+		killUnder(t, c.root)
+		must(t, errors.Join(os.RemoveAll(c.root), os.RemoveAll(filepath.Join(c.dir, ".etcdform"))))
+	})
+}
+
+func TestLiveRollKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 3)
+	killedEdit{from: ms, to: ms, toLine: "max_txn_ops = 200", done: "--max-txn-ops=200", check: func(t *testing.T, c liveCluster) {
+		equal(t, "members with the setting", len(c.runningWith("--max-txn-ops=200")), 3)
+	}}.converges(t)
+}
+
+func TestLiveUpgradeKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
+	mirror, ms := rig.NewMirror(t), freeMembers(t, 3)
+	killedEdit{from: ms, to: ms, fromLine: fromMirror(mirror, rig.V35), toLine: fromMirror(mirror, rig.V36), check: func(t *testing.T, c liveCluster) {
+		c.runsVersion(ms, rig.V36)
+		equal(t, "a snapshot from before", len(c.dataFiles("*/snapshots/before-*-etcd-"+rig.V35+".db")) > 0, true)
+	}}.converges(t)
+}
+
+func TestLiveAddKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 3)
+	killedEdit{from: ms[:2], to: ms}.converges(t)
+}
+
+func TestLiveRemovalKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 3)
+	killedEdit{from: ms, to: ms[1:]}.converges(t)
+}
+
+func TestLiveReplacementKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 4)
+	killedEdit{from: ms[:3], to: ms[1:]}.converges(t)
+}
+
+func TestLiveRejoinKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 3)
+	killedEdit{from: ms, to: ms, wiped: ms[1].name}.converges(t)
+}
+
+func TestLivePeerPortKilledAtAnyStep(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 3)
+	moved := slices.Clone(ms)
+	moved[0].peerPort = rig.FreePorts(t, 1)[0]
+	killedEdit{from: ms, to: moved, check: func(t *testing.T, c liveCluster) {
+		c.listsAt(moved)
+		equal(t, "members at the new port", len(c.runningWith("--listen-peer-urls="+moved[0].peerURL())), 1)
+	}}.converges(t)
+}
