@@ -27,8 +27,9 @@ type identity struct {
 	ID uint64 `json:"id,string"`
 	// Founders is the initial_cluster, until the node has been seen to serve.
 	Founders string `json:"founders,omitempty"`
-	// Restoring is true from when a restore stops the members until they serve again.
-	Restoring bool `json:"restoring,omitempty"`
+	// Restoring is the revision that a restore is going to, from when it stops the
+	// members until they serve again.
+	Restoring int64 `json:"restoring,omitempty"`
 	// Roster has the peer URLs of the members that etcdform added. It tells a
 	// member whose block and host are both gone from one added by hand.
 	Roster []string `json:"roster"`

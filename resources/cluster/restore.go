@@ -56,7 +56,8 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 		plan.Adopt(r.Address, n.notes...)
 		plan.Add(r.Address, n.label(), n.prepare...)
 	}
-	m := RestoredMember{Founders: Founders(r.Members, r.TLS.Enabled), Token: newToken(r.Name), Bump: r.bump(ctx, o)}
+	revision := r.revision(ctx, o)
+	m := RestoredMember{Founders: Founders(r.Members, r.TLS.Enabled), Token: newToken(r.Name), Bump: uint64(revision - r.Snapshot.Revision)}
 	for _, n := range nodes {
 		// One at a time, since each needs room for the database on this machine.
 		plan.Add(r.Address, "", change.Change{
@@ -70,17 +71,17 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	plan.Add(r.Address, "", change.Change{
 		Summary: "stop every member",
-		Do:      func(ctx context.Context) error { return o.stopForRestore(ctx) },
+		Do:      func(ctx context.Context) error { return o.stopForRestore(ctx, revision) },
 	})
 	for _, n := range nodes {
-		id := identity{Token: m.Token, ID: founderID(n.wanted.PeerURL(r.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: true}
+		id := identity{Token: m.Token, ID: founderID(n.wanted.PeerURL(r.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: revision}
 		plan.Add(r.Address, n.label(), change.Change{
 			Summary: n.label() + ": set its data aside, and take the snapshot's",
 			Do:      func(ctx context.Context) error { return n.takeStaged(ctx, id) },
 		})
 	}
 	plan.Add(r.Address, "", change.Change{
-		Summary: fmt.Sprintf("start the restored cluster, at revision %d or above", r.Snapshot.Revision+int64(m.Bump)),
+		Summary: fmt.Sprintf("start the restored cluster, at revision %d or above", revision),
 		Do:      func(ctx context.Context) error { return o.startRestored(ctx, nodes) },
 	})
 	return plan
@@ -124,16 +125,17 @@ func (s SnapshotFile) check(to semver.Version) error {
 }
 
 // A client that has seen a revision must never see it again with other content,
-// and the cluster that knew the highest may be gone. So the revision also follows
-// the clock, faster than any cluster writes: a second restore then lands above
-// all that followed the first.
+// and the cluster that knew the highest may be gone. So the revision follows the
+// clock, faster than any cluster writes: a second restore then lands above all
+// that followed the first.
 const (
-	leastBump          = 1_000_000_000
 	revisionsPerSecond = 100_000
-	revisionEpoch      = 1_767_225_600 // 2026-01-01
+	revisionEpoch      = 1_735_689_600 // 2025-01-01
 )
 
-func (r *Restore) bump(ctx context.Context, o *observation) uint64 {
+// revision is where the restored cluster starts. What the hosts know guards
+// against a clock that is behind the one of an earlier restore.
+func (r *Restore) revision(ctx context.Context, o *observation) int64 {
 	running := o.where(isRunning)
 	revisions := make([]int64, len(running))
 	_ = all(running, func(n *node) error {
@@ -153,16 +155,19 @@ func (r *Restore) bump(ctx context.Context, o *observation) uint64 {
 		}
 		return err
 	})
+	for _, n := range o.nodes {
+		revisions = append(revisions, n.identity.Restoring)
+	}
 	highest := slices.Max(append(revisions, r.Snapshot.Revision))
-	return uint64(max(highest+leastBump, (time.Now().Unix()-revisionEpoch)*revisionsPerSecond) - r.Snapshot.Revision)
+	return max(highest+10*revisionsPerSecond, (time.Now().Unix()-revisionEpoch)*revisionsPerSecond)
 }
 
 // stopForRestore marks every host first. From then on apply keeps away, and no
 // reboot starts a member, until a restore has ended.
-func (o *observation) stopForRestore(ctx context.Context) error {
+func (o *observation) stopForRestore(ctx context.Context, revision int64) error {
 	if err := all(o.where(isWanted), func(n *node) error {
 		id := n.identity
-		id.Restoring = true
+		id.Restoring = revision
 		return n.writeIdentity(ctx, id)
 	}); err != nil {
 		return err
@@ -197,7 +202,7 @@ func (o *observation) startRestored(ctx context.Context, nodes []*node) error {
 	}
 	if err := all(nodes, func(n *node) error {
 		id := n.identity
-		id.Restoring = false
+		id.Restoring = 0
 		return n.writeIdentity(ctx, id)
 	}); err != nil {
 		return err

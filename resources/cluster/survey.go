@@ -94,7 +94,7 @@ func (c *Cluster) survey(ctx context.Context) (*observation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if marked := o.where(func(n *node) bool { return n.identity.Restoring }); len(marked) > 0 {
+	if marked := o.where(func(n *node) bool { return n.identity.Restoring != 0 }); len(marked) > 0 {
 		return nil, change.Refuse("a restore was cut short, as member %s shows: run `etcdform snapshot restore` again", marked[0].label())
 	}
 	if err := o.settleToken(); err != nil {
