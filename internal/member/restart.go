@@ -38,6 +38,16 @@ func (m *Member) AwaitOrPutBack(ctx context.Context, s providers.Service, previo
 // another since.
 func (m *Member) Previous(s providers.Service) *providers.Service { return m.describe(s).Previous }
 
+// KeepPrevious makes the definition that a stopped member last served with the
+// one to go back to. For a member that runs, its process tells.
+func (m *Member) KeepPrevious() {
+	if d := m.Description; d != nil && d.Previous == nil && !m.State.Running && m.State.Defined && m.State.Guarded && m.HasData {
+		served := d.Service
+		served.Manual = false
+		d.Previous = &served
+	}
+}
+
 func (m *Member) replace(ctx context.Context, s providers.Service) error {
 	// An interrupt between the stop and the start would leave the member down.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*providers.StopTimeout)

@@ -80,6 +80,7 @@ func (o *observation) start(ctx context.Context, nodes []*node) error {
 	}
 	previous := map[*node]*providers.Service{}
 	for _, n := range nodes {
+		n.KeepPrevious()
 		previous[n] = n.Previous(service(n))
 	}
 	failed := make([]error, len(nodes))
@@ -108,6 +109,7 @@ func (o *observation) start(ctx context.Context, nodes []*node) error {
 func (o *observation) restart(ctx context.Context, at int) error {
 	n, e := o.nodes[at], o.state.entryOf(at)
 	wanted := o.state.Nodes[at].PeerURL
+	n.KeepPrevious()
 	previous := n.Previous(n.want.Service)
 	if e.PeerURL != wanted {
 		if err := o.updatePeerURL(ctx, e.ID, wanted); err != nil {
