@@ -25,7 +25,7 @@ func TestLiveGrowAndShrink(t *testing.T) {
 
 	c.edit("3 to 5, with a joiner that cannot start at first", ms, func(t *testing.T, c liveCluster) {
 		before := c.processes()
-		c.declare(ms.without("etcd3"), ms[3].block(`extra_flags = ["--no-such-flag"]`))
+		c.declare(ms.without("etcd3"), ms[3].block(exitsAtOnce))
 		for range 2 {
 			c.apply().exits(1).says("flag provided but not defined")
 			equal(t, "members listed", len(c.listed(ms[0])), 4)

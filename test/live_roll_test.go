@@ -41,7 +41,7 @@ func TestLiveSettings(t *testing.T) {
 		c.declare(ms, calm, changed).converged()
 	}
 	c.edit("a setting that makes etcd exit", ms, func(t *testing.T, c liveCluster) {
-		putBack(t, c, `extra_flags = ["--no-such-flag"]`, "flag provided but not defined")
+		putBack(t, c, exitsAtOnce, "flag provided but not defined")
 	})
 
 	c.edit("a binary that does not run", ms, func(t *testing.T, c liveCluster) {
