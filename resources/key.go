@@ -59,7 +59,7 @@ func (k *Keys) Plan(ctx context.Context) change.Plan {
 	case first && outlook == Present:
 		k.observe(ctx, &plan, k.Connection.try(min(connectionGlance, k.timeout())), keys)
 	default:
-		k.observe(ctx, &plan, k.reader(outlook), keys)
+		k.observe(ctx, &plan, k.Connection.keyReader(outlook, k.timeout()), keys)
 	}
 	return plan
 }
@@ -78,7 +78,7 @@ func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 			keys = append(keys, &key)
 		}
 	}
-	k.observe(ctx, &plan, k.reader(outlook), keys)
+	k.observe(ctx, &plan, k.Connection.keyReader(outlook, k.timeout()), keys)
 	return plan
 }
 
@@ -103,14 +103,14 @@ func (k *Keys) admit(plan *change.Plan, outlook Outlook) []*Key {
 	return keys
 }
 
-func (k *Keys) reader(outlook Outlook) *keyspace.Store {
+func (c *Connection) keyReader(outlook Outlook, timeout time.Duration) *keyspace.Store {
 	switch outlook {
 	case Broken:
-		return k.Connection.try(min(keyQuorumWait, k.timeout()))
+		return c.try(min(keyQuorumWait, timeout))
 	case Gone:
-		return k.Connection.try(0)
+		return c.try(0)
 	default:
-		return k.Connection.await(k.timeout())
+		return c.await(timeout)
 	}
 }
 
@@ -146,7 +146,7 @@ func (k *Keys) observe(ctx context.Context, plan *change.Plan, store *keyspace.S
 		err = refuseLargeKeys(ctx, store, keys, findings)
 	}
 	if err != nil {
-		err = k.unobserved(err)
+		err = k.Connection.keysUnobserved(err)
 		for _, key := range keys {
 			plan.Fail(key.Address, err)
 		}
@@ -162,18 +162,18 @@ func (k *Keys) observe(ctx context.Context, plan *change.Plan, store *keyspace.S
 			plan.Add(keys[i].Address, "", k.change(step.(keyStep), func(context.Context) error { return nil }))
 		}
 	}
-	k.schedule(plan, steps, store.Limits(), k.commit)
+	k.schedule(plan, steps, store.Limits(), k.Connection.commitKeys)
 }
 
-func (k *Keys) unobserved(err error) error {
+func (c *Connection) keysUnobserved(err error) error {
 	var down *unreachableError
-	switch outlook := k.Connection.outlook(); {
+	switch outlook := c.outlook(); {
 	case errors.As(err, &down) && outlook == Broken:
 		return change.Errorf(change.Skipped, "its server is not ready: %s", down.reason)
 	case down != nil && outlook == Gone:
 		return &unreachableError{down.reason, "the files stop or delete that server: start it, or remove this block"}
 	}
-	return k.Connection.explain("read keys", err)
+	return c.explain("read keys", err)
 }
 
 // refuseLargeKeys asks a server whose settings are unknown whether the values to

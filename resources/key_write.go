@@ -68,7 +68,7 @@ func (k *Keys) change(step keyStep, outcome func(context.Context) error) change.
 	}
 }
 
-func (k *Keys) commit(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
+func (c *Connection) commitKeys(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
 	writes := make([]keyspace.Write, len(steps))
 	for i, step := range steps {
 		writes[i] = keyspace.Write{Key: step.Key.Key, Revision: step.revision, Delete: !step.sets()}
@@ -79,7 +79,7 @@ func (k *Keys) commit(ctx context.Context, store *keyspace.Store, steps []keySte
 	errs := store.Commit(ctx, writes)
 	for i, err := range errs {
 		if err != nil && change.ClassOf(err) != change.Outdated {
-			errs[i] = k.Connection.explain(steps[i].summary(), err)
+			errs[i] = c.explain(steps[i].summary(), err)
 		}
 	}
 	return errs
@@ -108,14 +108,14 @@ func (k *Keys) readAndCommit(ctx context.Context, store *keyspace.Store, steps [
 	for i, found := range findings {
 		switch {
 		case err != nil:
-			errs[i] = k.unobserved(err)
+			errs[i] = k.Connection.keysUnobserved(err)
 		case found.differs:
 			needed, positions = append(needed, keyStep{Key: keys[i], revision: found.revision}), append(positions, i)
 		default:
 			errs[i] = found.err
 		}
 	}
-	for i, err := range k.commit(ctx, store, needed) {
+	for i, err := range k.Connection.commitKeys(ctx, store, needed) {
 		errs[positions[i]] = err
 	}
 	return errs

@@ -35,7 +35,7 @@ func (c *Config) check() (diags hcl.Diagnostics) {
 			}
 		}
 	}
-	return slices.Concat(diags, c.checkForced(), c.checkKeys())
+	return slices.Concat(diags, c.checkForced(), c.checkKeys(), c.claimKeys())
 }
 
 // checkForced refuses to make several clusters out of one.

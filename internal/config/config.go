@@ -43,6 +43,8 @@ type Config struct {
 	services      []*service
 	certificates  []*certificate
 	keys          []*key
+	prefixes      []*prefix
+	claims        claims
 	// all holds every resource, in the order of evaluation.
 	all []*resource
 }

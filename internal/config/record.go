@@ -143,13 +143,20 @@ func (c *Config) eachEntry(visit func(entry record.Resource, wanted bool)) {
 		visit(entry, true)
 	}
 	for _, k := range c.keys {
-		entry, via := k.entry(), k.connection
-		entry.Key = &record.Key{
-			Name: []byte(public(k.Key.Key)), Cluster: via.cluster, Username: public(via.username),
-			Endpoints: strings.FieldsFunc(public(via.urls), func(c rune) bool { return c == ',' }),
-			CAFile:    public(via.caFile), CertFile: public(via.certFile), KeyFile: public(via.keyFile),
-		}
+		entry := k.entry()
+		entry.Key = recordedKey(k.Key.Key, k.connection, public)
 		visit(entry, k.Action == "set")
+	}
+	for _, p := range c.prefixes {
+		visit(p.recorded(public), true)
+	}
+}
+
+func recordedKey(name string, via connection, public func(string) string) *record.Key {
+	return &record.Key{
+		Name: []byte(public(name)), Cluster: via.cluster, Username: public(via.username),
+		Endpoints: strings.FieldsFunc(public(via.urls), func(c rune) bool { return c == ',' }),
+		CAFile:    public(via.caFile), CertFile: public(via.certFile), KeyFile: public(via.keyFile),
 	}
 }
 

@@ -90,6 +90,7 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r.addClusters()
 	r.addCertificates()
 	r.addKeys()
+	r.addPrefixes()
 	if o.Task != nil {
 		if err := r.takeOnTask(*o.Task); err != nil {
 			r.Close()

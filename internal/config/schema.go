@@ -49,6 +49,7 @@ func blockKinds() []blockKind {
 		resourceKind("etcd_service_manager_systemd", decodeService(providers.Systemd), settings),
 		resourceKind("etcd_service_manager_docker", decodeService(providers.Docker), settings, containerAttributes),
 		resourceKind("etcd_key", decodeKey, []string{"action", "key", "value", "value_file", "sensitive", "ttl"}, connectionAttributes, cookbookKeyAttributes),
+		resourceKind("etcd_prefix", decodePrefix, prefixAttributes, connectionAttributes),
 	}
 }
 

@@ -31,6 +31,7 @@ type Resource struct {
 	Installation *Installation `json:"installation,omitempty"`
 	Members      []Member      `json:"members,omitempty"`
 	Key          *Key          `json:"key,omitempty"`
+	Prefix       *Prefix       `json:"prefix,omitempty"`
 	Certificate  *Certificate  `json:"certificate,omitempty"`
 }
 
@@ -61,6 +62,13 @@ type Key struct {
 	CertFile  string   `json:"cert_file,omitempty"`
 	KeyFile   string   `json:"key_file,omitempty"`
 	Username  string   `json:"username,omitempty"`
+}
+
+// Prefix is the keys that a block set. Its Name is the prefix, under which other
+// keys are not the block's.
+type Prefix struct {
+	Key
+	Keys [][]byte `json:"keys,omitempty"`
 }
 
 // Certificate is where a client's files are.

@@ -1,0 +1,193 @@
+package resources
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/keyspace"
+)
+
+// Prefix is one etcd_prefix block. However many keys it has, a plan has at most
+// two changes: one that deletes, and one that sets.
+type Prefix struct {
+	Address, Prefix string
+	Connection      *Connection
+	// Keys are under Prefix, distinct, sorted, and all to be set.
+	Keys    []Key
+	Timeout time.Duration
+	// Prunes reports whether a key under Prefix that is not among Keys is to be
+	// deleted. It is nil if none is.
+	Prunes func(key string) bool
+
+	checked bool
+	// unreportedDelete and unreportedSet are changes that were overtaken part of
+	// the way. The next plan finishes them under the same description, or it would
+	// leave out what this run has already written.
+	unreportedDelete, unreportedSet change.Change
+}
+
+// Plan waits for the server as Keys.Plan does.
+func (p *Prefix) Plan(ctx context.Context) change.Plan {
+	first, outlook := !p.checked, p.Connection.outlook()
+	p.checked = true
+	var plan change.Plan
+	switch err := p.fitsDeclaredLimit(); {
+	case err != nil:
+		plan.Fail(p.Address, err)
+		return plan
+	case outlook == Coming:
+		return p.planUnseen()
+	case first && outlook == Present:
+		return p.observe(ctx, p.Connection.try(min(connectionGlance, p.Timeout)))
+	}
+	return p.observe(ctx, p.Connection.keyReader(outlook, p.Timeout))
+}
+
+// Destroy deletes the keys that the block sets, and only with deleteData. It does
+// not prune.
+func (p *Prefix) Destroy(ctx context.Context, deleteData bool) change.Plan {
+	var plan change.Plan
+	outlook := p.Connection.outlook()
+	if !deleteData || outlook == Gone || len(p.Keys) == 0 {
+		return plan
+	}
+	var deletes []keyStep
+	err := p.Connection.keyReader(outlook, p.Timeout).Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
+		if p.declares(key) {
+			deletes = append(deletes, deletion(key, found))
+		}
+	})
+	if err != nil {
+		plan.Fail(p.Address, p.Connection.keysUnobserved(err))
+		return plan
+	}
+	p.schedule(&plan, deletes, &p.unreportedDelete)
+	return plan
+}
+
+func (p *Prefix) fitsDeclaredLimit() error {
+	if p.Connection.server == nil {
+		return nil
+	}
+	limit := keyspace.Limits{RequestBytes: p.Connection.limits().RequestBytes}.OrDefaults().RequestBytes
+	for i := range p.Keys {
+		if p.Keys[i].size() > limit {
+			return p.Keys[i].tooLarge(limit)
+		}
+	}
+	return nil
+}
+
+// planUnseen plans for a server that does not serve yet. That may come up with
+// data, so the change looks before it writes.
+func (p *Prefix) planUnseen() change.Plan {
+	var plan change.Plan
+	if p.Prunes != nil {
+		plan.Notef(p.Address, change.Remark, "what there is to prune is only known once the server runs")
+	}
+	sets := make([]keyStep, len(p.Keys))
+	for i := range p.Keys {
+		sets[i].Key = &p.Keys[i]
+		if i < prefixDiffKeys {
+			sets[i].diff = prefixKeyDiff(&p.Keys[i], keyspace.Entry{})
+		}
+	}
+	step := p.describe(sets)
+	step.Do = func(ctx context.Context) error {
+		seen := p.observe(ctx, p.Connection.await(p.Timeout))
+		if len(seen.Problems) > 0 {
+			return seen.Problems[0].Err
+		}
+		return change.Run(ctx, seen.Changes)
+	}
+	plan.Add(p.Address, "", step)
+	return plan
+}
+
+func (p *Prefix) observe(ctx context.Context, store *keyspace.Store) change.Plan {
+	var plan change.Plan
+	deletes, sets, err := p.compare(ctx, store)
+	if err == nil && p.Connection.server == nil {
+		err = refuseLargeSteps(ctx, store, sets)
+	}
+	if err != nil {
+		plan.Fail(p.Address, p.Connection.keysUnobserved(err))
+		return plan
+	}
+	// Deletes go first, since a full database takes nothing else.
+	p.schedule(&plan, deletes, &p.unreportedDelete)
+	p.schedule(&plan, sets, &p.unreportedSet)
+	return plan
+}
+
+// compare merges the server's keys with the block's, which are in the same order,
+// so that it holds no more than a page of the server's values.
+func (p *Prefix) compare(ctx context.Context, store *keyspace.Store) (deletes, sets []keyStep, err error) {
+	if len(p.Keys) == 0 && p.Prunes == nil {
+		return nil, nil, nil
+	}
+	next := 0
+	advance := func(found keyspace.Entry) {
+		key := &p.Keys[next]
+		next++
+		if key.satisfiedBy(found, 0) {
+			return
+		}
+		step := keyStep{Key: key, revision: found.Revision}
+		if len(sets) < prefixDiffKeys {
+			step.diff = prefixKeyDiff(key, found)
+		}
+		sets = append(sets, step)
+	}
+	span := keyspace.Under(p.Prefix)
+	if p.Prunes == nil {
+		span = p.span()
+	}
+	err = store.Scan(ctx, span, func(key string, found keyspace.Entry) {
+		for next < len(p.Keys) && p.Keys[next].Key < key {
+			advance(keyspace.Entry{})
+		}
+		if next < len(p.Keys) && p.Keys[next].Key == key {
+			advance(found)
+		} else if p.Prunes != nil && p.Prunes(key) {
+			deletes = append(deletes, deletion(key, found))
+		}
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	for next < len(p.Keys) {
+		advance(keyspace.Entry{})
+	}
+	return deletes, sets, nil
+}
+
+// span is the least range that holds the block's keys, of which there must be one.
+func (p *Prefix) span() keyspace.Range {
+	return keyspace.Between(p.Keys[0].Key, p.Keys[len(p.Keys)-1].Key)
+}
+
+func (p *Prefix) declares(key string) bool {
+	_, found := slices.BinarySearchFunc(p.Keys, key, func(k Key, key string) int { return strings.Compare(k.Key, key) })
+	return found
+}
+
+func deletion(key string, found keyspace.Entry) keyStep {
+	return keyStep{Key: &Key{Key: key, Action: keyDelete}, revision: found.Revision}
+}
+
+// refuseLargeSteps is refuseLargeKeys for keys that stand or fall together.
+func refuseLargeSteps(ctx context.Context, store *keyspace.Store, sets []keyStep) error {
+	if len(sets) == 0 {
+		return nil
+	}
+	largest := slices.MaxFunc(sets, func(a, b keyStep) int { return a.size() - b.size() })
+	finding := []keyFinding{{differs: true}}
+	if err := refuseLargeKeys(ctx, store, []*Key{largest.Key}, finding); err != nil {
+		return err
+	}
+	return finding[0].err
+}

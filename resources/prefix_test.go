@@ -1,0 +1,66 @@
+package resources
+
+import (
+	"testing"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/keyspace"
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+func TestPrefixBesideAnotherWriter(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	s, c := startKeyServer(t, rig.V34, "--max-txn-ops=50")
+	put := func(key, value string) int64 {
+		resp, err := c.Put(ctx, key, value)
+		keyMust(t, err)
+		return resp.Header.Revision
+	}
+	connection := NewConnection(s.address(), nil)
+	t.Cleanup(connection.Close)
+	p := &Prefix{Address: "p", Prefix: "/many/", Connection: connection, Keys: keysToSet(300, "ours"), Timeout: 30 * time.Second}
+	last := p.Keys[299].Key
+
+	p.Plan(ctx)
+	plan := p.Plan(ctx)
+	put(p.Keys[7].Key, "ours")
+	wantKeyError(t, plan.Changes[0].Do(ctx), change.Outdated, p.Keys[7].Key)
+	// Nothing is left to write, but the run has still to report what it wrote.
+	plan = p.Plan(ctx)
+	if len(plan.Changes) != 1 || plan.Changes[0].Summary != "set 300 keys under /many/" {
+		t.Fatalf("the plan after being overtaken: %+v", plan)
+	}
+	keyMust(t, plan.Changes[0].Do(ctx))
+	if plan = p.Plan(ctx); len(plan.Changes)+len(plan.Problems) != 0 {
+		t.Fatalf("the plan afterwards: %+v", plan)
+	}
+
+	p.Prunes = func(string) bool { return true }
+	put("/many/stray", "old")
+	plan = p.Plan(ctx)
+	put("/many/stray", "new")
+	wantKeyError(t, plan.Changes[0].Do(ctx), change.Outdated, "/many/stray")
+
+	store, seen := connection.await(p.Timeout), 0
+	keyMust(t, store.Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
+		if seen++; seen == 1 {
+			put(last, "later")
+		}
+		if string(found.Value) != "ours" {
+			t.Errorf("the scan saw a later write to %s", key)
+		}
+	}))
+	if seen != 300 {
+		t.Errorf("the scan saw %d keys", seen)
+	}
+	wantKeyError(t, store.Scan(ctx, p.span(), func(key string, _ keyspace.Entry) {
+		if key == p.Keys[0].Key {
+			_, err := c.Compact(ctx, put(last, "later still"), clientv3.WithCompactPhysical())
+			keyMust(t, err)
+		}
+	}), change.Outdated, "compacted")
+}

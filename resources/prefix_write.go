@@ -1,0 +1,78 @@
+package resources
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/keyspace"
+)
+
+// schedule adds one change for all the steps.
+func (p *Prefix) schedule(plan *change.Plan, steps []keyStep, unreported *change.Change) {
+	described := *unreported
+	if described.Summary == "" {
+		described = p.describe(steps)
+	}
+	if described.Summary == "" {
+		return
+	}
+	step := described
+	step.Do = func(ctx context.Context) error {
+		err := p.write(ctx, steps)
+		*unreported = change.Change{}
+		if change.ClassOf(err) == change.Outdated {
+			*unreported = described
+		}
+		return err
+	}
+	plan.Add(p.Address, "", step)
+}
+
+// write sends no further batch after a failure. It goes on past a key that was
+// overtaken, so that one busy key does not hold up the rest.
+func (p *Prefix) write(ctx context.Context, steps []keyStep) error {
+	store := p.Connection.await(p.Timeout)
+	var (
+		mu               sync.Mutex
+		written          int
+		failed, outdated error
+		group            errgroup.Group
+	)
+	group.SetLimit(keyspace.InFlight)
+	for _, batch := range keyspace.Batches(steps, store.Limits(), keyStep.size) {
+		mu.Lock()
+		failed = cmp.Or(failed, context.Cause(ctx))
+		stop := failed != nil
+		mu.Unlock()
+		if stop {
+			break
+		}
+		group.Go(func() error {
+			errs := p.Connection.commitKeys(ctx, store, batch)
+			mu.Lock()
+			defer mu.Unlock()
+			for i, err := range errs {
+				switch {
+				case err == nil:
+					written++
+				case change.ClassOf(err) != change.Outdated:
+					failed = cmp.Or(failed, err)
+				case outdated == nil:
+					outdated = change.Errorf(change.Outdated, "%s: %w", batch[i].name(), err)
+				}
+			}
+			change.Report(ctx, change.Progress{Text: fmt.Sprintf("%d of %d keys", written, len(steps))})
+			return nil
+		})
+	}
+	_ = group.Wait() // Errors are kept above.
+	if failed != nil && written > 0 {
+		return fmt.Errorf("after %d of %d keys: %w", written, len(steps), failed)
+	}
+	return cmp.Or(failed, outdated)
+}
