@@ -29,6 +29,23 @@ type Cluster struct {
 	Members []Member `json:"members"`
 	// Problems make the cluster unhealthy, beyond its members' own.
 	Problems []string `json:"problems,omitempty"`
+	// Backups have no bearing on Healthy.
+	Backups []Backup `json:"backups,omitempty"`
+}
+
+// Backup is one etcd_backup on one member's host.
+type Backup struct {
+	Name   string `json:"name"`
+	Member string `json:"member"`
+	Host   string `json:"host"`
+	// File, Time and AgeSeconds are the newest snapshot's, and empty without one.
+	File       string     `json:"file"`
+	Time       *time.Time `json:"time"`
+	AgeSeconds *int64     `json:"age_seconds"`
+	// LastRunFailed knows only of runs since the host booted.
+	LastRunFailed bool `json:"last_run_failed"`
+	// Detail says what is wrong, if anything.
+	Detail string `json:"detail"`
 }
 
 // Member is one etcd server. What could not be learned is empty.
@@ -105,6 +122,16 @@ func (f *secretFilter) cluster(c status.Cluster) Cluster {
 		if !m.CertificateExpiry.IsZero() {
 			cluster.Members[i].CertificateExpiry = new(m.CertificateExpiry.UTC())
 		}
+	}
+	for _, b := range c.Backups {
+		backup := Backup{
+			Name: f.text(b.Name), Member: f.text(b.Member), Host: f.text(b.Host), File: f.text(b.File),
+			LastRunFailed: b.Failed, Detail: f.text(b.Detail),
+		}
+		if !b.Newest.IsZero() {
+			backup.Time, backup.AgeSeconds = new(b.Newest), new(int64(max(0, time.Since(b.Newest).Seconds())))
+		}
+		cluster.Backups = append(cluster.Backups, backup)
 	}
 	return cluster
 }

@@ -42,6 +42,7 @@ type Config struct {
 	clusters      []*clusterBlock
 	services      []*service
 	certificates  []*certificate
+	backups       []*backup
 	keys          []*key
 	prefixes      []*prefix
 	claims        claims

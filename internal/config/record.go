@@ -137,6 +137,11 @@ func (c *Config) eachEntry(visit func(entry record.Resource, wanted bool)) {
 		}
 		visit(entry, true)
 	}
+	for _, b := range c.backups {
+		entry := b.entry()
+		entry.Backup = &record.Backup{Name: b.name, Cluster: b.cluster, Directory: public(b.directory)}
+		visit(entry, true)
+	}
 	for _, cert := range c.certificates {
 		entry := cert.entry()
 		entry.Certificate = &record.Certificate{Directory: public(cert.directory)}

@@ -89,6 +89,7 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r.addServices()
 	r.addClusters()
 	r.addCertificates()
+	r.addBackups()
 	r.addKeys()
 	r.addPrefixes()
 	if o.Task != nil {
@@ -131,7 +132,10 @@ func (r *Run) Status(ctx context.Context) []status.Cluster {
 	clusters := make([]status.Cluster, len(r.servers))
 	var all sync.WaitGroup
 	for i, s := range r.servers {
-		all.Go(func() { clusters[i] = s.resource.Status(ctx) })
+		all.Go(func() {
+			clusters[i] = s.resource.Status(ctx)
+			clusters[i].Backups = r.backupStatus(ctx, s)
+		})
 	}
 	all.Wait()
 	return clusters

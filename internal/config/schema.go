@@ -41,6 +41,7 @@ func blockKinds() []blockKind {
 		{blockType("host", hostAttributes), decodeHost},
 		clusterKind(),
 		resourceKind("etcd_certificate", decodeCertificate, certificateAttributes),
+		resourceKind("etcd_backup", decodeBackup, backupAttributes),
 		resourceKind("etcd_installation", decodeInstallation(""), []string{"action", "install_method"}, binaryAttributes, imageAttributes),
 		resourceKind("etcd_installation_binary", decodeInstallation(providers.Binary), []string{"action"}, binaryAttributes),
 		resourceKind("etcd_installation_docker", decodeInstallation(providers.Docker), []string{"action"}, imageAttributes),

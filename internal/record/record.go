@@ -33,6 +33,7 @@ type Resource struct {
 	Key          *Key          `json:"key,omitempty"`
 	Prefix       *Prefix       `json:"prefix,omitempty"`
 	Certificate  *Certificate  `json:"certificate,omitempty"`
+	Backup       *Backup       `json:"backup,omitempty"`
 }
 
 // Installation identifies binaries or an image.
@@ -74,6 +75,13 @@ type Prefix struct {
 // Certificate is where a client's files are.
 type Certificate struct {
 	Directory string `json:"directory"`
+}
+
+// Backup names the timers on the hosts of the cluster at an address.
+type Backup struct {
+	Name      string `json:"name"`
+	Cluster   string `json:"cluster"`
+	Directory string `json:"directory,omitempty"`
 }
 
 // Cluster is one that has been founded, and whose data has not been deleted.

@@ -54,6 +54,7 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 		for _, problem := range problems {
 			p.Out.hanging(0, yellow, "! ", plain, problem)
 		}
+		p.backups(cluster.Backups)
 	}
 }
 

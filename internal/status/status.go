@@ -10,6 +10,19 @@ type Cluster struct {
 	Members []Member
 	// Problems are the reasons why the cluster is unhealthy, beyond its members' own.
 	Problems []string
+	Backups  []Backup
+}
+
+// Backup is one etcd_backup on one member's host.
+type Backup struct {
+	Name, Member, Host string
+	// File is the newest snapshot, and Newest its time. Both are zero without one.
+	File   string
+	Newest time.Time
+	// Failed is true when the last run since boot failed.
+	Failed bool
+	// Detail says what is wrong, if anything.
+	Detail string
 }
 
 // Member is one row of the table.

@@ -59,6 +59,9 @@ func (m *Machine) Manager(name string) providers.ServiceManager {
 	return nil
 }
 
+// Systemd returns the host's systemd, for units that are not members.
+func (m *Machine) Systemd() *systemd.Manager { return m.systemd }
+
 // Close ends the providers' connections.
 func (m *Machine) Close() {
 	m.systemd.Close()

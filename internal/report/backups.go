@@ -1,0 +1,36 @@
+package report
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/etcdform/etcdform"
+)
+
+func (p Printer) backups(backups []etcdform.Backup) {
+	if len(backups) > 0 {
+		p.Out.printf("\n")
+	}
+	for _, b := range backups {
+		newest := "no snapshot found"
+		if b.AgeSeconds != nil {
+			newest = "the newest is " + backupAge(time.Duration(*b.AgeSeconds)*time.Second) + " old"
+		}
+		p.Out.printf("Backup %s of %s: %s\n", printable(b.Name), printable(b.Member), newest)
+		if b.Detail != "" {
+			p.Out.hanging(0, yellow, "! ", plain, b.Detail)
+		}
+	}
+}
+
+func backupAge(age time.Duration) string {
+	switch {
+	case age < 2*time.Minute:
+		return fmt.Sprintf("%d s", age/time.Second)
+	case age < 2*time.Hour:
+		return fmt.Sprintf("%d min", age/time.Minute)
+	case age < 48*time.Hour:
+		return fmt.Sprintf("%d h", age/time.Hour)
+	}
+	return fmt.Sprintf("%d days", age/(24*time.Hour))
+}

@@ -1,0 +1,46 @@
+package cluster
+
+import (
+	"bytes"
+	"cmp"
+	"path"
+	"regexp"
+	"strings"
+	"text/template"
+
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/templates"
+)
+
+var backupScript = template.Must(template.New("backup.sh").Funcs(template.FuncMap{
+	"quote": func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" },
+}).Parse(templates.BackupScript))
+
+// backupScriptData is what the template sees.
+type backupScriptData struct {
+	backupAccess
+	Cluster, Directory, Prefix string
+	Keep                       int
+	// Unit is the backup's own name, and Member the member's unit or container.
+	Unit, Member string
+	Docker       bool
+	// Etcdctl is the path in a Docker member's image.
+	Etcdctl string
+}
+
+func (b *Backup) script(n *node, a backupAccess) ([]byte, error) {
+	var text bytes.Buffer
+	err := backupScript.Execute(&text, backupScriptData{
+		backupAccess: a, Cluster: b.Cluster.Name, Directory: b.Directory, Prefix: b.prefix(n.name), Keep: b.Keep,
+		Unit: b.unit(n.name), Member: n.Unit(), Docker: n.Choice.Manager == providers.Docker,
+		Etcdctl: path.Join(path.Dir(cmp.Or(n.Spec.Program, n.Has.Program, "/usr/local/bin/etcd")), "etcdctl"),
+	})
+	return text.Bytes(), err
+}
+
+var backupSetting = regexp.MustCompile(`(?m)^(directory|keep|member|endpoint)=.*\n`)
+
+// showBackupSettings keeps a plan from printing the whole script for each member.
+func showBackupSettings(script []byte) string {
+	return string(bytes.Join(backupSetting.FindAll(script, -1), nil))
+}
