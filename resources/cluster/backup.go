@@ -131,10 +131,10 @@ func (b *Backup) checkMember(ctx context.Context, n *node) error {
 			return change.Refuse("directory %s overlaps the member's %s: give the snapshots a directory of their own", b.Directory, data)
 		}
 	}
-	if n.Spec.Program == "" || n.Choice.Manager == providers.Docker {
+	if n.Program == "" || n.Choice.Manager == providers.Docker {
 		return nil
 	}
-	etcdctl := path.Join(path.Dir(n.Spec.Program), "etcdctl")
+	etcdctl := path.Join(path.Dir(n.Program), "etcdctl")
 	there, err := host.Exists(ctx, n.site, etcdctl)
 	if err == nil && !there {
 		return change.Refuse("etcd_backup needs %s, beside etcd_bin: install it", etcdctl)

@@ -33,7 +33,7 @@ func (b *Backup) script(n *node, a backupAccess) ([]byte, error) {
 	err := backupScript.Execute(&text, backupScriptData{
 		backupAccess: a, Cluster: b.Cluster.Name, Directory: b.Directory, Prefix: b.prefix(n.name), Keep: b.Keep,
 		Unit: b.unit(n.name), Member: n.Unit(), Docker: n.Choice.Manager == providers.Docker,
-		Etcdctl: path.Join(path.Dir(cmp.Or(n.Spec.Program, n.Has.Program, "/usr/local/bin/etcd")), "etcdctl"),
+		Etcdctl: path.Join(path.Dir(cmp.Or(n.Program, n.Has.Program, "/usr/local/bin/etcd")), "etcdctl"),
 	})
 	return text.Bytes(), err
 }
