@@ -19,6 +19,10 @@ const connectionGlance = time.Second
 // one lazily made client, remade through any member that serves after a transient
 // error. It is safe for concurrent use.
 type Connection struct {
+	// Unsettled, if set before use, reports whether the plan has yet to give the
+	// connection's user its login or its rights.
+	Unsettled func() bool
+
 	route  Route
 	server Server
 
@@ -48,6 +52,9 @@ func (c *Connection) Close() {
 }
 
 func (c *Connection) outlook() Outlook {
+	if c.Unsettled != nil && c.Unsettled() {
+		return Coming
+	}
 	if c.server == nil {
 		return Present
 	}

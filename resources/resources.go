@@ -77,7 +77,7 @@ type login struct {
 func (l login) Endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
 	endpoints, err := l.Route.Endpoints(ctx)
 	for i := range endpoints {
-		endpoints[i].Username, endpoints[i].Password = l.username, l.password
+		endpoints[i].Username, endpoints[i].Password, endpoints[i].Fallbacks = l.username, l.password, nil
 	}
 	return endpoints, err
 }

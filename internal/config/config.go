@@ -46,6 +46,8 @@ type Config struct {
 	keys          []*key
 	prefixes      []*prefix
 	claims        claims
+	authBlocks    []*authBlock
+	authGroups    []*authGroup
 	// all holds every resource, in the order of evaluation.
 	all []*resource
 }
@@ -72,6 +74,7 @@ func Load(o Options) (*Config, error) {
 	}
 	if !diags.HasErrors() {
 		diags = append(diags, c.check()...)
+		diags = append(diags, c.groupAuth()...)
 	}
 	diags = distinct(diags)
 	if diags.HasErrors() {

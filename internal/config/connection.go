@@ -26,18 +26,21 @@ type connection struct {
 	username, password        string
 }
 
-func (r *reader) connection(res *resource) connection {
-	r.together("username", "password")
+func (r *reader) connection(res *resource) connection { return r.connectionWith(res, "password") }
+
+// connectionWith takes the password that goes with username from the given attribute.
+func (r *reader) connectionWith(res *resource, password string) connection {
+	r.together("username", password)
 	if r.has("cluster") {
 		for _, name := range []string{"on", "host", "port", "scheme", "endpoints", "ca_file", "cert_file", "key_file"} {
 			r.exclusive("cluster", name)
 		}
-		return connection{cluster: r.reference("cluster", "etcd_cluster"), username: r.text("username", ""), password: r.text("password", "")}
+		return connection{cluster: r.reference("cluster", "etcd_cluster"), username: r.text("username", ""), password: r.text(password, "")}
 	}
 	c := connection{
 		on:     res.on,
 		caFile: r.clientFile("ca_file", res), certFile: r.clientFile("cert_file", res), keyFile: r.clientFile("key_file", res),
-		username: r.text("username", ""), password: r.text("password", ""),
+		username: r.text("username", ""), password: r.text(password, ""),
 	}
 	r.together("cert_file", "key_file")
 	r.exclusive("endpoints", "host")

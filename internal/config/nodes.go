@@ -97,27 +97,39 @@ func (r *Run) addServices() {
 // connect returns the client for a connection, and the nodes that run before
 // its first use.
 func (r *Run) connect(c connection) (*resources.Connection, []*engine.Node) {
-	var declared resources.Server
-	var after []*engine.Node
+	declared, after := r.serverFor(c)
+	group := r.config.authGroupOf(c)
+	if r.connections[c] == nil {
+		r.connections[c] = resources.NewConnection(group.route(r.route(c), c), declared)
+	}
+	if node := r.authNodes[group]; node != nil {
+		after = append(after, node)
+		r.connections[c].Unsettled = func() bool { return node.Resource.(*resources.Auth).Unsettled(c.username) }
+	}
+	return r.connections[c], after
+}
+
+// serverFor returns the declared server that a connection leads to, if any, and
+// the nodes that may bring it up.
+func (r *Run) serverFor(c connection) (declared resources.Server, after []*engine.Node) {
 	for _, s := range r.servers {
 		if s.reachedBy(c) {
-			declared, after = s.resource, []*engine.Node{s.node}
-			break
+			return s.resource, []*engine.Node{s.node}
 		}
 		// A name or a proxy may lead to any of them.
 		after = append(after, s.node)
 	}
-	switch {
-	case r.connections[c] != nil:
-	case c.cluster != "":
-		r.connections[c] = resources.NewConnection(resources.As(r.clusters[c.cluster], c.username, c.password), declared)
-	default:
-		r.connections[c] = resources.NewConnection(&resources.Address{
-			Host: r.site(c.on).Host, URLs: strings.Split(c.urls, ","),
-			CAFile: c.caFile, CertFile: c.certFile, KeyFile: c.keyFile, Username: c.username, Password: c.password,
-		}, declared)
+	return nil, after
+}
+
+func (r *Run) route(c connection) resources.Route {
+	if c.cluster != "" {
+		return resources.As(r.clusters[c.cluster], c.username, c.password)
 	}
-	return r.connections[c], after
+	return &resources.Address{
+		Host: r.site(c.on).Host, URLs: strings.Split(c.urls, ","),
+		CAFile: c.caFile, CertFile: c.certFile, KeyFile: c.keyFile, Username: c.username, Password: c.password,
+	}
 }
 
 // addKeys batches the keys that share a connection and a place in the order.

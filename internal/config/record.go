@@ -147,6 +147,9 @@ func (c *Config) eachEntry(visit func(entry record.Resource, wanted bool)) {
 		entry.Certificate = &record.Certificate{Directory: public(cert.directory)}
 		visit(entry, true)
 	}
+	for _, b := range c.authBlocks {
+		visit(b.entry(), b.wanted())
+	}
 	for _, k := range c.keys {
 		entry := k.entry()
 		entry.Key = recordedKey(k.Key.Key, k.connection, public)

@@ -50,6 +50,7 @@ type Run struct {
 	servers     []server
 	clusters    map[string]*cluster.Cluster
 	dataNeeds   map[[2]string][]string
+	authNodes   map[*authGroup]*engine.Node
 	// managed holds the hosts that the run has members on.
 	managed map[string]bool
 	// Locks are given up before their connections are closed.
@@ -74,6 +75,7 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 		config: c, options: o, store: release.NewStore(o.CacheDir, o.Builtin),
 		sites: map[string]*resources.Site{}, connections: map[connection]*resources.Connection{},
 		clusters: map[string]*cluster.Cluster{}, managed: map[string]bool{}, dataNeeds: map[[2]string][]string{},
+		authNodes: map[*authGroup]*engine.Node{},
 	}
 	var err error
 	if r.covers, err = c.target(o.Targets); err != nil {
@@ -90,6 +92,7 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r.addClusters()
 	r.addCertificates()
 	r.addBackups()
+	r.addAuth()
 	r.addKeys()
 	r.addPrefixes()
 	if o.Task != nil {

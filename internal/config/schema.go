@@ -40,6 +40,7 @@ func blockKinds() []blockKind {
 	return []blockKind{
 		{blockType("host", hostAttributes), decodeHost},
 		clusterKind(),
+		roleKind(), userKind(), authKind(),
 		resourceKind("etcd_certificate", decodeCertificate, certificateAttributes),
 		resourceKind("etcd_backup", decodeBackup, backupAttributes),
 		resourceKind("etcd_installation", decodeInstallation(""), []string{"action", "install_method"}, binaryAttributes, imageAttributes),
@@ -60,6 +61,8 @@ func resourceKind(name string, decode func(*reader), attributes ...[]string) blo
 
 func blockType(name string, attributes ...[]string) lang.BlockType {
 	all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(attributes...))))
-	secret := slices.DeleteFunc(slices.Clone(all), func(a string) bool { return a != "password" && a != "root_password" && !flags.IsSecret(a) })
+	secret := slices.DeleteFunc(slices.Clone(all), func(a string) bool {
+		return a != "password" && a != "root_password" && a != "login_password" && !flags.IsSecret(a)
+	})
 	return lang.BlockType{Name: name, Labelled: true, Attributes: all, Secret: secret}
 }

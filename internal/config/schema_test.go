@@ -57,6 +57,8 @@ var samples = attributes{
 	"repo": `"127.0.0.1:5000/other/etcd"`, "tag": `"v` + rig.V36Old + `"`, "container_name": `"other"`, "port": `["12379:2379"]`,
 	"network_mode": `"bridge"`, "host_data_path": `"/srv/etcd/host"`, "volumes": `["/opt/test:/opt/test:ro"]`,
 
+	"roles": `["root"]`, "login_password": `"loquat"`, "root_password": `"medlar"`, "enabled": "false",
+
 	"key": `"/other"`, "value": `"other"`, "value_file": `"value.txt"`, "sensitive": "true", "ttl": "60",
 	"host": `"localhost"`, "endpoints": `["http://localhost:32379"]`, "timeout": `"7s"`,
 	"cluster": "etcd_cluster.absent", "client_port": "12379", "peer_port": "12380",
@@ -136,6 +138,10 @@ func TestNoAttributeIsIgnored(t *testing.T) {
 func variants(kind blockKind) map[string]attributes {
 	if kind.Name == "etcd_key" {
 		return map[string]attributes{"default": {"value": `"first"`, "port": "32379"}}
+	}
+	if slices.Contains([]string{"etcd_role", "etcd_user", "etcd_auth"}, kind.Name) {
+		// Their attributes show only against a server with auth on, in the tests of package test.
+		return nil
 	}
 	chooser, choices := "", []string{kind.Name[strings.LastIndex(kind.Name, "_")+1:]}
 	if slices.Contains(kind.Attributes, "service_manager") {

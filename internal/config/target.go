@@ -28,6 +28,11 @@ func (c *Config) target(targets []string) (func(*resource) bool, error) {
 			implied[block.resource] = append(implied[block.resource], c.installationsFor(m.on, &m.Spec, block.resource)...)
 		}
 	}
+	for _, g := range c.authGroups {
+		for _, b := range g.blocks {
+			implied[b.resource] = g.implied(b)
+		}
+	}
 	covered, visited := map[*resource]bool{}, map[string]bool{}
 	var cover func(addresses []string)
 	cover = func(addresses []string) {

@@ -30,7 +30,13 @@ type Endpoint struct {
 	// TLS is used for https and unixs. Nil means the system's roots.
 	TLS                *tls.Config
 	Username, Password string
+	// Fallbacks are tried in turn when etcd turns Username away. An empty one
+	// stands for the client certificate alone.
+	Fallbacks []Login
 }
+
+// Login is a user's name and password.
+type Login struct{ Username, Password string }
 
 // target splits the URL into what Dial and the handshake need.
 func (e Endpoint) target() (network, address string, config *tls.Config, err error) {
@@ -63,6 +69,7 @@ type Client struct {
 	*clientv3.Client
 	Endpoint Endpoint
 	conn     *grpc.ClientConn
+	secure   bool
 
 	mu       sync.Mutex
 	token    string
@@ -79,7 +86,7 @@ func Open(e Endpoint) (*Client, error) {
 	if config != nil {
 		transport, authority = credentials.NewTLS(config), config.ServerName
 	}
-	c := &Client{Endpoint: e}
+	c := &Client{Endpoint: e, secure: config != nil}
 	c.conn, err = grpc.NewClient("passthrough:///etcd",
 		grpc.WithAuthority(authority),
 		grpc.WithTransportCredentials(transport),
@@ -144,16 +151,43 @@ func (c *Client) login(ctx context.Context, afresh bool) (context.Context, error
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if afresh || !c.loggedIn {
-		resp, err := pb.NewAuthClient(c.conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: c.Endpoint.Username, Password: c.Endpoint.Password})
-		if err != nil && !Is(err, rpctypes.ErrAuthNotEnabled) {
+		token, err := c.authenticate(ctx)
+		switch {
+		case err == nil:
+			c.loggedIn = true
+		case Is(err, rpctypes.ErrAuthNotEnabled):
+			// Once auth is on, a call without a token would not be turned away, but
+			// pass as the certificate's user.
+			c.loggedIn = !c.secure
+		case Learner(err):
+			// A learner logs nobody in, and may answer all the same.
+			c.loggedIn = false
+		default:
 			return nil, err
 		}
-		c.token, c.loggedIn = resp.GetToken(), true
+		c.token = token
 	}
 	if c.token == "" {
 		return ctx, nil
 	}
 	return metadata.AppendToOutgoingContext(ctx, rpctypes.TokenFieldNameGRPC, c.token), nil
+}
+
+func (c *Client) authenticate(ctx context.Context) (token string, err error) {
+	for _, l := range append([]Login{{c.Endpoint.Username, c.Endpoint.Password}}, c.Endpoint.Fallbacks...) {
+		if l.Username == "" {
+			if c.secure {
+				return "", nil
+			}
+			continue
+		}
+		var resp *pb.AuthenticateResponse
+		resp, err = pb.NewAuthClient(c.conn).Authenticate(ctx, &pb.AuthenticateRequest{Name: l.Username, Password: l.Password})
+		if !Is(err, rpctypes.ErrAuthFailed) && !Passwordless(err) {
+			return resp.GetToken(), err
+		}
+	}
+	return "", err
 }
 
 func staleLogin(err error) bool {

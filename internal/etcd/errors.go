@@ -21,8 +21,17 @@ func Is(err error, targets ...error) bool {
 
 // Denied reports whether a serving member turned the caller's identity away.
 func Denied(err error) bool {
-	return staleLogin(err) || Is(err, rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed)
+	return staleLogin(err) || Is(err, rpctypes.ErrPermissionDenied, rpctypes.ErrAuthFailed) || Passwordless(err)
 }
+
+// Passwordless reports whether a login failed because its user has no password.
+// rpctypes has no name for that.
+func Passwordless(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "password was given for no password user")
+}
+
+// Learner reports whether a call was turned away because the member is a learner.
+func Learner(err error) bool { return Is(err, rpctypes.ErrGRPCNotSupportedForLearner) }
 
 // Rejected reports whether a TLS handshake failed over a certificate.
 func Rejected(err error) bool {

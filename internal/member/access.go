@@ -38,7 +38,7 @@ func (m *Member) Access(ctx context.Context, s flags.Settings) Access {
 	a := Access{
 		Proxy: IsProxy(s),
 		Client: etcd.Endpoint{
-			URL: m.ownURL(URLs(s, "listen_client_urls")), Dial: m.Machine.Dial, Username: m.Login.Username, Password: m.Login.Password,
+			URL: m.ownURL(URLs(s, "listen_client_urls")), Dial: m.Machine.Dial, Username: m.Login.Username, Password: m.Login.Password, Fallbacks: m.Login.Fallbacks,
 			TLS: ProbeTLS(clientCA, server.Cert,
 				pki.Pair{Cert: files[m.Login.CertFile], Key: files[m.Login.KeyFile]}, pair("client_cert_file", "client_key_file"), server, peer),
 		},

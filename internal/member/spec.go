@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/resolve"
@@ -68,6 +69,8 @@ type Declared struct {
 type Login struct {
 	CertFile, KeyFile  string
 	Username, Password string
+	// Fallbacks are as in etcd.Endpoint.
+	Fallbacks []etcd.Login
 }
 
 // Unit is the name of the member's unit or container.

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -90,9 +92,12 @@ func (o *observation) ask(ctx context.Context, n *node) (err error) {
 		}
 	})
 	asks.Wait()
+	if etcd.Denied(statusErr) && etcd.Learner(n.unready) {
+		n.status, statusErr = n.learnerStatus(ctx)
+	}
 	switch {
 	case etcd.Denied(statusErr):
-		return change.Errorf(change.Held, "etcd turns etcdform away (%s): declare etcd_auth with the root_password, or give the cluster a username and password with the root role", etcd.Reason(statusErr))
+		return change.Errorf(change.Held, "etcd turns etcdform away (%s): declare etcd_auth with the root_password, or give the cluster a username and password with the root role. If root_password is new, give etcd_auth username = \"root\" and the old one as password", etcd.Reason(statusErr))
 	case statusErr != nil:
 		n.unready = cmp.Or(n.unready, statusErr)
 	case n.status.IsLearner:
@@ -105,6 +110,24 @@ func (o *observation) ask(ctx context.Context, n *node) (err error) {
 		n.clusterID = fmt.Sprintf("%x", n.status.Header.ClusterId)
 	}
 	return nil
+}
+
+// learnerStatus asks the peer port: with auth on, a learner's client port wants a
+// login for its status, and grants none.
+func (n *node) learnerStatus(ctx context.Context) (*clientv3.StatusResponse, error) {
+	list, clusterID, err := n.access.Peer.PeerMembers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	at := slices.IndexFunc(list, func(m etcd.Member) bool { return slices.Contains(m.PeerURLs, n.peerURL()) })
+	if at < 0 {
+		return nil, errors.New("the learner has not caught up with its own joining")
+	}
+	id, err := strconv.ParseUint(clusterID, 16, 64)
+	if err != nil {
+		return nil, err
+	}
+	return &clientv3.StatusResponse{Header: &pb.ResponseHeader{ClusterId: id, MemberId: list[at].ID}, IsLearner: true}, nil
 }
 
 // readList takes the member list from a voter that has just served, or failing

@@ -1,0 +1,40 @@
+package resources
+
+import (
+	"context"
+	"crypto/tls"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/etcd"
+)
+
+// Admitted is a Route on which the client uses the first of Logins that etcd accepts.
+type Admitted struct {
+	Route
+	Logins []etcd.Login
+	// Users are those for whom a client certificate is login enough.
+	Users []string
+}
+
+// Endpoints implements Route.
+func (a Admitted) Endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
+	endpoints, err := a.Route.Endpoints(ctx)
+	for i := range endpoints {
+		if e := &endpoints[i]; len(a.Logins) > 0 && !slices.Contains(a.Users, commonName(e.TLS)) {
+			e.Username, e.Password, e.Fallbacks = a.Logins[0].Username, a.Logins[0].Password, a.Logins[1:]
+		}
+	}
+	return endpoints, err
+}
+
+// commonName is that of the certificate that an Address presents, or "".
+func commonName(config *tls.Config) string {
+	if config == nil || config.GetClientCertificate == nil {
+		return ""
+	}
+	pair, err := config.GetClientCertificate(&tls.CertificateRequestInfo{})
+	if err != nil || pair.Leaf == nil {
+		return ""
+	}
+	return pair.Leaf.Subject.CommonName
+}

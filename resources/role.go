@@ -1,0 +1,134 @@
+package resources
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+)
+
+// Role is one etcd_role block.
+type Role struct {
+	Address, Name string
+	Permissions   []Permission
+	Delete        bool
+}
+
+// Permission is access to a range of keys, in etcd's terms.
+type Permission struct {
+	// End is empty for a single key.
+	Key, End string
+	// Access is read, write or readwrite.
+	Access string
+}
+
+// lowestKey is also, as the end of a range, beyond every key.
+const lowestKey = "\x00"
+
+// PrefixPermission covers the keys that start with prefix: all, if it is empty.
+func PrefixPermission(prefix, access string) Permission {
+	if prefix == "" {
+		return Permission{lowestKey, lowestKey, access}
+	}
+	return Permission{prefix, clientv3.GetPrefixRangeEnd(prefix), access}
+}
+
+// SameKeys reports whether two permissions are about one range.
+func (p Permission) SameKeys(other Permission) bool { return p.Key == other.Key && p.End == other.End }
+
+func (p Permission) String() string {
+	switch {
+	case p.End == "":
+		return fmt.Sprintf("%s on key %q", p.Access, p.Key)
+	case p.SameKeys(PrefixPermission("", "")):
+		return p.Access + " on every key"
+	case p.SameKeys(PrefixPermission(p.Key, "")):
+		return fmt.Sprintf("%s on prefix %q", p.Access, p.Key)
+	}
+	return fmt.Sprintf("%s on keys from %q to %q", p.Access, p.Key, p.End)
+}
+
+func (r Role) read(ctx context.Context, s *authSession) (has []Permission, err error) {
+	err = s.ask(ctx, "read role "+r.Name, func(ctx context.Context, c *etcd.Client) error {
+		role, err := c.RoleGet(ctx, r.Name)
+		if err != nil {
+			return err
+		}
+		for _, p := range role.Perm {
+			has = append(has, Permission{string(p.Key), string(p.RangeEnd), strings.ToLower(p.PermType.String())})
+		}
+		return nil
+	})
+	return has, err
+}
+
+func (r Role) changes(s *authSession, found authState) []change.Change {
+	has, exists := found.roles[r.Name]
+	switch {
+	case r.Delete && exists:
+		return []change.Change{s.change("delete role "+r.Name, "", func(ctx context.Context, c *etcd.Client) error {
+			_, err := c.RoleDelete(ctx, r.Name)
+			return err
+		})}
+	case r.Delete:
+		return nil
+	}
+	extra, missing := without(has, r.Permissions), without(r.Permissions, has)
+	summary, calls := "change the permissions of role "+r.Name, r.adjust(has, extra)
+	if !exists {
+		summary, calls = "create role "+r.Name, slices.Insert(calls, 0, func(ctx context.Context, c *etcd.Client) error {
+			_, err := c.RoleAdd(ctx, r.Name)
+			return err
+		})
+	}
+	if len(calls) == 0 {
+		return nil
+	}
+	return []change.Change{s.change(summary, diffLines("- ", extra)+diffLines("+ ", missing), calls...)}
+}
+
+// adjust changes the access to a range in place, so that clients keep what both
+// allow. etcd can do that only where no other permission starts at the same key;
+// otherwise it may add a second entry, and a revocation takes away both.
+func (r Role) adjust(has, extra []Permission) (calls []authCall) {
+	var revoked []Permission
+	for _, p := range extra {
+		sharesKey := slices.ContainsFunc(slices.Concat(has, r.Permissions), func(o Permission) bool { return o.Key == p.Key && o.End != p.End })
+		twice := slices.ContainsFunc(has, func(o Permission) bool { return o.SameKeys(p) && o != p })
+		inPlace := slices.ContainsFunc(r.Permissions, p.SameKeys) && !sharesKey && !twice
+		if inPlace || slices.ContainsFunc(revoked, p.SameKeys) {
+			continue
+		}
+		revoked = append(revoked, p)
+		calls = append(calls, func(ctx context.Context, c *etcd.Client) error {
+			_, err := c.RoleRevokePermission(ctx, r.Name, p.Key, p.End)
+			return err
+		})
+	}
+	for _, p := range r.Permissions {
+		if slices.Contains(has, p) && !slices.ContainsFunc(revoked, p.SameKeys) {
+			continue
+		}
+		calls = append(calls, func(ctx context.Context, c *etcd.Client) error {
+			access, err := clientv3.StrToPermissionType(p.Access)
+			if err == nil {
+				_, err = c.RoleGrantPermission(ctx, r.Name, p.Key, p.End, access)
+			}
+			return err
+		})
+	}
+	return calls
+}
+
+func diffLines[T any](mark string, items []T) string {
+	var lines strings.Builder
+	for _, item := range items {
+		fmt.Fprintf(&lines, "%s%v\n", mark, item)
+	}
+	return lines.String()
+}
