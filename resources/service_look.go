@@ -100,6 +100,7 @@ func (l *look) planRunning(ctx context.Context) error {
 		return err
 	}
 	repairing := len(l.changes) > 0
+	l.KeepPrevious()
 	if l.want, err = l.Render(ctx, etcd, l.Settings.Without("force_new_cluster"), nil); err != nil {
 		return err
 	}

@@ -82,3 +82,12 @@ func TestMemberThatExitsFailsTheRun(t *testing.T) {
 	o.configure(broken).apply().exits(1).says("flag provided but not defined")
 	ms.serve(t, "/kept", "yes")
 }
+
+func TestStoppedMemberIsPutBack(t *testing.T) {
+	t.Parallel()
+	ms, o := freeMembers(t, 1), onThisMachine(t)
+	o.configure(ms.services()).apply().changed()
+	o.configure(ms.services(set("action", "stop"))).apply().changed()
+	o.configure(ms.services(`extra_flags = ["--no-such-flag"]`)).apply().exits(1).says("flag provided but not defined", "put back")
+	o.configure(ms.services()).converged()
+}
