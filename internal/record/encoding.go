@@ -44,10 +44,14 @@ func decode(stored []byte) (*Record, error) {
 	var r Record
 	if err != nil || e.Format < 1 || json.Compact(&body, e.Record) != nil ||
 		checksum(body.Bytes()) != e.Checksum || json.Unmarshal(e.Record, &r) != nil {
-		return nil, fmt.Errorf("%w: restore a copy, or move it away and apply, which writes a new one"+
-			" (but founds anew any cluster that no host has)", ErrDamaged)
+		return nil, damaged()
 	}
 	return &r, nil
+}
+
+func damaged() error {
+	return fmt.Errorf("%w: restore a copy, or move it away and apply, which writes a new one"+
+		" (but founds anew any cluster that no host has)", ErrDamaged)
 }
 
 func checksum(body []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(body)) }

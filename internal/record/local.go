@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -84,7 +86,7 @@ func (l Local) Put(ctx context.Context, workspace string, r *Record) error {
 		return err
 	}
 	path, next := l.path(workspace), *r
-	if old.Serial != r.Serial && old.Serial != 0 {
+	if r.staleOver(old) {
 		return fmt.Errorf("cannot write the record %s: %w", path, ErrStale)
 	}
 	next.Serial++
@@ -105,6 +107,32 @@ func (l Local) Delete(ctx context.Context, workspace string) error {
 	}
 	path := l.path(workspace)
 	return errors.Join(os.RemoveAll(path+temporarySuffix), os.RemoveAll(path))
+}
+
+// Fits implements Backend. A file has no limit.
+func (Local) Fits(*Record) error { return nil }
+
+// Close implements Backend.
+func (Local) Close() error { return nil }
+
+// Workspaces implements Backend.
+func (l Local) Workspaces(context.Context) ([]string, error) {
+	var names []string
+	for _, dir := range []string{l.Dir, l.Spare} {
+		entries, err := os.ReadDir(dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("list the records: %w", err)
+		}
+		for _, entry := range entries {
+			// The name of another root's record unescapes to one that escapes otherwise.
+			name, err := url.QueryUnescape(strings.TrimSuffix(entry.Name(), l.name("")))
+			if err == nil && l.name(name) == entry.Name() {
+				names = append(names, name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }
 
 // The lock makes one temporary name enough, so killed runs pile nothing up.

@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -19,7 +18,7 @@ const lockAttempts = 50
 
 var errLockMoved = errors.New("the lock file keeps being removed")
 
-// Lock implements Backend with flock, which is never lost.
+// Lock implements Backend with flock. The lock is lost if its file is removed.
 func (l Local) Lock(ctx context.Context, workspace string, h Holder) (context.Context, func(), error) {
 	path := l.path(workspace) + ".lock"
 	f, err := flock(path)
@@ -32,17 +31,47 @@ func (l Local) Lock(ctx context.Context, workspace string, h Holder) (context.Co
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("lock the record: %w", err)
 	}
-	unlock := sync.OnceFunc(func() {
+	release := func() {
 		// A file that stays is harmless, and the directory goes only if it is empty.
-		_ = os.Remove(path)
+		if isAt(f, path) {
+			_ = os.Remove(path)
+		}
 		_ = unix.Rmdir(filepath.Dir(path))
 		_ = f.Close()
-	})
+	}
 	if err := errors.Join(f.Truncate(0), json.NewEncoder(f).Encode(h)); err != nil {
-		unlock()
+		release()
 		return nil, nil, fmt.Errorf("lock the record: %w", err)
 	}
-	return ctx, unlock, nil
+	held, unlock := hold(ctx, release, func(watching context.Context) error {
+		for pause(watching, 100*time.Millisecond) {
+			if !isAt(f, path) {
+				return errTakenAway
+			}
+		}
+		return nil
+	})
+	return held, unlock, nil
+}
+
+// Unlock implements Backend.
+func (l Local) Unlock(_ context.Context, workspace, id string) error {
+	path := l.path(workspace) + ".lock"
+	signed, err := os.ReadFile(path)
+	var h Holder
+	switch {
+	case err != nil && !errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("unlock the record: %w", err)
+	case json.Unmarshal(signed, &h) != nil:
+		return notLocked(filepath.Dir(path))
+	case h.ID != id:
+		return wrongID(filepath.Dir(path), h)
+	}
+	if err := os.Remove(path); err != nil {
+		return fmt.Errorf("unlock the record: %w", err)
+	}
+	_ = unix.Rmdir(filepath.Dir(path)) // only if it is empty
+	return nil
 }
 
 // unsettled is true while another run is removing the lock, or has yet to sign it.

@@ -95,6 +95,12 @@ type Cluster struct {
 // Empty reports whether there is nothing to remember.
 func (r *Record) Empty() bool { return len(r.Resources)+len(r.Clusters) == 0 }
 
+// staleOver reports whether r is not based on what is stored. A record that was
+// lost may be written again.
+func (r *Record) staleOver(stored *Record) bool {
+	return stored.Serial != r.Serial && stored.Serial != 0
+}
+
 // Cluster returns the cluster at an address, if it is known.
 func (r *Record) Cluster(address string) (Cluster, bool) {
 	if at := slices.IndexFunc(r.Clusters, func(c Cluster) bool { return c.Address == address }); at >= 0 {

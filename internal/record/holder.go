@@ -1,0 +1,74 @@
+package record
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/user"
+	"strconv"
+	"time"
+)
+
+// Holder says who has a lock.
+type Holder struct {
+	ID        string    `json:"id"`
+	User      string    `json:"user"`
+	Machine   string    `json:"machine"`
+	PID       int       `json:"pid"`
+	Operation string    `json:"operation"`
+	Since     time.Time `json:"since"`
+}
+
+// NewHolder describes this process.
+func NewHolder(operation string) Holder {
+	h := Holder{
+		ID: rand.Text()[:12], User: "uid " + strconv.Itoa(os.Geteuid()), PID: os.Getpid(),
+		Operation: operation, Since: time.Now().UTC().Truncate(time.Second),
+	}
+	if u, err := user.Current(); err == nil {
+		h.User = u.Username
+	}
+	h.Machine, _ = os.Hostname() // the rest still helps without it
+	return h
+}
+
+func (h Holder) String() string {
+	if h.ID == "" {
+		return "another run"
+	}
+	return fmt.Sprintf("%s on %s (%s, pid %d, since %s)", h.User, h.Machine, h.Operation, h.PID, h.Since.Format(time.RFC3339))
+}
+
+// LockedError is a lock that another run holds.
+type LockedError struct {
+	Place  string
+	Holder Holder
+}
+
+func (e *LockedError) Error() string {
+	text := fmt.Sprintf("the record in %s is locked by %s: run again when that has ended, which frees the lock", e.Place, e.Holder)
+	if e.Holder.ID != "" {
+		text += " (its ID is " + e.Holder.ID + ")"
+	}
+	return text
+}
+
+func lockFailure(place string, err error) error {
+	if _, locked := errors.AsType[*LockedError](err); locked {
+		return err
+	}
+	return fmt.Errorf("cannot lock the record in %s: %w", place, err)
+}
+
+func unlockFailure(place string, err error) error {
+	return fmt.Errorf("cannot unlock the record in %s: %w", place, err)
+}
+
+func notLocked(place string) error {
+	return unlockFailure(place, ErrNotLocked)
+}
+
+func wrongID(place string, h Holder) error {
+	return unlockFailure(place, fmt.Errorf("%w (%s, held by %s)", ErrWrongID, h.ID, h))
+}
