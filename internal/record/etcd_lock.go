@@ -130,12 +130,12 @@ func (b *etcdBackend) Unlock(ctx context.Context, workspace, id string) error {
 	if err != nil {
 		return unlockFailure(place, err)
 	} else if found == nil {
-		return notLocked(place)
+		return unlockFailure(place, ErrNotLocked)
 	}
 	if h, err := etcdHolder(found); err != nil {
 		return unlockFailure(place, err)
 	} else if h.ID != id {
-		return wrongID(place, h)
+		return unlockFailure(place, wrongID(h))
 	}
 	// The key is never rewritten, so one that has changed is no longer that lock.
 	if err := b.swap(ctx, key, found, clientv3.OpDelete(key)); err != nil && !errors.Is(err, errChanged) {

@@ -61,14 +61,12 @@ func lockFailure(place string, err error) error {
 	return fmt.Errorf("cannot lock the record in %s: %w", place, err)
 }
 
+// unlockFailure passes nil on.
 func unlockFailure(place string, err error) error {
+	if err == nil {
+		return nil
+	}
 	return fmt.Errorf("cannot unlock the record in %s: %w", place, err)
 }
 
-func notLocked(place string) error {
-	return unlockFailure(place, ErrNotLocked)
-}
-
-func wrongID(place string, h Holder) error {
-	return unlockFailure(place, fmt.Errorf("%w (%s, held by %s)", ErrWrongID, h.ID, h))
-}
+func wrongID(h Holder) error { return fmt.Errorf("%w (%s, held by %s)", ErrWrongID, h.ID, h) }

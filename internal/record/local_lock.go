@@ -61,14 +61,14 @@ func (l Local) Unlock(_ context.Context, workspace, id string) error {
 	var h Holder
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("unlock the record: %w", err)
+		return unlockFailure(filepath.Dir(path), err)
 	case json.Unmarshal(signed, &h) != nil:
-		return notLocked(filepath.Dir(path))
+		return unlockFailure(filepath.Dir(path), ErrNotLocked)
 	case h.ID != id:
-		return wrongID(filepath.Dir(path), h)
+		return unlockFailure(filepath.Dir(path), wrongID(h))
 	}
 	if err := os.Remove(path); err != nil {
-		return fmt.Errorf("unlock the record: %w", err)
+		return unlockFailure(filepath.Dir(path), err)
 	}
 	_ = unix.Rmdir(filepath.Dir(path)) // only if it is empty
 	return nil

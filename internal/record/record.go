@@ -27,6 +27,10 @@ type Resource struct {
 	Type    string `json:"type"`
 	// Host is the address of a host block, and empty for this machine.
 	Host string `json:"host,omitempty"`
+	// Origin tells apart the configurations that share a backend.
+	Origin string `json:"origin,omitempty"`
+	// ClusterName is the name by which hosts know the cluster of Members.
+	ClusterName string `json:"cluster_name,omitempty"`
 
 	Installation *Installation `json:"installation,omitempty"`
 	Members      []Member      `json:"members,omitempty"`
@@ -45,15 +49,19 @@ type Installation struct {
 	BinDir   string `json:"bin_dir,omitempty"`
 	Repo     string `json:"repo,omitempty"`
 	Tag      string `json:"tag,omitempty"`
+	// Partial says that a fact was left out as a secret.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // Member names the description on a host, which says all else about a member.
 type Member struct {
 	Name string `json:"name"`
 	Host string `json:"host,omitempty"`
+	// Installation is set if the member may have installed its own etcd.
+	Installation *Installation `json:"installation,omitempty"`
 }
 
-// Key is a key's name and the way to its cluster, less any password.
+// Key is the name of a key, a role or a user, and the way to its cluster, less any password.
 type Key struct {
 	// Name is bytes because a key need not be UTF-8.
 	Name      []byte   `json:"name"`
@@ -63,6 +71,8 @@ type Key struct {
 	CertFile  string   `json:"cert_file,omitempty"`
 	KeyFile   string   `json:"key_file,omitempty"`
 	Username  string   `json:"username,omitempty"`
+	// Servers are the addresses of the blocks that the connection led to.
+	Servers []string `json:"servers,omitempty"`
 }
 
 // Prefix is the keys that a block set. Its Name is the prefix, under which other

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -60,12 +61,13 @@ var etcdformBinary = sync.OnceValues(func() (string, error) {
 })
 
 // goBuild builds a static, stripped program in a module given relative to the repository.
-func goBuild(module, pkg, out string) error {
+func goBuild(module, pkg, out string, flags ...string) error {
 	root, err := repoRoot()
 	if err != nil {
 		return err
 	}
-	cmd := command([]string{"CGO_ENABLED=0", "GOWORK=off"}, "go", "build", "-ldflags=-s -w", "-o", out, pkg)
+	args := slices.Concat([]string{"build", "-ldflags=-s -w", "-o", out}, flags, []string{pkg})
+	cmd := command([]string{"CGO_ENABLED=0", "GOWORK=off"}, "go", args...)
 	cmd.Dir = filepath.Join(root, module)
 	return run(cmd)
 }

@@ -25,6 +25,7 @@ func Prepare(log io.Writer) error {
 	for _, version := range versions {
 		report("etcd "+version, func() error { _, err := releaseDir(version); return err })
 	}
+	report("kube-apiserver", func() error { _, err := kubeAPIServer(); return err })
 	report("host disks", func() error { _, err := diskLayers(true); return err })
 	report("etcd images", func() error { _, err := registryStorage(); return err })
 	return errors.Join(errs...)

@@ -1,0 +1,100 @@
+package record
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const podAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+func (c Kubernetes) getenv(name string) string {
+	if c.Getenv == nil {
+		return ""
+	}
+	return c.Getenv(name)
+}
+
+// login finds the server, the credentials and the namespace. It avoids those of
+// client-go's loaders that read this process's environment, or that fall back on
+// a cluster which nobody named.
+func (c Kubernetes) login() (config *rest.Config, namespace string, err error) {
+	if c.InCluster {
+		config, namespace, err = c.fromPod()
+	} else {
+		config, namespace, err = c.fromKubeconfig()
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	if config.Proxy == nil {
+		proxy := (&httpproxy.Config{
+			HTTPSProxy: cmp.Or(c.getenv("HTTPS_PROXY"), c.getenv("https_proxy")),
+			NoProxy:    cmp.Or(c.getenv("NO_PROXY"), c.getenv("no_proxy")),
+		}).ProxyFunc()
+		config.Proxy = func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }
+	}
+	if config.ExecProvider != nil {
+		config.ExecProvider.StdinUnavailable = true
+	}
+	config.UserAgent = manager
+	namespace = cmp.Or(c.Namespace, namespace, "default")
+	return config, namespace, validateName("namespace", namespace)
+}
+
+func (c Kubernetes) fromPod() (*rest.Config, string, error) {
+	host, port := c.getenv("KUBERNETES_SERVICE_HOST"), c.getenv("KUBERNETES_SERVICE_PORT")
+	if host == "" || port == "" {
+		return nil, "", errors.New("this is no pod: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not both set")
+	}
+	dir := cmp.Or(c.accountDir, podAccountDir)
+	namespace, err := os.ReadFile(filepath.Join(dir, "namespace"))
+	if err != nil && c.Namespace == "" {
+		return nil, "", fmt.Errorf("read the pod's service account: %w", err)
+	}
+	return &rest.Config{
+		Host:            "https://" + net.JoinHostPort(host, port),
+		BearerTokenFile: filepath.Join(dir, "token"),
+		TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(dir, "ca.crt")},
+	}, strings.TrimSpace(string(namespace)), nil
+}
+
+func (c Kubernetes) fromKubeconfig() (*rest.Config, string, error) {
+	rules := clientcmd.ClientConfigLoadingRules{ExplicitPath: c.Kubeconfig}
+	switch list, home := c.getenv("KUBECONFIG"), c.getenv("HOME"); {
+	case c.Kubeconfig != "":
+	case list != "":
+		rules.Precedence = filepath.SplitList(list)
+	case home != "":
+		rules.ExplicitPath = filepath.Join(home, ".kube", "config")
+	default:
+		return nil, "", errors.New("there is no kubeconfig: name one, or set KUBECONFIG")
+	}
+	files := strings.Join(rules.GetLoadingPrecedence(), ", ")
+	loaded, err := rules.Load()
+	if err != nil {
+		return nil, "", fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	name := cmp.Or(c.Context, loaded.CurrentContext)
+	chosen := loaded.Contexts[name]
+	if name == "" {
+		return nil, "", fmt.Errorf("the kubeconfig %s is missing, or has no current context", files)
+	} else if chosen == nil {
+		return nil, "", fmt.Errorf("the kubeconfig %s has no context %q", files, name)
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*loaded, name, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if err != nil {
+		return nil, "", fmt.Errorf("the kubeconfig %s: %w", files, err)
+	}
+	return config, chosen.Namespace, nil
+}

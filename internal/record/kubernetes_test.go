@@ -1,0 +1,85 @@
+package record_test
+
+import (
+	"net/http"
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/record/recordtest"
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+// The suite itself runs in test/, on an API server whose etcd etcdform has built.
+func TestKubernetes(t *testing.T) {
+	t.Parallel()
+	storage := rig.StartEtcd(t, 1, nil)[0]
+	k := rig.StartKube(t, "--etcd-servers="+storage.URL)
+	open := func(t *testing.T, c record.Kubernetes) record.Backend {
+		return recordtest.Config{Kubernetes: &c}.Open(t)
+	}
+	collections := []string{recordtest.Secrets, "/apis/coordination.k8s.io/v1/namespaces/" + rig.KubeNamespace + "/leases"}
+
+	t.Run("labels", func(t *testing.T) {
+		b := open(t, record.Kubernetes{Kubeconfig: k.Kubeconfig, SecretSuffix: "own", Labels: map[string]string{"team": "a"}})
+		ok(t, b.Put(recordtest.Lock(t, b, "default"), "default", recordtest.Sample(0)))
+		for _, collection := range collections {
+			var object rig.KubeObject
+			ok(t, k.Do(http.MethodGet, collection+"/etcdform.own.default", nil, &object))
+			if object.Metadata.Labels["team"] != "a" {
+				t.Errorf("the labels in %s are %v", collection, object.Metadata.Labels)
+			}
+		}
+	})
+
+	t.Run("objects without the label are left alone", func(t *testing.T) {
+		ctx, b := t.Context(), open(t, record.Kubernetes{Kubeconfig: k.Kubeconfig, SecretSuffix: "taken"})
+		const name = "etcdform.taken.default"
+		before := make([]rig.KubeObject, len(collections))
+		for i, collection := range collections {
+			ok(t, k.Do(http.MethodPost, collection, rig.KubeObject{Metadata: rig.KubeMetadata{Name: name}}, &before[i]))
+		}
+		_, _, err := b.Lock(ctx, "default", record.NewHolder("apply"))
+		for _, err := range []error{err, b.Unlock(ctx, "default", ""), b.Put(ctx, "default", recordtest.Sample(0)), b.Delete(ctx, "default")} {
+			recordtest.Is(t, err, record.ErrForeign)
+		}
+		for i, collection := range collections {
+			var after rig.KubeObject
+			ok(t, k.Do(http.MethodGet, collection+"/"+name, nil, &after))
+			if after.Metadata.ResourceVersion != before[i].Metadata.ResourceVersion {
+				t.Errorf("%s/%s was changed", collection, name)
+			}
+		}
+	})
+
+	t.Run("ways to log in", func(t *testing.T) {
+		dir := t.TempDir()
+		ca, err := os.ReadFile(k.CAFile)
+		ok(t, err)
+		write(t, dir, "ca.crt", ca)
+		write(t, dir, "token", []byte(k.Token))
+		write(t, dir, "namespace", []byte(rig.KubeNamespace))
+		env := map[string]string{
+			"KUBECONFIG": k.Kubeconfig, "KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": strconv.Itoa(k.Port),
+		}
+		c := record.Kubernetes{SecretSuffix: "login", Getenv: func(name string) string { return env[name] }}.WithAccountDir(dir)
+		pod, stranger, nowhere, unknown := c, c, c, c
+		pod.InCluster, stranger.Context, nowhere.Namespace, unknown.Context = true, "stranger", "nowhere", "unknown"
+
+		ok(t, open(t, c).Put(t.Context(), "default", recordtest.Sample(0)))
+		recordtest.Is(t, open(t, pod).Put(t.Context(), "default", recordtest.Sample(0)), record.ErrStale)
+		says(t, open(t, stranger).Delete(t.Context(), "default"), "Unauthorized")
+		says(t, open(t, nowhere).Put(t.Context(), "default", recordtest.Sample(0)), `"nowhere" not found`)
+		_, err = unknown.Open()
+		says(t, err, `no context "unknown"`)
+		_, err = record.Kubernetes{SecretSuffix: "login"}.Open()
+		says(t, err, "no kubeconfig")
+	})
+
+	t.Run("a holder that cannot renew stops", func(t *testing.T) {
+		held := recordtest.Lock(t, open(t, record.Kubernetes{Kubeconfig: k.Kubeconfig, SecretSuffix: "outage"}), "default")
+		storage.Kill()
+		held.IsLost(t)
+	})
+}
