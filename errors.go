@@ -7,6 +7,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/record"
 )
 
 // ErrFailed is wrapped by the error of an operation that ran to its end with
@@ -31,6 +32,12 @@ type Problem struct {
 
 // error returns err as callers may see it.
 func (f *secretFilter) error(err error) error {
+	if locked, ok := errors.AsType[*record.LockedError](err); ok {
+		h := locked.Holder
+		return &LockedError{
+			ID: h.ID, User: f.text(h.User), Machine: f.text(h.Machine), Operation: h.Operation, Since: h.Since, text: f.text(err.Error()),
+		}
+	}
 	var invalid *config.Error
 	if !errors.As(err, &invalid) {
 		return &filteredError{text: f.text(err.Error()), cause: err}

@@ -6,16 +6,29 @@
 // configuration's secrets are removed from all text that it returns, reports or
 // logs. It does not link the etcd server, so configurations must give a version
 // or a source.
+//
+// To apply files that are embedded in a program:
+//
+//	config, err := etcdform.Load(etcdform.Options{
+//		FS: files, Paths: []string{"main.hcl"}, RecordDir: "/var/lib/installer",
+//	})
+//	if err != nil {
+//		return err
+//	}
+//	result, err := config.Apply(ctx, etcdform.ApplyOptions{})
 package etcdform
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"time"
 
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/release"
 )
 
@@ -40,9 +53,15 @@ type Options struct {
 	Root string
 	// CacheDir, an absolute path, keeps downloads between runs.
 	CacheDir string
-	// RecordDir, an absolute path, keeps the record of what was applied. It defaults
-	// to .etcdform beside the files, so with FS it is required.
+	// RecordDir, an absolute path, keeps the record of what was applied, unless a
+	// backend block says where. It defaults to .etcdform beside the files, so with
+	// FS one of the two is required.
 	RecordDir string
+	// Workspace chooses among the backend's records. It defaults to "default".
+	Workspace string
+	// LockTimeout is how long Apply and Destroy wait for another run's lock. If that
+	// is the record's, they then fail with a [*LockedError].
+	LockTimeout time.Duration
 	// Builtin is the etcd for configurations that name none.
 	Builtin *Builtin
 
@@ -77,6 +96,10 @@ func Load(o Options) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	workspace := cmp.Or(o.Workspace, record.DefaultWorkspace)
+	if err := record.ValidateWorkspace(workspace); err != nil {
+		return nil, err
+	}
 	loaded, err := config.Load(config.Options{
 		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.Getenv,
 	})
@@ -85,8 +108,11 @@ func Load(o Options) (*Config, error) {
 	}
 	secrets := newSecretFilter(loaded.Secrets())
 	return &Config{
-		loaded:   loaded,
-		run:      config.RunOptions{Root: o.Root, CacheDir: o.CacheDir, RecordDir: o.RecordDir, Builtin: builtin, Logger: secrets.logger(o.Logger)},
+		loaded: loaded,
+		run: config.RunOptions{
+			Root: o.Root, CacheDir: o.CacheDir, RecordDir: o.RecordDir, Workspace: workspace, LockTimeout: o.LockTimeout,
+			Builtin: builtin, Logger: secrets.logger(o.Logger),
+		},
 		progress: o.Progress,
 		secrets:  secrets,
 	}, nil

@@ -1,6 +1,8 @@
 package etcdform
 
 import (
+	"sync"
+
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
 )
@@ -14,6 +16,8 @@ const (
 	StepProgressed EventKind = "step progressed"
 	StepEnded      EventKind = "step ended"
 	ResourceEnded  EventKind = "resource ended"
+	// LockAwaited comes before any step, and has only Text, which names the holder.
+	LockAwaited EventKind = "lock awaited"
 )
 
 // Event tells of an operation that is under way.
@@ -39,6 +43,18 @@ func (c *Config) listener() engine.Listener {
 		return nil
 	}
 	return func(e engine.Event) { c.progress(c.secrets.event(e)) }
+}
+
+// lockListener reports only the first wait: hosts are locked in parallel, and
+// events must come one at a time.
+func (c *Config) lockListener() func(error) {
+	if c.progress == nil {
+		return nil
+	}
+	var once sync.Once
+	return func(locked error) {
+		once.Do(func() { c.progress(Event{Kind: LockAwaited, Text: c.secrets.text(locked.Error())}) })
+	}
 }
 
 func (f *secretFilter) event(e engine.Event) Event {

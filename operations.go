@@ -16,8 +16,8 @@ type ApplyOptions struct {
 	Targets []string
 	// Refound names what may start on empty data although it has served before.
 	Refound []string
-	// Prune also removes the members of a cluster that etcdform did not create. It
-	// cannot go with Targets.
+	// Prune also removes [Result.Orphans], less their data directories, and the
+	// members of a cluster that etcdform did not create. It cannot go with Targets.
 	Prune bool
 	// Confirmed agrees to what Apply would otherwise refuse with [Result.Questions].
 	// Plan assumes it.
@@ -35,7 +35,7 @@ type DestroyOptions struct {
 // Validate checks what [Load] leaves open, which is that the targets exist and
 // that the resources can be put in an order. It touches no host.
 func (c *Config) Validate(o ApplyOptions) error {
-	run, _, err := c.open(o, nil)
+	run, err := c.open(o, nil)
 	if err != nil {
 		return c.secrets.error(err)
 	}
@@ -43,11 +43,12 @@ func (c *Config) Validate(o ApplyOptions) error {
 	return nil
 }
 
-// Plan returns what [Config.Apply] would do, and writes nothing to any host.
+// Plan returns what [Config.Apply] would do. It takes no lock, and writes nothing
+// to any host.
 func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
 	o.Confirmed = true
-	return c.operate(ctx, o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
-		if err := run.Recall(ctx); err != nil {
+	return c.operate(ctx, o, "", func(ctx context.Context, run *config.Run, g *engine.Graph) (*engine.Result, error) {
+		if err := run.CheckFits(); err != nil {
 			return nil, err
 		}
 		return g.Plan(ctx, c.listener()), nil
@@ -57,15 +58,11 @@ func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
 // Apply makes the hosts match the configuration. When ctx is cancelled it starts
 // no further change; the next Apply finishes the work.
 func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
-	return c.operate(ctx, o, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, o, "apply", func(ctx context.Context, run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		if run.ReadOnly() {
-			if err := run.Recall(ctx); err != nil {
-				return nil, err
-			}
 			return g.Apply(ctx, c.listener()), nil
 		}
-		ctx, err := run.Lock(ctx, "apply")
-		if err != nil {
+		if err := run.CheckFits(); err != nil {
 			return nil, err
 		}
 		return finish(ctx, run, g.Apply(ctx, c.listener()), config.Ending{})
@@ -75,51 +72,69 @@ func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
 // PlanDestroy returns what [Config.Destroy] would do, and writes nothing to any
 // host.
 func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
-		if err := run.Recall(ctx); err != nil {
-			return nil, err
-		}
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, "", func(ctx context.Context, _ *config.Run, g *engine.Graph) (*engine.Result, error) {
 		return g.PlanDestroy(ctx, o.DeleteData, c.listener()), nil
 	})
 }
 
 // Destroy removes what the configuration declares, without asking.
 func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
-		ctx, err := run.Lock(ctx, "destroy")
-		if err != nil {
-			return nil, err
-		}
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, "destroy", func(ctx context.Context, run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		return finish(ctx, run, g.Destroy(ctx, o.DeleteData, c.listener()), config.Ending{Destroyed: true, DataDeleted: o.DeleteData})
 	})
 }
 
-func (c *Config) open(o ApplyOptions, task *config.Task) (*config.Run, *engine.Graph, error) {
+func (c *Config) open(o ApplyOptions, task *config.Task) (*config.Run, error) {
 	if o.Prune && len(o.Targets) > 0 {
-		return nil, nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
+		return nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
 	}
 	options := c.run
-	options.Prune, options.Consent = o.Prune, change.Consent(o.Confirmed)
+	options.Prune, options.Consent, options.Waiting = o.Prune, change.Consent(o.Confirmed), c.lockListener()
 	options.Targets, options.Refound, options.Task = o.Targets, o.Refound, task
 	run, err := c.loaded.Open(options)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	graph, err := engine.NewGraph(run.Nodes())
-	if err != nil {
+	// A cycle is a mistake in the files, to be found before any lock is taken.
+	if _, err := order(run); err != nil {
 		run.Close()
-		return nil, nil, &config.Error{Text: "Error: " + err.Error()}
+		return nil, err
 	}
-	return run, graph, nil
+	return run, nil
 }
 
-func (c *Config) operate(ctx context.Context, o ApplyOptions, do func(*config.Run, *engine.Graph) (*engine.Result, error)) (*Result, error) {
-	run, graph, err := c.open(o, config.TaskOf(ctx))
+func order(run *config.Run) (*engine.Graph, error) {
+	graph, err := engine.NewGraph(run.Nodes())
+	if err != nil {
+		return nil, &config.Error{Text: "Error: " + err.Error()}
+	}
+	return graph, nil
+}
+
+type work func(context.Context, *config.Run, *engine.Graph) (*engine.Result, error)
+
+// operate takes the locks in the name of lockFor, or none if that is empty.
+func (c *Config) operate(ctx context.Context, o ApplyOptions, lockFor string, do work) (*Result, error) {
+	run, err := c.open(o, config.TaskOf(ctx))
 	if err != nil {
 		return c.conclude(nil, err)
 	}
 	defer run.Close()
-	return c.conclude(do(run, graph))
+	if lockFor == "" || run.ReadOnly() {
+		err = run.Recall(ctx)
+	} else {
+		ctx, err = run.Lock(ctx, lockFor)
+	}
+	if err != nil {
+		return c.conclude(nil, err)
+	}
+	graph, err := order(run)
+	if err != nil {
+		return c.conclude(nil, err)
+	}
+	result, err := c.conclude(do(ctx, run, graph))
+	result.Orphans = run.Orphans()
+	return result, err
 }
 
 // finish records a run, also one that was cancelled.

@@ -18,6 +18,9 @@ type Result struct {
 	Format    int        `json:"format"`
 	Summary   Summary    `json:"summary"`
 	Resources []Resource `json:"resources"`
+	// Orphans are the blocks that were applied and that the files no longer have.
+	// They stay until an Apply with [ApplyOptions.Prune].
+	Orphans []string `json:"orphans,omitempty"`
 	// Refused says that a check stopped the run before its first change.
 	Refused bool `json:"refused,omitempty"`
 	// Questions are set when they are all that refused the run. If the operator

@@ -93,7 +93,7 @@ func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, er
 }
 
 func (c *Config) clusters(ctx context.Context, o StatusOptions) ([]status.Cluster, error) {
-	run, _, err := c.open(ApplyOptions{Targets: o.Targets}, nil)
+	run, err := c.open(ApplyOptions{Targets: o.Targets}, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -8,10 +8,12 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/report"
 )
 
@@ -32,7 +34,8 @@ type app struct {
 	stdout, stderr io.Writer
 
 	vars, varFiles, targets []string
-	root                    string
+	root, workspace         string
+	lockTimeout             time.Duration
 	json, verbose, noColor  bool
 
 	// These are also used by the goroutine that handles signals.
@@ -85,7 +88,10 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 			if cmd.Flags().Changed("root") && a.root == "" {
 				return errors.New("--root is empty; it needs a directory")
 			}
-			return nil
+			if a.lockTimeout < 0 {
+				return errors.New("--lock-timeout must not be negative")
+			}
+			return record.ValidateWorkspace(a.workspace)
 		},
 	}
 	root.SetIn(a.stdin)
@@ -100,6 +106,8 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 	flags.StringArrayVar(&a.varFiles, "var-file", nil, "read variables from `FILE` (repeatable)")
 	flags.StringArrayVar(&a.targets, "target", nil, "work only on the block at `ADDRESS` (repeatable)")
 	flags.StringVar(&a.root, "root", "", "keep all local files under `DIR`; run plain processes")
+	flags.StringVar(&a.workspace, "workspace", record.DefaultWorkspace, "use the record of workspace `NAME`")
+	flags.DurationVar(&a.lockTimeout, "lock-timeout", 0, "wait up to `DURATION` for another run's lock")
 	flags.BoolVar(&a.json, "json", false, "print the result as one JSON document")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show every change in full, and a debug log")
 	flags.BoolVar(&a.noColor, "no-color", false, "print no colour (as does setting NO_COLOR)")
@@ -108,7 +116,8 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 
 	root.AddCommand(
 		a.validateCommand(), a.fmtCommand(), a.planCommand(), a.applyCommand(),
-		a.statusCommand(), a.destroyCommand(), a.ctlCommand(), a.snapshotCommand(), a.defragCommand(), a.versionCommand(),
+		a.statusCommand(), a.destroyCommand(), a.ctlCommand(), a.snapshotCommand(), a.defragCommand(),
+		a.workspaceCommand(), a.unlockCommand(), a.versionCommand(),
 	)
 	return root
 }

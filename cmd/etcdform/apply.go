@@ -30,7 +30,7 @@ of a cluster's members, show the plan and ask.`,
 		},
 	}
 	cmd.Flags().StringArrayVar(&options.Refound, "refound", nil, "let `NAME` start on empty data although it has served (repeatable)")
-	cmd.Flags().BoolVar(&options.Prune, "prune", false, "also remove cluster members that etcdform did not create")
+	cmd.Flags().BoolVar(&options.Prune, "prune", false, "also remove blocks that have left the files, and cluster members that etcdform did not create")
 	cmd.Flags().BoolVarP(&options.Confirmed, "yes", "y", false, "ask no questions")
 	return cmd
 }
@@ -46,13 +46,17 @@ func (a *app) apply(ctx context.Context, config *etcdform.Config, o etcdform.App
 		question = strings.Join(result.Questions, "\n")
 	}
 	plan, err := a.watch(func() (*etcdform.Result, error) { return config.Plan(ctx, o) })
-	if plan.Error != "" || (o.Prune && !plan.HasChanges()) {
+	switch {
+	case plan.Error != "" || (o.Prune && !plan.HasChanges() && err != nil):
 		return a.conclude(plan, err, a.printer().Plan)
+	case o.Prune && !plan.HasChanges():
+		// There is nothing to ask, but the record may still list what is gone.
+	default:
+		if err := a.confirm(ctx, plan, question, "apply", "changed"); err != nil {
+			return err
+		}
+		o.Confirmed = true
 	}
-	if err := a.confirm(ctx, plan, question, "apply", "changed"); err != nil {
-		return err
-	}
-	o.Confirmed = true
 	result, err := a.watch(apply)
 	return a.conclude(result, err, show)
 }

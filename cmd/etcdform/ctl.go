@@ -50,13 +50,13 @@ func (a *app) ctl(ctx context.Context, paths []string, cluster string, args []st
 	} else if err != nil {
 		return err
 	}
-	run, err := loaded.Open(config.RunOptions{Root: o.Root, CacheDir: o.CacheDir, Targets: a.targets, Logger: slog.New(slog.DiscardHandler)})
+	run, err := loaded.Open(config.RunOptions{Root: o.Root, CacheDir: o.CacheDir, Workspace: o.Workspace, Targets: a.targets, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return hideSecrets(err, loaded)
 	}
 	defer run.Close()
 	if err := run.Recall(ctx); err != nil {
-		return err
+		return hideSecrets(err, loaded)
 	}
 	endpoints, err := run.Endpoints(ctx, cluster)
 	if err != nil {

@@ -20,7 +20,14 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 	}
 	progress := report.NewProgress(a.stream(a.stderr), screen(a.stderr), a.verbose)
 	a.progress.Store(progress)
-	options.Progress = withCrashPoints(progress.Handle)
+	handle := withCrashPoints(progress.Handle)
+	options.Progress = func(e etcdform.Event) {
+		if e.Kind == etcdform.LockAwaited {
+			a.tell(fmt.Sprintf("Waiting up to %s: %q", a.lockTimeout, e.Text))
+			return
+		}
+		handle(e)
+	}
 	if a.verbose {
 		options.Logger = slog.New(slog.NewTextHandler(progress, &slog.HandlerOptions{Level: slog.LevelDebug}))
 	}
@@ -36,7 +43,7 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 }
 
 func (a *app) options(paths []string) (o etcdform.Options, err error) {
-	o.Getenv = os.LookupEnv
+	o.Getenv, o.Workspace, o.LockTimeout = os.LookupEnv, a.workspace, a.lockTimeout
 	// Absolute paths need no working directory, and it may have been removed.
 	o.DisplayDir, _ = os.Getwd()
 	if o.Paths, err = absolute(orHere(paths)); err != nil {

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/etcdform/etcdform/internal/record"
 )
 
 var (
@@ -21,6 +23,9 @@ func (a *app) removal(paths []string) string {
 	words := append(invocation(a.program), "destroy", "--delete-data")
 	if a.root != "" {
 		words = append(words, "--root", a.root)
+	}
+	if a.workspace != "" && a.workspace != record.DefaultWorkspace {
+		words = append(words, "--workspace", a.workspace)
 	}
 	for _, file := range a.varFiles {
 		words = append(words, "--var-file", file)

@@ -35,7 +35,7 @@ func (c *Config) check() (diags hcl.Diagnostics) {
 			}
 		}
 	}
-	return slices.Concat(diags, c.checkForced(), c.checkKeys(), c.claimKeys())
+	return slices.Concat(diags, c.checkForced(), c.checkKeys(), c.claimKeys(), c.checkBackend())
 }
 
 // checkForced refuses to make several clusters out of one.

@@ -37,6 +37,7 @@ type Config struct {
 	warnings hcl.Diagnostics
 	secrets  []string
 
+	backend       backend
 	hosts         map[string]*remote
 	installations []*installation
 	clusters      []*clusterBlock

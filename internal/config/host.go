@@ -94,13 +94,18 @@ func (r *Run) site(on string) *resources.Site { return r.sites[on] }
 
 // lockHosts takes the lock of each host that the run has members on. One that
 // does not answer now is locked if it answers later, before it is observed.
-func (r *Run) lockHosts(ctx context.Context, operation string) (context.Context, error) {
+func (r *Run) lockHosts(ctx context.Context, operation string, deadline time.Time) (context.Context, error) {
 	ctx, lose := context.WithCancelCause(ctx)
 	machine, _ := os.Hostname()
 	facts, _ := r.site("").Facts(ctx)
 	holder := fmt.Sprintf("%s by %s on %s (pid %d) since %s [%s]", operation, facts.User, machine, os.Getpid(), time.Now().Format(time.RFC3339), strings.ToLower(rand.Text()[:6]))
-	for _, site := range r.sites {
-		lock := &hostLock{host: site.Host, holder: holder, lose: lose, released: make(chan struct{})}
+	for on, site := range r.sites {
+		// The others are claimed in the middle of a step, which shows its own progress.
+		var waiting func(error)
+		if r.managed[on] {
+			waiting = r.options.Waiting
+		}
+		lock := &hostLock{host: site.Host, holder: holder, deadline: deadline, waiting: waiting, lose: lose, released: make(chan struct{})}
 		site.Claim, r.unlockers = lock.claim, append(r.unlockers, lock.release)
 	}
 	r.unlockers = append(r.unlockers, func() { lose(nil) })
@@ -147,6 +152,8 @@ func (c *Config) addressOf(on string) string {
 type hostLock struct {
 	host     host.Host
 	holder   string
+	deadline time.Time
+	waiting  func(error)
 	lose     context.CancelCauseFunc
 	released chan struct{}
 
@@ -161,14 +168,18 @@ func (l *hostLock) claim(ctx context.Context) error {
 	if l.claimed {
 		return nil
 	}
-	held, err := l.host.Lock(ctx, l.holder)
-	if locked, ok := errors.AsType[*host.LockedError](err); ok {
+	var held *host.Lock
+	err := awaitLock[*host.LockedError](ctx, l.deadline, l.waiting, func() (err error) {
+		held, err = l.host.Lock(ctx, l.holder)
 		// Two host blocks may name one machine.
-		if l.claimed = locked.Holder == l.holder; l.claimed {
-			return nil
+		if locked, ok := errors.AsType[*host.LockedError](err); ok && locked.Holder == l.holder {
+			l.claimed, err = true, nil
 		}
+		return err
+	})
+	if _, locked := errors.AsType[*host.LockedError](err); locked {
 		return change.Refuse("%w", err)
-	} else if err != nil {
+	} else if err != nil || l.claimed {
 		return err
 	}
 	l.claimed, l.held = true, held

@@ -13,7 +13,6 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/resources"
 )
 
@@ -145,16 +144,4 @@ func (r *Run) addPrefixes() {
 		}
 		r.addNode(resource, r.dataBlock(p.resource, p.connection)).After = after
 	}
-}
-
-// recorded names every key, since the others under the prefix are not the block's.
-func (p *prefix) recorded(public func(string) string) record.Resource {
-	entry := p.entry()
-	entry.Prefix = &record.Prefix{Key: *recordedKey(p.prefix, p.connection, public)}
-	for _, k := range p.keys {
-		if public(k.Key) != "" {
-			entry.Prefix.Keys = append(entry.Prefix.Keys, []byte(k.Key))
-		}
-	}
-	return entry
 }

@@ -4,44 +4,32 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"path/filepath"
+	"fmt"
+	"math/rand/v2"
 	"slices"
-	"strings"
+	"time"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/record"
-	"github.com/etcdform/etcdform/resources"
 )
 
-// filesDir is where the configuration is: the directory of its first file, in
-// whatever order they were given.
-func (c *Config) filesDir() string { return filepath.Dir(slices.Min(c.files.Names())) }
+func (r *Run) workspace() string { return cmp.Or(r.options.Workspace, record.DefaultWorkspace) }
 
-func (r *Run) backend() (record.Backend, error) {
-	o := r.options
-	local := record.Local{Dir: o.RecordDir, Root: o.Root}
-	switch {
-	case filepath.IsAbs(o.RecordDir):
-		return local, nil
-	case o.RecordDir != "":
-		return nil, errors.New("Options.RecordDir must be an absolute path")
-	case r.config.options.FS != nil:
-		return nil, errors.New("a configuration from an FS has no directory to keep its record in: set Options.RecordDir")
+func (r *Run) openBackend() (err error) {
+	if r.backend == nil {
+		r.backend, err = r.config.OpenBackend(r.options)
 	}
-	local.Dir = filepath.Join(r.config.filesDir(), ".etcdform")
-	if own := cmp.Or(o.Root, o.CacheDir); own != "" {
-		local.Spare = filepath.Join(own, "record-"+record.Fingerprint(local.Dir))
-	}
-	return local, nil
+	return err
 }
 
-// Recall tells the clusters what the record knows. It takes no lock and writes
-// nothing. A run that does not Lock calls it before it observes.
-func (r *Run) Recall(ctx context.Context) error {
-	backend, err := r.backend()
-	if err != nil {
+// Recall tells the clusters what the record knows, and adds the nodes that prune.
+// It takes no lock and writes nothing. A run that does not Lock calls it before
+// it observes.
+func (r *Run) Recall(ctx context.Context) (err error) {
+	if err := r.openBackend(); err != nil {
 		return err
 	}
-	if r.recalled, err = backend.Get(ctx, record.DefaultWorkspace); err != nil {
+	if r.recalled, err = r.backend.Get(ctx, r.workspace()); err != nil {
 		return err
 	}
 	for address, c := range r.clusters {
@@ -50,21 +38,61 @@ func (r *Run) Recall(ctx context.Context) error {
 			c.Sites = append(c.Sites, r.site(""))
 		}
 	}
-	return nil
+	return r.findOrphans()
 }
 
-func (r *Run) lockRecord(ctx context.Context, operation string) (context.Context, error) {
-	backend, err := r.backend()
-	if err != nil {
+// CheckFits fails if the backend could not hold the record of a complete apply.
+func (r *Run) CheckFits() error {
+	if _, unlimited := r.backend.(record.Local); unlimited || r.options.Task != nil {
+		return nil
+	}
+	best := Ending{Succeeded: map[string]bool{}}
+	for _, res := range r.config.all {
+		best.Succeeded[res.Address] = r.covers(res)
+	}
+	for _, address := range r.orphans.removed {
+		best.Succeeded[address] = r.options.Prune
+	}
+	u := r.update(best)
+	for address := range r.clusters {
+		u.Founded = append(u.Founded, record.Cluster{Address: address, Local: true})
+	}
+	return r.backend.Fits(r.recalled.With(u))
+}
+
+func (r *Run) lockRecord(ctx context.Context, operation string, deadline time.Time) (held context.Context, err error) {
+	if err := r.openBackend(); err != nil {
 		return nil, err
 	}
-	ctx, unlock, err := backend.Lock(ctx, record.DefaultWorkspace, record.NewHolder(operation))
+	var unlock func()
+	err = awaitLock[*record.LockedError](ctx, deadline, r.options.Waiting, func() (err error) {
+		held, unlock, err = r.backend.Lock(ctx, r.workspace(), record.NewHolder(operation))
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
 	// As a closer it outlasts the hosts' locks, which the next holder will want.
-	r.closers = append(r.closers, unlock)
-	return ctx, r.Recall(ctx)
+	r.closers, r.held = append(r.closers, unlock), held
+	return held, r.Recall(held)
+}
+
+// awaitLock tries until the deadline, for as long as take fails with a Locked.
+func awaitLock[Locked error](ctx context.Context, deadline time.Time, waiting func(error), take func() error) error {
+	const pause = 100 * time.Millisecond
+	for first := true; ; first = false {
+		err := take()
+		if _, locked := errors.AsType[Locked](err); !locked || time.Until(deadline) <= 0 {
+			return err
+		}
+		if first && waiting != nil {
+			waiting(err)
+		}
+		// Runs that wait together should not keep asking together.
+		if change.Sleep(ctx, min(pause+rand.N(2*pause), time.Until(deadline))) != nil {
+			return fmt.Errorf("interrupted while waiting for a lock: %w", context.Cause(ctx))
+		}
+	}
 }
 
 // An Ending is how an apply or a destroy went.
@@ -75,26 +103,13 @@ type Ending struct {
 	Succeeded, Touched map[string]bool
 }
 
-// Finish records a run that holds the Lock.
+// Finish records a run that took the Lock, unless it has lost it: the record is
+// then another run's.
 func (r *Run) Finish(ctx context.Context, e Ending) error {
-	backend, err := r.backend()
-	if err != nil {
-		return err
+	if errors.Is(context.Cause(r.held), record.ErrLockLost) {
+		return nil
 	}
-	var u record.Update
-	for _, name := range r.config.files.Names() {
-		if relative, err := filepath.Rel(r.config.filesDir(), name); err == nil {
-			u.Files = append(u.Files, relative)
-		}
-	}
-	r.config.eachEntry(func(entry record.Resource, wanted bool) {
-		switch stays := wanted && !e.Destroyed; {
-		case stays && (e.Succeeded[entry.Address] || e.Touched[entry.Address]):
-			u.Applied = append(u.Applied, entry)
-		case !stays && e.Succeeded[entry.Address]:
-			u.Removed = append(u.Removed, entry.Address)
-		}
-	})
+	u := r.update(e)
 	for address, c := range r.clusters {
 		if founded, local := c.Founded(); e.DataDeleted && e.Succeeded[address] {
 			u.Erased = append(u.Erased, address)
@@ -103,88 +118,33 @@ func (r *Run) Finish(ctx context.Context, e Ending) error {
 			u.Founded = append(u.Founded, record.Cluster{Address: address, Local: local || known.Local})
 		}
 	}
-	return record.Save(ctx, backend, record.DefaultWorkspace, r.recalled, r.recalled.With(u))
+	next := r.recalled.With(u)
+	// Other files matter only while something is left that may have come from them.
+	if declared := r.config.declared(); len(u.Applied) > 0 && !slices.ContainsFunc(next.Resources, func(e record.Resource) bool { return !declared[e.Address] }) {
+		next.Files = u.Files
+	}
+	return record.Save(ctx, r.backend, r.workspace(), r.recalled, next)
 }
 
-// eachEntry visits what the record would say of each block. wanted is false for a
-// block that leaves nothing behind.
-func (c *Config) eachEntry(visit func(entry record.Resource, wanted bool)) {
-	public := c.withoutSecrets()
-	for _, i := range c.installations {
-		entry := i.entry()
-		entry.Installation = &record.Installation{
-			Method: i.Method, Source: public(i.Source), Checksum: public(i.Checksum),
-			BinDir: public(i.BinDir), Repo: public(i.Repo), Tag: public(i.Tag),
+func (r *Run) update(e Ending) record.Update {
+	u, complete := record.Update{Files: r.config.relativeNames()}, true
+	r.config.eachEntry(func(entry record.Resource, wanted bool) {
+		complete = complete && e.Succeeded[entry.Address]
+		switch stays := wanted && !e.Destroyed; {
+		case stays && (e.Succeeded[entry.Address] || e.Touched[entry.Address]):
+			entry.Origin = r.orphans.origin
+			u.Applied = append(u.Applied, entry)
+		case !stays && e.Succeeded[entry.Address]:
+			u.Removed = append(u.Removed, entry.Address)
 		}
-		// The query of a signed URL is a credential.
-		if strings.Contains(i.Source, "://") && strings.ContainsAny(i.Source, "?@") {
-			entry.Installation.Source = ""
-		}
-		if i.Version != nil {
-			entry.Installation.Version = public(i.Version.String())
-		}
-		visit(entry, !i.delete)
-	}
-	for _, s := range c.services {
-		entry := s.entry()
-		entry.Members = []record.Member{{Name: s.spec.Name, Host: s.on}}
-		visit(entry, s.action != resources.ActionDelete)
-	}
-	for _, block := range c.clusters {
-		entry := block.entry()
-		for _, m := range block.members {
-			entry.Members = append(entry.Members, record.Member{Name: m.Spec.Name, Host: m.on})
-		}
-		visit(entry, true)
-	}
-	for _, b := range c.backups {
-		entry := b.entry()
-		entry.Backup = &record.Backup{Name: b.name, Cluster: b.cluster, Directory: public(b.directory)}
-		visit(entry, true)
-	}
-	for _, cert := range c.certificates {
-		entry := cert.entry()
-		entry.Certificate = &record.Certificate{Directory: public(cert.directory)}
-		visit(entry, true)
-	}
-	for _, b := range c.authBlocks {
-		visit(b.entry(), b.wanted())
-	}
-	for _, k := range c.keys {
-		entry := k.entry()
-		entry.Key = recordedKey(k.Key.Key, k.connection, public)
-		visit(entry, k.Action == "set")
-	}
-	for _, p := range c.prefixes {
-		visit(p.recorded(public), true)
-	}
-}
-
-func recordedKey(name string, via connection, public func(string) string) *record.Key {
-	return &record.Key{
-		Name: []byte(public(name)), Cluster: via.cluster, Username: public(via.username),
-		Endpoints: strings.FieldsFunc(public(via.urls), func(c rune) bool { return c == ',' }),
-		CAFile:    public(via.caFile), CertFile: public(via.certFile), KeyFile: public(via.keyFile),
-	}
-}
-
-func (res *resource) entry() record.Resource {
-	return record.Resource{Address: res.Address, Type: res.Address[:strings.IndexAny(res.Address, ".[")], Host: res.on}
-}
-
-// withoutSecrets returns a function that empties any text with a secret in it.
-func (c *Config) withoutSecrets() func(string) string {
-	var pairs []string
-	for _, secret := range c.Secrets() {
-		if secret != "" {
-			pairs = append(pairs, secret, "")
+	})
+	for _, address := range r.orphans.removed {
+		if e.Succeeded[address] {
+			u.Removed = append(u.Removed, address)
 		}
 	}
-	eraser := strings.NewReplacer(pairs...)
-	return func(text string) string {
-		if eraser.Replace(text) != text {
-			return ""
-		}
-		return text
+	if complete {
+		u.Removed = append(u.Removed, r.orphans.superseded...)
 	}
+	return u
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
@@ -23,6 +24,12 @@ type RunOptions struct {
 	Builtin        *release.Builtin
 	// RecordDir is empty for .etcdform beside the files.
 	RecordDir string
+	// Workspace is empty for the default one.
+	Workspace string
+	// LockTimeout is how long to wait for the locks of other runs. Waiting, if set,
+	// is told of each one that is waited for.
+	LockTimeout time.Duration
+	Waiting     func(locked error)
 	// Targets limits the run to these addresses and what they depend on.
 	Targets []string
 	// Refound names the members and clusters that may start empty.
@@ -43,6 +50,10 @@ type Run struct {
 	covers  func(*resource) bool
 	// recalled is the record as the run found it.
 	recalled *record.Record
+	orphans  orphans
+	backend  record.Backend
+	// held ends with the record's lock.
+	held context.Context
 
 	sites       map[string]*resources.Site
 	connections map[connection]*resources.Connection
@@ -118,16 +129,17 @@ func (s *service) named(name string) bool {
 	return name == s.spec.Name || name == s.Address || name == s.spec.NodeName()
 }
 
-// Nodes returns the work for the engine.
+// Nodes returns the work for the engine. What prunes joins it in Recall or Lock.
 func (r *Run) Nodes() []*engine.Node { return r.nodes }
 
 // Lock keeps other runs away until Close.
 func (r *Run) Lock(ctx context.Context, operation string) (context.Context, error) {
-	ctx, err := r.lockRecord(ctx, operation)
+	deadline := time.Now().Add(r.options.LockTimeout)
+	ctx, err := r.lockRecord(ctx, operation, deadline)
 	if err != nil {
 		return nil, err
 	}
-	return r.lockHosts(ctx, operation)
+	return r.lockHosts(ctx, operation, deadline)
 }
 
 // Status reports on every cluster.
@@ -158,5 +170,8 @@ func (r *Run) Close() {
 			all.Go(f)
 		}
 		all.Wait()
+	}
+	if r.backend != nil {
+		_ = r.backend.Close() // nothing is left to write
 	}
 }

@@ -39,6 +39,7 @@ func blockKinds() []blockKind {
 	settings := slices.Concat(serviceAttributes, memberAttributes, flags.Names())
 	return []blockKind{
 		{blockType("host", hostAttributes), decodeHost},
+		backendKind(),
 		clusterKind(),
 		roleKind(), userKind(), authKind(),
 		resourceKind("etcd_certificate", decodeCertificate, certificateAttributes),

@@ -26,8 +26,22 @@ func (p Printer) Warnings(result *etcdform.Result) {
 		}
 		p.Err.omitted(0, s.omitted)
 	}
-	if len(warned) > 0 {
+	p.orphans(result.Orphans)
+	if len(warned)+len(result.Orphans) > 0 {
 		p.Err.printf("\n")
+	}
+}
+
+// namedOrphans is how many are listed without --verbose.
+const namedOrphans = 10
+
+func (p Printer) orphans(addresses []string) {
+	for i, address := range addresses {
+		if i == namedOrphans && !p.Verbose {
+			p.Err.omitted(0, len(addresses)-i)
+			return
+		}
+		p.Err.hanging(0, boldYellow, "Warning: ", plain, address+" was applied, and is no longer in the files: apply --prune removes it")
 	}
 }
 

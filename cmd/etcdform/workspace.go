@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdform/etcdform"
+)
+
+type workspacesDocument struct {
+	Format     int      `json:"format"`
+	Workspaces []string `json:"workspaces"`
+}
+
+func (a *app) workspaceCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "workspace", Short: "List the backend's workspaces", Args: cobra.NoArgs}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return errors.New("say workspace list; to use a workspace, give any command --workspace NAME")
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use:               "list [PATH...]",
+		Short:             "List the workspaces that have a record",
+		ValidArgsFunction: completePaths,
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			config, err := a.load(paths)
+			if err != nil {
+				return err
+			}
+			names, err := config.Workspaces(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if a.json {
+				return a.document(workspacesDocument{etcdform.Format, append([]string{}, names...)})
+			}
+			for _, name := range names {
+				fmt.Fprintln(a.stdout, name)
+			}
+			return nil
+		},
+	})
+	return cmd
+}

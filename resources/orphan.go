@@ -1,0 +1,22 @@
+package resources
+
+import (
+	"context"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+// Orphan removes what a block that has left the files had made. Data stays.
+type Orphan struct{ change.Resource }
+
+// Plan implements change.Resource.
+func (o Orphan) Plan(ctx context.Context) change.Plan { return o.Destroy(ctx, false) }
+
+// Verdict is a plan that needs no look at any host.
+type Verdict change.Plan
+
+// Plan implements change.Resource.
+func (v Verdict) Plan(context.Context) change.Plan { return change.Plan(v) }
+
+// Destroy implements change.Resource.
+func (Verdict) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
