@@ -19,13 +19,13 @@ import (
 func TestKubernetesOnACluster(t *testing.T) {
 	t.Parallel()
 	ms, o := freeMembers(t, 3), onThisMachine(t)
-	certificate := block("etcd_certificate", "apiserver", inCluster, set("directory", "/srv/apiserver"))
+	files := filepath.Join(o.dir, "apiserver")
+	certificate := block("etcd_certificate", "apiserver", inCluster, set("directory", files))
 	o.configure(ms.cluster(), certificate).apply().changed(mainCluster, "etcd_certificate.apiserver")
 	var urls []string
 	for _, m := range ms {
 		urls = append(urls, m.secureURL())
 	}
-	files := filepath.Join(o.root, "srv/apiserver")
 	k := rig.StartKube(t, "--etcd-servers="+strings.Join(urls, ","),
 		"--etcd-cafile="+files+"/ca.crt", "--etcd-certfile="+files+"/client.crt", "--etcd-keyfile="+files+"/client.key")
 
