@@ -1,0 +1,118 @@
+package test
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+func (o *operator) prune() *result {
+	o.t.Helper()
+	return o.apply("--prune", "--yes")
+}
+
+// settled checks that nothing is left to change, or to prune.
+func (o *operator) settled() {
+	o.t.Helper()
+	r := o.apply()
+	r.unchanged()
+	r.hides("--prune")
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+func TestPruneKeysAndServices(t *testing.T) {
+	t.Parallel()
+	o, ms := onThisMachine(t), freeMembers(t, 1)
+	at := set("endpoints", ms[0].clientURL())
+	service, kept := ms.services(), ms.key("/kept", set("value", "1"))
+	o.configure(service, kept, ms.key("/gone", set("value", "1")), ms.key("old", set("key", "/renamed"), set("value", "1")),
+		block("etcd_prefix", "/p/", at, `values = { a = "1", b = "1" }`))
+	o.write("extra.hcl", ms.key("/extra", set("value", "1")))
+	o.apply().changed()
+	c := ms.client(t)
+	put(t, c, "/p/foreign", "1")
+	rest := kept + ms.key("new", set("key", "/renamed"), set("value", "1")) + ms.key("/p/b", set("value", "1"))
+
+	step(t, "a removed block is reported, and stays", func(t *testing.T) {
+		o := o.in(t).configure(service, rest)
+		o.run("plan", "--detailed-exitcode").exits(0).says(`Warning: etcd_key\["/gone"\].*--prune`, "etcd_prefix").hides("etcd_key.old")
+		o.apply().says("--prune").unchanged()
+		o.plan("--prune").changed(`etcd_key["/gone"]`)
+		o.apply("--prune").exits(1).says("--yes")
+		o.apply("--prune", "--yes", "--target", ms[0].address()).exits(1).says("--target")
+		equal(t, "/gone", get(t, c, "/gone"), "1")
+	})
+	step(t, "not from a subset of the files", func(t *testing.T) {
+		subset := o.in(t)
+		subset.dir = filepath.Join(o.dir, "main.hcl")
+		subset.apply().exits(0)
+		subset.prune().exits(1).says("other files", "extra.hcl")
+	})
+	step(t, "only what no block declares goes", func(t *testing.T) {
+		must(t, os.Remove(filepath.Join(o.dir, "extra.hcl")))
+		o.in(t).prune().changed(`etcd_key["/gone"]`, `etcd_key["/extra"]`, `etcd_prefix["/p/"]`)
+		for key, want := range map[string]string{"/gone": absent, "/extra": absent, "/p/a": absent, "/p/b": "1", "/p/foreign": "1", "/renamed": "1"} {
+			equal(t, key, get(t, c, key), want)
+		}
+		o.in(t).settled()
+	})
+	step(t, "a service goes, and its data stays", func(t *testing.T) {
+		o := o.in(t)
+		o.configure("").prune().changed(ms[0].address(), `etcd_key["/kept"]`)
+		equal(t, "processes", processesUnder(o.root), nil)
+		equal(t, "the record exists", exists(filepath.Join(o.dir, ".etcdform")), false)
+		o.configure(service).apply().changed()
+		ms.serve(t, "/kept", "1")
+	})
+}
+
+func TestPruneUsersAndRoles(t *testing.T) {
+	t.Parallel()
+	o, ms := onThisMachine(t), freeMembers(t, 1)
+	at := set("endpoints", ms[0].clientURL())
+	service, auth := ms.services(), block("etcd_auth", "main", at, set("root_password", rootPassword))
+	role := block("etcd_role", "app", at, "permission {\n prefix = \"/\"\n access = \"readwrite\"\n}")
+	user := block("etcd_user", "app", at, set("password", "lychee-41d2"), `roles = ["app"]`)
+	key := ms.key("/by-app", set("value", "1"), set("username", "app"), set("password", "lychee-41d2"))
+	o.configure(service, auth, role, user, key).apply().changed()
+
+	o.configure(service, auth, user).prune().exits(1).says("etcd_user.app still uses app")
+	o.configure(service).prune().exits(1).says("the record holds no password")
+	o.configure(service, auth).prune().changed("etcd_role.app", "etcd_user.app", `etcd_key["/by-app"]`)
+	c := ms.clientAs(t, "root", rootPassword)
+	equal(t, "/by-app", get(t, c, "/by-app"), absent)
+	equal(t, "users", call(t, func(ctx context.Context) (*clientv3.AuthUserListResponse, error) { return c.UserList(ctx) }).Users, []string{"root"})
+
+	o.configure(ms.services(asRoot)).prune().changed("etcd_auth.main").says("auth stays on")
+	equal(t, "auth", call(t, func(ctx context.Context) (*clientv3.AuthStatusResponse, error) { return c.AuthStatus(ctx) }).Enabled, true)
+	o.settled()
+}
+
+func TestPruneCluster(t *testing.T) {
+	t.Parallel()
+	o, ms := onThisMachine(t), freeMembers(t, 1)
+	certificate := func(label, directory string) string {
+		return block("etcd_certificate", label, inCluster, set("directory", directory))
+	}
+	installation, cluster := block("etcd_installation", "default"), ms.cluster()
+	o.configure(installation, cluster, certificate("a", "a"), certificate("b", "b"), block("etcd_key", "/k", inCluster, set("value", "1"))).apply().changed()
+
+	o.configure(block("etcd_installation", "renamed"), cluster, certificate("c", "b")).prune().changed("etcd_certificate.a", `etcd_key["/k"]`)
+	equal(t, "a's key exists", exists(filepath.Join(o.dir, "a", "client.key")), false)
+	equal(t, "b's key exists", exists(filepath.Join(o.dir, "b", "client.key")), true)
+	o.settled()
+
+	o.configure("").prune().changed(mainCluster, "etcd_certificate.c").says("etcd_installation.renamed")
+	equal(t, "processes", processesUnder(o.root), nil)
+	equal(t, "data exists", exists(o.root+ms[0].dataDir()+"/member"), true)
+	binaries, err := filepath.Glob(o.root + "/opt/etcdform/etcd/*/etcd")
+	must(t, err)
+	equal(t, "binaries", binaries, nil)
+}
