@@ -90,6 +90,9 @@ func sample(kind, name string) (string, bool) {
 	if kind == "etcd_key" && name == "port" {
 		return "32378", true
 	}
+	if kind == "etcd_cluster" && strings.HasSuffix(name, "client_cert_auth") {
+		return "false", true
+	}
 	if slices.Contains(flags.Names(), name) {
 		return string(hclwrite.TokensForValue(flags.Example(name)).Bytes()), true
 	}
@@ -194,8 +197,10 @@ func walk(t *testing.T, cache string, kind blockKind, base attributes) {
 			// A version that is installed or cached needs no mirror.
 			with["version"] = `"` + rig.V35 + `"`
 		}
+		partner := name
 		for _, pair := range pairs {
 			if i := slices.Index(pair[:], name); i >= 0 {
+				partner = pair[1-i]
 				with[pair[1-i]], _ = sample(kind.Name, pair[1-i])
 				before = plan(with.and(attributes{name: strings.TrimSuffix(value, `"`) + `.old"`}))
 			}
@@ -208,7 +213,7 @@ func walk(t *testing.T, cache string, kind blockKind, base attributes) {
 			}
 		case after.failure != "":
 			refused = append(refused, name)
-			if !strings.Contains(after.failure, name) && !strings.Contains(after.failure, strings.Trim(value, `"`)) {
+			if !strings.Contains(after.failure, name) && !strings.Contains(after.failure, partner) && !strings.Contains(after.failure, strings.Trim(value, `"`)) {
 				t.Errorf("%s = %s fails without naming either: %s", name, value, after.failure)
 			}
 		case after.plan == before.plan || name == "mirror":

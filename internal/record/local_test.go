@@ -78,10 +78,8 @@ func TestLockNamesHolder(t *testing.T) {
 }
 
 func TestSpareStandsIn(t *testing.T) {
-	l := Local{Dir: filepath.Join(t.TempDir(), ".etcdform"), Spare: t.TempDir()}
-	if err := os.Chmod(filepath.Dir(l.Dir), 0o500); err != nil || writable(l.Dir) {
-		t.Skip("this user can write anywhere")
-	}
+	// Not even root can write there.
+	l := Local{Dir: "/proc/sys/.etcdform", Spare: t.TempDir()}
 	if r := run(t, l, founding); r.Serial != 1 {
 		t.Errorf("got %+v", r)
 	}

@@ -104,6 +104,9 @@ func (o *observation) intendNode(ctx context.Context, n *node) error {
 	n.notes = append(n.notes, n.want.Notes...)
 	if !n.State.Defined {
 		n.notes = append(n.notes, change.Note{Text: n.Choice.Explain(etcd.Version)})
+		if n.want.Unit != "etcd-"+n.name {
+			n.notes = append(n.notes, change.Note{Text: n.label() + " is run as " + n.want.Unit})
+		}
 	}
 	if err := errors.Join(n.CheckPorts(ctx, n.want.Service), o.checkHost(ctx, n, len(install.Changes) > 0)); err != nil {
 		return err
