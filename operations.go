@@ -22,11 +22,13 @@ type ApplyOptions struct {
 	// Confirmed agrees to what Apply would otherwise refuse with [Result.Questions].
 	// Plan assumes it.
 	Confirmed bool
+
+	destroying bool
 }
 
 // DestroyOptions narrows [Config.PlanDestroy] and [Config.Destroy].
 type DestroyOptions struct {
-	// Targets are the addresses to remove. None means all.
+	// Targets are the addresses to remove, and nothing that they depend on. None means all.
 	Targets []string
 	// DeleteData also deletes data directories, which cannot be undone.
 	DeleteData bool
@@ -75,7 +77,7 @@ func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
 // PlanDestroy returns what [Config.Destroy] would do, and writes nothing to any
 // host.
 func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets, destroying: true}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		if err := run.Recall(ctx); err != nil {
 			return nil, err
 		}
@@ -85,7 +87,7 @@ func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, er
 
 // Destroy removes what the configuration declares, without asking.
 func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets, destroying: true}, func(run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		ctx, err := run.Lock(ctx, "destroy")
 		if err != nil {
 			return nil, err
@@ -99,6 +101,7 @@ func (c *Config) open(o ApplyOptions, task *config.Task) (*config.Run, *engine.G
 		return nil, nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
 	}
 	options := c.run
+	options.Destroying = o.destroying
 	options.Prune, options.Consent = o.Prune, change.Consent(o.Confirmed)
 	options.Targets, options.Refound, options.Task = o.Targets, o.Refound, task
 	run, err := c.loaded.Open(options)

@@ -3,10 +3,12 @@ package resources
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -42,6 +44,10 @@ type SnapshotSave struct {
 
 // Plan implements change.Resource.
 func (s *SnapshotSave) Plan(context.Context) (plan change.Plan) {
+	if err := checkReplaceable(s.File); err != nil {
+		plan.Fail(s.Address, err)
+		return plan
+	}
 	plan.Add(s.Address, "", change.Change{Summary: "save a snapshot in " + s.File, Do: s.save})
 	return plan
 }
@@ -71,4 +77,26 @@ func (s *SnapshotSave) save(ctx context.Context) error {
 		return errors.New(etcd.Reason(err))
 	}
 	return here.WriteFile(ctx, s.File+NoteSuffix, bytes.NewReader(append(note, '\n')), private)
+}
+
+// checkReplaceable lets a snapshot take the place of an earlier one, and of
+// nothing else.
+func checkReplaceable(file string) error {
+	info, err := os.Stat(file)
+	if err != nil || (info.Mode().IsRegular() && info.Size() == 0) {
+		return host.UnlessAbsent(err)
+	}
+	if info.Mode().IsRegular() {
+		f, err := os.Open(file)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		const boltMagic, offset = 0xED0CDAED, 16
+		var magic [4]byte
+		if _, err := f.ReadAt(magic[:], offset); err == nil && binary.LittleEndian.Uint32(magic[:]) == boltMagic {
+			return nil
+		}
+	}
+	return change.Refuse("%s exists and is not a snapshot: give --file another name", file)
 }

@@ -162,6 +162,9 @@ func (r *reader) lifetime() (validity, renewBefore time.Duration) {
 	if renewBefore >= validity && validity > 0 {
 		r.invalid("renew_before", "renew_before must be shorter than validity, or every run would renew.")
 	}
+	if validity > 0 && validity < time.Hour {
+		r.warnf("validity", "A very short validity", "Only apply renews certificates. A bare number counts seconds; for days, write one such as \"90d\".")
+	}
 	return validity, renewBefore
 }
 
@@ -203,7 +206,7 @@ func (r *Run) addClusters() {
 		declared = append(declared, r.site(on))
 	}
 	for _, block := range r.config.clusters {
-		if !r.covers(block.resource) {
+		if !r.needs(block.resource) {
 			continue
 		}
 		c := &cluster.Cluster{
@@ -213,9 +216,12 @@ func (r *Run) addClusters() {
 		b := block.Block
 		for _, declared := range block.members {
 			m := declared.Member
-			m.Site, r.managed[declared.on] = r.site(declared.on), true
+			m.Site = r.site(declared.on)
 			m.Spec.Machine, m.Spec.Declared = m.Site.Machine, m.Site.Installations
-			m.Site.Leave(m.Spec.Name)
+			if r.covers(block.resource) {
+				r.managed[declared.on] = true
+				m.Site.Leave(m.Spec.Name)
+			}
 			// This machine is searched only where the cluster is known to be on it: a
 			// trial cluster of the same name must not be taken for the real one.
 			if !slices.Contains(c.Sites, m.Site) {
@@ -225,7 +231,11 @@ func (r *Run) addClusters() {
 			b.Needs = slices.Concat(b.Needs, r.config.installationsFor(declared.on, &m.Spec, block.resource))
 		}
 		r.clusters[block.Address], r.closers = c, append(r.closers, c.Close)
-		r.servers = append(r.servers, server{node: r.addNode(c, b), resource: c, cluster: block})
+		s := server{resource: c, cluster: block}
+		if r.covers(block.resource) {
+			s.node = r.addNode(c, b)
+		}
+		r.servers = append(r.servers, s)
 	}
 }
 

@@ -24,7 +24,8 @@ type RunOptions struct {
 	// RecordDir is empty for .etcdform beside the files.
 	RecordDir string
 	// Targets limits the run to these addresses and what they depend on.
-	Targets []string
+	Targets    []string
+	Destroying bool
 	// Refound names the members and clusters that may start empty.
 	Refound []string
 	// Prune also removes what the files no longer declare.
@@ -40,7 +41,9 @@ type Run struct {
 	config  *Config
 	options RunOptions
 	store   *release.Store
-	covers  func(*resource) bool
+	// covers holds for what the run works on, and needs also for the clusters that
+	// it only connects to.
+	covers, needs func(*resource) bool
 	// recalled is the record as the run found it.
 	recalled *record.Record
 
@@ -59,6 +62,7 @@ type Run struct {
 
 // server is a node that runs members.
 type server struct {
+	// node is nil for a cluster that the run only connects to.
 	node     *engine.Node
 	resource interface {
 		resources.Server
@@ -78,7 +82,11 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 		authNodes: map[*authGroup]*engine.Node{},
 	}
 	var err error
-	if r.covers, err = c.target(o.Targets); err != nil {
+	if r.needs, err = c.target(o.Targets, true); err != nil {
+		return nil, err
+	}
+	// What a target depends on is not removed with it.
+	if r.covers, err = c.target(o.Targets, !o.Destroying); err != nil {
 		return nil, err
 	}
 	if err := c.checkRefound(o.Refound); err != nil {
@@ -95,6 +103,9 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r.addAuth()
 	r.addKeys()
 	r.addPrefixes()
+	for _, node := range r.nodes {
+		node.After = slices.DeleteFunc(slices.Clone(node.After), func(n *engine.Node) bool { return n == nil })
+	}
 	if o.Task != nil {
 		if err := r.takeOnTask(*o.Task); err != nil {
 			r.Close()

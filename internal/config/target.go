@@ -6,9 +6,9 @@ import (
 	"github.com/etcdform/etcdform/internal/config/lang"
 )
 
-// target returns the test for whether a run covers a resource: one that is named,
-// or that a covered one depends on.
-func (c *Config) target(targets []string) (func(*resource) bool, error) {
+// target returns the test for whether a resource is named or, with dependencies,
+// whether a named one depends on it.
+func (c *Config) target(targets []string, dependencies bool) (func(*resource) bool, error) {
 	if len(targets) == 0 {
 		return func(*resource) bool { return true }, nil
 	}
@@ -43,8 +43,10 @@ func (c *Config) target(targets []string) (func(*resource) bool, error) {
 			visited[address] = true
 			for _, res := range named[address] {
 				covered[res] = true
-				cover(res.Needs)
-				cover(implied[res])
+				if dependencies {
+					cover(res.Needs)
+					cover(implied[res])
+				}
 			}
 		}
 	}

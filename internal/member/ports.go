@@ -97,6 +97,16 @@ func (m *Member) CheckPorts(ctx context.Context, s providers.Service) error {
 	if now, err := m.manager.Observe(ctx, m.Has); err != nil || now.Instance != m.State.Instance || now.Running != m.State.Running {
 		return err
 	}
+	others, err := Describe(ctx, m.Machine)
+	if err != nil {
+		return err
+	}
+	for _, other := range others {
+		if s := other.Service; !other.Removed && s.Name != m.Name && slices.ContainsFunc(hostListeners(s.Container, SettingsOf(s)), held.Overlaps) {
+			return change.Refuse("port %d (%s in %s) is in use by member %s on %s: choose another port, or move or remove that member in an apply of its own first",
+				held.Port, held, held.Setting, s.Name, m.Machine.Name())
+		}
+	}
 	return change.Refuse("port %d (%s in %s) is in use by another program on %s: stop that program, or choose another port",
 		held.Port, held, held.Setting, m.Machine.Name())
 }

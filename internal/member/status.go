@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -77,6 +78,9 @@ func fillStatus(ctx context.Context, a Access, row *status.Member) {
 	}
 	if len(row.Alarms) > 0 {
 		row.Health, row.Detail = status.Unhealthy, "alarm "+strings.Join(row.Alarms, ", ")
+		if slices.Contains(row.Alarms, "NOSPACE") {
+			row.Detail += ": run `etcdform defrag`"
+		}
 	}
 }
 

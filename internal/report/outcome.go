@@ -33,10 +33,19 @@ func (p Printer) Applied(result *etcdform.Result, removal string) {
 	for _, hint := range hints {
 		p.Out.unwrapped().hanging(0, plain, "", plain, hint)
 	}
-	if result.HasChanges() {
+	if slices.ContainsFunc(result.Resources, created) {
 		p.Out.printf("\nTo remove it all, data included:\n")
 		p.Out.unwrapped().hanging(2, plain, "", cyan, removal)
 	}
+}
+
+// created tells a first run from a change to something that is in use, which is
+// no occasion for a command that deletes data.
+func created(r etcdform.Resource) bool {
+	did := func(what string) bool {
+		return slices.ContainsFunc(r.Changes, func(c etcdform.Change) bool { return strings.HasPrefix(c.Summary, what) })
+	}
+	return did("found the cluster") || (did("start ") && did("create "))
 }
 
 // Destroyed prints the end of a destroy.

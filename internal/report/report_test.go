@@ -90,10 +90,12 @@ func TestApplied(t *testing.T) {
 Apply failed: 1 changed, 1 unchanged, 1 waiting, 1 failed.
 
 Reach it at :2379
-
-To remove it all, data included:
-  etcdform destroy
 `)
+	first := mixed()
+	first.Resources[1].Changes = []etcdform.Change{{Summary: "create /unit"}, {Summary: "start etcd-a"}}
+	if got := render(false, func(p Printer) { p.Applied(first, "etcdform destroy") }); !strings.HasSuffix(got, "To remove it all, data included:\n  etcdform destroy\n") {
+		t.Errorf("a first run does not say how to remove it:\n%s", got)
+	}
 }
 
 func TestNoChanges(t *testing.T) {

@@ -37,7 +37,7 @@ func Choose(r Request, f host.Facts) (Choice, error) {
 	case f.Layout.Root != "":
 		c.Manager, c.Reason = providers.Process, "because every path is kept under "+f.Layout.Root
 	case f.Systemd:
-		c.Manager, c.Reason = providers.Systemd, "which runs here"
+		c.Manager, c.Reason = providers.Systemd, "which the host runs"
 	case f.Local:
 		c.Manager, c.Reason = providers.Process, "because systemd does not run here"
 	case f.Docker && r.Installer != providers.Binary:

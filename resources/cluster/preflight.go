@@ -38,6 +38,14 @@ func (o *observation) checkHost(ctx context.Context, n *node, installs bool) err
 		}
 		errs = append(errs, checkSpace(ctx, n.site, n.want.DataDir, need))
 	}
+	// The alarm would come only with the next write, after the roll has ended.
+	if quota, _ := strconv.ParseInt(n.settings.Text("quota_backend_bytes"), 10, 64); quota > 0 && n.Actual.Text("quota_backend_bytes") != n.settings.Text("quota_backend_bytes") {
+		for _, other := range o.where((*node).votes) {
+			if size := other.status.DbSize; quota <= size {
+				return change.Refuse("quota_backend_bytes is %d, but the database has %d bytes already, so the cluster would take no more writes", quota, size)
+			}
+		}
+	}
 	if installs && n.want.Image == "" {
 		errs = append(errs, checkSpace(ctx, n.site, n.Facts.Layout.Installs(), installSpace))
 	}

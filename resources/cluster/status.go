@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/status"
@@ -54,6 +55,9 @@ func (n *node) row(ctx context.Context) status.Member {
 	row := n.Status(ctx, n.access)
 	if row.Health == status.Healthy && n.unready != nil {
 		row.Health, row.Detail = status.Unhealthy, etcd.Reason(n.unready)
+	}
+	if !row.CertificateExpiry.IsZero() && time.Now().After(row.CertificateExpiry) {
+		row.Health, row.Detail = status.Unhealthy, "its certificate has expired: apply renews those that etcdform issued"
 	}
 	return row
 }

@@ -1,0 +1,49 @@
+package test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+)
+
+func TestSlipsDoNoHarm(t *testing.T) {
+	t.Parallel()
+	ms, o := freeMembers(t, 1), onThisMachine(t)
+	others := block("etcd_key", "gone", inCluster, set("value", "v")) + block("etcd_key", "kept", inCluster, set("value", "v")) +
+		block("etcd_certificate", "app", inCluster, set("directory", "certs"))
+	o.configure(ms.cluster(), others).run("apply").exits(0).says("destroy --delete-data")
+
+	step(t, "a targeted destroy spares what the target depends on", func(t *testing.T) {
+		o := o.in(t)
+		running := processesUnder(o.root)
+		o.destroy("--delete-data", "--target", "etcd_key.gone", "--target", "etcd_certificate.app").changed("etcd_key.gone", "etcd_certificate.app")
+		equal(t, "members running", processesUnder(o.root), running)
+		equal(t, "gone", o.value("gone"), "")
+		equal(t, "kept", o.value("kept"), "v")
+		o.run("apply").exits(0).hides("destroy --delete-data")
+	})
+
+	step(t, "a quota below the database is refused", func(t *testing.T) {
+		o.in(t).configure(ms.cluster("quota_backend_bytes = 8"), others).refuses("quota_backend_bytes is 8")
+	})
+
+	step(t, "a port clash names the member", func(t *testing.T) {
+		renamed := ms[0]
+		renamed.name = "renamed"
+		o.in(t).configure(members{renamed}.cluster(), others).refuses("in use by member " + ms[0].name)
+	})
+
+	step(t, "a snapshot replaces only a snapshot", func(t *testing.T) {
+		o := o.in(t).configure(ms.cluster(), others)
+		config, snapshot := filepath.Join(o.dir, "main.hcl"), filepath.Join(o.dir, "etcd.db")
+		before, err := os.ReadFile(config)
+		must(t, err)
+		o.run("snapshot save", "--file", config).exits(1).says("not a snapshot")
+		o.run("snapshot save", "--file", o.dir).exits(1).says("not a snapshot")
+		after, err := os.ReadFile(config)
+		must(t, err)
+		equal(t, "the configuration", string(after), string(before))
+		o.run("snapshot save", "--file", snapshot).exits(0)
+		o.run("snapshot save", "--file", snapshot).exits(0)
+	})
+}
