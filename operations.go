@@ -22,11 +22,13 @@ type ApplyOptions struct {
 	// Confirmed agrees to what Apply would otherwise refuse with [Result.Questions].
 	// Plan assumes it.
 	Confirmed bool
+
+	destroying bool
 }
 
 // DestroyOptions narrows [Config.PlanDestroy] and [Config.Destroy].
 type DestroyOptions struct {
-	// Targets are the addresses to remove. None means all.
+	// Targets are the addresses to remove, and nothing that they depend on. None means all.
 	Targets []string
 	// DeleteData also deletes data directories, which cannot be undone.
 	DeleteData bool
@@ -72,14 +74,14 @@ func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
 // PlanDestroy returns what [Config.Destroy] would do, and writes nothing to any
 // host.
 func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, "", func(ctx context.Context, _ *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets, destroying: true}, "", func(ctx context.Context, _ *config.Run, g *engine.Graph) (*engine.Result, error) {
 		return g.PlanDestroy(ctx, o.DeleteData, c.listener()), nil
 	})
 }
 
 // Destroy removes what the configuration declares, without asking.
 func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	return c.operate(ctx, ApplyOptions{Targets: o.Targets}, "destroy", func(ctx context.Context, run *config.Run, g *engine.Graph) (*engine.Result, error) {
+	return c.operate(ctx, ApplyOptions{Targets: o.Targets, destroying: true}, "destroy", func(ctx context.Context, run *config.Run, g *engine.Graph) (*engine.Result, error) {
 		return finish(ctx, run, g.Destroy(ctx, o.DeleteData, c.listener()), config.Ending{Destroyed: true, DataDeleted: o.DeleteData})
 	})
 }
@@ -89,6 +91,7 @@ func (c *Config) open(o ApplyOptions, task *config.Task) (*config.Run, error) {
 		return nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
 	}
 	options := c.run
+	options.Destroying = o.destroying
 	options.Prune, options.Consent, options.Waiting = o.Prune, change.Consent(o.Confirmed), c.lockListener()
 	options.Targets, options.Refound, options.Task = o.Targets, o.Refound, task
 	run, err := c.loaded.Open(options)

@@ -31,7 +31,8 @@ type RunOptions struct {
 	LockTimeout time.Duration
 	Waiting     func(locked error)
 	// Targets limits the run to these addresses and what they depend on.
-	Targets []string
+	Targets    []string
+	Destroying bool
 	// Refound names the members and clusters that may start empty.
 	Refound []string
 	// Prune also removes what the files no longer declare.
@@ -47,7 +48,9 @@ type Run struct {
 	config  *Config
 	options RunOptions
 	store   *release.Store
-	covers  func(*resource) bool
+	// covers holds for what the run works on, and needs also for the clusters that
+	// it only connects to.
+	covers, needs func(*resource) bool
 	// recalled is the record as the run found it.
 	recalled *record.Record
 	orphans  orphans
@@ -70,6 +73,7 @@ type Run struct {
 
 // server is a node that runs members.
 type server struct {
+	// node is nil for a cluster that the run only connects to.
 	node     *engine.Node
 	resource interface {
 		resources.Server
@@ -89,7 +93,11 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 		authNodes: map[*authGroup]*engine.Node{},
 	}
 	var err error
-	if r.covers, err = c.target(o.Targets); err != nil {
+	if r.needs, err = c.target(o.Targets, true); err != nil {
+		return nil, err
+	}
+	// What a target depends on is not removed with it.
+	if r.covers, err = c.target(o.Targets, !o.Destroying); err != nil {
 		return nil, err
 	}
 	if err := c.checkRefound(o.Refound); err != nil {
@@ -106,6 +114,9 @@ func (c *Config) Open(o RunOptions) (*Run, error) {
 	r.addAuth()
 	r.addKeys()
 	r.addPrefixes()
+	for _, node := range r.nodes {
+		node.After = slices.DeleteFunc(slices.Clone(node.After), func(n *engine.Node) bool { return n == nil })
+	}
 	if o.Task != nil {
 		if err := r.takeOnTask(*o.Task); err != nil {
 			r.Close()
