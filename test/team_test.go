@@ -35,6 +35,13 @@ func TestTeamOnEtcdBackend(t *testing.T) {
 	teamSuite(t, ms, etcdBackend(ms))
 }
 
+func TestTeamOnKubernetesBackend(t *testing.T) {
+	t.Parallel()
+	ms := runningServer(t)
+	k := rig.StartKube(t, "--etcd-servers="+ms[0].clientURL())
+	teamSuite(t, ms, block("backend", "kubernetes", set("kubeconfig", k.Kubeconfig), set("secret_suffix", "team")))
+}
+
 // teamSuite manages only keys, so that no host's lock stands in for the record's.
 // A run writes NAME/enter, waits for the gate to open, and writes NAME/leave.
 func teamSuite(t *testing.T, ms members, backend string) {
@@ -88,7 +95,7 @@ func teamSuite(t *testing.T, ms members, backend string) {
 	step(t, "workspaces", func(t *testing.T) {
 		o := o.in(t)
 		equal(t, "workspaces", o.run("workspace list", brief("")...).exits(0).stdout, "default\nstaging\n")
-		o.destroy(brief("/other", "--workspace", "staging", "--target", "etcd_key.leave")...).exits(0)
+		o.destroy(brief("/other", "--workspace", "staging")...).exits(0)
 		equal(t, "workspaces", o.run("workspace list", brief("")...).exits(0).stdout, "default\n")
 		for _, name := range []string{"", "../up", "Upper"} {
 			o.run("plan", brief("", "--workspace", name)...).exits(1).says("lower-case letters")
