@@ -2,6 +2,7 @@ package etcdform_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"testing/fstest"
@@ -31,4 +32,15 @@ etcd_key "/greeting" { value = "hello" }
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func ExampleConfigError() {
+	files := fstest.MapFS{"main.hcl": {Data: []byte(`etcd_key "/greeting" {}`)}}
+	_, err := etcdform.Load(etcdform.Options{FS: files, Paths: []string{"main.hcl"}})
+	if invalid, ok := errors.AsType[*etcdform.ConfigError](err); ok {
+		for _, p := range invalid.Problems {
+			fmt.Printf("%s:%d: %s\n", p.File, p.Line, p.Summary)
+		}
+	}
+	// Output: main.hcl:1: Missing value
 }
