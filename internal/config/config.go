@@ -5,6 +5,7 @@ package config
 import (
 	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -79,10 +80,22 @@ func Load(o Options) (*Config, error) {
 	}
 	diags = distinct(diags)
 	if diags.HasErrors() {
-		return nil, &Error{Text: files.Render(diags), Diagnostics: diags}
+		return nil, &Error{Text: c.hideOwnSecrets(files.Render(diags)), Diagnostics: diags}
 	}
 	c.warnings = diags
 	return c, nil
+}
+
+// hideOwnSecrets hides those that the language does not know of, such as a
+// password in a URL. Shorter ones turn up by chance.
+func (c *Config) hideOwnSecrets(text string) string {
+	const minSecret = 4
+	for _, secret := range c.secrets {
+		if len(secret) >= minSecret {
+			text = strings.ReplaceAll(text, secret, "(sensitive)")
+		}
+	}
+	return text
 }
 
 // distinct drops the repeats that the instances of one block cause.

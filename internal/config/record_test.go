@@ -75,3 +75,11 @@ func TestKeptRecord(t *testing.T) {
 		}
 	})
 }
+
+func TestBackendErrorHidesPassword(t *testing.T) {
+	text := `backend "etcd" { endpoints = ["https://ops:quince-77@127.0.0.1:1"] }`
+	_, err := Load(Options{FS: fstest.MapFS{"main.hcl": {Data: []byte(text)}}, Paths: []string{"main.hcl"}})
+	if err == nil || strings.Contains(err.Error(), "quince-77") {
+		t.Errorf("got %v", err)
+	}
+}
