@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"path"
@@ -29,6 +30,9 @@ type Issuer interface {
 
 // Certificate is an etcd_certificate block.
 type Certificate struct {
+	// Spared are other blocks' directories, whose files a removal must not take.
+	Spared []string
+
 	Address   string
 	Issuer    Issuer
 	Request   pki.Request
@@ -134,6 +138,14 @@ func (c *Certificate) files(ca *pki.Authority, pair pki.Pair, owner *converge.Ac
 
 // Destroy implements change.Resource. The directory may not be ours, and stays.
 func (c *Certificate) Destroy(ctx context.Context, _ bool) (plan change.Plan) {
+	// Links give one directory many names, but no two blocks have the same key.
+	key, _ := c.Host.ReadFile(ctx, path.Join(c.Directory, keyFileName))
+	for _, dir := range c.Spared {
+		if other, _ := c.Host.ReadFile(ctx, path.Join(dir, keyFileName)); len(key) > 0 && bytes.Equal(key, other) {
+			plan.Notef(c.Address, change.Remark, "its files stay, since they are those in %s", dir)
+			return plan
+		}
+	}
 	for _, name := range []string{keyFileName, certFileName, caFileName} {
 		file := path.Join(c.Directory, name)
 		if info, err := c.Host.Stat(ctx, file); err == nil && info.Mode.IsDir() {

@@ -47,3 +47,20 @@ func TestSlipsDoNoHarm(t *testing.T) {
 		o.run("snapshot save", "--file", snapshot).exits(0)
 	})
 }
+
+func TestPruneKnowsOtherNames(t *testing.T) {
+	t.Parallel()
+	ms, o := freeMembers(t, 1), onThisMachine(t)
+	certificate := func(name string) string { return block("etcd_certificate", name, inCluster, set("directory", name)) }
+	o.configure(ms.cluster(), certificate("old")).apply().changed()
+	must(t, os.Symlink("old", filepath.Join(o.dir, "link")))
+	o.configure(ms.cluster(), certificate("link")).apply("--prune", "--yes").exits(0)
+	_, err := os.Stat(filepath.Join(o.dir, "link/client.key"))
+	must(t, err)
+	o.converged()
+
+	other := onThisMachine(t)
+	other.configure(block("backend", "etcd", `endpoints = ["http://localhost:1"]`, set("prefix", "/team/x/")),
+		block("etcd_prefix", "/team/", `endpoints = ["http://127.0.0.1:1"]`, "values = { a = 1 }", "prune = true"))
+	other.run("validate").exits(1).says("holds the record")
+}

@@ -135,7 +135,8 @@ func (c *Config) checkBackend() (diags hcl.Diagnostics) {
 	own := strings.TrimSuffix(cmp.Or(b.Prefix, record.DefaultEtcdPrefix), "/") + "/"
 	for _, p := range c.prefixes {
 		overlaps := strings.HasPrefix(own, p.prefix) || strings.HasPrefix(p.prefix, own+"records") || strings.HasPrefix(p.prefix, own+"locks")
-		there := slices.ContainsFunc(strings.Split(p.connection.urls, ","), func(u string) bool { return slices.Contains(b.Endpoints, u) })
+		// Any name may lead to the backend, which is only known not to be a declared server.
+		there := c.destinationOf(p.connection).urls != ""
 		if p.prune && overlaps && there && !strings.HasPrefix(own, ownPrefix) {
 			diags = append(diags, diagnostic(hcl.DiagError, p.at, "The prefix holds the record",
 				"%s would prune the backend's record and its lock. Give the backend another prefix.", p.Address))

@@ -132,6 +132,11 @@ func (p *pruner) takeCertificate(e record.Resource) bool {
 		return false
 	}
 	files := &resources.Certificate{Address: e.Address, Host: p.run.site(e.Host).Host, Directory: directory}
+	for _, c := range p.config.certificates {
+		if p.config.sameMachine(c.on, e.Host) {
+			files.Spared = append(files.Spared, c.directory)
+		}
+	}
 	p.certificates = append(p.certificates, p.node(e, resources.Orphan{Resource: files}))
 	return true
 }

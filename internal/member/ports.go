@@ -103,7 +103,7 @@ func (m *Member) CheckPorts(ctx context.Context, s providers.Service) error {
 	}
 	for _, other := range others {
 		if s := other.Service; !other.Removed && s.Name != m.Name && slices.ContainsFunc(hostListeners(s.Container, SettingsOf(s)), held.Overlaps) {
-			return change.Refuse("port %d (%s in %s) is in use by member %s on %s: choose another port, or move or remove that member in an apply of its own first",
+			return change.Refuse("port %d (%s in %s) is in use by member %s on %s: choose another port, or first move or remove that member in an apply of its own (a service takes action = \"delete\")",
 				held.Port, held, held.Setting, s.Name, m.Machine.Name())
 		}
 	}
