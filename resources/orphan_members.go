@@ -20,14 +20,33 @@ type OrphanMember struct {
 
 // OrphanMembers go together, since they may share binaries. Their data stays, and
 // no cluster's membership is changed.
-type OrphanMembers []OrphanMember
+type OrphanMembers struct {
+	Members []OrphanMember
+	// Declared are the members that the files still have.
+	Declared []Seat
+}
 
 // Plan implements change.Resource.
 func (all OrphanMembers) Plan(ctx context.Context) (plan change.Plan) {
-	removals := make([]Removal, len(all))
-	for i, o := range all {
-		var err error
-		if removals[i], err = o.removal(ctx, &plan); err != nil {
+	removals, stopping := make([]Removal, len(all.Members)), make([]*member.Member, len(all.Members))
+	seats := slices.Clone(all.Declared)
+	for i, o := range all.Members {
+		m, err := member.Observe(ctx, o.Spec)
+		if err == nil {
+			removals[i], err = o.removal(ctx, m, &plan)
+		}
+		if err != nil {
+			plan.Fail(o.Address, err)
+		} else if len(removals[i].Stop) > 0 {
+			stopping[i] = m
+			seats = append(seats, Seat{Site: o.Site, PeerURLs: member.URLs(m.Actual, "initial_advertise_peer_urls"), Leaves: true})
+		}
+	}
+	for i, o := range all.Members {
+		if stopping[i] == nil {
+			continue
+		}
+		if err := o.keepsQuorum(ctx, stopping[i], seats); err != nil {
 			plan.Fail(o.Address, err)
 			continue
 		}
@@ -37,7 +56,7 @@ func (all OrphanMembers) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	// A member that could not be seen may still run the binaries.
 	if len(plan.Problems) == 0 {
-		for i, o := range all {
+		for i, o := range all.Members {
 			plan.Add(o.Address, "", removals[i].Afterwards...)
 		}
 	}
@@ -47,11 +66,8 @@ func (all OrphanMembers) Plan(ctx context.Context) (plan change.Plan) {
 // Destroy implements change.Resource.
 func (all OrphanMembers) Destroy(ctx context.Context, _ bool) change.Plan { return all.Plan(ctx) }
 
-func (o OrphanMember) removal(ctx context.Context, plan *change.Plan) (Removal, error) {
-	m, err := member.Observe(ctx, o.Spec)
+func (o OrphanMember) removal(ctx context.Context, m *member.Member, plan *change.Plan) (Removal, error) {
 	switch {
-	case err != nil:
-		return Removal{}, err
 	case m.Description == nil || m.Description.Cluster != o.Spec.Cluster:
 		// Whatever has the name now is not what was recorded.
 		return Removal{}, nil

@@ -73,6 +73,19 @@ func TestPruneKeysAndServices(t *testing.T) {
 	})
 }
 
+func TestPruneKeepsAQuorum(t *testing.T) {
+	t.Parallel()
+	o, ms := onThisMachine(t), freeMembers(t, 3)
+	o.configure(ms.services()).apply().changed()
+
+	o.configure(ms.service(0)).prune().exits(1).says("would cost the quorum", "1 of 3 voters")
+	o.configure(ms.service(0), ms.service(1, set("action", "stop"))).prune().exits(1).says("would cost the quorum")
+	o.configure(ms.service(0), ms.service(1)).prune().changed(ms[2].address())
+	o.configure(ms.service(0)).prune().exits(1).says("would cost the quorum", "etcdctl member remove")
+	put(t, ms[:2].client(t), "/served", "1")
+	o.configure("").prune().changed(ms[0].address(), ms[1].address())
+}
+
 func TestPruneUsersAndRoles(t *testing.T) {
 	t.Parallel()
 	o, ms := onThisMachine(t), freeMembers(t, 1)

@@ -21,7 +21,7 @@ type pruner struct {
 	verdict       change.Plan
 	verdictBlocks []engine.Block
 
-	members      resources.OrphanMembers
+	members      []resources.OrphanMember
 	memberBlocks []engine.Block
 	memberHosts  []string
 
@@ -104,7 +104,7 @@ func (p *pruner) addNodes() {
 	r.nodes = append(r.nodes, p.backups...)
 	var members []string
 	if len(p.members) > 0 {
-		node := r.addNode(p.members, p.memberBlocks...)
+		node := r.addNode(resources.OrphanMembers{Members: p.members, Declared: r.seats()}, p.memberBlocks...)
 		node.After = p.backups
 		for i, m := range p.members {
 			m.Site.Deleted, r.managed[p.memberHosts[i]] = append(m.Site.Deleted, m.Spec.Name), true

@@ -7,6 +7,8 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/providers"
@@ -35,6 +37,27 @@ func (c *Config) membersOn(on string) (specs []*member.Spec) {
 		}
 	}
 	return specs
+}
+
+// seats are those of every member that the files have.
+func (r *Run) seats() (seats []resources.Seat) {
+	add := func(on string, settings flags.Settings, leaves bool) {
+		// Either of two blocks that name one machine may be the one that looks.
+		for address, site := range r.sites {
+			if r.config.sameMachine(address, on) {
+				seats = append(seats, resources.Seat{Site: site, PeerURLs: member.URLs(settings, "initial_advertise_peer_urls"), Leaves: leaves})
+			}
+		}
+	}
+	for _, s := range r.config.services {
+		add(s.on, s.spec.Settings, s.action == resources.ActionStop || s.action == resources.ActionDelete)
+	}
+	for _, block := range r.config.clusters {
+		for _, m := range block.members {
+			add(m.on, m.Settings(block.tls.Enabled, host.Layout{}), false)
+		}
+	}
+	return seats
 }
 
 func (c *Config) clusterNamed(name string) *clusterBlock {

@@ -1,0 +1,59 @@
+package resources
+
+import (
+	"context"
+	"net/url"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/member"
+)
+
+// A Seat is where a member of some cluster listens for its peers.
+type Seat struct {
+	Site     *Site
+	PeerURLs []string
+	// Leaves is true for a member that the run stops.
+	Leaves bool
+}
+
+// holds reports whether a peer, as seen from a site, is the member in the seat.
+func (s Seat) holds(from *Site, p member.Peer) bool {
+	// The scheme changes when a cluster takes on TLS.
+	hostPort := func(raw string) string {
+		if u, err := url.Parse(raw); err == nil && u.Host != "" {
+			return u.Host
+		}
+		return raw
+	}
+	return slices.ContainsFunc(p.PeerURLs, func(seen string) bool {
+		return (s.Site == from || !member.IsLoopback(seen)) &&
+			slices.ContainsFunc(s.PeerURLs, func(own string) bool { return hostPort(own) == hostPort(seen) })
+	})
+}
+
+// keepsQuorum refuses to stop a running member if that, with the others that
+// leave, takes the quorum from a member that stays.
+func (o OrphanMember) keepsQuorum(ctx context.Context, m *member.Member, seats []Seat) error {
+	if !m.State.Running || member.IsProxy(m.Actual) || !slices.ContainsFunc(seats, func(s Seat) bool { return !s.Leaves }) {
+		return nil
+	}
+	seated := func(p member.Peer, leaves bool) bool {
+		return slices.ContainsFunc(seats, func(s Seat) bool { return s.Leaves == leaves && s.holds(o.Site, p) })
+	}
+	access := m.Access(ctx, m.Actual)
+	view := member.Survey(ctx, access, m.Actual, true)
+	if !slices.ContainsFunc(view.Peers, func(p member.Peer) bool { return !p.Self && seated(p, false) }) {
+		return nil
+	}
+	view.Examine(ctx, access)
+	self := view.Self()
+	serving := view.Voters(func(p member.Peer) bool { return p.Serves })
+	left := view.Voters(func(p member.Peer) bool { return p.Serves && !p.Self && !seated(p, true) })
+	if self == nil || self.Learner || serving == 0 || left >= view.Quorum() {
+		return nil
+	}
+	return change.Refuse("stopping %s would cost the quorum of a cluster that the files still have: %d of %d voters would serve, and %d are needed. "+
+		"Bring back any member that is down, or take this one out with `etcdctl member remove %x`, then prune",
+		m.Has.Unit, left, view.Size(), view.Quorum(), self.ID)
+}
