@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/keyspace"
+	"github.com/etcdform/etcdform/internal/record"
 )
 
 // Prefix is one etcd_prefix block. However many keys it has, a plan has at most
@@ -152,7 +153,7 @@ func (p *Prefix) compare(ctx context.Context, store *keyspace.Store) (deletes, s
 		}
 		if next < len(p.Keys) && p.Keys[next].Key == key {
 			advance(found)
-		} else if p.Prunes != nil && p.Prunes(key) {
+		} else if p.Prunes != nil && p.Prunes(key) && !record.KeptIn(key, found.Value) {
 			deletes = append(deletes, deletion(key, found))
 		}
 	})

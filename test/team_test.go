@@ -118,6 +118,19 @@ func TestTeamSharesABackend(t *testing.T) {
 		onThisMachine(t).configure(backend, a).prune().changed(`etcd_key["/b"]`)
 		equal(t, "/b", get(t, c, "/b"), absent)
 	})
+	step(t, "a prefix spares the records and locks under it", func(t *testing.T) {
+		put(t, c, "/team/records/stray", "1")
+		sweep := block("etcd_prefix", "/team/", set("endpoints", ms[0].clientURL()), "values = {}", "prune = true")
+		owner := onThisMachine(t).configure(etcdBackend(ms, set("prefix", "/team/")), a)
+		owner.apply().exits(0)
+		owner.configure(etcdBackend(ms, set("prefix", "/team/")), ms.key("/never", set("action", "watch"), set("timeout", "5m")))
+		defer owner.start("apply").kill()
+		rig.Eventually(t, patience, "the lock", func() error { return unless(get(t, c, "/team/locks/default") != absent, "not yet") })
+		onThisMachine(t).configure(sweep).apply().changed()
+		for key, stays := range map[string]bool{"/team/records/default": true, "/team/locks/default": true, "/team/records/stray": false} {
+			equal(t, key+" stays", get(t, c, key) != absent, stays)
+		}
+	})
 	step(t, "a record that would not fit", func(t *testing.T) {
 		names := `values = { for i in flatten([for a in range(500) : [for b in range(120) : "${a}.${b}"]]) : sha256(i) => "" }`
 		large := block("etcd_prefix", "/large/", set("endpoints", ms[0].clientURL()), names)

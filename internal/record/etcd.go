@@ -113,8 +113,6 @@ func (b *etcdBackend) swap(ctx context.Context, key string, found *mvccpb.KeyVal
 	return err
 }
 
-func (b *etcdBackend) recordKey(workspace string) string { return b.prefix + "records/" + workspace }
-
 func (b *etcdBackend) place(workspace string) string { return "etcd at " + b.recordKey(workspace) }
 
 func (b *etcdBackend) load(ctx context.Context, workspace string) (slot, error) {

@@ -23,8 +23,6 @@ type etcdLock struct {
 	since time.Time
 }
 
-func (b *etcdBackend) lockKey(workspace string) string { return b.prefix + "locks/" + workspace }
-
 // Lock implements Backend.
 func (b *etcdBackend) Lock(ctx context.Context, workspace string, h Holder) (context.Context, func(), error) {
 	if err := ValidateWorkspace(workspace); err != nil {
