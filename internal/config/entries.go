@@ -13,6 +13,7 @@ import (
 // A recorder turns blocks into what the record says of them.
 type recorder struct {
 	config *Config
+	root   string
 	// public empties any text with a secret in it.
 	public  func(string) string
 	servers map[connection][]string
@@ -20,8 +21,9 @@ type recorder struct {
 
 // eachEntry visits what the record would say of each block. wanted is false for a
 // block that leaves nothing behind.
-func (c *Config) eachEntry(visit func(entry record.Resource, wanted bool)) {
-	rec := recorder{c, c.withoutSecrets(), map[connection][]string{}}
+func (r *Run) eachEntry(visit func(entry record.Resource, wanted bool)) {
+	c := r.config
+	rec := recorder{c, r.options.Root, c.withoutSecrets(), map[connection][]string{}}
 	for _, i := range c.installations {
 		entry := i.entry()
 		entry.Installation = rec.installation(i.Method, i.Installation)
@@ -83,6 +85,9 @@ func (rec recorder) installation(method string, i providers.Installation) *recor
 
 func (rec recorder) member(on string, spec *member.Spec) record.Member {
 	m := record.Member{Name: spec.Name, Host: on}
+	if rec.config.backend.shared() {
+		m.Place = rec.place(on)
+	}
 	if spec.MayInstall && spec.Program == "" {
 		m.Installation = rec.installation(spec.InstallMethod, spec.Installation)
 	}

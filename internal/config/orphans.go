@@ -1,13 +1,8 @@
 package config
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
-	"path/filepath"
 	"slices"
-
-	"github.com/etcdform/etcdform/internal/record"
 )
 
 // orphans are the recorded blocks that the files no longer have.
@@ -31,7 +26,7 @@ func (r *Run) Orphans() []string {
 // findOrphans also adds their removal to a run that prunes.
 func (r *Run) findOrphans() error {
 	declared := r.config.declared()
-	origins, other := r.origins(declared), r.otherFile()
+	origins, other := r.origins(), r.otherFile()
 	r.orphans = orphans{origin: origins[0]}
 	p := newPruner(r, declared)
 	var stranger string
@@ -51,7 +46,7 @@ func (r *Run) findOrphans() error {
 	case other != "":
 		return fmt.Errorf("--prune is refused: the record was applied from other files, among them %s, which exists and is not part of this run; name all of the files, or their directory", other)
 	case stranger != "":
-		return fmt.Errorf("--prune is refused: the record was applied from other files too, those of a configuration that has %s and shares this backend; give each configuration its own --workspace", stranger)
+		return fmt.Errorf("--prune is refused: the record was applied from other files too, those of a configuration that has %s and shares this backend; give each configuration its own --workspace, or if that block was yours, put it back and apply once from here", stranger)
 	default:
 		p.addNodes()
 	}
@@ -64,56 +59,4 @@ func (c *Config) declared() map[string]bool {
 		addresses[res.Address] = true
 	}
 	return addresses
-}
-
-// origins returns the marks of this configuration's entries, first the one for
-// new entries. A configuration is known by its directory, and in another checkout
-// by a recorded block that it declares too. Without a backend block, nothing else
-// shares the record, and the only mark is "".
-func (r *Run) origins(declared map[string]bool) (origins []string) {
-	c := r.config
-	if !c.backend.shared() {
-		return []string{""}
-	}
-	for _, entry := range r.recalled.Resources {
-		// Unrelated configurations often have the same installation.
-		if declared[entry.Address] && entry.Installation == nil && entry.Origin != "" && !slices.Contains(origins, entry.Origin) {
-			origins = append(origins, entry.Origin)
-		}
-	}
-	place := c.filesDir()
-	if c.options.FS != nil && len(c.all) > 0 {
-		place = c.all[0].Address
-	}
-	return append(origins, record.Fingerprint(place))
-}
-
-// otherFile returns a file that the record was applied from, and that the run
-// leaves out although it has not been deleted.
-func (r *Run) otherFile() string {
-	c := r.config
-	own := c.relativeNames()
-	for _, name := range r.recalled.Files {
-		if slices.Contains(own, name) {
-			continue
-		}
-		if _, err := c.files.ReadFile(c.filesDir(), "./"+name); !errors.Is(err, fs.ErrNotExist) {
-			return name
-		}
-	}
-	return ""
-}
-
-// filesDir is where the configuration is: the directory of its first file, in
-// whatever order they were given.
-func (c *Config) filesDir() string { return filepath.Dir(slices.Min(c.files.Names())) }
-
-func (c *Config) relativeNames() (names []string) {
-	for _, name := range c.files.Names() {
-		if relative, err := filepath.Rel(c.filesDir(), name); err == nil {
-			names = append(names, relative)
-		}
-	}
-	slices.Sort(names)
-	return names
 }

@@ -128,7 +128,7 @@ func (r *Run) Finish(ctx context.Context, e Ending) error {
 
 func (r *Run) update(e Ending) record.Update {
 	u, complete := record.Update{Files: r.config.relativeNames()}, true
-	r.config.eachEntry(func(entry record.Resource, wanted bool) {
+	r.eachEntry(func(entry record.Resource, wanted bool) {
 		complete = complete && e.Succeeded[entry.Address]
 		switch stays := wanted && !e.Destroyed; {
 		case stays && (e.Succeeded[entry.Address] || e.Touched[entry.Address]):

@@ -57,6 +57,8 @@ type Installation struct {
 type Member struct {
 	Name string `json:"name"`
 	Host string `json:"host,omitempty"`
+	// Place tells apart the machines that configurations in one backend call Host.
+	Place string `json:"place,omitempty"`
 	// Installation is set if the member may have installed its own etcd.
 	Installation *Installation `json:"installation,omitempty"`
 }

@@ -1,0 +1,75 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+// A checkout is a directory whose main.hcl keeps its record in backend.
+type checkout struct{ dir, backend string }
+
+func (c checkout) load(t *testing.T, text string) *Config {
+	t.Helper()
+	text += fmt.Sprintf("\nbackend \"local\" { path = %q }", c.backend)
+	must(t, os.WriteFile(filepath.Join(c.dir, "main.hcl"), []byte(text), 0o600))
+	loaded, err := Load(Options{Paths: []string{c.dir}})
+	must(t, err)
+	return loaded
+}
+
+func (c checkout) apply(t *testing.T, text string) {
+	t.Helper()
+	recordApply(t, c.load(t, text), "")
+}
+
+// prunes returns the addresses that --prune would remove.
+func (c checkout) prunes(t *testing.T, text string) ([]string, error) {
+	t.Helper()
+	r, err := c.load(t, text).Open(RunOptions{Prune: true})
+	must(t, err)
+	defer r.Close()
+	err = r.Recall(t.Context())
+	return r.orphans.removed, err
+}
+
+func keyAt(label, key, server string) string {
+	return fmt.Sprintf("etcd_key %q {\n key = %q\n host = %q\n value = 1\n}\n", label, key, server)
+}
+
+func TestAnotherCheckout(t *testing.T) {
+	cluster := func(addresses ...string) string {
+		var hosts, members string
+		for i, address := range addresses {
+			hosts += fmt.Sprintf("host \"h%d\" { address = %q }\n", i, address)
+			members += fmt.Sprintf("member \"m%d\" { on = host.h%[1]d }\n", i)
+		}
+		return hosts + "etcd_cluster \"main\" {\n" + members + "}\netcd_key \"k\" {\n cluster = etcd_cluster.main\n value = 1\n}\n"
+	}
+	const installation = "etcd_installation \"default\" {}\n"
+	for name, c := range map[string]struct {
+		applied, other string
+		same           bool
+	}{
+		"the same key":            {keyAt("k", "/a", "192.0.2.1"), keyAt("k", "/a", "192.0.2.1"), true},
+		"another key":             {keyAt("k", "/a", "192.0.2.1"), keyAt("k", "/b", "192.0.2.1"), false},
+		"another server":          {keyAt("k", "/a", "192.0.2.1"), keyAt("k", "/a", "192.0.2.2"), false},
+		"a cluster that grew":     {cluster("192.0.2.1"), cluster("192.0.2.1", "192.0.2.2"), true},
+		"a cluster on other host": {cluster("192.0.2.1"), cluster("192.0.2.2"), false},
+		"only an installation":    {installation, installation, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			backend := t.TempDir()
+			checkout{t.TempDir(), backend}.apply(t, c.applied+keyAt("gone", "/gone", "192.0.2.9"))
+			removed, err := checkout{t.TempDir(), backend}.prunes(t, c.other)
+			if c.same && (err != nil || !cmp.Equal(removed, []string{"etcd_key.gone"})) ||
+				!c.same && (err == nil || !strings.Contains(err.Error(), "other files")) {
+				t.Errorf("would prune %q, with the error %v", removed, err)
+			}
+		})
+	}
+}
