@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -62,6 +63,15 @@ func TestPruneKeysAndServices(t *testing.T) {
 			equal(t, key, get(t, c, key), want)
 		}
 		o.in(t).settled()
+	})
+	step(t, "a block's former key goes", func(t *testing.T) {
+		o := o.in(t).configure(service, strings.Replace(rest, "/renamed", "/moved", 1))
+		o.apply().changed("etcd_key.new").says(`formerly "/renamed".*--prune`)
+		equal(t, "/renamed", get(t, c, "/renamed"), "1")
+		o.prune().changed(`etcd_key.new (formerly "/renamed")`)
+		equal(t, "/renamed", get(t, c, "/renamed"), absent)
+		equal(t, "/moved", get(t, c, "/moved"), "1")
+		o.settled()
 	})
 	step(t, "a service goes, and its data stays", func(t *testing.T) {
 		o := o.in(t)

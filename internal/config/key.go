@@ -39,6 +39,7 @@ func decodeKey(r *reader) {
 			r.invalid("key", "key must not be empty.")
 		}
 	}
+	res.path = k.Key.Key
 	r.exclusive("value", "value_file")
 	if k.Value, k.HasValue = r.bytes("value"); k.HasValue {
 		k.Sensitive = k.Sensitive || r.attribute("value").Sensitive

@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"slices"
+
+	"github.com/etcdform/etcdform/internal/record"
 )
 
 // orphans are the recorded blocks that the files no longer have.
@@ -12,6 +14,9 @@ type orphans struct {
 	// removed have left something behind. All that superseded ones made is now
 	// declared under another address.
 	removed, superseded []string
+	// former are the keys and prefixes of blocks that now name another. Each has an
+	// address of its own, so that the record can hold both.
+	former []record.Resource
 }
 
 // Orphans returns the addresses of the blocks that a run with Prune would remove,
@@ -30,9 +35,12 @@ func (r *Run) findOrphans() error {
 	r.orphans = orphans{origin: origins[0]}
 	p := newPruner(r, declared)
 	var stranger string
-	for _, entry := range r.recalled.Resources {
+	var entries []record.Resource
+	if r.options.Task == nil {
+		entries = r.undeclared(declared)
+	}
+	for _, entry := range entries {
 		switch {
-		case declared[entry.Address] || r.options.Task != nil:
 		case other != "" || origins[0] != "" && !slices.Contains(origins, entry.Origin):
 			stranger = entry.Address
 		case p.take(entry):
@@ -53,10 +61,25 @@ func (r *Run) findOrphans() error {
 	return nil
 }
 
-func (c *Config) declared() map[string]bool {
-	addresses := make(map[string]bool, len(c.all))
+// undeclared returns the recorded entries that no block stands for, by address.
+func (r *Run) undeclared(declared map[string]*resource) []record.Resource {
+	gone := &record.Record{}
+	for _, entry := range r.recalled.Resources {
+		switch block, k := declared[entry.Address], keyOf(entry); {
+		case block == nil:
+			gone.Resources = append(gone.Resources, entry)
+		case block.path != "" && k != nil && len(k.Name) > 0 && string(k.Name) != block.path:
+			entry.Address = fmt.Sprintf("%s (formerly %q)", entry.Address, k.Name)
+			r.orphans.former = append(r.orphans.former, entry)
+		}
+	}
+	return gone.With(record.Update{Applied: r.orphans.former}).Resources
+}
+
+func (c *Config) declared() map[string]*resource {
+	addresses := make(map[string]*resource, len(c.all))
 	for _, res := range c.all {
-		addresses[res.Address] = true
+		addresses[res.Address] = res
 	}
 	return addresses
 }

@@ -73,3 +73,28 @@ func TestAnotherCheckout(t *testing.T) {
 		})
 	}
 }
+
+func TestFormerKeys(t *testing.T) {
+	c := checkout{t.TempDir(), t.TempDir()}
+	at := func(label, key string) string { return keyAt(label, key, "192.0.2.1") }
+	prefix := func(name string) string {
+		return fmt.Sprintf("etcd_prefix \"p\" {\n prefix = %q\n values = { a = 1 }\n}\n", name)
+	}
+	const one, two, old = `etcd_key.k (formerly "/1")`, `etcd_key.k (formerly "/2")`, `etcd_prefix.p (formerly "/old/")`
+	c.apply(t, at("k", "/1")+prefix("/old/"))
+	for _, step := range []struct {
+		text string
+		want []string
+	}{
+		{at("k", "/2") + prefix("/old/"), []string{one}},
+		{at("k", "/3") + prefix("/new/"), []string{one, two, old}},
+		{at("k", "/1") + at("heir", "/3") + prefix("/new/"), []string{two, old}},
+	} {
+		for _, when := range []string{"before", "after"} {
+			if got, err := c.prunes(t, step.text); err != nil || !cmp.Equal(got, step.want) {
+				t.Errorf("%s applying\n%swould prune %q (%v), want %q", when, step.text, got, err, step.want)
+			}
+			c.apply(t, step.text)
+		}
+	}
+}

@@ -40,6 +40,7 @@ func decodePrefix(r *reader) {
 	if name, ok := r.bytes("prefix"); ok {
 		p.prefix = string(name)
 	}
+	res.path = p.prefix
 	sensitive := r.boolean("sensitive", false) || r.has("values") && r.attribute("values").Sensitive
 	add := func(suffix string, value []byte) {
 		p.keys = append(p.keys, resources.Key{Key: p.prefix + suffix, Action: "set", Value: value, HasValue: true, Sensitive: sensitive})

@@ -16,7 +16,7 @@ import (
 type pruner struct {
 	run      *Run
 	config   *Config
-	declared map[string]bool
+	declared map[string]*resource
 
 	verdict       change.Plan
 	verdictBlocks []engine.Block
@@ -34,7 +34,7 @@ type pruner struct {
 	approaches   map[connection]approach
 }
 
-func newPruner(r *Run, declared map[string]bool) *pruner {
+func newPruner(r *Run, declared map[string]*resource) *pruner {
 	return &pruner{run: r, config: r.config, declared: declared, destinations: map[connection]*destination{}, approaches: map[connection]approach{}}
 }
 

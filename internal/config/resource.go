@@ -14,6 +14,8 @@ type resource struct {
 	// on is the address of the resource's host, or "" for this machine.
 	on string
 	at hcl.Range
+	// path is the key of an etcd_key, or the prefix of an etcd_prefix.
+	path string
 }
 
 func (r *reader) resource() *resource {
