@@ -76,10 +76,11 @@ func teamSuite(t *testing.T, ms members, backend string) {
 	step(t, "unlock needs the ID, and stops the holder", func(t *testing.T) {
 		o, holder := o.in(t), hold(t, "/stuck")
 		locked := o.run("apply", brief("/late", "--lock-timeout", "200ms")...).exits(1).says(`locked by \S+ on \S+ \(apply, pid \d+, since 20`)
-		id := regexp.MustCompile(`ID\D*?([A-Z2-7]{12})`).FindStringSubmatch(locked.stderr)
+		id := regexp.MustCompile(`etcdform\s+unlock\s+([A-Z2-7]{12})`).FindStringSubmatch(locked.stderr)
 		if id == nil {
-			locked.fail("want the lock's ID")
+			locked.fail("want the command that unlocks")
 		}
+		locked.says(`Waiting up to 200ms: the record in .* is locked by .*\)\n`)
 		o.run("plan", brief("/late")...).exits(0)
 		o.run("status", brief("/late")...).exits(0)
 		o.run("apply", brief("/other", "--workspace", "staging")...).exits(0)

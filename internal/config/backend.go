@@ -101,6 +101,9 @@ func (r *reader) etcdBackend() *record.Etcd {
 		Username: r.text("username", r.config.getenv(backendUsernameVariable)),
 		Password: r.text("password", r.config.getenv(backendPasswordVariable)),
 	}
+	if r.has("prefix") && b.Prefix == "" {
+		r.invalid("prefix", "prefix must not be empty. Leave it out for %s.", record.DefaultEtcdPrefix)
+	}
 	if b.Password != "" {
 		r.config.secrets = append(r.config.secrets, b.Password)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/record"
 )
 
 const connectTimeout = 30 * time.Second
@@ -62,7 +63,7 @@ func (r *reader) connectionWith(res *resource, password string) connection {
 		urls[i] = strings.TrimSuffix(raw, "/")
 	}
 	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !validEndpoint(u) }) {
-		r.invalid(attribute, `host takes a name or an IP address; endpoints takes URLs with a port, such as "https://10.0.0.1:2379".`)
+		r.invalid(attribute, `host takes a name or an IP address; endpoints takes URLs with a port from 1 to 65535, such as "https://10.0.0.1:2379".`)
 	}
 	c.urls = strings.Join(urls, ",")
 	return c
@@ -76,7 +77,7 @@ func validEndpoint(raw string) bool {
 	if u.Scheme == "unix" || u.Scheme == "unixs" {
 		return u.Host+u.Path != ""
 	}
-	return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && u.Port() != "" && u.Path == "" && u.User == nil
+	return (u.Scheme == "http" || u.Scheme == "https") && record.IsHostAndPort(u)
 }
 
 // clientFile is a file of the host that dials: on this machine, one of the

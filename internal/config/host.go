@@ -100,10 +100,11 @@ func (r *Run) lockHosts(ctx context.Context, operation string, deadline time.Tim
 	facts, _ := r.site("").Facts(ctx)
 	holder := fmt.Sprintf("%s by %s on %s (pid %d) since %s [%s]", operation, facts.User, machine, os.Getpid(), time.Now().Format(time.RFC3339), strings.ToLower(rand.Text()[:6]))
 	for on, site := range r.sites {
-		// The others are claimed in the middle of a step, which shows its own progress.
-		var waiting func(error)
-		if r.managed[on] {
-			waiting = r.options.Waiting
+		waiting := func(locked *host.LockedError) {
+			// The others are claimed in the middle of a step, which shows its own progress.
+			if r.managed[on] {
+				r.waiting(locked)
+			}
 		}
 		lock := &hostLock{host: site.Host, holder: holder, deadline: deadline, waiting: waiting, lose: lose, released: make(chan struct{})}
 		site.Claim, r.unlockers = lock.claim, append(r.unlockers, lock.release)
@@ -153,7 +154,7 @@ type hostLock struct {
 	host     host.Host
 	holder   string
 	deadline time.Time
-	waiting  func(error)
+	waiting  func(*host.LockedError)
 	lose     context.CancelCauseFunc
 	released chan struct{}
 
@@ -169,7 +170,7 @@ func (l *hostLock) claim(ctx context.Context) error {
 		return nil
 	}
 	var held *host.Lock
-	err := awaitLock[*host.LockedError](ctx, l.deadline, l.waiting, func() (err error) {
+	err := awaitLock(ctx, l.deadline, l.waiting, func() (err error) {
 		held, err = l.host.Lock(ctx, l.holder)
 		// Two host blocks may name one machine.
 		if locked, ok := errors.AsType[*host.LockedError](err); ok && locked.Holder == l.holder {

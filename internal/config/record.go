@@ -65,7 +65,8 @@ func (r *Run) lockRecord(ctx context.Context, operation string, deadline time.Ti
 		return nil, err
 	}
 	var unlock func()
-	err = awaitLock[*record.LockedError](ctx, deadline, r.options.Waiting, func() (err error) {
+	waiting := func(locked *record.LockedError) { r.waiting(errors.New(locked.Fact())) }
+	err = awaitLock(ctx, deadline, waiting, func() (err error) {
 		held, unlock, err = r.backend.Lock(ctx, r.workspace(), record.NewHolder(operation))
 		return err
 	})
@@ -77,16 +78,23 @@ func (r *Run) lockRecord(ctx context.Context, operation string, deadline time.Ti
 	return held, r.Recall(held)
 }
 
+func (r *Run) waiting(locked error) {
+	if r.options.Waiting != nil {
+		r.options.Waiting(locked)
+	}
+}
+
 // awaitLock tries until the deadline, for as long as take fails with a Locked.
-func awaitLock[Locked error](ctx context.Context, deadline time.Time, waiting func(error), take func() error) error {
+func awaitLock[Locked error](ctx context.Context, deadline time.Time, waiting func(Locked), take func() error) error {
 	const pause = 100 * time.Millisecond
 	for first := true; ; first = false {
 		err := take()
-		if _, locked := errors.AsType[Locked](err); !locked || time.Until(deadline) <= 0 {
+		locked, is := errors.AsType[Locked](err)
+		if !is || time.Until(deadline) <= 0 {
 			return err
 		}
-		if first && waiting != nil {
-			waiting(err)
+		if first {
+			waiting(locked)
 		}
 		// Runs that wait together should not keep asking together.
 		if change.Sleep(ctx, min(pause+rand.N(2*pause), time.Until(deadline))) != nil {

@@ -83,3 +83,17 @@ func TestBackendErrorHidesPassword(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestRefusedEndpointsAndPrefixes(t *testing.T) {
+	for text, want := range map[string]string{
+		`backend "etcd" { endpoints = ["http://127.0.0.1:99999"] }`:          "65535",
+		`backend "etcd" { endpoints = ["http://127.0.0.1:1/v3"] }`:           "HOST:PORT",
+		"backend \"etcd\" {\n endpoints = \"http://a:1\"\n prefix = \"\"\n}": "must not be empty",
+		"etcd_key \"k\" {\n endpoints = \"a:99999\"\n value = 1\n}":          "65535",
+	} {
+		_, err := Load(Options{FS: fstest.MapFS{"main.hcl": {Data: []byte(text)}}, Paths: []string{"main.hcl"}})
+		if err == nil || !strings.Contains(strings.Join(strings.Fields(err.Error()), " "), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
+		}
+	}
+}

@@ -25,6 +25,8 @@ type etcdBackend struct {
 	members []*etcd.Client
 	// current counts the members that have failed, and so picks the next to ask.
 	current atomic.Uint32
+	// reached is set once any member has accepted a connection.
+	reached atomic.Bool
 	prefix  string
 	noLock  bool
 }
@@ -42,7 +44,7 @@ func (c Etcd) Open() (Backend, error) {
 	b.store = b
 	for _, url := range c.Endpoints {
 		member, err := etcd.Open(etcd.Endpoint{
-			URL: url, Dial: new(net.Dialer).DialContext, TLS: config, Username: c.Username, Password: c.Password,
+			URL: url, Dial: b.dial, TLS: config, Username: c.Username, Password: c.Password,
 		})
 		if err != nil {
 			return nil, errors.Join(err, b.Close())
@@ -50,6 +52,14 @@ func (c Etcd) Open() (Backend, error) {
 		b.members = append(b.members, member)
 	}
 	return b, nil
+}
+
+func (b *etcdBackend) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err == nil {
+		b.reached.Store(true)
+	}
+	return conn, err
 }
 
 // Close implements Backend.
@@ -61,10 +71,11 @@ func (b *etcdBackend) Close() error {
 }
 
 // call tries one member after another, until one answers or ctx ends. So request
-// must be safe to repeat.
+// must be safe to repeat. Waiting is for a cluster that is there: one that has
+// never accepted a connection gets a single round.
 func (b *etcdBackend) call(ctx context.Context, request func(context.Context, *etcd.Client) error) error {
 	var failure error
-	for {
+	for tried := 1; ; tried++ {
 		turn := b.current.Load()
 		member := b.members[turn%uint32(len(b.members))]
 		attempt, cancel := context.WithTimeout(ctx, etcdAttemptLimit)
@@ -80,6 +91,9 @@ func (b *etcdBackend) call(ctx context.Context, request func(context.Context, *e
 		}
 		if !etcd.Transient(err) && !etcd.Learner(err) {
 			return failure
+		}
+		if tried >= len(b.members) && !b.reached.Load() {
+			return fmt.Errorf("no endpoint accepts a connection: %w", failure)
 		}
 		b.current.CompareAndSwap(turn, turn+1)
 		if !pause(ctx, retryInterval) {

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"net/url"
 	"os"
+	"strconv"
 	"strings"
 )
 
@@ -34,8 +35,8 @@ func (c Etcd) Validate() error {
 		switch {
 		case strings.Contains(endpoint, "@"):
 			return badSetting("endpoints", "must hold no login: set username and password")
-		case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.Port() == "":
-			return badSetting("endpoints", "has %q: each must be http://HOST:PORT or https://HOST:PORT", endpoint)
+		case err != nil || u.Scheme != "http" && u.Scheme != "https" || !IsHostAndPort(u):
+			return badSetting("endpoints", "has %q: each must be http://HOST:PORT or https://HOST:PORT, with a port from 1 to 65535", endpoint)
 		case u.Scheme == "http" && c.CAFile+c.CertFile != "":
 			return badSetting("endpoints", "has %q, which would not use the TLS files: write https://", endpoint)
 		}
@@ -49,6 +50,12 @@ func (c Etcd) Validate() error {
 		return badSetting("password", "needs username")
 	}
 	return nil
+}
+
+// IsHostAndPort reports whether a URL names a host and a usable port, and no more.
+func IsHostAndPort(u *url.URL) bool {
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	return err == nil && port != 0 && u.Hostname() != "" && u.Path == "" && u.User == nil
 }
 
 func (c Etcd) tlsConfig() (*tls.Config, error) {

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -114,6 +115,16 @@ func TestEtcd(t *testing.T) {
 			t.Errorf("%d writes succeeded", written)
 		}
 	})
+}
+
+func TestEtcdThatIsNotThere(t *testing.T) {
+	t.Parallel()
+	var c record.Etcd
+	for _, port := range rig.FreePorts(t, 2) {
+		c.Endpoints = append(c.Endpoints, fmt.Sprint("http://127.0.0.1:", port))
+	}
+	_, err := openEtcd(t, c).Get(t.Context(), "default")
+	says(t, err, "no endpoint accepts a connection")
 }
 
 func TestEtcdLockAndOutages(t *testing.T) {

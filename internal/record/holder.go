@@ -46,10 +46,15 @@ type LockedError struct {
 	Holder Holder
 }
 
+// Fact is the error without its advice.
+func (e *LockedError) Fact() string {
+	return fmt.Sprintf("the record in %s is locked by %s", e.Place, e.Holder)
+}
+
 func (e *LockedError) Error() string {
-	text := fmt.Sprintf("the record in %s is locked by %s: run again when that has ended, which frees the lock", e.Place, e.Holder)
+	text := e.Fact() + ": run again when that has ended, which frees the lock"
 	if e.Holder.ID != "" {
-		text += " (its ID is " + e.Holder.ID + ")"
+		text += ". If it is stuck, take the lock away by its ID: etcdform unlock " + e.Holder.ID
 	}
 	return text
 }

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +26,8 @@ const kubeAttemptLimit = 4 * time.Second
 type kubeAPI struct {
 	client *http.Client
 	server *url.URL
+	// reached is set once the server has answered anything.
+	reached *atomic.Bool
 }
 
 func newKubeAPI(config *rest.Config) (kubeAPI, error) {
@@ -33,7 +36,7 @@ func newKubeAPI(config *rest.Config) (kubeAPI, error) {
 		return kubeAPI{}, err
 	}
 	client, err := rest.HTTPClientFor(config)
-	return kubeAPI{client, server}, err
+	return kubeAPI{client, server, new(atomic.Bool)}, err
 }
 
 // A kubeRequest's body and into may be nil.
@@ -67,6 +70,8 @@ func (a kubeAPI) do(ctx context.Context, r kubeRequest) (time.Time, error) {
 			return date, err
 		case errors.Is(ctx.Err(), context.Canceled):
 			return date, context.Cause(ctx)
+		case !a.reached.Load() && failedToDial(err):
+			return date, err
 		case failure == nil || ctx.Err() == nil:
 			failure = err
 		}
@@ -98,6 +103,7 @@ func (a kubeAPI) attempt(ctx context.Context, r kubeRequest) (date time.Time, er
 		return date, err
 	}
 	defer response.Body.Close()
+	a.reached.Store(true)
 	date, _ = http.ParseTime(response.Header.Get("Date"))
 	answer, err := io.ReadAll(response.Body)
 	switch {
@@ -111,6 +117,11 @@ func (a kubeAPI) attempt(ctx context.Context, r kubeRequest) (date time.Time, er
 		return date, nil
 	}
 	return date, json.Unmarshal(answer, r.into)
+}
+
+func failedToDial(err error) bool {
+	network, ok := errors.AsType[*net.OpError](err)
+	return ok && network.Op == "dial"
 }
 
 func kubeTransient(err error) bool {
