@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/etcdform/etcdform"
@@ -23,7 +24,8 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 	handle := withCrashPoints(progress.Handle)
 	options.Progress = func(e etcdform.Event) {
 		if e.Kind == etcdform.LockAwaited {
-			a.tell(fmt.Sprintf("Waiting up to %s: %q", a.lockTimeout, e.Text))
+			// The holder's words are another machine's, and must not steer the terminal.
+			a.tell(fmt.Sprintf("Waiting up to %s: %s", a.lockTimeout, strings.Trim(strconv.Quote(e.Text), `"`)))
 			return
 		}
 		handle(e)
