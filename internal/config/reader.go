@@ -12,7 +12,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
 )
@@ -81,7 +80,7 @@ func (r *reader) value(name string, want cty.Type, what string) (cty.Value, bool
 	if a == nil || a.Value.IsNull() {
 		return cty.NilVal, false
 	}
-	v, err := convert.Convert(a.Value, want)
+	v, err := lang.Convert(a.Value, want)
 	if err != nil {
 		r.errorf(name, "Wrong type for "+name, "%s must be %s; this is of type %s.", name, what, a.Value.Type().FriendlyName())
 	}
@@ -248,7 +247,7 @@ func (r *reader) entries(name string, visit func(key string, v cty.Value)) {
 
 // entryText is one entry of a map of strings.
 func (r *reader) entryText(name, key string, v cty.Value) (string, bool) {
-	text, err := convert.Convert(v, cty.String)
+	text, err := lang.Convert(v, cty.String)
 	if err != nil || text.IsNull() {
 		r.errorf(name, "Wrong type for "+name, "The entry %q of %s must be a string; this is of type %s.", key, name, v.Type().FriendlyName())
 		return "", false

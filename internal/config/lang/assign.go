@@ -145,7 +145,7 @@ func (l *loader) assign(v *variable, value cty.Value, at hcl.Range, origin strin
 	if v.optional != nil && !value.IsNull() {
 		value = v.optional.Apply(value)
 	}
-	value, err := convertValue(value, v.ty)
+	value, err := Convert(value, v.ty)
 	if err != nil {
 		// The reason can name keys of the value.
 		reason := ""

@@ -1,14 +1,20 @@
 package lang
 
 import (
+	"math/big"
+	"strconv"
+
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 )
 
-// convertValue is convert.Convert in linear time. cty compares the type of
+// Convert is convert.Convert in linear time. cty compares the type of
 // every element of a tuple or an object with that of every other, which takes
 // minutes for the 100,000 results of a for expression.
-func convertValue(v cty.Value, want cty.Type) (cty.Value, error) {
+func Convert(v cty.Value, want cty.Type) (cty.Value, error) {
+	if want == cty.String {
+		return toString(v)
+	}
 	plain, marks := v.Unmark()
 	if collection, ok := asCollection(plain, want); ok {
 		v = collection.WithMarks(marks)
@@ -28,7 +34,7 @@ func asCollection(v cty.Value, want cty.Type) (cty.Value, bool) {
 	var elements []cty.Value
 	byName := map[string]cty.Value{}
 	for key, element := range v.Elements() {
-		element, err := convertValue(element, want.ElementType())
+		element, err := Convert(element, want.ElementType())
 		if err != nil || len(elements) > 0 && !element.Type().Equals(elements[0].Type()) {
 			return v, false
 		}
@@ -46,9 +52,26 @@ func asCollection(v cty.Value, want cty.Type) (cty.Value, bool) {
 	return cty.ListVal(elements), true
 }
 
+// toString is convert.Convert to a string, which takes many microseconds to find
+// the shortest digits of a number even if that is whole.
+func toString(v cty.Value) (cty.Value, error) {
+	if v.Type() == cty.String {
+		return v, nil
+	}
+	if plain, marks := v.Unmark(); v.Type() == cty.Number && plain.IsKnown() && !plain.IsNull() {
+		// Every digit of a smaller number is significant, whatever its precision.
+		const exact = 1 << 53
+		f := plain.AsBigFloat()
+		if n, accuracy := f.Int64(); accuracy == big.Exact && !f.Signbit() && n < exact {
+			return cty.StringVal(strconv.FormatInt(n, 10)).WithMarks(marks), nil
+		}
+	}
+	return convert.Convert(v, cty.String)
+}
+
 // asString returns a string, number or bool as text, unless it is sensitive.
 func asString(v cty.Value) (string, bool) {
-	v, err := convert.Convert(v, cty.String)
+	v, err := toString(v)
 	if err != nil || v.IsMarked() || v.IsNull() || !v.IsKnown() {
 		return "", false
 	}

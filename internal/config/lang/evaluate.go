@@ -12,6 +12,12 @@ import (
 // value evaluates an expression, and reports whether that gave a known value.
 // With secret set, errors say nothing of the values involved.
 func (l *loader) value(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret bool) (cty.Value, bool) {
+	v, _, ok := l.markedValue(expr, ctx, secret)
+	return v, ok
+}
+
+// markedValue also reports whether any part of the value is sensitive.
+func (l *loader) markedValue(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret bool) (v cty.Value, marked, ok bool) {
 	v, diags := evaluateSafely(expr, ctx)
 	if len(diags) > 0 {
 		if secret || involvesSecrets(expr, ctx) {
@@ -19,17 +25,17 @@ func (l *loader) value(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret b
 		}
 		suggestMembers(diags, expr, ctx)
 		if !l.problems.add(diags...) {
-			return cty.DynamicVal, false
+			return cty.DynamicVal, false, false
 		}
 	}
-	if v.IsWhollyKnown() {
-		return v, true
+	if known, marked := survey(v); known {
+		return v, marked, true
 	}
 	// Unknown values stand for what already has an error.
 	if l.problems.errors == 0 {
 		l.problems.errorf(expr.Range(), "Invalid value", "The value of this expression cannot be determined.")
 	}
-	return cty.DynamicVal, false
+	return cty.DynamicVal, false, false
 }
 
 // evaluateSafely turns a panic, which is how cty refuses some combinations of
@@ -45,7 +51,7 @@ func evaluateSafely(expr hclsyntax.Expression, ctx *hcl.EvalContext) (v cty.Valu
 
 func (l *loader) evaluateLocal(n *node) {
 	v, ok := l.value(n.local, l.context(n), false)
-	if err := new(valueSize).add(v, 0); err != nil {
+	if err := checkSize(v); err != nil {
 		l.problems.errorf(n.header, "Value too large", "%s is %s.", n.address, err)
 		ok = false
 	}
@@ -111,7 +117,7 @@ func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, seen map[strin
 	b.Attributes = make([]Attribute, 0, len(body.attributes))
 	for _, attr := range body.attributes {
 		secret := slices.Contains(body.schema.Secret, attr.Name)
-		v, known := l.value(attr.Expr, ctx, secret)
+		v, marked, known := l.markedValue(attr.Expr, ctx, secret)
 		if ok = ok && known; !known || v.IsNull() {
 			continue
 		}
@@ -121,7 +127,7 @@ func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, seen map[strin
 		if seen != nil {
 			seen[attr.Name] = v
 		}
-		a := Attribute{Name: attr.Name, Value: v, Sensitive: v.ContainsMarked(), Range: attr.SrcRange}
+		a := Attribute{Name: attr.Name, Value: v, Sensitive: secret || marked, Range: attr.SrcRange}
 		if a.Sensitive {
 			l.files.addSecrets(v, false)
 			a.Value, _ = v.UnmarkDeep()
@@ -168,7 +174,7 @@ func (l *loader) dynamicLabel(expr hclsyntax.Expression, ctx *hcl.EvalContext) (
 		l.problems.errorf(expr.Range(), "Invalid labels", "A label appears in output, so it cannot be sensitive.")
 		return "", false
 	}
-	if list, err := convertValue(v, cty.List(cty.String)); err == nil && !list.IsNull() && list.LengthInt() == 1 {
+	if list, err := Convert(v, cty.List(cty.String)); err == nil && !list.IsNull() && list.LengthInt() == 1 {
 		if label, _ := asString(list.Index(cty.Zero)); label != "" {
 			return label, true
 		}

@@ -21,6 +21,23 @@ func prepare(expr hclsyntax.Expression, functions map[string]function.Function) 
 		switch n := n.(type) {
 		case *hclsyntax.ConditionalExpr:
 			conditionals = append(conditionals, n)
+		case *hclsyntax.TemplateExpr:
+			for i, part := range n.Parts {
+				if _, plain := part.(*hclsyntax.LiteralValueExpr); !plain {
+					n.Parts[i] = asText(part)
+				}
+			}
+		case *hclsyntax.ForExpr:
+			if n.KeyExpr != nil {
+				n.KeyExpr = asText(n.KeyExpr)
+			}
+		case *hclsyntax.ObjectConsExpr:
+			for i, item := range n.Items {
+				n.Items[i].ValueExpr = folded(item.ValueExpr)
+				if key, ok := item.KeyExpr.(*hclsyntax.ObjectConsKeyExpr); ok {
+					key.Wrapped = folded(key.Wrapped)
+				}
+			}
 		case *hclsyntax.FunctionCallExpr:
 			if _, ok := functions[n.Name]; !ok {
 				return hcl.Diagnostics{errorAt(n.NameRange, "Unknown function",
@@ -45,6 +62,33 @@ func prepare(expr hclsyntax.Expression, functions map[string]function.Function) 
 
 func literal(v cty.Value, at hclsyntax.Expression) hclsyntax.Expression {
 	return &hclsyntax.LiteralValueExpr{Val: v, SrcRange: at.Range()}
+}
+
+// folded turns a string without interpolation, which HCL treats as a template,
+// into its value.
+func folded(expr hclsyntax.Expression) hclsyntax.Expression {
+	if t, ok := expr.(*hclsyntax.TemplateExpr); ok && t.IsStringLiteral() {
+		if v := t.Parts[0].(*hclsyntax.LiteralValueExpr).Val; v.Type() == cty.String {
+			return literal(v, t)
+		}
+	}
+	return expr
+}
+
+// textual is an expression that HCL will convert to a string, and converts a number
+// before HCL does so slowly.
+type textual struct{ *hclsyntax.ParenthesesExpr }
+
+func asText(expr hclsyntax.Expression) textual {
+	return textual{&hclsyntax.ParenthesesExpr{Expression: expr, SrcRange: expr.Range()}}
+}
+
+func (t textual) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	v, diags := t.Expression.Value(ctx)
+	if v.Type() == cty.Number {
+		v, _ = Convert(v, cty.String) // any number converts
+	}
+	return v, diags
 }
 
 // lookupMap is the first argument of lookup, cut down to the key that is looked

@@ -77,7 +77,7 @@ func anything(name string) *function.Parameter {
 	return &function.Parameter{Name: name, Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true}
 }
 
-// adapt has a function convert its own collections, with convertValue, give up
+// adapt has a function convert its own collections, with Convert, give up
 // on arguments with unknown parts, and keep Go's stack traces out of errors.
 func adapt(fn function.Function) function.Function {
 	strict, strictRest := fn.Params(), fn.VarParam()
@@ -99,7 +99,7 @@ func adapt(fn function.Function) function.Function {
 				return cty.DynamicVal, nil
 			}
 			var err error
-			if converted[i], err = convertValue(arg, p.Type); err != nil {
+			if converted[i], err = Convert(arg, p.Type); err != nil {
 				return cty.NilVal, function.NewArgError(i, err)
 			}
 		}
@@ -122,7 +122,7 @@ func converter(want cty.Type) function.Function {
 	value := *anything("value")
 	value.AllowMarked = true
 	return define(params(value), nil, func(args []cty.Value) (cty.Value, error) {
-		v, err := convertValue(args[0], want)
+		v, err := Convert(args[0], want)
 		if err != nil {
 			return cty.NilVal, function.NewArgError(0, err)
 		}

@@ -84,7 +84,7 @@ func coalesce(args []cty.Value) (cty.Value, error) {
 		if ty == cty.NilType {
 			return cty.NilVal, errors.New("all arguments must have the same type")
 		}
-		return convertValue(arg, ty)
+		return Convert(arg, ty)
 	}
 	return cty.NilVal, errors.New("every argument is null or an empty string")
 }

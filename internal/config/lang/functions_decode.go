@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 
 	ctyyaml "github.com/zclconf/go-cty-yaml"
 	"github.com/zclconf/go-cty/cty"
-	ctyjson "github.com/zclconf/go-cty/cty/json"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -25,35 +25,83 @@ func jsonDecode(text string) (cty.Value, error) {
 	if err != nil {
 		return cty.NilVal, err
 	}
-	if err := checkJSON(data); err != nil {
-		return cty.NilVal, fmt.Errorf("the document is %w", err)
-	}
-	ty, err := ctyjson.ImpliedType(data)
-	if err != nil {
-		return cty.NilVal, fmt.Errorf("the document is not valid JSON: %w", err)
-	}
-	return ctyjson.Unmarshal(data, ty)
-}
-
-// checkJSON applies the limits, and leaves syntax errors to the decoder.
-func checkJSON(data []byte) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
-	depth := 0
-	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
-		switch token {
-		case json.Delim('['), json.Delim('{'):
-			if depth++; depth > maxNesting {
-				return errTooDeep
-			}
-		case json.Delim(']'), json.Delim('}'):
-			depth--
-		}
-		if number, ok := token.(json.Number); ok && hugeNumber([]byte(number)) {
-			return errors.New("holding a number that is too large")
-		}
+	v, err := jsonValue(decoder, 0)
+	if err == nil && len(bytes.Trim(data[decoder.InputOffset():], " \t\r\n")) > 0 {
+		err = errors.New("there is more after its value")
 	}
-	return nil
+	switch {
+	case errors.Is(err, errTooDeep) || errors.Is(err, errHugeNumber):
+		return cty.NilVal, fmt.Errorf("the document is %w", err)
+	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+		return cty.NilVal, errors.New("the document is not valid JSON: it ends too soon")
+	case err != nil:
+		return cty.NilVal, fmt.Errorf("the document is not valid JSON: %w", err)
+	}
+	return v, nil
+}
+
+var errHugeNumber = errors.New("holding a number that is too large")
+
+// jsonValue reads a value in one pass. cty's decoder has no limits, and reads a
+// value again for each level above it.
+func jsonValue(decoder *json.Decoder, depth int) (cty.Value, error) {
+	token, err := decoder.Token()
+	switch token := token.(type) {
+	case string:
+		return cty.StringVal(token), nil
+	case bool:
+		return cty.BoolVal(token), nil
+	case json.Number:
+		if hugeNumber([]byte(token)) {
+			return cty.NilVal, errHugeNumber
+		}
+		return cty.ParseNumberVal(string(token))
+	case json.Delim:
+		if depth++; depth > maxNesting {
+			return cty.NilVal, errTooDeep
+		} else if token == '{' {
+			return jsonObject(decoder, depth)
+		}
+		return jsonArray(decoder, depth)
+	}
+	return cty.NullVal(cty.DynamicPseudoType), err
+}
+
+func jsonArray(decoder *json.Decoder, depth int) (cty.Value, error) {
+	var elements []cty.Value
+	for decoder.More() {
+		v, err := jsonValue(decoder, depth)
+		if err != nil {
+			return cty.NilVal, err
+		}
+		elements = append(elements, v)
+	}
+	_, err := decoder.Token()
+	return cty.TupleVal(elements), err
+}
+
+func jsonObject(decoder *json.Decoder, depth int) (cty.Value, error) {
+	members := map[string]cty.Value{}
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err != nil {
+			return cty.NilVal, err
+		}
+		v, err := jsonValue(decoder, depth)
+		if err != nil {
+			return cty.NilVal, err
+		}
+		name := cty.NormalizeString(key.(string))
+		// As in Terraform, the later of two with one type wins.
+		if earlier, twice := members[name]; twice && !earlier.Type().Equals(v.Type()) {
+			return cty.NilVal, fmt.Errorf("the property %q is there twice", name)
+		}
+		members[name] = v
+	}
+	_, err := decoder.Token()
+	return cty.ObjectVal(members), err
 }
 
 // yamlDecode parses twice, because cty's parser has no limits of its own.
@@ -85,13 +133,8 @@ func (s *valueSize) addYAML(n *yaml.Node, depth int) error {
 	if n.Alias != nil {
 		n = n.Alias
 	}
-	s.parts++
-	s.bytes += len(n.Value)
-	switch {
-	case depth > maxNesting:
-		return errTooDeep
-	case s.parts > maxValueParts || s.bytes > maxValueBytes:
-		return errValueTooLarge
+	if err := s.count(len(n.Value), depth); err != nil {
+		return err
 	}
 	for _, child := range n.Content {
 		if err := s.addYAML(child, depth+1); err != nil {

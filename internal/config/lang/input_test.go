@@ -9,6 +9,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
 func TestEncodingsReadAndFormatAlike(t *testing.T) {
@@ -30,7 +33,8 @@ func TestEncodingsReadAndFormatAlike(t *testing.T) {
 }
 
 func TestRefusedInput(t *testing.T) {
-	const many = 1 << 20
+	// Writing a message takes time in proportion to the file, so each is only just too much.
+	const many = maxChain + 1
 	local := func(expr string) map[string]string {
 		return map[string]string{"main.hcl": "locals {\n a = " + expr + "\n}"}
 	}
@@ -57,7 +61,7 @@ func TestRefusedInput(t *testing.T) {
 		"for":         {local("{for a in b : a => " + strings.Repeat("-\n", many)), "Expression too long"},
 		"conditional": {local(strings.Repeat("a?b:", many)), "Expression too long"},
 		"index":       {local("a" + strings.Repeat("[b]", many)), "Expression too long"},
-		"heredoc":     {local("<<E\n" + strings.Repeat("a\n", many) + "E"), "Text too long"},
+		"heredoc":     {local("<<E\n" + strings.Repeat("a\n", maxTextPieces+1) + "E"), "Text too long"},
 		"number":      {local("1e999999999"), "Number too large"},
 		"range":       {local("range(1000001)"), "1000000"},
 		"locals":      {local("1\nl0 = 0\n" + nestedLocals.String()), "Value too large"},
@@ -66,6 +70,9 @@ func TestRefusedInput(t *testing.T) {
 		"template":    {with(local(`templatefile("t", {})`), "t", "${"+deep), "Nesting too deep"},
 		"JSON":        {with(local(`jsondecode(file("t"))`), "t", deep), "levels deep"},
 		"YAML":        {with(local(`yamldecode(file("t"))`), "t", strings.Repeat("- ", many)), "levels deep"},
+		"YAML, far":   {with(local(`yamldecode(file("t"))`), "t", strings.Repeat("- ", 11_000)), "levels deep"},
+		"late":        {local("[\n" + strings.Repeat("\"a\",\n", 5000) + deep), "line 5003"},
+		"long lines":  {local(strings.Repeat("["+strings.Repeat(" ", 100)+"\n", maxNesting)), "Nesting too deep"},
 		"YAML alias":  {local(`yamldecode("&a [*a]")`), "levels deep"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -78,7 +85,7 @@ func TestRefusedInput(t *testing.T) {
 }
 
 func TestLongFlatInputIsAccepted(t *testing.T) {
-	text := "/*" + strings.Repeat("(", 100_000) + "*/\nkey \"k\" { value = length([" + strings.Repeat("-1,", 5000) + "]) }"
+	text := "/*" + strings.Repeat("(\n", 50_000) + "*/\nkey \"k\" { value = length([" + strings.Repeat("-1,", 5000) + "]) }"
 	if _, problems := load(map[string]string{"main.hcl": text}); problems != "" {
 		t.Error(problems)
 	}
@@ -116,5 +123,30 @@ func TestRealFiles(t *testing.T) {
 	}
 	if _, err := Discover([]string{"."}); err == nil {
 		t.Error("the working directory was read")
+	}
+}
+
+func TestJSONReadsAsInCty(t *testing.T) {
+	for _, text := range []string{
+		`{"a": [1, -2.5e3, null, true, {}], "e\u0301": {"b": []}, "c": "\n"}`, ` null `, `12345678901234567890.5`, `{"a": 1, "a": 2}`,
+		``, `{"a": 1, "a": "2"}`, `[1,]`, `{"a":1,}`, `{"a"}`, `{"a":}`, `{1: 2}`, `[1 2]`, `[1}`, `[`, `{"a": 1`, `]`, `1 2`, `nul`,
+	} {
+		got, err := jsonDecode(text)
+		want, wantErr := stdlib.JSONDecode(cty.StringVal(text))
+		if (err == nil) != (wantErr == nil) || err == nil && !got.RawEquals(want) {
+			t.Errorf("%s: got %#v, %v; want %#v, %v", text, got, err, want, wantErr)
+		}
+	}
+}
+
+func TestNumbersConvertAsInCty(t *testing.T) {
+	for _, v := range []cty.Value{
+		cty.Zero, cty.Zero.Negate(), cty.NumberIntVal(-7), cty.NumberIntVal(1<<53 - 1), cty.NumberFloatVal(1 << 62), cty.MustParseNumberVal("1e3"),
+		cty.MustParseNumberVal("0.1"), cty.PositiveInfinity, cty.NumberIntVal(7).Mark(sensitive{}), cty.NullVal(cty.Number),
+	} {
+		got, _ := Convert(v, cty.String)
+		if want, _ := convert.Convert(v, cty.String); !got.RawEquals(want) {
+			t.Errorf("got %#v, want %#v", got, want)
+		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -39,22 +40,61 @@ var (
 
 type lexer func(src []byte, filename string, start hcl.Pos) (hclsyntax.Tokens, hcl.Diagnostics)
 
-// checkSyntaxLimits lexes growing prefixes, because the tokens of 16 MiB of
-// brackets take gigabytes and the first few already show the problem.
-func checkSyntaxLimits(name string, text []byte, lex lexer) *hcl.Diagnostic {
-	for size := 16 << 10; ; size *= 4 {
-		whole := 2*size >= len(text)
+// checkSyntaxLimits lexes a piece at a time, because the tokens of 16 MiB of
+// brackets take gigabytes and the first few already show the problem. With resumes
+// set, the next piece starts at a line of this one; otherwise the piece grows.
+func checkSyntaxLimits(name string, text []byte, lex lexer, resumes bool) *hcl.Diagnostic {
+	const piece = 4 << 10
+	before, start := nesting{levels: []level{{lines: true}}}, hcl.InitialPos
+	for size := piece; ; {
+		rest := text[start.Byte:]
+		whole := 2*size >= len(rest)
 		if whole {
-			size = len(text)
+			size = len(rest)
 		}
-		tokens, _ := lex(text[:size], name, hcl.InitialPos)
+		tokens, _ := lex(rest[:size], name, start)
+		end := 0
 		if !whole {
 			tokens = beforeOpenComment(tokens)
+			if resumes {
+				end = lastPlainLine(tokens)
+			}
 		}
-		if problem := checkTokens(tokens); problem != nil || whole {
+		if end > 0 {
+			if problem := before.check(tokens, end); problem != nil {
+				return problem
+			}
+			start, size = tokens[end-1].Range.End, piece
+			continue
+		}
+		trial := before
+		trial.levels = slices.Clone(before.levels)
+		if problem := trial.check(tokens, len(tokens)); problem != nil || whole {
 			return problem
 		}
+		size *= 4
 	}
+}
+
+// lastPlainLine returns the index of the last token that starts a line outside all
+// strings and heredocs, where the lexer is as it is at the start of a file, or 0.
+func lastPlainLine(tokens hclsyntax.Tokens) (last int) {
+	open := 0
+	// The end of the piece may have cut the token before it short.
+	for i := range len(tokens) - 3 {
+		switch next := tokens[i+1].Type; tokens[i].Type {
+		case hclsyntax.TokenOQuote, hclsyntax.TokenOHeredoc:
+			open++
+		case hclsyntax.TokenCQuote, hclsyntax.TokenCHeredoc:
+			open--
+		case hclsyntax.TokenNewline:
+			// What an earlier bracket means depends on the first word after it.
+			if open == 0 && next != hclsyntax.TokenNewline && next != hclsyntax.TokenComment {
+				last = i + 1
+			}
+		}
+	}
+	return last
 }
 
 // beforeOpenComment drops a comment whose end was cut off, which lexes as code.
@@ -68,9 +108,9 @@ func beforeOpenComment(tokens hclsyntax.Tokens) hclsyntax.Tokens {
 	return tokens
 }
 
-func checkTokens(tokens hclsyntax.Tokens) *hcl.Diagnostic {
-	n := nesting{levels: []level{{lines: true}}}
-	for i := range tokens {
+// check follows the tokens before end.
+func (n *nesting) check(tokens hclsyntax.Tokens, end int) *hcl.Diagnostic {
+	for i := range end {
 		token := &tokens[i]
 		n.step(token, tokens[i+1:])
 		top := n.top()
@@ -81,7 +121,7 @@ func checkTokens(tokens hclsyntax.Tokens) *hcl.Diagnostic {
 		case top.operators+top.inner > maxChain:
 			return errorAt(token.Range, "Expression too long",
 				"An expression may chain at most %d operators. Move parts of it into locals.", maxChain)
-		case i >= maxTokens:
+		case n.tokens > maxTokens:
 			return errorAt(token.Range, "File too large", "A file may hold at most %d names, values and symbols. Split it up.", maxTokens)
 		case n.pieces > maxTextPieces || n.pieces > 100 && n.size > maxTextSize:
 			return errorAt(token.Range, "Text too long",
@@ -102,24 +142,27 @@ func hugeNumber(text []byte) bool {
 // valueSize measures a value against the limits.
 type valueSize struct{ parts, bytes int }
 
-func (s *valueSize) add(v cty.Value, depth int) error {
-	v, _ = v.Unmark()
-	s.parts++
+// count adds one part, with that much text, at a depth.
+func (s *valueSize) count(text, depth int) error {
+	s.parts, s.bytes = s.parts+1, s.bytes+text
 	switch {
 	case depth > maxNesting:
 		return errTooDeep
-	case v.IsNull() || !v.IsKnown():
-	case v.Type() == cty.String:
-		s.bytes += len(v.AsString())
-	case v.CanIterateElements():
-		for _, element := range v.Elements() {
-			if err := s.add(element, depth+1); err != nil {
-				return err
-			}
-		}
-	}
-	if s.parts > maxValueParts || s.bytes > maxValueBytes {
+	case s.parts > maxValueParts || s.bytes > maxValueBytes:
 		return errValueTooLarge
 	}
 	return nil
+}
+
+func checkSize(v cty.Value) (err error) {
+	var size valueSize
+	anyPart(v, 0, func(part cty.Value, depth int) bool {
+		text := 0
+		if part, _ = part.Unmark(); part.Type() == cty.String && part.IsKnown() && !part.IsNull() {
+			text = len(part.AsString())
+		}
+		err = size.count(text, depth)
+		return err != nil
+	})
+	return err
 }

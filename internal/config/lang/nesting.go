@@ -22,6 +22,7 @@ type level struct {
 type nesting struct {
 	levels     []level
 	directives int
+	tokens     int
 	// pieces and size measure the current run of literal text.
 	pieces, size int
 }
@@ -29,6 +30,7 @@ type nesting struct {
 func (n *nesting) top() *level { return &n.levels[len(n.levels)-1] }
 
 func (n *nesting) step(token *hclsyntax.Token, rest hclsyntax.Tokens) {
+	n.tokens++
 	if token.Type == hclsyntax.TokenStringLit || token.Type == hclsyntax.TokenQuotedLit {
 		n.pieces, n.size = n.pieces+1, n.size+len(token.Bytes)
 		return

@@ -44,7 +44,7 @@ func (f *Files) parseFile(name string, raw []byte, values bool) (*hclsyntax.Body
 	}
 	src := &source{text: text, encoding: encoding, values: values}
 	f.sources[name] = src
-	if problem := checkSyntaxLimits(name, text, hclsyntax.LexConfig); problem != nil {
+	if problem := checkSyntaxLimits(name, text, hclsyntax.LexConfig, true); problem != nil {
 		return nil, problem
 	}
 	// HCL wants a line end after a closing heredoc marker.
@@ -66,7 +66,7 @@ func (f *Files) parseFile(name string, raw []byte, values bool) (*hclsyntax.Body
 
 func parseExpression(name string, text []byte) (hclsyntax.Expression, *hcl.Diagnostic) {
 	// In parentheses line ends are insignificant, as they are to ParseExpression.
-	if problem := checkSyntaxLimits(name, append([]byte("("), text...), hclsyntax.LexExpression); problem != nil {
+	if problem := checkSyntaxLimits(name, append([]byte("("), text...), hclsyntax.LexExpression, true); problem != nil {
 		return nil, problem
 	}
 	expr, diags := hclsyntax.ParseExpression(text, name, hcl.InitialPos)
@@ -76,7 +76,7 @@ func parseExpression(name string, text []byte) (hclsyntax.Expression, *hcl.Diagn
 func parseTemplate(name string, raw []byte) (hclsyntax.Expression, *hcl.Diagnostic) {
 	text, _, problem := decode(name, raw)
 	if problem == nil {
-		problem = checkSyntaxLimits(name, text, hclsyntax.LexTemplate)
+		problem = checkSyntaxLimits(name, text, hclsyntax.LexTemplate, false)
 	}
 	if problem != nil {
 		return nil, problem

@@ -112,7 +112,7 @@ func (l *loader) setting(attr *hclsyntax.Attribute, want cty.Type, ctx *hcl.Eval
 	if !ok {
 		return value, false
 	}
-	value, err := convertValue(value, want)
+	value, err := Convert(value, want)
 	if err != nil || value.IsNull() {
 		l.problems.errorf(attr.Expr.Range(), "Invalid value", "%s must be a %s.", attr.Name, want.FriendlyName())
 		return cty.DynamicVal, false
