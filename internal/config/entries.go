@@ -15,15 +15,16 @@ type recorder struct {
 	config *Config
 	root   string
 	// public empties any text with a secret in it.
-	public  func(string) string
-	servers map[connection][]string
+	public func(string) string
+	// ways holds the entry of each connection, without a name.
+	ways map[connection]record.Key
 }
 
 // eachEntry visits what the record would say of each block. wanted is false for a
 // block that leaves nothing behind.
 func (r *Run) eachEntry(visit func(entry record.Resource, wanted bool)) {
 	c := r.config
-	rec := recorder{c, r.options.Root, c.withoutSecrets(), map[connection][]string{}}
+	rec := recorder{c, r.options.Root, c.withoutSecrets(), map[connection]record.Key{}}
 	for _, i := range c.installations {
 		entry := i.entry()
 		entry.Installation = rec.installation(i.Method, i.Installation)
@@ -103,22 +104,29 @@ func (rec recorder) inCluster(entry record.Resource, block *clusterBlock) record
 }
 
 func (rec recorder) key(name string, via connection) *record.Key {
-	servers, known := rec.servers[via]
+	k, known := rec.ways[via]
 	if !known {
-		s := rec.config.serverOf(via)
-		if s.cluster != nil {
-			servers = []string{s.cluster.Address}
-		}
-		for _, service := range s.services {
-			if via.reaches(service.on, service.spec.Settings) {
-				servers = append(servers, service.Address)
-			}
-		}
-		slices.Sort(servers)
-		rec.servers[via] = servers
+		k = rec.way(via)
+		rec.ways[via] = k
 	}
-	return &record.Key{
-		Name: []byte(rec.public(name)), Cluster: via.cluster, Servers: servers, Username: rec.public(via.username),
+	k.Name = []byte(rec.public(name))
+	return &k
+}
+
+func (rec recorder) way(via connection) record.Key {
+	var servers []string
+	s := rec.config.serverOf(via)
+	if s.cluster != nil {
+		servers = []string{s.cluster.Address}
+	}
+	for _, service := range s.services {
+		if via.reaches(service.on, service.spec.Settings) {
+			servers = append(servers, service.Address)
+		}
+	}
+	slices.Sort(servers)
+	return record.Key{
+		Cluster: via.cluster, Servers: servers, Username: rec.public(via.username),
 		Endpoints: strings.FieldsFunc(rec.public(via.urls), func(c rune) bool { return c == ',' }),
 		CAFile:    rec.public(via.caFile), CertFile: rec.public(via.certFile), KeyFile: rec.public(via.keyFile),
 	}

@@ -30,14 +30,14 @@ func (r *Run) Orphans() []string {
 
 // findOrphans also adds their removal to a run that prunes.
 func (r *Run) findOrphans() error {
-	declared := r.config.declared()
+	r.declared = r.config.declared()
 	origins, other := r.origins(), r.otherFile()
 	r.orphans = orphans{origin: origins[0]}
-	p := newPruner(r, declared)
+	p := newPruner(r)
 	var stranger string
 	var entries []record.Resource
 	if r.options.Task == nil {
-		entries = r.undeclared(declared)
+		entries = r.undeclared()
 	}
 	for _, entry := range entries {
 		switch {
@@ -62,10 +62,10 @@ func (r *Run) findOrphans() error {
 }
 
 // undeclared returns the recorded entries that no block stands for, by address.
-func (r *Run) undeclared(declared map[string]*resource) []record.Resource {
+func (r *Run) undeclared() []record.Resource {
 	gone := &record.Record{}
 	for _, entry := range r.recalled.Resources {
-		switch block, k := declared[entry.Address], keyOf(entry); {
+		switch block, k := r.declared[entry.Address], keyOf(entry); {
 		case block == nil:
 			gone.Resources = append(gone.Resources, entry)
 		case block.path != "" && k != nil && len(k.Name) > 0 && string(k.Name) != block.path:

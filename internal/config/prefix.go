@@ -73,6 +73,9 @@ func (r *reader) checkPrefix(p *prefix) {
 
 func (r *reader) prefixValues(p *prefix, add func(suffix string, value []byte)) {
 	before := len(*r.diags)
+	if values := r.attribute("values").Value; values.CanIterateElements() {
+		p.keys = make([]resources.Key, 0, values.LengthInt())
+	}
 	r.entries("values", func(suffix string, v cty.Value) {
 		// The first mistake stands for what may be very many.
 		if len(*r.diags) > before {

@@ -74,7 +74,10 @@ func (c *Config) claimKeys() (diags hcl.Diagnostics) {
 				diags = append(diags, diagnostic(hcl.DiagError, p.at, "Duplicate key", "%s and %s (%s) both manage the key %q. Leave it to one of them.",
 					p.Address, others[i].by.Address, others[i].by.at, c.withoutSecrets()(k.Key)))
 			}
-			all.keys[k.Key] = append(others, own)
+			// Only another prefix would ask.
+			if len(c.prefixes) > 1 {
+				all.keys[k.Key] = append(others, own)
+			}
 		}
 	}
 	c.claims = all

@@ -14,9 +14,8 @@ import (
 // A pruner works out what removes each orphan. It leaves the run as it is until
 // addNodes.
 type pruner struct {
-	run      *Run
-	config   *Config
-	declared map[string]*resource
+	run    *Run
+	config *Config
 
 	verdict       change.Plan
 	verdictBlocks []engine.Block
@@ -34,8 +33,8 @@ type pruner struct {
 	approaches   map[connection]approach
 }
 
-func newPruner(r *Run, declared map[string]*resource) *pruner {
-	return &pruner{run: r, config: r.config, declared: declared, destinations: map[connection]*destination{}, approaches: map[connection]approach{}}
+func newPruner(r *Run) *pruner {
+	return &pruner{run: r, config: r.config, destinations: map[connection]*destination{}, approaches: map[connection]approach{}}
 }
 
 // take reports whether the entry has left anything that the files do not declare.

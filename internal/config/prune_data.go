@@ -56,7 +56,7 @@ func (p *pruner) owner(d datum, at *destination) (by *resource, certain bool) {
 		if *c.at == *at {
 			return c.by, true
 		}
-		if p.declared[c.by.Address] != nil && (c.at.urls != "" || at.urls != "") {
+		if p.run.declared[c.by.Address] != nil && (c.at.urls != "" || at.urls != "") {
 			by = c.by
 		}
 	}

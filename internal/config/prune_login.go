@@ -35,7 +35,7 @@ func (p *pruner) approach(via connection, servers []string) approach {
 	stays := func(s *service) bool { return s.action != resources.ActionDelete }
 	switch {
 	case s.cluster == nil && s.services == nil && len(servers) > 0:
-		way.gone = !slices.ContainsFunc(servers, func(address string) bool { return p.declared[address] != nil })
+		way.gone = !slices.ContainsFunc(servers, func(address string) bool { return p.run.declared[address] != nil })
 	case s.services != nil && !slices.ContainsFunc(s.services, stays):
 		way.gone = true
 	case s.services != nil && !slices.ContainsFunc(s.services, (*service).runs):

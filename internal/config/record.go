@@ -128,14 +128,14 @@ func (r *Run) Finish(ctx context.Context, e Ending) error {
 	}
 	next := r.recalled.With(u)
 	// Other files matter only while something is left that may have come from them.
-	if declared := r.config.declared(); len(u.Applied) > 0 && !slices.ContainsFunc(next.Resources, func(e record.Resource) bool { return declared[e.Address] == nil }) {
+	if len(u.Applied) > 0 && !slices.ContainsFunc(next.Resources, func(e record.Resource) bool { return r.declared[e.Address] == nil }) {
 		next.Files = u.Files
 	}
 	return record.Save(ctx, r.backend, r.workspace(), r.recalled, next)
 }
 
 func (r *Run) update(e Ending) record.Update {
-	u, complete := record.Update{Files: r.config.relativeNames(), Applied: slices.Clone(r.orphans.former)}, true
+	u, complete := record.Update{Files: r.config.relativeNames(), Applied: slices.Grow(slices.Clone(r.orphans.former), len(r.config.all))}, true
 	r.eachEntry(func(entry record.Resource, wanted bool) {
 		complete = complete && e.Succeeded[entry.Address]
 		switch stays := wanted && !e.Destroyed; {

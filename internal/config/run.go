@@ -51,8 +51,9 @@ type Run struct {
 	// covers holds for what the run works on, and needs also for the clusters that
 	// it only connects to.
 	covers, needs func(*resource) bool
-	// recalled is the record as the run found it.
+	// recalled is the record as the run found it, and declared has the blocks by address.
 	recalled *record.Record
+	declared map[string]*resource
 	orphans  orphans
 	backend  record.Backend
 	// held ends with the record's lock.

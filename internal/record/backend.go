@@ -3,6 +3,7 @@ package record
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 )
 
@@ -47,13 +48,21 @@ type Backend interface {
 // Save replaces old with next. It writes nothing if they are alike, and leaves no
 // record rather than an empty one.
 func Save(ctx context.Context, b Backend, workspace string, old, next *Record) error {
-	before, beforeErr := encode(old)
-	after, afterErr := encode(next)
-	switch err := errors.Join(beforeErr, afterErr); {
-	case err != nil || bytes.Equal(before, after):
-		return err
+	switch {
+	case alike(old, next):
+		return nil
 	case next.Empty():
 		return b.Delete(ctx, workspace)
 	}
 	return b.Put(ctx, workspace, next)
+}
+
+// alike goes by the stored form, which does not tell an empty list from none.
+func alike(a, b *Record) bool {
+	if len(a.Resources) != len(b.Resources) {
+		return false
+	}
+	x, xErr := json.Marshal(a)
+	y, yErr := json.Marshal(b)
+	return xErr == nil && yErr == nil && bytes.Equal(x, y)
 }

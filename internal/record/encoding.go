@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Format is the version of the stored form.
@@ -24,16 +25,50 @@ type envelope struct {
 	Record   json.RawMessage `json:"record"`
 }
 
+// readableSize is the size up to which a record is indented for people.
+const readableSize = 1 << 20
+
 func encode(r *Record) ([]byte, error) {
 	body, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := json.MarshalIndent(envelope{Format, checksum(body), body}, "", "  ")
-	return append(stored, '\n'), err
+	stored := slices.Concat(compactHead(body), body, []byte(compactTail))
+	if len(body) > readableSize {
+		return stored, nil
+	}
+	var indented bytes.Buffer
+	err = json.Indent(&indented, stored, "", "  ")
+	return indented.Bytes(), err
 }
 
+// compactHead and compactTail are the envelope around a body, without spaces.
+func compactHead(body []byte) []byte {
+	return fmt.Appendf(nil, `{"format":%d,"checksum":%q,"record":`, Format, checksum(body))
+}
+
+const compactTail = "}\n"
+
 func decode(stored []byte) (*Record, error) {
+	body, err := unwrap(stored)
+	if err != nil {
+		return nil, err
+	}
+	var r Record
+	if json.Unmarshal(body, &r) != nil {
+		return nil, damaged()
+	}
+	return &r, nil
+}
+
+// unwrap returns the body of an envelope, if its format and checksum are right.
+func unwrap(stored []byte) ([]byte, error) {
+	// The body of a compact one is found without parsing it.
+	if rest, size := bytes.TrimSuffix(stored, []byte(compactTail)), len(compactHead(nil)); len(rest) > size && len(rest) < len(stored) {
+		if body := rest[size:]; bytes.Equal(rest[:size], compactHead(body)) {
+			return body, nil
+		}
+	}
 	var e envelope
 	// A newer format may give the other fields other types.
 	err := json.Unmarshal(stored, &e)
@@ -41,12 +76,10 @@ func decode(stored []byte) (*Record, error) {
 		return nil, fmt.Errorf("%w (format %d; this one reads %d): upgrade etcdform", ErrNewer, e.Format, Format)
 	}
 	var body bytes.Buffer
-	var r Record
-	if err != nil || e.Format < 1 || json.Compact(&body, e.Record) != nil ||
-		checksum(body.Bytes()) != e.Checksum || json.Unmarshal(e.Record, &r) != nil {
+	if err != nil || e.Format < 1 || json.Compact(&body, e.Record) != nil || checksum(body.Bytes()) != e.Checksum {
 		return nil, damaged()
 	}
-	return &r, nil
+	return body.Bytes(), nil
 }
 
 func damaged() error {

@@ -65,6 +65,21 @@ func TestUnusableRecordIsKept(t *testing.T) {
 	}
 }
 
+func TestLargeRecordIsChecked(t *testing.T) {
+	stored, _ := encode(&Record{Files: []string{strings.Repeat("a", readableSize)}})
+	if r, err := decode(stored); err != nil || len(r.Files[0]) != readableSize {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		old, new string
+		want     error
+	}{{"aaa", "aba", ErrDamaged}, {"}\n", "", ErrDamaged}, {`"format":1`, `"format":2`, ErrNewer}, {`"files":`, `"files": `, nil}} {
+		if _, err := decode([]byte(strings.Replace(string(stored), c.old, c.new, 1))); !errors.Is(err, c.want) {
+			t.Errorf("with %q for %q: got %v, want %v", c.new, c.old, err, c.want)
+		}
+	}
+}
+
 func TestLockNamesHolder(t *testing.T) {
 	l, first := Local{Dir: t.TempDir()}, NewHolder("destroy")
 	_, unlock, err := l.Lock(t.Context(), DefaultWorkspace, first)

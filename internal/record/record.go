@@ -145,16 +145,18 @@ func (r *Record) With(u Update) *Record {
 	return next
 }
 
-func merge[T any](old, added []T, removed []string, address func(T) string) (merged []T) {
-	byAddress := map[string]T{}
-	for _, item := range slices.Concat(old, added) {
-		byAddress[address(item)] = item
-	}
+func merge[T any](old, added []T, removed []string, address func(T) string) []T {
+	merged := slices.Grow([]T(nil), max(len(old), len(added)))
+	settled := make(map[string]bool, len(added)+len(removed))
 	for _, gone := range removed {
-		delete(byAddress, gone)
+		settled[gone] = true
 	}
-	for _, item := range byAddress {
-		merged = append(merged, item)
+	for _, items := range [][]T{added, old} {
+		for _, item := range items {
+			if !settled[address(item)] {
+				settled[address(item)], merged = true, append(merged, item)
+			}
+		}
 	}
 	slices.SortFunc(merged, func(a, b T) int { return strings.Compare(address(a), address(b)) })
 	return merged
