@@ -49,20 +49,6 @@ func (c *Config) groupAuth() (diags hcl.Diagnostics) {
 	return diags
 }
 
-func (c *Config) serverOf(via connection) server {
-	for _, block := range c.clusters {
-		if s := (server{cluster: block}); s.reachedBy(via) {
-			return s
-		}
-	}
-	for _, services := range groupServices(c.services) {
-		if s := (server{services: services}); s.reachedBy(via) {
-			return s
-		}
-	}
-	return server{}
-}
-
 // authGroupOf returns the group of the cluster that a connection leads to, or nil.
 func (c *Config) authGroupOf(via connection) *authGroup {
 	urls := strings.Split(via.urls, ",")
@@ -111,11 +97,6 @@ func (g *authGroup) check() (diags hcl.Diagnostics) {
 		}
 	}
 	return diags
-}
-
-func (c connection) anonymous() connection {
-	c.username, c.password = "", ""
-	return c
 }
 
 // logins are the ways in as an administrator. There are several because a run may

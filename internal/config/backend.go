@@ -136,23 +136,17 @@ func (c *Config) checkBackend() (diags hcl.Diagnostics) {
 				"nor repaired while it is down, and destroy would take the record with it. Keep the record in another cluster, or in a local backend.", s.address()))
 	}
 	own := strings.TrimSuffix(cmp.Or(b.Prefix, record.DefaultEtcdPrefix), "/") + "/"
+	destinations := map[connection]*destination{}
 	for _, p := range c.prefixes {
 		overlaps := strings.HasPrefix(own, p.prefix) || strings.HasPrefix(p.prefix, own+"records") || strings.HasPrefix(p.prefix, own+"locks")
 		// Any name may lead to the backend, which is only known not to be a declared server.
-		there := c.destinationOf(p.connection).urls != ""
+		there := c.destinationOf(p.connection, destinations).urls != ""
 		if p.prune && overlaps && there && !strings.HasPrefix(own, ownPrefix) {
 			diags = append(diags, diagnostic(hcl.DiagError, p.at, "The prefix holds the record",
 				"%s would prune the backend's record and its lock. Give the backend another prefix.", p.Address))
 		}
 	}
 	return diags
-}
-
-func (s server) address() string {
-	if s.cluster != nil {
-		return s.cluster.Address
-	}
-	return s.services[0].Address
 }
 
 // OpenBackend connects to nothing yet. Close the result.

@@ -3,7 +3,6 @@
 package config
 
 import (
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -12,15 +11,8 @@ import (
 	"github.com/etcdform/etcdform/internal/config/lang"
 )
 
-// Options say where the files and the variables come from; see lang.Options.
-type Options struct {
-	FS         fs.FS
-	Paths      []string
-	DisplayDir string
-	Vars       map[string]string
-	VarFiles   []string
-	Getenv     func(string) (string, bool)
-}
+// Options say where the files and the variables come from.
+type Options = lang.Options
 
 // Error is a mistake in the files.
 type Error struct {
@@ -61,13 +53,7 @@ func Load(o Options) (*Config, error) {
 	for i, k := range kinds {
 		types[i] = k.BlockType
 	}
-	var blocks []*lang.Block
-	files, diags := lang.Load(lang.Options{
-		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.Getenv, Types: types,
-	}, func(b *lang.Block) hcl.Diagnostics {
-		blocks = append(blocks, b)
-		return nil
-	})
+	blocks, files, diags := lang.Load(o, types)
 	c := &Config{options: o, files: files, hosts: map[string]*remote{}}
 	for i, b := range blocks {
 		r := &reader{block: b, config: c, diags: &diags}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/flags"
-	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/record"
 )
@@ -89,16 +88,6 @@ func (r *reader) clientFile(name string, res *resource) string {
 	return r.config.files.Resolve(r.block.Dir, r.text(name, ""))
 }
 
-// reachedBy reports whether a connection leads to the server.
-func (s server) reachedBy(c connection) bool {
-	if s.cluster == nil {
-		return slices.ContainsFunc(s.services, func(s *service) bool { return c.reaches(s.on, s.spec.Settings) })
-	}
-	return c.cluster == s.cluster.Address || slices.ContainsFunc(s.cluster.members, func(m *clusterMember) bool {
-		return c.reaches(m.on, m.Settings(s.cluster.tls.Enabled, host.Layout{}))
-	})
-}
-
 func (c connection) reaches(on string, settings flags.Settings) bool {
 	for raw := range strings.SplitSeq(c.urls, ",") {
 		u, err := url.Parse(raw)
@@ -118,4 +107,9 @@ func (c connection) reaches(on string, settings flags.Settings) bool {
 		}
 	}
 	return false
+}
+
+func (c connection) anonymous() connection {
+	c.username, c.password = "", ""
+	return c
 }

@@ -47,23 +47,6 @@ func (r *Run) chooseServer(name string) (server, error) {
 	return chosen[0], nil
 }
 
-func (s server) name() string {
-	if s.cluster != nil {
-		return s.cluster.name
-	}
-	return s.services[0].spec.Name
-}
-
-// named also knows the token, under which status lists a cluster of services.
-func (s server) named(name string) bool {
-	if s.cluster != nil {
-		return s.cluster.named(name)
-	}
-	return slices.ContainsFunc(s.services, func(s *service) bool {
-		return s.named(name) || s.spec.Settings.Text("initial_cluster_token") == name
-	})
-}
-
 func serviceEndpoints(ctx context.Context, services []*resources.Service) ([]etcd.Endpoint, error) {
 	endpoints, errs := make([]etcd.Endpoint, len(services)), make([]error, len(services))
 	var all sync.WaitGroup

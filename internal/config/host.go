@@ -1,20 +1,10 @@
 package config
 
 import (
-	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"maps"
 	"net/netip"
-	"os"
-	"slices"
 	"strings"
-	"sync"
-	"time"
 	"unicode"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/host/ssh"
 	"github.com/etcdform/etcdform/providers/resolve"
@@ -92,113 +82,10 @@ func (r *Run) addSite(on string, h host.Host) {
 // site returns the machine behind a host's address, or this one for "".
 func (r *Run) site(on string) *resources.Site { return r.sites[on] }
 
-// lockHosts takes the lock of each host that the run has members on. One that
-// does not answer now is locked if it answers later, before it is observed.
-func (r *Run) lockHosts(ctx context.Context, operation string, deadline time.Time) (context.Context, error) {
-	ctx, lose := context.WithCancelCause(ctx)
-	machine, _ := os.Hostname()
-	facts, _ := r.site("").Facts(ctx)
-	holder := fmt.Sprintf("%s by %s on %s (pid %d) since %s [%s]", operation, facts.User, machine, os.Getpid(), time.Now().Format(time.RFC3339), strings.ToLower(rand.Text()[:6]))
-	for on, site := range r.sites {
-		waiting := func(locked *host.LockedError) {
-			// The others are claimed in the middle of a step, which shows its own progress.
-			if r.managed[on] {
-				r.waiting(locked)
-			}
-		}
-		lock := &hostLock{host: site.Host, holder: holder, deadline: deadline, waiting: waiting, lose: lose, released: make(chan struct{})}
-		site.Claim, r.unlockers = lock.claim, append(r.unlockers, lock.release)
-	}
-	r.unlockers = append(r.unlockers, func() { lose(nil) })
-
-	managed := slices.Sorted(maps.Keys(r.managed))
-	slices.SortStableFunc(managed, func(a, b string) int { return strings.Compare(r.config.addressOf(a), r.config.addressOf(b)) })
-	var connected sync.WaitGroup
-	reachable := make([]bool, len(managed))
-	for i, on := range managed {
-		connected.Go(func() {
-			_, err := r.site(on).Facts(ctx)
-			reachable[i] = err == nil
-		})
-	}
-	connected.Wait()
-	// Whoever gets the first host gets the others, so of two runs one proceeds.
-	errs, first := make([]error, len(managed)), slices.Index(reachable, true)
-	var locked sync.WaitGroup
-	for i, on := range managed {
-		if i == first {
-			if err := r.site(on).Claim(ctx); change.ClassOf(err) == change.Refused {
-				return nil, err
-			}
-		} else if reachable[i] {
-			locked.Go(func() { errs[i] = r.site(on).Claim(ctx) })
-		}
-	}
-	locked.Wait()
-	if at := slices.IndexFunc(errs, func(err error) bool { return change.ClassOf(err) == change.Refused }); at >= 0 {
-		return nil, errs[at]
-	}
-	return ctx, nil
-}
-
 // addressOf is where other hosts reach a host.
 func (c *Config) addressOf(on string) string {
 	if block := c.hosts[on]; block != nil {
 		return block.hostName
 	}
 	return "127.0.0.1"
-}
-
-// hostLock is one host's lock for one run.
-type hostLock struct {
-	host     host.Host
-	holder   string
-	deadline time.Time
-	waiting  func(*host.LockedError)
-	lose     context.CancelCauseFunc
-	released chan struct{}
-
-	mu      sync.Mutex
-	claimed bool
-	held    *host.Lock
-}
-
-func (l *hostLock) claim(ctx context.Context) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.claimed {
-		return nil
-	}
-	var held *host.Lock
-	err := awaitLock(ctx, l.deadline, l.waiting, func() (err error) {
-		held, err = l.host.Lock(ctx, l.holder)
-		// Two host blocks may name one machine.
-		if locked, ok := errors.AsType[*host.LockedError](err); ok && locked.Holder == l.holder {
-			l.claimed, err = true, nil
-		}
-		return err
-	})
-	if _, locked := errors.AsType[*host.LockedError](err); locked {
-		return change.Refuse("%w", err)
-	} else if err != nil || l.claimed {
-		return err
-	}
-	l.claimed, l.held = true, held
-	go func() {
-		select {
-		case <-held.Lost():
-			l.lose(fmt.Errorf("the connection to %s was lost, and its lock with it, so the run stops: apply again", l.host.Name()))
-		case <-l.released:
-		}
-	}()
-	return nil
-}
-
-func (l *hostLock) release() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	close(l.released)
-	if l.held != nil {
-		l.held.Release()
-	}
 }

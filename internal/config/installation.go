@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/coreos/go-semver/semver"
@@ -100,4 +101,27 @@ func (r *reader) hideURLPassword(text string) {
 			r.config.secrets = append(r.config.secrets, password, u.User.String())
 		}
 	}
+}
+
+func (r *Run) addInstallations() {
+	for _, i := range r.config.installations {
+		if r.covers(i.resource) {
+			site := r.site(i.on)
+			site.Covered = append(site.Covered, i.Block.Address)
+			r.addNode(&resources.Installation{Declared: i.Declared, Site: site, Delete: i.delete}, r.block(i.resource))
+		}
+	}
+}
+
+// installationsFor returns the blocks that may put a member's etcd on its host.
+func (c *Config) installationsFor(on string, spec *member.Spec, of *resource) (bases []string) {
+	for _, i := range c.installations {
+		wanted := spec.Installation.Version
+		fits := wanted == nil || (i.Version != nil && *i.Version == *wanted)
+		// An installation that the files order after the service stays there.
+		if i.on == on && !i.delete && fits && spec.Program == "" && !slices.Contains(i.Needs, of.Base) {
+			bases = append(bases, i.Base)
+		}
+	}
+	return bases
 }

@@ -1,8 +1,10 @@
 package config
 
 import (
+	"strings"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/resources"
 )
 
@@ -57,11 +59,32 @@ func decodeKey(r *reader) {
 	r.config.keys = append(r.config.keys, k)
 }
 
-// file reads one of the operator's files.
-func (r *reader) file(name string) []byte {
-	content, err := r.config.files.ReadFile(r.block.Dir, r.text(name, ""))
-	if err != nil {
-		r.errorf(name, "Cannot read "+name, "%v.", err)
+// addKeys batches the keys that share a connection and a place in the order.
+func (r *Run) addKeys() {
+	type batch struct {
+		connection   connection
+		needs, watch string
 	}
-	return content
+	nodes := map[batch]*engine.Node{}
+	var base, needs string
+	for _, k := range r.config.keys {
+		if !r.covers(k.resource) {
+			continue
+		}
+		if k.Base != base {
+			base, needs = k.Base, strings.Join(k.Needs, "\n")
+		}
+		id := batch{connection: k.connection, needs: needs}
+		if k.Action == "watch" {
+			id.watch = k.Address
+		}
+		if nodes[id] == nil {
+			connection, after := r.connect(k.connection)
+			nodes[id] = r.addNode(&resources.Keys{Connection: connection})
+			nodes[id].After = after
+		}
+		node := nodes[id]
+		keys := node.Resource.(*resources.Keys)
+		keys.Keys, node.Blocks = append(keys.Keys, k.Key), append(node.Blocks, r.dataBlock(k.resource, k.connection))
+	}
 }

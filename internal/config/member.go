@@ -62,14 +62,6 @@ func (r *reader) member(manager string) member.Spec {
 	return s
 }
 
-func (r *reader) together(a, b string) {
-	for _, pair := range [][2]string{{a, b}, {b, a}} {
-		if r.has(pair[0]) && !r.has(pair[1]) {
-			r.errorf(pair[0], "Missing "+pair[1], "%s needs %s beside it.", pair[0], pair[1])
-		}
-	}
-}
-
 func (r *reader) settings() (s flags.Settings, sensitive []string) {
 	names := flags.Names()
 	for _, a := range r.block.Attributes {

@@ -16,9 +16,9 @@ type checkout struct{ dir, backend string }
 func (c checkout) load(t *testing.T, text string) *Config {
 	t.Helper()
 	text += fmt.Sprintf("\nbackend \"local\" { path = %q }", c.backend)
-	must(t, os.WriteFile(filepath.Join(c.dir, "main.hcl"), []byte(text), 0o600))
+	noError(t, os.WriteFile(filepath.Join(c.dir, "main.hcl"), []byte(text), 0o600))
 	loaded, err := Load(Options{Paths: []string{c.dir}})
-	must(t, err)
+	noError(t, err)
 	return loaded
 }
 
@@ -31,7 +31,7 @@ func (c checkout) apply(t *testing.T, text string) {
 func (c checkout) prunes(t *testing.T, text string) ([]string, error) {
 	t.Helper()
 	r, err := c.load(t, text).Open(RunOptions{Prune: true})
-	must(t, err)
+	noError(t, err)
 	defer r.Close()
 	err = r.Recall(t.Context())
 	return r.orphans.removed, err

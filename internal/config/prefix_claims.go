@@ -21,33 +21,6 @@ type claim struct {
 	writes bool
 }
 
-// A destination is what the files show of where a connection leads.
-type destination struct {
-	// cluster is the address of an etcd_cluster, and service that of the first of a
-	// group of services. on and urls are set if it is neither.
-	cluster, service, on, urls string
-}
-
-// mayBe errs towards yes, as any name or proxy may lead to any cluster. Equal
-// destinations are certainly one cluster.
-func (d *destination) mayBe(other *destination) bool {
-	return d.cluster == "" || other.cluster == "" || d.cluster == other.cluster
-}
-
-func (c *Config) destinationOf(via connection) *destination {
-	for _, block := range c.clusters {
-		if (server{cluster: block}).reachedBy(via) {
-			return &destination{cluster: block.Address}
-		}
-	}
-	for _, group := range groupServices(slices.Clone(c.services)) {
-		if (server{services: group}).reachedBy(via) {
-			return &destination{service: group[0].Address}
-		}
-	}
-	return &destination{on: via.on, urls: strings.Join(slices.Sorted(strings.SplitSeq(via.urls, ",")), ",")}
-}
-
 // claimKeys fills in the claims, and refuses a key of a prefix that another block
 // also writes.
 func (c *Config) claimKeys() (diags hcl.Diagnostics) {
@@ -55,12 +28,7 @@ func (c *Config) claimKeys() (diags hcl.Diagnostics) {
 		return nil
 	}
 	all := claims{keys: map[string][]claim{}, prefixes: map[string][]claim{}, destinations: map[connection]*destination{}}
-	locate := func(via connection) *destination {
-		if all.destinations[via] == nil {
-			all.destinations[via] = c.destinationOf(via)
-		}
-		return all.destinations[via]
-	}
+	locate := func(via connection) *destination { return c.destinationOf(via, all.destinations) }
 	for _, k := range c.keys {
 		all.keys[k.Key.Key] = append(all.keys[k.Key.Key], claim{k.resource, locate(k.connection), k.Action != "watch"})
 	}
@@ -86,7 +54,7 @@ func (c *Config) claimKeys() (diags hcl.Diagnostics) {
 
 // unclaimedUnder returns the test for whether p may prune a key under it.
 func (all claims) unclaimedUnder(p *prefix) func(key string) bool {
-	here := all.destinations[p.connection]
+	here := all.destinations[p.connection.anonymous()]
 	applies := func(c claim) bool { return c.at.mayBe(here) }
 	return func(key string) bool {
 		if strings.HasPrefix(key, ownPrefix) || slices.ContainsFunc(all.keys[key], applies) {

@@ -20,10 +20,7 @@ type orphanData struct {
 }
 
 func (p *pruner) locate(via connection) *destination {
-	if via = via.anonymous(); p.destinations[via] == nil {
-		p.destinations[via] = p.config.destinationOf(via)
-	}
-	return p.destinations[via]
+	return p.config.destinationOf(via, p.destinations)
 }
 
 func (p *pruner) findOwners() {

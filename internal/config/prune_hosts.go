@@ -107,7 +107,9 @@ func recalledInstallation(i *record.Installation) providers.Installation {
 	return providers.Installation{Version: version, Source: i.Source, Checksum: i.Checksum, BinDir: i.BinDir, Repo: i.Repo, Tag: i.Tag}
 }
 
-func sameEtcd(a, b providers.Installation) bool {
+// mayBeOneEtcd errs towards yes, so that binaries stay: one version from two
+// sources counts as the same.
+func mayBeOneEtcd(a, b providers.Installation) bool {
 	switch {
 	case a.Repo != b.Repo || a.Tag != b.Tag:
 		return false
@@ -121,14 +123,14 @@ func sameEtcd(a, b providers.Installation) bool {
 // installer, for its part, keeps what is declared or in use.
 func (p *pruner) wanted(on string, i providers.Installation) bool {
 	return slices.ContainsFunc(p.config.membersOn(on), func(s *member.Spec) bool {
-		return s.MayInstall && s.Program == "" && sameEtcd(s.Installation, i)
+		return s.MayInstall && s.Program == "" && mayBeOneEtcd(s.Installation, i)
 	})
 }
 
 func (p *pruner) takeInstallation(e record.Resource) bool {
 	had := member.Declared{Address: e.Address, Method: e.Installation.Method, Installation: recalledInstallation(e.Installation)}
 	same := func(i *installation) bool {
-		return p.config.sameMachine(i.on, e.Host) && sameEtcd(i.Installation, had.Installation) &&
+		return p.config.sameMachine(i.on, e.Host) && mayBeOneEtcd(i.Installation, had.Installation) &&
 			(i.Method == had.Method || i.Method == providers.Auto || had.Method == providers.Auto)
 	}
 	switch err := p.checkHost(e.Host); {

@@ -283,3 +283,24 @@ func (r *reader) obsolete(name, why string) {
 		r.warnf(name, name+" has no effect", "%s", why)
 	}
 }
+
+func (r *reader) nested(b *lang.Block) *reader {
+	return &reader{block: b, config: r.config, diags: r.diags}
+}
+
+func (r *reader) together(a, b string) {
+	for _, pair := range [][2]string{{a, b}, {b, a}} {
+		if r.has(pair[0]) && !r.has(pair[1]) {
+			r.errorf(pair[0], "Missing "+pair[1], "%s needs %s beside it.", pair[0], pair[1])
+		}
+	}
+}
+
+// file reads one of the operator's files.
+func (r *reader) file(name string) []byte {
+	content, err := r.config.files.ReadFile(r.block.Dir, r.text(name, ""))
+	if err != nil {
+		r.errorf(name, "Cannot read "+name, "%v.", err)
+	}
+	return content
+}

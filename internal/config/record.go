@@ -4,12 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"slices"
-	"time"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
@@ -58,49 +54,6 @@ func (r *Run) CheckFits() error {
 		u.Founded = append(u.Founded, record.Cluster{Address: address, Local: true})
 	}
 	return r.backend.Fits(r.recalled.With(u))
-}
-
-func (r *Run) lockRecord(ctx context.Context, operation string, deadline time.Time) (held context.Context, err error) {
-	if err := r.openBackend(); err != nil {
-		return nil, err
-	}
-	var unlock func()
-	waiting := func(locked *record.LockedError) { r.waiting(errors.New(locked.Fact())) }
-	err = awaitLock(ctx, deadline, waiting, func() (err error) {
-		held, unlock, err = r.backend.Lock(ctx, r.workspace(), record.NewHolder(operation))
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	// As a closer it outlasts the hosts' locks, which the next holder will want.
-	r.closers, r.held = append(r.closers, unlock), held
-	return held, r.Recall(held)
-}
-
-func (r *Run) waiting(locked error) {
-	if r.options.Waiting != nil {
-		r.options.Waiting(locked)
-	}
-}
-
-// awaitLock tries until the deadline, for as long as take fails with a Locked.
-func awaitLock[Locked error](ctx context.Context, deadline time.Time, waiting func(Locked), take func() error) error {
-	const pause = 100 * time.Millisecond
-	for first := true; ; first = false {
-		err := take()
-		locked, is := errors.AsType[Locked](err)
-		if !is || time.Until(deadline) <= 0 {
-			return err
-		}
-		if first {
-			waiting(locked)
-		}
-		// Runs that wait together should not keep asking together.
-		if change.Sleep(ctx, min(pause+rand.N(2*pause), time.Until(deadline))) != nil {
-			return fmt.Errorf("interrupted while waiting for a lock: %w", context.Cause(ctx))
-		}
-	}
 }
 
 // An Ending is how an apply or a destroy went.

@@ -72,19 +72,6 @@ type Run struct {
 	unlockers, closers []func()
 }
 
-// server is a node that runs members.
-type server struct {
-	// node is nil for a cluster that the run only connects to.
-	node     *engine.Node
-	resource interface {
-		resources.Server
-		Status(context.Context) status.Cluster
-	}
-	// It is made from services or from a cluster.
-	services []*service
-	cluster  *clusterBlock
-}
-
 // Open connects to nothing until a resource is observed.
 func (c *Config) Open(o RunOptions) (*Run, error) {
 	r := &Run{
@@ -137,22 +124,8 @@ func (c *Config) checkRefound(names []string) error {
 	return nil
 }
 
-func (s *service) named(name string) bool {
-	return name == s.spec.Name || name == s.Address || name == s.spec.NodeName()
-}
-
 // Nodes returns the work for the engine. What prunes joins it in Recall or Lock.
 func (r *Run) Nodes() []*engine.Node { return r.nodes }
-
-// Lock keeps other runs away until Close.
-func (r *Run) Lock(ctx context.Context, operation string) (context.Context, error) {
-	deadline := time.Now().Add(r.options.LockTimeout)
-	ctx, err := r.lockRecord(ctx, operation, deadline)
-	if err != nil {
-		return nil, err
-	}
-	return r.lockHosts(ctx, operation, deadline)
-}
 
 // Status reports on every cluster.
 func (r *Run) Status(ctx context.Context) []status.Cluster {

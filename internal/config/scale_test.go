@@ -35,7 +35,7 @@ func eachFormOfManyKeys(b *testing.B, run func(*testing.B, Options)) {
 func measure(b *testing.B, work func()) {
 	used := func() time.Duration {
 		var usage syscall.Rusage
-		must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		noError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	b.ReportAllocs()
@@ -47,7 +47,7 @@ func measure(b *testing.B, work func()) {
 	b.ReportMetric(float64((used()-before).Milliseconds())/float64(b.N), "cpu-ms/op")
 }
 
-func must(t testing.TB, err error) {
+func noError(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -58,7 +58,7 @@ func BenchmarkLoad(b *testing.B) {
 	eachFormOfManyKeys(b, func(b *testing.B, o Options) {
 		measure(b, func() {
 			_, err := Load(o)
-			must(b, err)
+			noError(b, err)
 		})
 	})
 }
@@ -67,7 +67,7 @@ func BenchmarkLoad(b *testing.B) {
 func BenchmarkRecord(b *testing.B) {
 	eachFormOfManyKeys(b, func(b *testing.B, o Options) {
 		c, err := Load(o)
-		must(b, err)
+		noError(b, err)
 		dir := b.TempDir()
 		b.Run("first", func(b *testing.B) { measure(b, func() { recordApply(b, c, b.TempDir()) }) })
 		recordApply(b, c, dir)
@@ -79,13 +79,13 @@ func BenchmarkRecord(b *testing.B) {
 func recordApply(t testing.TB, c *Config, dir string) {
 	t.Helper()
 	r, err := c.Open(RunOptions{RecordDir: dir})
-	must(t, err)
+	noError(t, err)
 	defer r.Close()
 	_, err = r.lockRecord(t.Context(), "apply", time.Now())
-	must(t, err)
+	noError(t, err)
 	succeeded := make(map[string]bool, len(c.all))
 	for _, res := range c.all {
 		succeeded[res.Address] = true
 	}
-	must(t, r.Finish(t.Context(), Ending{Succeeded: succeeded}))
+	noError(t, r.Finish(t.Context(), Ending{Succeeded: succeeded}))
 }

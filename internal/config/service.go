@@ -118,3 +118,39 @@ func groupServices(services []*service) (groups [][]*service) {
 	}
 	return slices.DeleteFunc(groups, func(g []*service) bool { return len(g) == 0 })
 }
+
+func (s *service) named(name string) bool {
+	return name == s.spec.Name || name == s.Address || name == s.spec.NodeName()
+}
+
+func (r *Run) addServices() {
+	installations := slices.Clone(r.nodes)
+	covered := slices.DeleteFunc(slices.Clone(r.config.services), func(s *service) bool { return !r.covers(s.resource) })
+	for _, group := range groupServices(covered) {
+		services := &resources.Services{}
+		node := r.addNode(services)
+		for _, s := range group {
+			site, spec := r.site(s.on), s.spec
+			spec.Machine, spec.Declared = site.Machine, site.Installations
+			site.Leave(spec.Name)
+			r.managed[s.on] = true
+			if s.action == resources.ActionDelete {
+				site.Deleted = append(site.Deleted, spec.Name)
+			}
+			services.Members = append(services.Members, &resources.Service{
+				Address: s.Address, Spec: &spec, Site: site, Action: s.action, IgnoreFailure: s.IgnoreFailure,
+				Refound: slices.ContainsFunc(r.options.Refound, s.named),
+			})
+			block := r.block(s.resource)
+			block.Needs = slices.Concat(block.Needs, r.config.installationsFor(s.on, &s.spec, s.resource))
+			node.Blocks = append(node.Blocks, block)
+		}
+		// An installation is deleted once the members have left it.
+		for _, i := range installations {
+			if i.Resource.(*resources.Installation).Delete {
+				i.After = append(i.After, node)
+			}
+		}
+		r.servers = append(r.servers, server{node: node, resource: services, services: group})
+	}
+}

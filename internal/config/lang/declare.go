@@ -13,7 +13,8 @@ import (
 type loader struct {
 	files    *Files
 	problems problems
-	visit    func(*Block) hcl.Diagnostics
+	// blocks are the instances evaluated so far.
+	blocks []*Block
 
 	kinds     map[string]*kind
 	variables map[string]*variable
@@ -55,19 +56,19 @@ type configFile struct {
 	body *hclsyntax.Body
 }
 
-func newLoader(o Options, visit func(*Block) hcl.Diagnostics) *loader {
+func newLoader(o Options, types []BlockType) *loader {
 	l := &loader{
 		files:     newFiles(o),
 		problems:  problems{first: map[problemPlace]int{}, seen: map[problemText]bool{}},
-		visit:     visit,
 		kinds:     map[string]*kind{},
 		variables: map[string]*variable{},
 		locals:    map[string]*node{},
 		dirs:      map[string]*directory{},
 		misspelt:  map[string]bool{},
 	}
-	for i := range o.Types {
-		l.kinds[o.Types[i].Name] = &kind{BlockType: &o.Types[i], byLabel: map[string]*node{}}
+	l.files.addSecretAttributes(types)
+	for i := range types {
+		l.kinds[types[i].Name] = &kind{BlockType: &types[i], byLabel: map[string]*node{}}
 	}
 	return l
 }

@@ -1,7 +1,6 @@
 package lang
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/hashicorp/hcl/v2"
@@ -91,9 +90,10 @@ func (l *loader) evaluateBlock(n *node) {
 		var seen map[string]cty.Value
 		if n.referred {
 			seen = map[string]cty.Value{"name": cty.StringVal(b.Name)}
-			maps.Copy(seen, n.kind.Defaults)
 		}
-		if !l.fill(b, n.body, ctx, seen) || !usable || !l.problems.add(l.visit(b)...) {
+		if l.fill(b, n.body, ctx, seen) && usable {
+			l.blocks = append(l.blocks, b)
+		} else {
 			n.failed = true
 		}
 		if l.problems.full() {

@@ -43,7 +43,6 @@ func newFiles(o Options) *Files {
 	if f.getenv == nil {
 		f.getenv = func(string) (string, bool) { return "", false }
 	}
-	f.addSecretAttributes(o.Types)
 	return f
 }
 

@@ -128,7 +128,7 @@ func TestRealFiles(t *testing.T) {
 
 func TestJSONReadsAsInCty(t *testing.T) {
 	for _, text := range []string{
-		`{"a": [1, -2.5e3, null, true, {}], "e\u0301": {"b": []}, "c": "\n"}`, ` null `, `12345678901234567890.5`, `{"a": 1, "a": 2}`,
+		`{"a": [1, -2.5e3, null, true, {}], "é": {"b": []}, "c": "e\u0301\n"}`, ` null `, `12345678901234567890.5`, `{"a": 1, "a": 2}`,
 		``, `{"a": 1, "a": "2"}`, `[1,]`, `{"a":1,}`, `{"a"}`, `{"a":}`, `{1: 2}`, `[1 2]`, `[1}`, `[`, `{"a": 1`, `]`, `1 2`, `nul`,
 	} {
 		got, err := jsonDecode(text)

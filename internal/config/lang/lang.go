@@ -28,8 +28,6 @@ type Options struct {
 	VarFiles []string
 	// Getenv is the environment. Nil means an empty one.
 	Getenv func(string) (string, bool)
-	// Types are the top-level blocks allowed besides variable and locals.
-	Types []BlockType
 }
 
 // BlockType is the shape of a kind of block.
@@ -43,8 +41,6 @@ type BlockType struct {
 	// Single allows at most one such block. It takes no for_each or
 	// depends_on and cannot be referred to.
 	Single bool
-	// Defaults are what a reference sees for attributes that are not set.
-	Defaults map[string]cty.Value
 }
 
 // Block is one evaluated instance of a block.
@@ -83,15 +79,14 @@ type Attribute struct {
 	Range hcl.Range
 }
 
-// Load evaluates a configuration and hands every instance of every top-level
-// block to visit: a block after those that it depends on, otherwise in file
-// order, with each keys sorted.
+// Load evaluates a configuration whose top-level blocks, besides variable and
+// locals, are of these types. It returns every instance of them: a block after
+// those that it depends on, otherwise in file order, with each keys sorted.
 //
-// A block with an error, its own or one that visit returned, keeps the blocks
-// that depend on it from being visited, so that one mistake is one error.
-// The Files are never nil.
-func Load(o Options, visit func(*Block) hcl.Diagnostics) (*Files, hcl.Diagnostics) {
-	l := newLoader(o, visit)
+// A block with an error is left out, and so are those that depend on it, so that
+// one mistake is one error. The Files are never nil.
+func Load(o Options, types []BlockType) ([]*Block, *Files, hcl.Diagnostics) {
+	l := newLoader(o, types)
 	files := l.parseAll(o.Paths)
 	if l.problems.errors == 0 {
 		for _, file := range files {
@@ -101,5 +96,5 @@ func Load(o Options, visit func(*Block) hcl.Diagnostics) (*Files, hcl.Diagnostic
 		l.link()
 		l.evaluateAll()
 	}
-	return l.files, l.problems.diags
+	return l.blocks, l.files, l.problems.diags
 }

@@ -11,29 +11,31 @@ import (
 	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/hashicorp/hcl/v2"
 	"github.com/rogpeppe/go-internal/txtar"
-	"github.com/zclconf/go-cty/cty"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
 )
 
 var update = flag.Bool("update", false, "rewrite the want sections in testdata")
 
-func testOptions(files map[string]string) Options {
-	fsys := fstest.MapFS{}
-	for name, text := range files {
-		fsys["config/"+name] = &fstest.MapFile{Data: []byte(text)}
-	}
+func testTypes() []BlockType {
 	common := []string{"on", "value", "password"}
-	o := Options{FS: fsys, Paths: []string{"/config"}, DisplayDir: "/config", Types: []BlockType{
-		{Name: "host", Labelled: true, Attributes: []string{"address", "port", "jump"}, Defaults: map[string]cty.Value{"port": cty.NumberIntVal(22)}},
+	return []BlockType{
+		{Name: "host", Labelled: true, Attributes: []string{"address", "port", "jump"}},
 		{Name: "key", Labelled: true, Attributes: common, Secret: []string{"password"}},
 		{Name: "service", Labelled: true, Attributes: common, Blocks: []BlockType{
 			{Name: "member", Labelled: true, Attributes: common},
 			{Name: "tls", Single: true, Attributes: common},
 		}},
 		{Name: "backend", Labelled: true, Single: true, Attributes: []string{"path"}},
-	}}
+	}
+}
+
+func testOptions(files map[string]string) Options {
+	fsys := fstest.MapFS{}
+	for name, text := range files {
+		fsys["config/"+name] = &fstest.MapFile{Data: []byte(text)}
+	}
+	o := Options{FS: fsys, Paths: []string{"/config"}, DisplayDir: "/config"}
 	env := pairs(files["env"])
 	o.Vars = pairs(files["vars"])
 	o.Getenv = func(name string) (string, bool) { v, ok := env[name]; return v, ok }
@@ -54,14 +56,14 @@ func pairs(text string) map[string]string {
 	return m
 }
 
-// load returns the visited blocks and the rendered diagnostics, as text.
+// load returns the blocks and the rendered diagnostics, as text.
 func load(files map[string]string) (blocks, problems string) {
 	var out strings.Builder
-	f, diags := Load(testOptions(files), func(b *Block) hcl.Diagnostics {
+	loaded, f, diags := Load(testOptions(files), testTypes())
+	for _, b := range loaded {
 		fmt.Fprintln(&out, b.Address, b.DependsOn)
 		writeContents(&out, b, "  ")
-		return nil
-	})
+	}
 	if secrets := f.Secrets(); len(secrets) > 0 && len(diags) == 0 {
 		fmt.Fprintf(&out, "secrets: %q\n", secrets)
 	}
@@ -119,23 +121,6 @@ func TestConfigurations(t *testing.T) {
 	}
 }
 
-func TestVisitErrorsAreReportedOnceAndStopDependents(t *testing.T) {
-	var visited []string
-	_, diags := Load(testOptions(map[string]string{"main.hcl": `
-		host "h" { for_each = toset(["a", "b"]) }
-		key "dependent" { on = host.h["a"] }
-		key "independent" {}
-	`}), func(b *Block) hcl.Diagnostics {
-		if visited = append(visited, b.Name); b.Type == "host" {
-			return hcl.Diagnostics{errorAt(b.Range, "Bad host", "%s", b.Address)}
-		}
-		return nil
-	})
-	if diff := cmp.Diff([]string{"a", "b", "independent"}, visited); diff != "" || len(diags) != 1 {
-		t.Error(diff, diags)
-	}
-}
-
 func TestParseAddress(t *testing.T) {
 	for text, want := range map[string]string{
 		`key["x"]`: `key.x`, `key.é`: `key.é`, `key["/a\"]"]["k"]`: `key["/a\"]"]["k"]`, `key.x.k`: `key.x["k"]`,
@@ -181,10 +166,9 @@ func BenchmarkLoad(b *testing.B) {
 		} {
 			b.Run(fmt.Sprintf("%s/%d", name, n), func(b *testing.B) {
 				for b.Loop() {
-					count := 0
-					_, diags := Load(testOptions(map[string]string{"main.hcl": text}), func(*Block) hcl.Diagnostics { count++; return nil })
-					if len(diags) > 0 || count != n {
-						b.Fatal(count, diags)
+					blocks, _, diags := Load(testOptions(map[string]string{"main.hcl": text}), testTypes())
+					if len(diags) > 0 || len(blocks) != n {
+						b.Fatal(len(blocks), diags)
 					}
 				}
 			})

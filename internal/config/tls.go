@@ -1,0 +1,60 @@
+package config
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/resources/cluster"
+)
+
+const (
+	defaultValidity    = 365 * 24 * time.Hour
+	defaultRenewBefore = 30 * 24 * time.Hour
+)
+
+// lifetime reads validity and renew_before.
+func (r *reader) lifetime() (validity, renewBefore time.Duration) {
+	validity = r.positiveDuration("validity", defaultValidity)
+	renewBefore = r.duration("renew_before", min(defaultRenewBefore, validity/3))
+	if renewBefore >= validity && validity > 0 {
+		r.invalid("renew_before", "renew_before must be shorter than validity, or every run would renew.")
+	}
+	if validity > 0 && validity < time.Hour {
+		r.warnf("validity", "A very short validity", "Only apply renews certificates. A bare number counts seconds; for days, write one such as \"90d\".")
+	}
+	return validity, renewBefore
+}
+
+func (r *reader) tls() cluster.TLS {
+	t := cluster.TLS{Enabled: r.boolean("enabled", true), ExtraSANs: r.commaList("extra_sans"), ClientCA: r.authority(""), PeerCA: r.authority("peer_")}
+	t.Validity, t.RenewBefore = r.lifetime()
+	if slices.ContainsFunc(t.ExtraSANs, func(name string) bool { return !validAddress(strings.TrimPrefix(name, "*.")) }) {
+		r.invalid("extra_sans", "extra_sans takes DNS names and IP addresses.")
+	}
+	for _, a := range r.block.Attributes {
+		if !t.Enabled && a.Name != "enabled" {
+			r.errorf(a.Name, "TLS is off", "%s has no effect with enabled = false.", a.Name)
+		}
+	}
+	return t
+}
+
+func (r *reader) authority(prefix string) *pki.Authority {
+	cert, key := prefix+"ca_cert_file", prefix+"ca_key_file"
+	if r.together(cert, key); !r.has(cert) || !r.has(key) {
+		return nil
+	}
+	pair := pki.Pair{Cert: r.file(cert), Key: r.file(key)}
+	if pair.Cert == nil || pair.Key == nil {
+		return nil
+	}
+	ca, err := pki.ParseAuthority(pair)
+	if err != nil {
+		r.invalid(cert, "This CA cannot be used: %v.", err)
+	} else if time.Now().After(ca.Expiry()) {
+		r.invalid(cert, "This CA expired on %s.", ca.Expiry().Format(time.DateOnly))
+	}
+	return ca
+}
