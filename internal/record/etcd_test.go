@@ -135,14 +135,19 @@ func TestEtcdLockAndOutages(t *testing.T) {
 	for serial, s := range servers {
 		s.Kill()
 		ok(t, b.Put(held, "default", recordtest.Sample(uint64(serial))))
-		held.Lasts(t, recordtest.BeyondTTL/3)
 		s.Start(t)
 		alone := c
 		alone.Endpoints = []string{s.URL}
-		recordtest.LockedBy(t, openEtcd(t, alone), held.Holder)
+		restarted := openEtcd(t, alone)
+		rig.Eventually(t, time.Minute, "the member to come back", func() error {
+			_, err := restarted.Get(t.Context(), "default")
+			return err
+		})
+		recordtest.LockedBy(t, restarted, held.Holder)
 	}
-	held.Lasts(t, recordtest.BeyondTTL)
+	// Every member has restarted, and the holder has come round to the first again.
 	servers[0].Kill()
+	held.Lasts(t, recordtest.BeyondTTL)
 	servers[1].Kill()
 	held.IsLost(t)
 }

@@ -3,6 +3,7 @@ package recordtest
 
 import (
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -62,6 +63,9 @@ func Sample(serial uint64) *record.Record {
 
 // Run runs the suite, each part in parallel on a new Subject.
 func Run(t *testing.T, fresh func(*testing.T) Subject) {
+	// The parts mostly wait for leases, so they do not queue for -parallel's slots.
+	var parts sync.WaitGroup
+	defer parts.Wait()
 	for name, check := range map[string]func(*testing.T, Subject){
 		"life cycle":      lifeCycle,
 		"workspaces":      workspaces,
@@ -72,9 +76,6 @@ func Run(t *testing.T, fresh func(*testing.T) Subject) {
 		"ten contenders":  contenders,
 		"dead holder":     deadHolder,
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			check(t, fresh(t))
-		})
+		parts.Go(func() { t.Run(name, func(t *testing.T) { check(t, fresh(t)) }) })
 	}
 }
