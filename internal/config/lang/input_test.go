@@ -51,6 +51,8 @@ func TestRefusedInput(t *testing.T) {
 		"no files":    {map[string]string{"notes.txt": ""}, "no configuration files"},
 		"size":        {local(strings.Repeat(" ", maxFileSize)), "16 MiB"},
 		"Latin-1":     {local("\"\xe9\""), "main.hcl line 2 is not valid UTF-8"},
+		"colour":      {local("\x1b[1m1"), "Column 6 holds the invisible character U+001B"},
+		"hard space":  {local("\u00a01"), "U+00A0"},
 		"brackets":    {local(deep), "Nesting too deep"},
 		"mismatched":  {local(strings.Repeat("(]", many)), "Nesting too deep"},
 		"blocks":      {map[string]string{"main.hcl": strings.Repeat("a {\n", many)}, "Nesting too deep"},

@@ -3,8 +3,11 @@ package lang
 import (
 	"bytes"
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -53,7 +56,7 @@ func (f *Files) parseFile(name string, raw []byte, values bool) (*hclsyntax.Body
 	}
 	file, diags := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
 	if diags.HasErrors() {
-		return nil, firstError(diags)
+		return nil, nameInvisible(firstError(diags), text)
 	}
 	src.parsed = true
 	body := file.Body.(*hclsyntax.Body)
@@ -62,6 +65,17 @@ func (f *Files) parseFile(name string, raw []byte, values bool) (*hclsyntax.Body
 		src.headers = append(src.headers, header{span{r.Start.Byte, r.End.Byte}, block.Type, block.Labels})
 	}
 	return body, nil
+}
+
+// nameInvisible says which character is invalid where a snippet cannot show it.
+func nameInvisible(d *hcl.Diagnostic, text []byte) *hcl.Diagnostic {
+	if d.Summary != "Invalid character" || d.Subject == nil {
+		return d
+	}
+	if c, _ := utf8.DecodeRune(text[d.Subject.Start.Byte:]); !unicode.IsPrint(c) {
+		d.Detail = fmt.Sprintf("Column %d holds the invisible character %U, which may have come with pasted text. Delete it, or type a plain space.", d.Subject.Start.Column, c)
+	}
+	return d
 }
 
 func parseExpression(name string, text []byte) (hclsyntax.Expression, *hcl.Diagnostic) {
