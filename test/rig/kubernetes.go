@@ -20,7 +20,7 @@ func kubeAPIServer() (string, error) {
 	dir, err := cached("kube-apiserver", kubernetesVersion, func(dir string) error {
 		// Without optimisation it compiles much faster, and still serves a test well enough.
 		return goBuild("test/tools/kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver",
-			filepath.Join(dir, "kube-apiserver"), "-gcflags=all=-N -l")
+			filepath.Join(dir, "kube-apiserver"), "-gcflags=all=-N -l -dwarf=false")
 	})
 	return filepath.Join(dir, "kube-apiserver"), err
 }

@@ -5,28 +5,40 @@ import (
 	"fmt"
 	"io"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // Prepare fills the cache, so that no test spends its time limit on a build. What this machine cannot provide is
 // reported to log, and is not an error.
 func Prepare(log io.Writer) error {
-	var errs []error
-	report := func(what string, build func() error) {
+	report := func(what string, build func() error) error {
 		start := time.Now()
 		err := build()
 		if reason, ok := errors.AsType[unavailable](err); ok {
 			fmt.Fprintf(log, "%s: not prepared: %s\n", what, reason)
-		} else if err != nil {
-			errs = append(errs, err)
-		} else {
+			return nil
+		} else if err == nil {
 			fmt.Fprintf(log, "%s: ready (%s)\n", what, time.Since(start).Round(time.Second))
 		}
+		return err
 	}
-	for _, version := range versions {
-		report("etcd "+version, func() error { _, err := releaseDir(version); return err })
-	}
-	report("kube-apiserver", func() error { _, err := kubeAPIServer(); return err })
-	report("host disks", func() error { _, err := diskLayers(true); return err })
-	report("etcd images", func() error { _, err := registryStorage(); return err })
-	return errors.Join(errs...)
+	// Downloads and links leave a core idle, so several things are made at once.
+	var group errgroup.Group
+	group.Go(func() error {
+		return report("host disks", func() error { _, err := diskLayers(true); return err })
+	})
+	group.Go(func() error {
+		return report("kube-apiserver", func() error { _, err := kubeAPIServer(); return err })
+	})
+	group.Go(func() error {
+		// In turn, since neighbouring versions share most of what is compiled.
+		for _, version := range versions {
+			if err := report("etcd "+version, func() error { _, err := releaseDir(version); return err }); err != nil {
+				return err
+			}
+		}
+		return report("etcd images", func() error { _, err := registryStorage(); return err })
+	})
+	return group.Wait()
 }
