@@ -72,9 +72,10 @@ func validAddress(address string) bool {
 // openHosts makes a site for this machine and for each host block.
 func (r *Run) openHosts() error {
 	r.addSite("", &host.Local{Layout: host.Layout{Root: r.options.Root}, Getenv: r.config.options.Getenv})
+	limits := ssh.NewLimits()
 	for address, block := range r.config.hosts {
 		c := block.Config
-		c.Logger = r.options.Logger
+		c.Logger, c.Limits = r.options.Logger, limits
 		h, err := ssh.New(c)
 		if err != nil {
 			return err

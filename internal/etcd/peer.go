@@ -36,6 +36,24 @@ func (m Member) Label() string {
 	return fmt.Sprintf("%x", m.ID)
 }
 
+// Fullest returns the first of the lists that has seen the most members join, which
+// is the latest where there is no quorum to ask. It is nil if all are empty.
+func Fullest(lists [][]Member) (best []Member) {
+	most := -1
+	for _, list := range lists {
+		served := 0
+		for _, m := range list {
+			if m.Served() {
+				served++
+			}
+		}
+		if len(list) > 0 && served > most {
+			best, most = list, served
+		}
+	}
+	return best
+}
+
 // Versions are what a member says of itself and of its cluster.
 type Versions struct {
 	Server semver.Version

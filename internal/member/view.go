@@ -90,21 +90,14 @@ func Survey(ctx context.Context, a Access, s flags.Settings, running bool) View 
 var errStopped = errors.New("it is not running")
 
 // askForList returns the list of the peer that has seen the most members join.
-func askForList(ctx context.Context, a Access, peers []etcd.Member) (best []etcd.Member) {
+func askForList(ctx context.Context, a Access, peers []etcd.Member) []etcd.Member {
 	lists := make([][]etcd.Member, len(peers))
 	var asks sync.WaitGroup
 	for i, p := range peers {
 		asks.Go(func() { lists[i], _, _ = at(a.Peer, p.PeerURLs[0]).PeerMembers(ctx) })
 	}
 	asks.Wait()
-	most := -1
-	for _, list := range lists {
-		served := len(slices.DeleteFunc(slices.Clone(list), func(m etcd.Member) bool { return !m.Served() }))
-		if len(list) > 0 && served > most {
-			best, most = list, served
-		}
-	}
-	return best
+	return etcd.Fullest(lists)
 }
 
 // Examine adds to a survey which members serve.

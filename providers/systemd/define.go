@@ -47,6 +47,12 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 	if fileState == "masked-runtime" {
 		add("unmask "+s.Unit, m.unmask)
 	}
+	if st.load == "not-found" && fileState == "" && !s.Manual {
+		// No process can start from an older unit, so the reload that ends enabling will do.
+		changes = append(changes, setEnvironment...)
+		add("enable "+s.Unit, m.enable)
+		return changes, nil
+	}
 	if len(changes) > 0 || st.needsReload || st.load != "loaded" || st.fragment != at.unit {
 		add("reload systemd for "+s.Unit, m.load)
 	}
@@ -124,7 +130,7 @@ func (m *Manager) enable(ctx context.Context, unit string) error {
 	if err != nil {
 		return err
 	}
-	return m.bus.reload(ctx)
+	return m.load(ctx, unit)
 }
 
 func (m *Manager) disable(ctx context.Context, unit string) error {

@@ -154,14 +154,11 @@ func (o *observation) readList(ctx context.Context) error {
 		o.token = cmp.Or(o.token, n.clusterID)
 		return nil
 	}
-	served := func(list []etcd.Member) int {
-		return len(slices.DeleteFunc(slices.Clone(list), func(m etcd.Member) bool { return !m.Served() }))
-	}
+	var lists [][]etcd.Member
 	for _, n := range o.where(isRunning) {
-		if o.listed == nil || served(n.list) > served(o.listed) {
-			o.listed = n.list
-		}
+		lists = append(lists, n.list)
 	}
+	o.listed = etcd.Fullest(lists)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -29,6 +30,9 @@ type connection struct {
 	client *ssh.Client
 	// sessions leaves one over for the shell.
 	sessions slots
+	// spares are sessions that were opened ahead of need. Each holds a slot.
+	spares chan *spare
+	spared sync.Once
 }
 
 // heardConn notes that bytes arrive, which shows life even while the answer to
@@ -36,12 +40,15 @@ type connection struct {
 type heardConn struct {
 	net.Conn
 	heard atomic.Bool
+	// acknowledge is called after each read.
+	acknowledge func()
 }
 
 func (c *heardConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.heard.Store(true)
+		c.acknowledge()
 	}
 	return n, err
 }
@@ -54,12 +61,16 @@ func (h *Host) connect(ctx context.Context) (*connection, error) {
 }
 
 func (h *Host) newConnection(life *lifetime) (*connection, error) {
+	leave, err := h.limits.enter(h.life, h.route)
+	if err != nil {
+		return nil, h.failure(err)
+	}
+	defer leave()
 	start := time.Now()
-	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1)}
+	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1), spares: make(chan *spare, spareSessions)}
 	var wire *heardConn
 	dial := h.dial
 	for i, p := range h.route {
-		var err error
 		if c.client, wire, err = logIn(h.life, dial, p); err != nil {
 			if i < len(h.route)-1 {
 				err = fmt.Errorf("jump host %s: %w", p.hostName, err)
@@ -135,7 +146,7 @@ func logIn(ctx context.Context, dial func(context.Context, string, string) (net.
 		}
 		return nil, nil, err
 	}
-	wire := &heardConn{Conn: conn}
+	wire := &heardConn{Conn: conn, acknowledge: acknowledger(conn)}
 	defer context.AfterFunc(ctx, func() { _ = wire.Close() })()
 	defer context.AfterFunc(greeting, func() {
 		if !wire.heard.Load() {

@@ -29,13 +29,15 @@ func (h *Host) pathError(op, path string, r reply) error {
 	return err
 }
 
-// errnoOf knows the wording of glibc and of musl, and returns 0 for any other.
+// errnoOf knows the wording of glibc, musl, dash and busybox, and returns 0 for any other.
 func errnoOf(message string) syscall.Errno {
 	if i := strings.LastIndex(message, ": "); i >= 0 {
 		message = message[i+2:]
 	}
 	return map[string]syscall.Errno{
 		"No such file or directory":         syscall.ENOENT,
+		"No such file":                      syscall.ENOENT,
+		"no such file":                      syscall.ENOENT,
 		"Not a directory":                   syscall.ENOTDIR,
 		"Is a directory":                    syscall.EISDIR,
 		"File exists":                       syscall.EEXIST,

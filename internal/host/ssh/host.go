@@ -36,6 +36,8 @@ type Config struct {
 	Getenv func(string) (string, bool)
 	// Logger may be nil.
 	Logger *slog.Logger
+	// Limits are shared with other hosts. Nil gives this one its own.
+	Limits *Limits
 	// Dial reaches the first hop. Nil uses this machine's network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
@@ -65,6 +67,7 @@ type Host struct {
 	shell      lazy[*shell]
 	facts      atomic.Pointer[host.Facts]
 
+	limits *Limits
 	// These keep one kind of work from taking all of the connection's sessions.
 	uploads, dockerSessions slots
 }
@@ -79,7 +82,7 @@ func New(c Config) (*Host, error) {
 		return nil, fmt.Errorf("%s: %s", name, err.Error())
 	}
 	h := &Host{
-		name: name, route: route, dial: c.Dial,
+		name: name, route: route, dial: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
 		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		uploads: make(slots, 3), dockerSessions: make(slots, 4),
 	}

@@ -16,24 +16,6 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 )
 
-// slots bounds how many of something are in use.
-type slots chan struct{}
-
-func (s slots) take(ctx context.Context) error {
-	timer := time.NewTimer(host.CommandTimeout)
-	defer timer.Stop()
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-timer.C:
-		return fmt.Errorf("no SSH session came free within %s", host.CommandTimeout)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (s slots) release() { <-s }
-
 // session is a script that runs on the machine, with the host's privilege.
 type session struct {
 	conn   *connection
@@ -71,14 +53,19 @@ func (h *Host) start(ctx context.Context, script string) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
+	select {
+	case ahead := <-c.spares:
+		return h.startOn(ctx, script, ahead.await)
+	default:
+	}
 	if err := c.sessions.take(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.name, err)
 	}
-	return h.startOn(ctx, c, script, c.sessions.release)
+	return h.startOn(ctx, script, func(ctx context.Context) (*session, error) { return h.open(ctx, c, c.sessions.release) })
 }
 
-// startOn calls ended once sshd no longer counts the session.
-func (h *Host) startOn(ctx context.Context, c *connection, script string, ended func()) (*session, error) {
+// startOn bounds the time that open and the start of the script take.
+func (h *Host) startOn(ctx context.Context, script string, open func(context.Context) (*session, error)) (*session, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout,
 		h.failure(lasting{fmt.Errorf("no shell started within %s: check the login scripts of %s, and sudo", loginTimeout, h.target().user)}))
 	defer cancel()
@@ -88,7 +75,7 @@ func (h *Host) startOn(ctx context.Context, c *connection, script string, ended 
 	}
 	results := make(chan result)
 	go func() {
-		s, err := h.open(ctx, c, ended)
+		s, err := open(ctx)
 		if err == nil {
 			stop := context.AfterFunc(ctx, func() { _ = s.Close() })
 			err = h.begin(s, script)
@@ -113,7 +100,7 @@ func (h *Host) startOn(ctx context.Context, c *connection, script string, ended 
 }
 
 // open starts sh with a command line that every login shell reads alike, and
-// that is all that sudo logs.
+// that is all that sudo logs. It calls ended once sshd no longer counts the session.
 func (h *Host) open(ctx context.Context, c *connection, ended func()) (*session, error) {
 	raw, err := c.client.NewSession()
 	// sshd frees a session a moment after it reports the end.

@@ -9,10 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/etcdform/etcdform/internal/host"
 )
@@ -62,8 +64,9 @@ func (h *Host) openShell(ctx context.Context) (*shell, error) {
 func (h *Host) newShell(c *connection, life *lifetime) (*shell, error) {
 	s := &shell{lifetime: life, mark: rand.Text(), requests: make(chan *request), jobs: map[string]*request{}}
 	script := fmt.Sprintf("%s\nef_mark=%s\nexec 3>&2 2>/dev/null\necho >&3\n%s\necho $ef_mark", functions, s.mark, factsScript)
+	c.spared.Do(func() { h.openSpares(c) })
 	var err error
-	if s.session, err = h.startOn(h.life, c, script, func() {}); err != nil {
+	if s.session, err = h.startOn(h.life, script, func(ctx context.Context) (*session, error) { return h.open(ctx, c, func() {}) }); err != nil {
 		return nil, err
 	}
 	broken := func() {
@@ -199,6 +202,8 @@ func (h *Host) ask(ctx context.Context, id string, argv []string) (reply, error)
 	if err != nil {
 		return reply{}, err
 	}
+	// Only the first words, since the later ones may be a file's content.
+	defer h.logCall(ctx, time.Now(), argv[:min(2, len(argv))])
 	r := newRequest(id, argv...)
 	// The status stands if a job could not even fork.
 	r.status = -1
@@ -216,6 +221,12 @@ func (h *Host) ask(ctx context.Context, id string, argv []string) (reply, error)
 			}
 			return reply{}, context.Cause(ctx)
 		}
+	}
+}
+
+func (h *Host) logCall(ctx context.Context, began time.Time, words []string) {
+	if h.log.Enabled(ctx, slog.LevelDebug) {
+		h.log.Debug("called over SSH", "host", h.name, "call", strings.TrimPrefix(strings.Join(words, " "), "ef_"), "took", time.Since(began))
 	}
 }
 

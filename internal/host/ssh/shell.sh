@@ -35,14 +35,26 @@ ef_exec() {
 	esac
 }
 
+# ef_absent PATH says that PATH is not there, if so, with no process to ask. A test
+# cannot tell why it failed, and dash's word for a failed open covers ENOTDIR too,
+# so it takes both.
+ef_absent() {
+	ef_up=$1
+	until [ -e "$ef_up" ] || [ -z "$ef_up" ]; do
+		[ -L "$ef_up" ] || [ "$ef_up" = "${ef_up%/*}" ] && return 1
+		ef_up=${ef_up%/*}
+	done
+	[ "$ef_up" != "$1" ] && [ -d "$ef_up/" ] && ! true <"$1"
+}
+
 ef_stat() {
-	stat -c '%f %s %u %g %Z %z' -- "$1" && if [ -L "$1" ]; then readlink -- "$1"; fi
+	! ef_absent "$1" && stat -c '%f %s %u %g %Z %z' -- "$1" && if [ -L "$1" ]; then readlink -- "$1"; fi
 }
 
 # Pipes and devices could be read for ever.
 ef_regular() {
 	[ -f "$1" ] && return
-	stat -L -- "$1" >/dev/null && echo "not a regular file" >&2
+	! ef_absent "$1" && stat -L -- "$1" >/dev/null && echo "not a regular file" >&2
 	return 1
 }
 
@@ -51,7 +63,7 @@ ef_read() { ef_regular "$1" && cat -- "$1"; }
 ef_digest() { ef_regular "$1" && exec sha256sum -- "$1"; }
 
 ef_list() {
-	[ -d "$1" ] && [ -r "$1" ] && [ -x "$1" ] || ls -- "$1/." >/dev/null || return
+	[ -d "$1" ] && [ -r "$1" ] && [ -x "$1" ] || { ! ef_absent "$1" && ls -- "$1/." >/dev/null; } || return
 	for ef_name in "$1"/* "$1"/.[!.]* "$1"/..?*; do
 		if [ -e "$ef_name" ] || [ -L "$ef_name" ]; then printf '%s\000' "${ef_name##*/}"; fi
 	done

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -46,13 +47,15 @@ func printfFormat(content []byte) string {
 
 // upload streams content through a session of its own, where it holds up nothing else.
 func (h *Host) upload(ctx context.Context, path string, write []string, content io.Reader) error {
-	if err := h.uploads.take(ctx); err != nil {
-		return fmt.Errorf("%s: write %s: %w", h.name, path, err)
-	}
-	defer h.uploads.release()
 	// A slow link is no failure: the keepalives watch over the transfer itself.
 	ctx, cancel := context.WithTimeout(ctx, 12*host.CommandTimeout)
 	defer cancel()
+	release, err := takeBoth(ctx, h.uploads, h.limits.uploads)
+	if err != nil {
+		return fmt.Errorf("%s: write %s: %w", h.name, path, err)
+	}
+	defer release()
+	defer h.logCall(ctx, time.Now(), []string{"upload", path})
 	trailer := rand.Text()
 	s, err := h.start(ctx, functions+quote(append(write, "ef_receive", trailer)...)+"; exit")
 	if err != nil {
