@@ -117,8 +117,10 @@ func (r *Run) lockHosts(ctx context.Context, operation string, deadline time.Tim
 	reachable := make([]bool, len(managed))
 	for i, on := range managed {
 		connected.Go(func() {
-			_, err := r.site(on).Facts(ctx)
-			reachable[i] = err == nil
+			facts, err := r.site(on).Facts(ctx)
+			if reachable[i] = err == nil; reachable[i] && facts.Systemd && !facts.Local {
+				r.site(on).Systemd().Connect(ctx)
+			}
 		})
 	}
 	connected.Wait()

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/coreos/go-semver/semver"
 	"golang.org/x/sync/errgroup"
@@ -58,13 +59,23 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 	if m.Description, err = readDescription(ctx, m.Machine, facts.Layout, m.Name); err != nil {
 		return nil, err
 	}
-	if err := m.observeService(ctx); err != nil {
+	// Data that is there already stays. Its absence only counts once the process has
+	// been seen, which may be writing it just now.
+	var early sync.WaitGroup
+	if d := m.Description; d != nil && d.Service.DataDir != "" {
+		early.Go(func() { m.HasData, _ = HasData(ctx, m.Machine, d.Service) })
+	}
+	err = m.observeService(ctx)
+	early.Wait()
+	if err != nil {
 		return nil, err
 	}
 	if err := m.observeSettings(ctx); err != nil {
 		return nil, err
 	}
-	m.HasData, err = HasData(ctx, m.Machine, m.Has)
+	if !m.HasData {
+		m.HasData, err = HasData(ctx, m.Machine, m.Has)
+	}
 	return m, err
 }
 

@@ -39,6 +39,9 @@ type Patience struct {
 	// Starting reports whether this run is starting the peer, which is then
 	// worth waiting for. It may be nil.
 	Starting func(Peer) bool
+	// Meanwhile, if set, is work for the time that an election takes. It is done once,
+	// when the member has its log, and at the latest when it serves.
+	Meanwhile func() error
 }
 
 // briefWait leaves time for a start that fails to do so.
@@ -54,14 +57,28 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 	served := make(chan error, 1)
 	go func() { served <- awaitRead(reads, a, m.Timeout) }()
 
+	var logged chan struct{}
+	if patience.Meanwhile != nil {
+		logged = make(chan struct{})
+		go awaitPeerPort(reads, a, m.Timeout, logged)
+	}
+
 	began := time.Now()
 	watch := time.NewTicker(200 * time.Millisecond)
 	defer watch.Stop()
 	change.Report(ctx, change.Progress{Text: "waiting for " + s.Unit + " to serve"})
 	for surveyAt := began.Add(briefWait); ; {
 		select {
+		case <-logged:
+			logged = nil
+			if err := patience.Meanwhile(); err != nil {
+				return err
+			}
+			continue
 		case err := <-served:
-			if err == nil {
+			if err == nil && logged != nil {
+				return errors.Join(m.markServed(ctx, s), patience.Meanwhile())
+			} else if err == nil {
 				return m.markServed(ctx, s)
 			} else if ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -86,6 +103,17 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 		} else if lacks != nil {
 			change.Report(ctx, change.Progress{Text: s.Unit + " is " + lacks.Error()})
 		}
+	}
+}
+
+// awaitPeerPort closes answered when the peer port answers, which it does only once
+// etcd has created its log.
+func awaitPeerPort(ctx context.Context, a Access, timeout time.Duration, answered chan<- struct{}) {
+	if change.Poll(ctx, timeout, func() (bool, error) {
+		_, err := a.Peer.PeerVersions(ctx)
+		return err == nil, err
+	}) == nil {
+		close(answered)
 	}
 }
 

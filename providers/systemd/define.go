@@ -48,7 +48,7 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 		add("unmask "+s.Unit, m.unmask)
 	}
 	if st.load == "not-found" && fileState == "" && !s.Manual {
-		// No process can start from an older unit, so the reload that ends enabling will do.
+		// No process can start from an older unit, and systemd loads a new one by itself.
 		changes = append(changes, setEnvironment...)
 		add("enable "+s.Unit, m.enable)
 		return changes, nil
@@ -120,14 +120,17 @@ func (m *Manager) unmask(ctx context.Context, unit string) error {
 	})
 }
 
-// enable and disable end in a reload: until one, systemd reports the old state,
-// and newer versions call every unit outdated.
+// enable reloads only if systemd asks for it, as newer versions do after any change
+// of links. A reload runs every generator, and is the slowest thing that it does.
 func (m *Manager) enable(ctx context.Context, unit string) error {
 	err := m.bus.call(ctx, func(ctx context.Context, c *connection) error {
 		_, _, err := c.EnableUnitFilesContext(ctx, []string{unit}, false, true)
 		return err
 	})
 	if err != nil {
+		return err
+	}
+	if st, err := m.bus.status(ctx, unit); err != nil || (st.load == "loaded" && !st.needsReload) {
 		return err
 	}
 	return m.load(ctx, unit)

@@ -25,6 +25,12 @@ var _ providers.ServiceManager = (*Manager)(nil)
 // New returns a manager that connects when it is first used.
 func New(h host.Host) *Manager { return &Manager{host: h, bus: newBus(h)} }
 
+// Connect begins to connect, so that this overlaps with other work. A failure shows
+// in the first call that needs systemd.
+func (m *Manager) Connect(ctx context.Context) {
+	go func() { _ = m.bus.call(ctx, func(context.Context, *connection) error { return nil }) }()
+}
+
 // Close drops the connection to systemd.
 func (m *Manager) Close() { m.bus.close() }
 
@@ -36,6 +42,10 @@ func (m *Manager) Guard(ctx context.Context, s providers.Service, on bool) error
 	}
 	if !on {
 		return m.host.RemoveAll(ctx, at.marker)
+	}
+	// The unit has usually done this itself.
+	if there, err := host.Exists(ctx, m.host, at.marker); there || err != nil {
+		return err
 	}
 	return m.host.WriteFile(ctx, at.marker, strings.NewReader(""), host.Access{Mode: 0o600})
 }

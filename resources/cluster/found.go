@@ -31,10 +31,11 @@ func (o *observation) found(ctx context.Context, nodes []*node) error {
 	}); err != nil {
 		return err
 	}
-	if err := o.launch(ctx, nodes, services, nodes); err != nil {
+	// Once etcd has a log it reads no founders, so they can go during the election.
+	if err := o.launch(ctx, nodes, services, nodes, func(n *node) error { return n.Redefine(ctx, n.want.Service) }); err != nil {
 		return err
 	}
-	return all(nodes, func(n *node) error { return n.settle(ctx) })
+	return all(nodes, func(n *node) error { return n.markFounded(ctx) })
 }
 
 // enrol defines a node as the given member, ready to start on an empty directory
@@ -66,16 +67,20 @@ func (n *node) enrol(ctx context.Context, id identity, settings flags.Settings) 
 }
 
 // launch starts enrolled nodes and awaits them, while it checks that the peers
-// reach one another.
-func (o *observation) launch(ctx context.Context, nodes []*node, services []providers.Service, peers []*node) error {
+// reach one another. meanwhile may be nil; see member.Patience.
+func (o *observation) launch(ctx context.Context, nodes []*node, services []providers.Service, peers []*node, meanwhile func(*node) error) error {
 	service := func(n *node) providers.Service { return services[slices.Index(nodes, n)] }
 	if err := all(nodes, func(n *node) error { return n.Start(ctx, service(n)) }); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, n := range nodes {
+		var patience member.Patience
+		if meanwhile != nil {
+			patience.Meanwhile = func() error { return meanwhile(n) }
+		}
 		group.Go(func() error {
-			return all([]*node{n}, func(n *node) error { return n.Await(ctx, service(n), member.Patience{}) })
+			return all([]*node{n}, func(n *node) error { return n.Await(ctx, service(n), patience) })
 		})
 	}
 	group.Go(func() error { return o.checkMesh(ctx, peers, meshTime) })
@@ -88,6 +93,10 @@ func (n *node) settle(ctx context.Context) error {
 	if err := n.Redefine(ctx, n.want.Service); err != nil {
 		return err
 	}
+	return n.markFounded(ctx)
+}
+
+func (n *node) markFounded(ctx context.Context) error {
 	id := n.identity
 	id.Founders = ""
 	return n.writeIdentity(ctx, id)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/coreos/go-semver/semver"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
@@ -116,20 +117,25 @@ func (o *observation) intendNode(ctx context.Context, n *node) error {
 		return err
 	}
 	n.prepare = append(n.prepare, files...)
+	var identified []change.Change
+	var looks errgroup.Group
 	// Planned for every node, so that whatever is wrong with it shows before the first change.
-	if n.define, err = n.Define(ctx, n.want.Service); err != nil {
-		return err
+	looks.Go(func() (err error) { n.define, err = n.Define(ctx, n.want.Service); return err })
+	if n.votes() && n.HasData {
+		looks.Go(func() (err error) {
+			identified, err = n.identityFile(identity{Token: o.token, ID: n.status.Header.MemberId, Roster: o.roster()}).Plan(ctx, n.site)
+			return err
+		})
 	}
 	n.stale = n.Stale(ctx, n.want, len(install.Changes) > 0)
+	if err := looks.Wait(); err != nil {
+		return err
+	}
 	if n.votes() && n.HasData {
 		if n.stale == "" || (!n.AutoRestart && n.CanDefineLive(n.want.Service) && n.peerURL() == n.wanted.PeerURL(o.TLS.Enabled)) {
 			n.prepare = append(n.prepare, n.define...)
 		}
-		identity, err := n.identityFile(identity{Token: o.token, ID: n.status.Header.MemberId, Roster: o.roster()}).Plan(ctx, n.site)
-		if err != nil {
-			return err
-		}
-		n.prepare = slices.Concat(n.prepare, n.PlanGuard(n.want.Service), identity)
+		n.prepare = slices.Concat(n.prepare, n.PlanGuard(n.want.Service), identified)
 	}
 	n.prepare = n.own(n.prepare)
 	return nil

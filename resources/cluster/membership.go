@@ -92,7 +92,7 @@ func (o *observation) join(ctx context.Context, at int) error {
 	if err := all(voters, func(v *node) error { return v.client.Serves(ctx) }); err != nil {
 		return change.Errorf(change.Outdated, "%v", err)
 	}
-	if err := o.launch(ctx, []*node{n}, []providers.Service{service}, append(voters, n)); err != nil {
+	if err := o.launch(ctx, []*node{n}, []providers.Service{service}, append(voters, n), nil); err != nil {
 		return fmt.Errorf("%w\nThe cluster is unharmed, and the next apply resumes with this member", err)
 	}
 	return n.settle(ctx)

@@ -197,7 +197,7 @@ func (o *observation) startRestored(ctx context.Context, nodes []*node) error {
 	}); err != nil {
 		return err
 	}
-	if err := o.launch(ctx, nodes, services, nodes); err != nil {
+	if err := o.launch(ctx, nodes, services, nodes, nil); err != nil {
 		return err
 	}
 	if err := all(nodes, func(n *node) error {

@@ -4,14 +4,25 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/host"
 )
 
+// instant programs change nothing and end at once, so they need no job.
+var instant = []string{"date", "df", "id", "realpath"}
+
 // Run implements host.Host.
 func (h *Host) Run(ctx context.Context, argv ...string) ([]byte, error) {
-	r, err := h.job(ctx, append([]string{"ef_exec"}, argv...)...)
+	run, function := h.job, "ef_exec"
+	if slices.Contains(instant, argv[0]) {
+		run, function = h.query, "ef_instant"
+	}
+	r, err := run(ctx, append([]string{function}, argv...)...)
+	if function == "ef_instant" && r.status != 0 {
+		r.out, r.err = nil, r.out
+	}
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%s: %w", argv[0], err)

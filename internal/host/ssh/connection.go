@@ -20,6 +20,9 @@ const (
 	// keepalive every keepaliveSeconds of that time.
 	keepaliveSeconds = 3
 	silentSeconds    = 14
+	nearTime         = time.Millisecond
+	// keepalive is a request that does nothing but get an answer.
+	keepalive = "keepalive@openssh.com"
 	// maxSessions is sshd's default limit for one connection.
 	maxSessions = 10
 )
@@ -28,6 +31,8 @@ const (
 type connection struct {
 	*lifetime
 	client *ssh.Client
+	// near is true where a round trip is known to take less than nearTime.
+	near bool
 	// sessions leaves one over for the shell.
 	sessions slots
 	// spares are sessions that were opened ahead of need. Each holds a slot.
@@ -40,15 +45,13 @@ type connection struct {
 type heardConn struct {
 	net.Conn
 	heard atomic.Bool
-	// acknowledge is called after each read.
-	acknowledge func()
 }
 
 func (c *heardConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.heard.Store(true)
-		c.acknowledge()
+		acknowledge(c.Conn)
 	}
 	return n, err
 }
@@ -87,6 +90,7 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 	go func() {
 		life.finish(h.failure(fmt.Errorf("the SSH connection was cut (%w): run again to go on", c.client.Wait())))
 	}()
+	c.near = isNear(wire.Conn)
 	go h.keepAlive(c, wire)
 	return c, nil
 }
@@ -108,7 +112,7 @@ func (h *Host) keepAlive(c *connection, wire *heardConn) {
 		if quiet++; wire.heard.Swap(false) {
 			quiet = 0
 		} else if quiet == keepaliveSeconds {
-			go func() { _, _, _ = c.client.SendRequest("keepalive@openssh.com", true, nil) }()
+			go func() { _, _, _ = c.client.SendRequest(keepalive, true, nil) }()
 		}
 	}
 	c.finish(h.failure(lasting{fmt.Errorf("no answer from %s for %d s: check the machine and the network, then run again", h.target().address(), silentSeconds)}))
@@ -146,7 +150,7 @@ func logIn(ctx context.Context, dial func(context.Context, string, string) (net.
 		}
 		return nil, nil, err
 	}
-	wire := &heardConn{Conn: conn, acknowledge: acknowledger(conn)}
+	wire := &heardConn{Conn: conn}
 	defer context.AfterFunc(ctx, func() { _ = wire.Close() })()
 	defer context.AfterFunc(greeting, func() {
 		if !wire.heard.Load() {

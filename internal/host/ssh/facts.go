@@ -11,7 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 )
 
-const factsScript = `echo "system=$(uname -sm)"; echo "id=$(id)"; echo "printf=$(command -v printf)"
+const factsScript = `printf system=; uname -sm; printf '\nid='; id; printf '\nprintf='; command -v printf; echo
 [ -d /run/systemd/system ] && echo systemd=yes
 [ -e ` + dockerSocket + ` ] && echo docker=yes
 for ef_tool in base64 cat mv sha256sum stat sync; do command -v $ef_tool >/dev/null || echo "missing=$ef_tool"; done`

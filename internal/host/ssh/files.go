@@ -15,16 +15,16 @@ import (
 
 // look runs a function of the shell on a path, as a query.
 func (h *Host) look(ctx context.Context, op, path string) ([]byte, error) {
-	r, err := h.query(ctx, "ef_"+op, path)
+	r, err := h.gathered(ctx, op, path)
 	if err = cmp.Or(err, h.pathError(op, path, r)); err != nil {
 		return nil, err
 	}
 	return r.out, nil
 }
 
-// alter runs a command that changes a path, as a job.
+// alter runs a command that changes a path, as a task.
 func (h *Host) alter(ctx context.Context, op, path string, argv ...string) error {
-	r, err := h.job(ctx, argv...)
+	r, err := h.task(ctx, argv...)
 	return cmp.Or(err, h.pathError(op, path, r))
 }
 
@@ -34,20 +34,27 @@ func (h *Host) Stat(ctx context.Context, path string) (host.Info, error) {
 	if err != nil {
 		return host.Info{}, err
 	}
-	line, link, _ := strings.Cut(string(out), "\n")
-	info := host.Info{Link: strings.TrimSuffix(link, "\n")}
-	var mode uint32
-	var seconds, nanoseconds int64
-	var date, clock string
-	if _, err = fmt.Sscanf(line, "%x %d %d %d %d %s %s", &mode, &info.Size, &info.UID, &info.GID, &seconds, &date, &clock); err == nil {
-		_, fraction, _ := strings.Cut(clock, ".")
-		nanoseconds, err = strconv.ParseInt(fraction, 10, 64)
+	info, ok := parseStat(string(out))
+	if !ok {
+		return host.Info{}, h.failure(fmt.Errorf("stat %s: cannot read the answer %q", path, out))
 	}
-	if err != nil {
-		return host.Info{}, h.failure(fmt.Errorf("stat %s: cannot read the answer %q", path, line))
-	}
-	info.Mode, info.Stamp = fileMode(mode), host.Stamp(info.Size, seconds, nanoseconds)
 	return info, nil
+}
+
+// parseStat reads a line of stat, and a link's target after it.
+func parseStat(answer string) (info host.Info, ok bool) {
+	line, link, _ := strings.Cut(answer, "\n")
+	info.Link = strings.TrimSuffix(link, "\n")
+	var mode uint32
+	var seconds int64
+	var date, clock string
+	if _, err := fmt.Sscanf(line, "%x %d %d %d %d %s %s", &mode, &info.Size, &info.UID, &info.GID, &seconds, &date, &clock); err != nil {
+		return host.Info{}, false
+	}
+	_, fraction, _ := strings.Cut(clock, ".")
+	nanoseconds, err := strconv.ParseInt(fraction, 10, 64)
+	info.Mode, info.Stamp = fileMode(mode), host.Stamp(info.Size, seconds, nanoseconds)
+	return info, err == nil
 }
 
 func specialBits() map[uint32]fs.FileMode {
@@ -130,5 +137,5 @@ func (h *Host) Rename(ctx context.Context, from, to string) error {
 
 // RemoveAll implements host.Host.
 func (h *Host) RemoveAll(ctx context.Context, path string) error {
-	return h.alter(ctx, "remove", path, "rm", "-rf", "--", path)
+	return h.alter(ctx, "remove", path, "ef_remove", path)
 }

@@ -63,9 +63,10 @@ type Host struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
-	connection lazy[*connection]
-	shell      lazy[*shell]
-	facts      atomic.Pointer[host.Facts]
+	connection   lazy[*connection]
+	shell        lazy[*shell]
+	facts        atomic.Pointer[host.Facts]
+	stats, reads gatherer
 
 	limits *Limits
 	// These keep one kind of work from taking all of the connection's sessions.

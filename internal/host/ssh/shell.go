@@ -39,8 +39,9 @@ type shell struct {
 
 type request struct {
 	command string
-	// id is empty for a query.
-	id string
+	// runner is the function that runs the command in the background, under id. Both
+	// are empty for a query.
+	runner, id string
 	// pid is set once started is closed, and reply once done is.
 	started, done chan struct{}
 	pid           string
@@ -116,7 +117,7 @@ func (s *shell) send() {
 			text = "{ " + r.command + " </dev/null 2>&1; echo \"$ef_mark $?\"; }\n"
 		} else {
 			s.jobs[r.id] = r
-			text = "{ ef_job " + r.id + " " + r.command + " </dev/null >/dev/null & }\n"
+			text = "{ " + r.runner + " " + r.id + " " + r.command + " </dev/null >/dev/null & }\n"
 		}
 		s.mu.Unlock()
 		if _, err := io.WriteString(s.session, text); err != nil {
@@ -189,10 +190,15 @@ func (h *Host) query(ctx context.Context, argv ...string) (reply, error) {
 
 // job is for a command that may take time.
 func (h *Host) job(ctx context.Context, argv ...string) (reply, error) {
-	return h.ask(ctx, rand.Text(), argv)
+	return h.ask(ctx, "ef_job", argv)
 }
 
-func (h *Host) ask(ctx context.Context, id string, argv []string) (reply, error) {
+// task is a job without output, which takes a third of the processes.
+func (h *Host) task(ctx context.Context, argv ...string) (reply, error) {
+	return h.ask(ctx, "ef_task", argv)
+}
+
+func (h *Host) ask(ctx context.Context, runner string, argv []string) (reply, error) {
 	if slices.ContainsFunc(argv, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
 		return reply{}, h.failure(errors.New("a path or an argument contains a NUL byte"))
 	}
@@ -202,9 +208,13 @@ func (h *Host) ask(ctx context.Context, id string, argv []string) (reply, error)
 	if err != nil {
 		return reply{}, err
 	}
-	// Only the first words, since the later ones may be a file's content.
-	defer h.logCall(ctx, time.Now(), argv[:min(2, len(argv))])
-	r := newRequest(id, argv...)
+	shown := argv
+	if runner != "" {
+		// The later words may be a file's content, or a process's environment.
+		shown = argv[:2]
+	}
+	defer h.logCall(ctx, time.Now(), shown)
+	r := newRequest(runner, argv...)
 	// The status stands if a job could not even fork.
 	r.status = -1
 	for queue := s.requests; ; queue = nil {
@@ -230,8 +240,12 @@ func (h *Host) logCall(ctx context.Context, began time.Time, words []string) {
 	}
 }
 
-func newRequest(id string, argv ...string) *request {
-	return &request{id: id, command: quote(argv...), started: make(chan struct{}), done: make(chan struct{})}
+func newRequest(runner string, argv ...string) *request {
+	r := &request{runner: runner, command: quote(argv...), started: make(chan struct{}), done: make(chan struct{})}
+	if runner != "" {
+		r.id = rand.Text()
+	}
+	return r
 }
 
 func (s *shell) kill(r *request) {

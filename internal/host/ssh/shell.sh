@@ -1,5 +1,6 @@
 # The functions of the long-lived shell. They report as utilities do: a status,
-# and a message that ends in the text of an errno.
+# and a message that ends in the text of an errno. Starting processes is most of
+# what a run costs a host, so they start as few as they can.
 
 # ef_job ID COMMAND... runs in the background. It answers on descriptor 3, in
 # lines short enough for a pipe to keep whole among those of other jobs.
@@ -19,6 +20,27 @@ ef_job() {
 	} 4>&1; echo .)
 	[ "$ef_errors" = . ] || printf %s "${ef_errors%.}" | ef_send err
 	echo "$ef_mark $ef_id end" >&3
+}
+
+# ef_task is ef_job for a command that has no output and is never killed.
+ef_task() {
+	ef_id=$1
+	shift
+	ef_errors=$(
+		exec 2>&1 >/dev/null 3>&-
+		"$@"
+	)
+	echo "$ef_mark $ef_id status $?" >&3
+	[ -z "$ef_errors" ] || printf %s "$ef_errors" | ef_send err
+	echo "$ef_mark $ef_id end" >&3
+}
+
+# A query has one output, so a program that fails runs again for its complaint.
+ef_instant() {
+	"$@" 2>/dev/null && return
+	ef_status=$?
+	"$@" 2>&1 >/dev/null
+	return $ef_status
 }
 
 # Not with read, which makes a system call for every byte.
@@ -51,6 +73,19 @@ ef_stat() {
 	! ef_absent "$1" && stat -c '%f %s %u %g %Z %z' -- "$1" && if [ -L "$1" ]; then readlink -- "$1"; fi
 }
 
+# ef_stats PATH... prints a line for each, and then one for each link among them.
+ef_stats() {
+	ef_found=
+	for ef_name; do ef_absent "$ef_name" 2>/dev/null || ef_found=yes; done
+	[ -z "$ef_found" ] || stat -c '%f %s %u %g %Z %z' -- "$@"
+	for ef_name; do
+		shift
+		[ -n "$ef_found" ] || ef_absent "$ef_name"
+		[ ! -L "$ef_name" ] || set -- "$@" "$ef_name"
+	done
+	[ $# = 0 ] || readlink -- "$@"
+}
+
 # Pipes and devices could be read for ever.
 ef_regular() {
 	[ -f "$1" ] && return
@@ -59,6 +94,18 @@ ef_regular() {
 }
 
 ef_read() { ef_regular "$1" && cat -- "$1"; }
+
+# ef_reads PATH... prints a line for each, which is empty for a regular file, and
+# then those files under head's headings.
+ef_reads() {
+	for ef_name; do
+		shift
+		ef_regular "$ef_name" && echo && set -- "$@" "$ef_name"
+	done
+	[ $# = 0 ] || head -v -c 1000000000000 -- "$@"
+}
+
+ef_remove() { ef_absent "$1" 2>/dev/null || exec rm -rf -- "$1"; }
 
 ef_digest() { ef_regular "$1" && exec sha256sum -- "$1"; }
 
@@ -86,8 +133,10 @@ ef_rename() { mv -fT -- "$1" "$2" && sync -- "${2%/*}/"; }
 
 # Between filesystems mv would copy, which is not atomic.
 ef_move() {
-	ef_from=$(stat -L -c %d -- "${1%/*}/") && ef_to=$(stat -L -c %d -- "${2%/*}/") || return
-	[ "$ef_from" = "$ef_to" ] || { echo "rename: Invalid cross-device link" >&2; return 1; }
+	if [ "${1%/*}" != "${2%/*}" ]; then
+		ef_from=$(stat -L -c %d -- "${1%/*}/") && ef_to=$(stat -L -c %d -- "${2%/*}/") || return
+		[ "$ef_from" = "$ef_to" ] || { echo "rename: Invalid cross-device link" >&2; return 1; }
+	fi
 	ef_rename "$1" "$2"
 }
 
@@ -118,9 +167,13 @@ ef_write() {
 	return 1
 }
 
-# Through cat, since the shell's printf does not say why a write failed.
+# The shell's printf does not say why a write failed, so cat is then made to.
 # shellcheck disable=SC2059
-ef_print() { printf -- "$1" | cat; }
+ef_print() {
+	printf -- "$1" 2>/dev/null && return
+	printf -- "$1" | cat
+	return 1
+}
 
 # ef_receive TRAILER copies standard input. A cut connection looks like its end,
 # so only the trailer shows that all of it came.

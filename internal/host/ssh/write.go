@@ -66,7 +66,7 @@ func (h *Host) upload(ctx context.Context, path string, write []string, content 
 
 	source := &watchedReader{Reader: io.MultiReader(content, strings.NewReader(trailer))}
 	// Why the machine stopped reading shows in its exit.
-	_, _ = io.Copy(s, source)
+	_ = s.pour(source)
 	_ = s.stdin.Close()
 	select {
 	case <-s.exited:
@@ -86,6 +86,27 @@ func (h *Host) upload(ctx context.Context, path string, write []string, content 
 		return fmt.Errorf("upload %s: %w", path, s.conn.blame(h.failure(s.exit)))
 	}
 	return fmt.Errorf("%s: write %s: %w", h.name, path, err)
+}
+
+// burst is what fits the pipe from sshd to a session.
+const burst = 64 << 10
+
+// pour copies to the session. Left to itself, sshd accepts megabytes more than it
+// can pass on, and copies its whole buffer for every packet that it grows by, which
+// on a fast link costs the machine more than the upload itself. So a near machine
+// gets to take in each burst before the next.
+func (s *session) pour(source io.Reader) error {
+	buffer := make([]byte, burst)
+	for {
+		if n, err := io.CopyBuffer(s, io.LimitReader(source, burst), buffer); n < burst {
+			return err
+		}
+		if s.conn.near {
+			if _, err := s.raw.SendRequest(keepalive, true, nil); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // watchedReader tells a failure to read from a failure to write.
