@@ -27,19 +27,17 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 		}
 		return content, nil
 	}
-	// The environment is read first, as it proves that the exec has happened.
-	environ, err := read("environ")
-	if err != nil {
-		return err
-	}
-	env := splitNUL(environ)
-	if st.sub == "start" && !slices.Contains(env, "INVOCATION_ID="+st.invocation) {
-		return nil
+	if st.sub == "start" {
+		// This comes first, as it proves that the exec has happened.
+		if environ, err := read("environ"); err != nil || !slices.Contains(splitNUL(environ), "INVOCATION_ID="+st.invocation) {
+			return err
+		}
 	}
 
-	var cmdline []byte
+	var environ, cmdline []byte
 	var user, tainted string
 	var group errgroup.Group
+	group.Go(func() (err error) { environ, err = read("environ"); return err })
 	group.Go(func() (err error) { cmdline, err = read("cmdline"); return err })
 	group.Go(func() error {
 		text, err := read("status")
@@ -57,14 +55,14 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 	if len(cmdline) == 0 {
 		return fmt.Errorf("process %d has ended, but systemd still reports it", st.pid)
 	}
-	if tainted != "" {
-		// The copies go with the process, so their absence may only mean that.
+	if tainted != "" || len(environ) == 0 {
+		// The copies and the environment go with the process, so their absence may only mean that.
 		if again, err := read("cmdline"); err != nil || len(again) == 0 {
 			return fmt.Errorf("process %d has ended, but systemd still reports it", st.pid)
 		}
 	}
 	state.Running, state.Starting, state.PID = true, false, st.pid
-	state.Argv, state.Env, state.User, state.Tainted = splitNUL(cmdline), env, user, tainted
+	state.Argv, state.Env, state.User, state.Tainted = splitNUL(cmdline), splitNUL(environ), user, tainted
 	return nil
 }
 

@@ -35,6 +35,7 @@ func Run(t *testing.T, newHost func(t *testing.T) host.Host) {
 		{"WriteIsAtomicAndPrivate", writeIsAtomic},
 		{"ConcurrentWrites", concurrentWrites},
 		{"AwkwardNames", awkwardNames},
+		{"LooksAtOnce", looksAtOnce},
 		{"Directories", directories},
 		{"Owners", owners},
 		{"Links", links},

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/etcdform/etcdform/test/rig"
@@ -99,4 +100,16 @@ func TestLogin(t *testing.T) {
 		machine.Sh("rm /usr/bin/sudo")
 		wantError(t, try("ops"), "host.a", "sudo is not installed")
 	})
+}
+
+// sshd drops connections at random while more than ten are logging in, as those of a large run would to a jump host.
+func TestManyLoginsToOneServer(t *testing.T) {
+	t.Parallel()
+	lab, limits := rig.NewLab(t, 1), NewLimits()
+	var logins errgroup.Group
+	for range 40 {
+		h := reach(t, lab, "root", func(c *Config) { c.Limits = limits })
+		logins.Go(func() error { return second(h.connect(t.Context())) })
+	}
+	must(t, logins.Wait())
 }
