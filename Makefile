@@ -4,9 +4,10 @@ export CGO_ENABLED := 0
 
 # Extra flags for go test, such as TESTFLAGS='-run Upgrade -v'.
 TESTFLAGS ?=
+RUNS ?= 7
 LINT := bin/golangci-lint
 
-.PHONY: build test test-all-steps test-setup lint clean
+.PHONY: build test test-all-steps test-setup bench fuzz dist lint clean
 
 build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
@@ -28,6 +29,18 @@ test-setup:
 	test/tools/install-packages
 	go run ./test/rig/prepare
 
+# Give it an idle machine. BENCH=Prefix picks one of the benchmarks.
+BENCH ?= .
+bench:
+	test/tools/install-packages ansible-core time
+	CI=true go test -run '^$$' -bench '$(BENCH)' -benchtime $(RUNS)x -timeout 3h ./test/bench
+
+fuzz:
+	test/tools/fuzz
+
+dist:
+	packaging/dist
+
 lint: $(LINT)
 	@files="$$(gofmt -l .)" && test -z "$$files" || { echo "needs gofmt:"; echo "$$files"; exit 1; }
 	go vet ./...
@@ -38,4 +51,4 @@ $(LINT): test/tools/golangci-lint/go.mod test/tools/golangci-lint/go.sum
 		github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
 clean:
-	rm -rf bin
+	rm -rf bin dist

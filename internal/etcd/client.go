@@ -33,6 +33,8 @@ type Endpoint struct {
 	// Fallbacks are tried in turn when etcd turns Username away. An empty one
 	// stands for the client certificate alone.
 	Fallbacks []Login
+	// Leads is true of the member that was last seen as the leader.
+	Leads bool
 }
 
 // Login is a user's name and password.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,8 +45,11 @@ func (c *Client) AuthEnabled(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-// Connect returns a client of the first endpoint that serves, trying all at
-// once until the timeout. It gives up early when every one rejects the handshake.
+// leadersStart is the head start of a leader, which takes writes without forwarding.
+const leadersStart = 50 * time.Millisecond
+
+// Connect returns a client of the first endpoint that serves, trying all side by
+// side until the timeout. It gives up early when every one rejects the handshake.
 func Connect(ctx context.Context, endpoints []Endpoint, timeout time.Duration) (*Client, error) {
 	if len(endpoints) == 0 {
 		return nil, errors.New("no member can be reached")
@@ -57,8 +61,12 @@ func Connect(ctx context.Context, endpoints []Endpoint, timeout time.Duration) (
 		err    error
 	}
 	outcomes := make(chan outcome)
+	led := slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Leads })
 	for _, e := range endpoints {
 		go func() {
+			if led && !e.Leads && change.Sleep(race, leadersStart) != nil {
+				return
+			}
 			c, err := await(race, e, timeout)
 			if err != nil {
 				err = &endpointError{e.URL, err}

@@ -179,7 +179,9 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 	}
 	for _, n := range o.nodes {
 		if n.seen() && n.State.Running {
-			endpoints = append(endpoints, n.access.Client)
+			e := n.access.Client
+			e.Leads = n.votes() && n.status.Header.MemberId == o.state.Leader
+			endpoints = append(endpoints, e)
 		}
 	}
 	if len(endpoints) == 0 {

@@ -29,7 +29,10 @@ func newArena(b *testing.B, hosts int) *arena {
 			rig.Skip(b, program+" is not installed (as root, `make bench` installs it)")
 		}
 	}
+	// Whatever the cache lacks is built now, and not while the clock runs.
 	rig.Etcdform(b)
+	rig.Archive(b, rig.V36)
+	rig.Archive(b, rig.V37)
 	return &arena{Lab: rig.NewLab(b, hosts, rig.WithFsync), b: b, home: b.TempDir()}
 }
 

@@ -81,24 +81,34 @@ func faster(work string, ours, ansible series, times float64) {
 	verdict(ansible.median()/ours.median(), "times faster", atLeast(times))
 }
 
-// BenchmarkThirtyHosts times one cluster before the other nine exist, so that their idle members do not slow it.
+// BenchmarkThirtyHosts applies one cluster and all ten in turn. Here idle members take their share of the same cores,
+// as on real hosts they would not, so one cluster is also timed before the others exist.
 func BenchmarkThirtyHosts(b *testing.B) {
 	const clusters = 10
 	a := newArena(b, 3*clusters)
-	var one, all, peak series
-	configuration := a.hcl(cluster{version: rig.V36, keys: firstKeys})
-	a.etcdform(new(series), configuration, changed)
+	var alone, one, all, peak series
+	first := a.hcl(cluster{version: rig.V36, keys: firstKeys})
+	a.etcdform(new(series), first, changed)
 	for range 9 {
-		a.etcdform(&one, configuration, unchanged)
+		a.etcdform(&alone, first, unchanged)
 	}
+	every := first
 	for n := 1; n < clusters; n++ {
-		configuration += a.hcl(cluster{number: n, version: rig.V36, keys: firstKeys})
+		every += a.hcl(cluster{number: n, version: rig.V36, keys: firstKeys})
 	}
-	a.etcdform(new(series), configuration, changed)
+	// Each configuration has a record of its own.
+	homes := [...]string{a.home, b.TempDir()}
+	a.home = homes[1]
+	a.etcdform(new(series), every, changed)
 	for b.Loop() {
-		peak = append(peak, a.etcdform(&all, configuration, unchanged))
+		a.home = homes[0]
+		a.etcdform(&one, first, unchanged)
+		a.home = homes[1]
+		peak = append(peak, a.etcdform(&all, every, unchanged))
 	}
 	heading("Nothing to change, ten clusters on 30 hosts", all)
-	beside("one cluster", one)
-	verdict(all.median()/one.median(), fmt.Sprintf("times the time, in %.0f MB", slices.Max(peak)), atMost(10))
+	beside("one of the ten", one)
+	beside("one, with no others", alone)
+	verdict(all.median()/one.median(), fmt.Sprintf("times one of the ten, in %.0f MB", slices.Max(peak)), atMost(10))
+	verdict(all.median()/alone.median(), "times one with no others", atMost(10))
 }
