@@ -47,6 +47,12 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 	if fileState == "masked-runtime" {
 		add("unmask "+s.Unit, m.unmask)
 	}
+	if st.load == "not-found" && fileState == "" && !s.Manual {
+		// No process can start from an older unit, and systemd loads a new one by itself.
+		changes = append(changes, setEnvironment...)
+		add("enable "+s.Unit, m.enable)
+		return changes, nil
+	}
 	if len(changes) > 0 || st.needsReload || st.load != "loaded" || st.fragment != at.unit {
 		add("reload systemd for "+s.Unit, m.load)
 	}
@@ -114,8 +120,8 @@ func (m *Manager) unmask(ctx context.Context, unit string) error {
 	})
 }
 
-// enable and disable end in a reload: until one, systemd reports the old state,
-// and newer versions call every unit outdated.
+// enable reloads only if systemd asks for it, as newer versions do after any change
+// of links. A reload runs every generator, and is the slowest thing that it does.
 func (m *Manager) enable(ctx context.Context, unit string) error {
 	err := m.bus.call(ctx, func(ctx context.Context, c *connection) error {
 		_, _, err := c.EnableUnitFilesContext(ctx, []string{unit}, false, true)
@@ -124,7 +130,10 @@ func (m *Manager) enable(ctx context.Context, unit string) error {
 	if err != nil {
 		return err
 	}
-	return m.bus.reload(ctx)
+	if st, err := m.bus.status(ctx, unit); err != nil || (st.load == "loaded" && !st.needsReload) {
+		return err
+	}
+	return m.load(ctx, unit)
 }
 
 func (m *Manager) disable(ctx context.Context, unit string) error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,6 +20,9 @@ const (
 	// keepalive every keepaliveSeconds of that time.
 	keepaliveSeconds = 3
 	silentSeconds    = 14
+	nearTime         = time.Millisecond
+	// keepalive is a request that does nothing but get an answer.
+	keepalive = "keepalive@openssh.com"
 	// maxSessions is sshd's default limit for one connection.
 	maxSessions = 10
 )
@@ -27,8 +31,13 @@ const (
 type connection struct {
 	*lifetime
 	client *ssh.Client
+	// near is true where a round trip is known to take less than nearTime.
+	near bool
 	// sessions leaves one over for the shell.
 	sessions slots
+	// spares are sessions that were opened ahead of need. Each holds a slot.
+	spares chan *spare
+	spared sync.Once
 }
 
 // heardConn notes that bytes arrive, which shows life even while the answer to
@@ -42,6 +51,7 @@ func (c *heardConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.heard.Store(true)
+		acknowledge(c.Conn)
 	}
 	return n, err
 }
@@ -54,12 +64,16 @@ func (h *Host) connect(ctx context.Context) (*connection, error) {
 }
 
 func (h *Host) newConnection(life *lifetime) (*connection, error) {
+	leave, err := h.limits.enter(h.life, h.route)
+	if err != nil {
+		return nil, h.failure(err)
+	}
+	defer leave()
 	start := time.Now()
-	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1)}
+	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1), spares: make(chan *spare, spareSessions)}
 	var wire *heardConn
 	dial := h.dial
 	for i, p := range h.route {
-		var err error
 		if c.client, wire, err = logIn(h.life, dial, p); err != nil {
 			if i < len(h.route)-1 {
 				err = fmt.Errorf("jump host %s: %w", p.hostName, err)
@@ -76,6 +90,7 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 	go func() {
 		life.finish(h.failure(fmt.Errorf("the SSH connection was cut (%w): run again to go on", c.client.Wait())))
 	}()
+	c.near = isNear(wire.Conn)
 	go h.keepAlive(c, wire)
 	return c, nil
 }
@@ -97,7 +112,7 @@ func (h *Host) keepAlive(c *connection, wire *heardConn) {
 		if quiet++; wire.heard.Swap(false) {
 			quiet = 0
 		} else if quiet == keepaliveSeconds {
-			go func() { _, _, _ = c.client.SendRequest("keepalive@openssh.com", true, nil) }()
+			go func() { _, _, _ = c.client.SendRequest(keepalive, true, nil) }()
 		}
 	}
 	c.finish(h.failure(lasting{fmt.Errorf("no answer from %s for %d s: check the machine and the network, then run again", h.target().address(), silentSeconds)}))

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"strings"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -46,13 +47,15 @@ func printfFormat(content []byte) string {
 
 // upload streams content through a session of its own, where it holds up nothing else.
 func (h *Host) upload(ctx context.Context, path string, write []string, content io.Reader) error {
-	if err := h.uploads.take(ctx); err != nil {
-		return fmt.Errorf("%s: write %s: %w", h.name, path, err)
-	}
-	defer h.uploads.release()
 	// A slow link is no failure: the keepalives watch over the transfer itself.
 	ctx, cancel := context.WithTimeout(ctx, 12*host.CommandTimeout)
 	defer cancel()
+	release, err := takeBoth(ctx, h.uploads, h.limits.uploads)
+	if err != nil {
+		return fmt.Errorf("%s: write %s: %w", h.name, path, err)
+	}
+	defer release()
+	defer h.logCall(ctx, time.Now(), []string{"upload", path})
 	trailer := rand.Text()
 	s, err := h.start(ctx, functions+quote(append(write, "ef_receive", trailer)...)+"; exit")
 	if err != nil {
@@ -63,7 +66,7 @@ func (h *Host) upload(ctx context.Context, path string, write []string, content 
 
 	source := &watchedReader{Reader: io.MultiReader(content, strings.NewReader(trailer))}
 	// Why the machine stopped reading shows in its exit.
-	_, _ = io.Copy(s, source)
+	_ = s.pour(source)
 	_ = s.stdin.Close()
 	select {
 	case <-s.exited:
@@ -83,6 +86,27 @@ func (h *Host) upload(ctx context.Context, path string, write []string, content 
 		return fmt.Errorf("upload %s: %w", path, s.conn.blame(h.failure(s.exit)))
 	}
 	return fmt.Errorf("%s: write %s: %w", h.name, path, err)
+}
+
+// burst is what fits the pipe from sshd to a session.
+const burst = 64 << 10
+
+// pour copies to the session. Left to itself, sshd accepts megabytes more than it
+// can pass on, and copies its whole buffer for every packet that it grows by, which
+// on a fast link costs the machine more than the upload itself. So a near machine
+// gets to take in each burst before the next.
+func (s *session) pour(source io.Reader) error {
+	buffer := make([]byte, burst)
+	for {
+		if n, err := io.CopyBuffer(s, io.LimitReader(source, burst), buffer); n < burst {
+			return err
+		}
+		if s.conn.near {
+			if _, err := s.raw.SendRequest(keepalive, true, nil); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 // watchedReader tells a failure to read from a failure to write.
