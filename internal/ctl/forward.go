@@ -1,13 +1,11 @@
 package ctl
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
-	"net/url"
 	"strings"
 	"sync"
 	"time"
@@ -68,22 +66,17 @@ func (f *forwarder) forward(ctx context.Context, client net.Conn) error {
 
 // dial returns a connection that is ready for HTTP/2.
 func dial(ctx context.Context, e etcd.Endpoint) (net.Conn, error) {
-	u, err := url.Parse(e.URL)
+	network, address, config, err := e.Target()
 	if err != nil {
 		return nil, err
-	}
-	network, address, name := "tcp", u.Host, u.Hostname()
-	if strings.HasPrefix(u.Scheme, "unix") {
-		network, address, name = "unix", u.Host+u.Path, "localhost"
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	conn, err := e.Dial(ctx, network, address)
-	if err != nil || (u.Scheme != "https" && u.Scheme != "unixs") {
+	if err != nil || config == nil {
 		return conn, err
 	}
-	config := cmp.Or(e.TLS.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})
-	config.ServerName, config.NextProtos = cmp.Or(config.ServerName, name), []string{"h2"}
+	config.NextProtos = []string{"h2"}
 	secure := tls.Client(conn, config)
 	if err := secure.HandshakeContext(ctx); err != nil {
 		_ = conn.Close()

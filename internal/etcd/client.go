@@ -38,8 +38,8 @@ type Endpoint struct {
 // Login is a user's name and password.
 type Login struct{ Username, Password string }
 
-// target splits the URL into what Dial and the handshake need.
-func (e Endpoint) target() (network, address string, config *tls.Config, err error) {
+// Target splits the URL into what Dial and the handshake need.
+func (e Endpoint) Target() (network, address string, config *tls.Config, err error) {
 	u, err := url.Parse(e.URL)
 	if err != nil {
 		return "", "", nil, err
@@ -78,7 +78,7 @@ type Client struct {
 
 // Open does not connect yet.
 func Open(e Endpoint) (*Client, error) {
-	network, address, config, err := e.target()
+	network, address, config, err := e.Target()
 	if err != nil {
 		return nil, err
 	}

@@ -73,7 +73,7 @@ func (e Endpoint) PeerMembers(ctx context.Context) (members []Member, clusterID 
 }
 
 func (e Endpoint) get(ctx context.Context, path string, into any) (http.Header, error) {
-	network, address, config, err := e.target()
+	network, address, config, err := e.Target()
 	if err != nil {
 		return nil, err
 	}
