@@ -38,7 +38,7 @@ func (i *Installation) uninstall(ctx context.Context, destroying bool) (change.P
 	if err != nil {
 		return change.Plan{}, err
 	}
-	return i.Site.Uninstall(ctx, method, destroying, i.Installation)
+	return i.Site.Uninstall(ctx, method, destroying, func(member.Declared) bool { return false }, i.Installation)
 }
 
 func (i *Installation) own(part change.Plan, err error) (plan change.Plan) {

@@ -61,7 +61,8 @@ func (s *Site) Method(ctx context.Context, method string) (string, error) {
 }
 
 // keep returns the programs and images that are still needed after this run.
-func (s *Site) keep(ctx context.Context, method string, destroying bool) ([]string, error) {
+// A destroy counts among them what it leaves to the installations that are spared.
+func (s *Site) keep(ctx context.Context, method string, destroying bool, spared func(member.Declared) bool) ([]string, error) {
 	leaving := s.Deleted
 	if destroying {
 		s.mu.Lock()
@@ -75,7 +76,7 @@ func (s *Site) keep(ctx context.Context, method string, destroying bool) ([]stri
 	for _, d := range s.Installations {
 		if its, err := s.Method(ctx, d.Method); err != nil {
 			return nil, err
-		} else if its != method || (destroying && slices.Contains(s.Covered, d.Address)) {
+		} else if its != method || (destroying && slices.Contains(s.Covered, d.Address) && !spared(d)) {
 			continue
 		}
 		found, there, err := s.Installer(method).Find(ctx, d.Installation)
@@ -89,11 +90,11 @@ func (s *Site) keep(ctx context.Context, method string, destroying bool) ([]stri
 }
 
 // Uninstall returns the changes that remove installations which nothing needs.
-func (s *Site) Uninstall(ctx context.Context, method string, destroying bool, all ...providers.Installation) (plan change.Plan, err error) {
+func (s *Site) Uninstall(ctx context.Context, method string, destroying bool, spared func(member.Declared) bool, all ...providers.Installation) (plan change.Plan, err error) {
 	if len(all) == 0 {
 		return plan, nil
 	}
-	keep, err := s.keep(ctx, method, destroying)
+	keep, err := s.keep(ctx, method, destroying, spared)
 	if err != nil {
 		return plan, err
 	}
@@ -124,8 +125,13 @@ func (s *Site) PlanRemoval(ctx context.Context, m *member.Member, destroying, de
 	if (m.Program != "" && m.Choice.Installer != providers.Docker) || (!m.MayInstall && (!destroying || len(m.Declared) == 0)) {
 		return r, nil
 	}
+	// An installation that the member needs is destroyed after it, and removes its own etcd.
+	needed := func(d member.Declared) bool {
+		version := m.Installation.Version
+		return m.Program == "" && (version == nil || d.Version != nil && *d.Version == *version)
+	}
 	// The binaries go before the description, which says which they are.
-	plan, err := s.Uninstall(ctx, m.Choice.Installer, destroying, m.Installed()...)
+	plan, err := s.Uninstall(ctx, m.Choice.Installer, destroying, needed, m.Installed()...)
 	r.Afterwards = append(plan.Changes, r.Afterwards...)
 	return r, err
 }

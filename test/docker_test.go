@@ -82,6 +82,10 @@ func TestDockerOneMember(t *testing.T) {
 		equal(t, "requests", h.Registry().Requests(), requests)
 	})
 
+	step(t, "the installation removes its own image", func(t *testing.T) {
+		o.in(t).run("destroy").exits(1).says(`etcd_installation_docker.default .*\n.*remove the image`)
+	})
+
 	step(t, "a changed setting", func(t *testing.T) {
 		o.in(t).configure(ms.containers(image(repo, rig.V36Old), quota)).apply().changed()
 		h.Sh("docker top " + m.container() + " | grep -e --quota-backend-bytes=123456789")
