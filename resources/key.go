@@ -30,7 +30,9 @@ type Key struct {
 	Value  []byte
 	// HasValue tells a watch for the empty value from a watch for any change.
 	HasValue, Sensitive bool
-	TTL, Timeout        time.Duration
+	// WasSensitive hides the value that the server has, but not the new one.
+	WasSensitive bool
+	TTL, Timeout time.Duration
 }
 
 // Keys are the blocks on one connection that are read and written together. A

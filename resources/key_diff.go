@@ -41,18 +41,19 @@ func (k *Key) diff(found keyspace.Entry, election time.Duration) string {
 		wanted = k.Value
 	}
 	var diff string
+	hideOld := k.Sensitive || k.WasSensitive
 	switch {
 	case k.Action == keyWatch:
 		return ""
 	case k.sets() && k.valueIs(found):
-	case !k.Sensitive && diffsByLine(found.Value, wanted):
+	case !hideOld && diffsByLine(found.Value, wanted):
 		diff = converge.Diff(k.name(), string(found.Value), string(wanted))
 	default:
 		if found.Exists() {
-			diff = "-" + k.show(found.Value) + "\n"
+			diff = "-" + showValue(found.Value, hideOld) + "\n"
 		}
 		if k.sets() {
-			diff += "+" + k.show(wanted) + "\n"
+			diff += "+" + showValue(wanted, k.Sensitive) + "\n"
 		}
 	}
 	if k.sets() && !k.leaseIs(found, election) {
@@ -66,11 +67,11 @@ func (k *Key) diff(found keyspace.Entry, election time.Duration) string {
 	return diff
 }
 
-// show puts a value on one line.
-func (k *Key) show(value []byte) string {
+// showValue puts a value on one line.
+func showValue(value []byte, sensitive bool) string {
 	kind := "text"
 	switch {
-	case k.Sensitive:
+	case sensitive:
 		return "(sensitive value)"
 	case !valueIsText(value):
 		kind = "binary"

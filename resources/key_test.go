@@ -240,6 +240,7 @@ func TestKeyDiff(t *testing.T) {
 	}{
 		{Key{Value: []byte("b")}, "a", "-\"a\"\n+\"b\"\n"},
 		{Key{Value: []byte("b\nc\n"), Sensitive: true}, "a\nc\n", "-(sensitive value)\n+(sensitive value)\n"},
+		{Key{Value: []byte("b\nc\n"), WasSensitive: true}, "a\nc\n", "-(sensitive value)\n+\"b\\nc\\n\"\n"},
 		{Key{Action: "delete", Sensitive: true}, "a", "-(sensitive value)\n"},
 		{Key{Value: []byte("b\nc\n")}, "a\nc\n", "-a\n+b\n c\n"},
 		{Key{Value: []byte("\x1b[2J")}, "a", "+(binary, 4 bytes, sha256 "},

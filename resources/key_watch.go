@@ -14,7 +14,7 @@ import (
 func (k *Keys) watch(key *Key) change.Change {
 	goal := "change"
 	if key.HasValue {
-		goal = "be " + key.show(key.Value)
+		goal = "be " + showValue(key.Value, key.Sensitive)
 	}
 	return change.Change{
 		Summary: fmt.Sprintf("wait up to %s for %s to %s", key.Timeout, key.name(), goal),

@@ -105,6 +105,10 @@ func TestKeys(t *testing.T) {
 		equal(t, "value", get(t, c, "/k"), secret)
 		// The value that is replaced was a secret too.
 		o.run("plan", "--var", "token=next").exits(0).hides(secret)
+		// Only the record knows that once the files no longer say so, whichever block has the key by then.
+		for _, plain := range []string{ms.key("/k", set("value", "public")), ms.prefix("/", `values = { k = "public" }`)} {
+			o.configure(ms.services(), plain).run("plan").exits(0).says(`\+"public"`).hides(secret)
+		}
 	})
 
 	step(t, "password", func(t *testing.T) {

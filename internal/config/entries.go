@@ -53,6 +53,7 @@ func (c *Config) eachEntry(visit func(entry record.Resource, wanted bool)) {
 	for _, k := range c.keys {
 		entry := k.entry()
 		entry.Key = rec.key(k.Key.Key, k.connection)
+		entry.Key.Sensitive = k.Sensitive
 		visit(entry, k.Action == "set")
 	}
 	for _, p := range c.prefixes {
@@ -124,6 +125,7 @@ func (rec recorder) prefix(p *prefix) record.Resource {
 	entry := p.entry()
 	entry.Prefix = &record.Prefix{Key: *rec.key(p.prefix, p.connection)}
 	for _, k := range p.keys {
+		entry.Prefix.Sensitive = k.Sensitive
 		if rec.public(k.Key) != "" {
 			entry.Prefix.Keys = append(entry.Prefix.Keys, []byte(k.Key))
 		}

@@ -38,6 +38,7 @@ func (r *Run) Recall(ctx context.Context) (err error) {
 			c.Sites = append(c.Sites, r.site(""))
 		}
 	}
+	r.recallSensitive()
 	return r.findOrphans()
 }
 

@@ -73,6 +73,8 @@ type Key struct {
 	Username  string   `json:"username,omitempty"`
 	// Servers are the addresses of the blocks that the connection led to.
 	Servers []string `json:"servers,omitempty"`
+	// Sensitive says that the value that was applied must not be shown.
+	Sensitive bool `json:"sensitive,omitempty"`
 }
 
 // Prefix is the keys that a block set. Its Name is the prefix, under which other
