@@ -3,11 +3,9 @@
 package resources
 
 import (
-	"context"
 	"strconv"
 	"time"
 
-	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/flags"
 )
 
@@ -42,12 +40,6 @@ type Limits struct {
 	ElectionTimeout time.Duration
 }
 
-// A Route leads to the members of one cluster.
-type Route interface {
-	// Endpoints may read certificates from a host.
-	Endpoints(ctx context.Context) ([]etcd.Endpoint, error)
-}
-
 // LimitsOf reads the limits from a member's settings.
 func LimitsOf(s flags.Settings) Limits {
 	number := func(name string) int {
@@ -59,25 +51,4 @@ func LimitsOf(s flags.Settings) Limits {
 		TxnOps:          number("max_txn_ops"),
 		ElectionTimeout: time.Duration(number("election_timeout")) * time.Millisecond,
 	}
-}
-
-// As is a route on which the client logs in as the given user, if any.
-func As(route Route, username, password string) Route {
-	if username == "" {
-		return route
-	}
-	return login{route, username, password}
-}
-
-type login struct {
-	Route
-	username, password string
-}
-
-func (l login) Endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
-	endpoints, err := l.Route.Endpoints(ctx)
-	for i := range endpoints {
-		endpoints[i].Username, endpoints[i].Password, endpoints[i].Fallbacks = l.username, l.password, nil
-	}
-	return endpoints, err
 }

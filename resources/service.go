@@ -112,6 +112,8 @@ func (g *Services) patience(s *Service) member.Patience {
 	}}
 }
 
+func (s *Service) runs() bool { return s.Action == ActionStart || s.Action == ActionRestart }
+
 func (s *Service) is(p member.Peer) bool {
 	own := member.URLs(s.Spec.Settings, "initial_advertise_peer_urls")
 	return slices.ContainsFunc(p.PeerURLs, func(u string) bool { return slices.Contains(own, u) })
@@ -158,15 +160,14 @@ func (g *Services) planHint(plan *change.Plan, looks []*look) {
 	if len(looks) == 0 {
 		return
 	}
-	var endpoints []string
+	var options []string
 	for _, l := range looks {
-		endpoints = append(endpoints, member.URLs(l.Settings, "advertise_client_urls")[0])
+		options = append(options, "--endpoints="+member.URLs(l.Settings, "advertise_client_urls")[0])
 	}
 	first := looks[0]
-	options := ""
 	for _, file := range [][2]string{{"--cacert", first.Settings.Text("trusted_ca_file")}, {"--cert", first.Login.CertFile}, {"--key", first.Login.KeyFile}} {
 		if file[1] != "" {
-			options += " " + file[0] + "=" + file[1]
+			options = append(options, file[0]+"="+file[1])
 		}
 	}
 	command := "etcdctl"
@@ -175,7 +176,8 @@ func (g *Services) planHint(plan *change.Plan, looks []*look) {
 	} else if first.Choice.Manager == providers.Docker {
 		command = "docker exec " + first.want.Unit + " etcdctl"
 	}
-	plan.Notef(first.Address, change.Hint, "Reach etcd from %s with:\n  %s --endpoints=%s%s member list", first.Machine.Name(), command, strings.Join(endpoints, ","), options)
+	lines := slices.Concat([]string{command + " member list"}, options)
+	plan.Notef(first.Address, change.Hint, "Reach etcd from %s with:\n  %s", first.Machine.Name(), strings.Join(lines, " \\\n    "))
 }
 
 // Destroy implements change.Resource.
@@ -218,7 +220,7 @@ func (g *Services) Status(ctx context.Context) status.Cluster {
 		return m.Status(ctx, m.Access(ctx, m.Actual))
 	})
 	for i, row := range c.Members {
-		asked := g.Members[i].Action != ActionStart && g.Members[i].Action != ActionRestart && (row.Health == status.Stopped || row.Health == status.Absent)
+		asked := !g.Members[i].runs() && (row.Health == status.Stopped || row.Health == status.Absent)
 		c.Healthy = c.Healthy && (row.Health == status.Healthy || asked)
 	}
 	return c

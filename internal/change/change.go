@@ -10,8 +10,8 @@ import (
 // together.
 type Resource interface {
 	// Plan observes the hosts and returns what would make them match the files.
-	// It writes nothing to any host, and is called again after each disruptive
-	// change and for each retry.
+	// It writes nothing to any host, and is called again after each change that
+	// replans and for each retry.
 	Plan(ctx context.Context) Plan
 
 	// Destroy observes the hosts and returns what would remove the resource.
@@ -27,9 +27,13 @@ type Change struct {
 	Summary string
 	Diff    string
 	// Disrupts marks a step that takes a member away or alters a live cluster.
-	// It runs alone, never after a failure in its resource, and the resource is
-	// observed again afterwards.
+	// It implies Replans.
 	Disrupts bool
+	// Replans makes a step run alone, and never after a failure in its resource,
+	// which is observed again afterwards.
+	Replans bool
+	// Founds marks the first start of members on empty data, as a new cluster.
+	Founds bool
 	// Lane lets neighbouring changes run in parallel: those of one lane run in
 	// order. A change without a lane waits for all before it.
 	Lane string
@@ -39,6 +43,9 @@ type Change struct {
 	// Do makes the change. It must be safe to kill at any point.
 	Do func(ctx context.Context) error
 }
+
+// Alone reports whether the change is the last of its plan to be made.
+func (c Change) Alone() bool { return c.Disrupts || c.Replans }
 
 // A Plan is the result of one observation.
 type Plan struct {

@@ -5,9 +5,6 @@ import "errors"
 // Consent is the operator's agreement to changes that are often mistakes.
 type Consent bool
 
-// Given lets such changes go ahead.
-const Given Consent = true
-
 type question string
 
 func (q question) Error() string { return string(q) + " If that is meant, apply with --yes." }
@@ -15,7 +12,7 @@ func (q question) Error() string { return string(q) + " If that is meant, apply 
 // Ask returns nil if consent is given, and otherwise a refusal that Question
 // recognises.
 func (c Consent) Ask(text string) error {
-	if c == Given {
+	if c {
 		return nil
 	}
 	return Refuse("%w", question(text))

@@ -43,9 +43,22 @@ func Refuse(format string, args ...any) error { return Errorf(Refused, format, a
 
 // ClassOf returns the outermost class in err's chain.
 func ClassOf(err error) Class {
-	var c classified
-	if errors.As(err, &c) {
+	if c, ok := errors.AsType[classified](err); ok {
 		return c.class
 	}
 	return Failed
+}
+
+type pendingRestart struct{ error }
+
+// PendingRestart returns an error of class Waiting for a restart that the files
+// call for and leave to the operator.
+func PendingRestart(format string, args ...any) error {
+	return classified{Waiting, pendingRestart{fmt.Errorf(format, args...)}}
+}
+
+// IsPendingRestart reports whether err comes from PendingRestart.
+func IsPendingRestart(err error) bool {
+	_, ok := errors.AsType[pendingRestart](err)
+	return ok
 }

@@ -18,7 +18,7 @@ type blockRun struct {
 	stopped error
 	// action is the summary of the change that stopped the block.
 	action string
-	// changeFailed keeps the node's disruptive changes from running.
+	// changeFailed keeps the node's changes that replan from running.
 	changeFailed bool
 	// finished blocks take nothing from later plans but notes.
 	finished bool

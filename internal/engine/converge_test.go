@@ -196,3 +196,17 @@ func TestNotes(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestReplanningIsNoDisruption(t *testing.T) {
+	var w world
+	n := node(func(call int, p *change.Plan) {
+		if call == 1 {
+			found := w.change("found")
+			found.Replans = true
+			p.Add("a", "", found, w.change("foreseen"))
+		} else if call == 2 {
+			p.Add("a", "", disruptive(w.change("restart")))
+		}
+	}, block("a"))
+	expect(t, apply(t, n), "a changed found restart#1")
+}

@@ -89,7 +89,7 @@ func (n *nodeRun) record(b *blockRun, c change.Change) {
 	if c.Summary == "" {
 		return
 	}
-	step := Step{Summary: c.Summary, Diff: c.Diff, shared: c.Shared}
+	step := Step{Summary: c.Summary, Diff: c.Diff, Founds: c.Founds, shared: c.Shared}
 	if c.Disrupts {
 		n.disruptions++
 		step.Disruption = n.disruptions

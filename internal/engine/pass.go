@@ -13,7 +13,7 @@ import (
 const (
 	// maxLanes bounds the changes of one node that run at once.
 	maxLanes = 32
-	// maxRepeats is how often one disruptive change is made before it is plain
+	// maxRepeats is how often one change that replans is made before it is plain
 	// that it does not have its effect.
 	maxRepeats = 4
 )
@@ -27,8 +27,8 @@ type pass struct {
 	known []*attempt
 	// culprit is a block whose change failed, in this pass or an earlier one.
 	culprit *blockRun
-	// overtaken and disrupted each end the pass and call for a new plan.
-	overtaken, disrupted bool
+	// overtaken and replan each end the pass and call for a new plan.
+	overtaken, replan bool
 }
 
 func newPass(n *nodeRun) *pass {
@@ -37,9 +37,9 @@ func newPass(n *nodeRun) *pass {
 
 // perform reports whether the node must be planned again.
 func (p *pass) perform(ctx context.Context, changes []change.Change) (again bool) {
-	for len(changes) > 0 && !p.overtaken && !p.disrupted {
+	for len(changes) > 0 && !p.overtaken && !p.replan {
 		count := 0
-		for count < len(changes) && changes[count].Lane != "" && !changes[count].Disrupts {
+		for count < len(changes) && changes[count].Lane != "" && !changes[count].Alone() {
 			count++
 		}
 		if count == 0 {
@@ -53,10 +53,10 @@ func (p *pass) perform(ctx context.Context, changes []change.Change) (again bool
 	switch {
 	case p.overtaken:
 		p.pauseOutdated(ctx)
-	case p.disrupted:
+	case p.replan:
 		p.outdated = 0
 	}
-	return p.overtaken || p.disrupted
+	return p.overtaken || p.replan
 }
 
 func (p *pass) runLanes(ctx context.Context, changes []change.Change) {
@@ -110,7 +110,7 @@ func (p *pass) admit(ctx context.Context, b *blockRun, c change.Change) bool {
 	case !b.runnable() || p.overtaken:
 	case ctx.Err() != nil:
 		b.stopped = interrupted()
-	case c.Disrupts && p.culprit != nil:
+	case c.Alone() && p.culprit != nil:
 		b.action = c.Summary
 		b.stopped = change.Errorf(change.Skipped, "it would disrupt the cluster while %s is not in order", p.culprit.Address)
 	default:
@@ -127,7 +127,7 @@ func (p *pass) settle(ctx context.Context, b *blockRun, c change.Change, err err
 	switch {
 	case err == nil:
 		p.record(b, c)
-		if err = p.noteDisruption(c); err == nil {
+		if err = p.noteReplan(c); err == nil {
 			return
 		}
 	case ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):
@@ -145,11 +145,11 @@ func (p *pass) settle(ctx context.Context, b *blockRun, c change.Change, err err
 	}
 }
 
-func (p *pass) noteDisruption(c change.Change) error {
-	if !c.Disrupts {
+func (p *pass) noteReplan(c change.Change) error {
+	if !c.Alone() {
 		return nil
 	}
-	p.disrupted = true
+	p.replan = true
 	key := repeat{c.Address, c.Summary}
 	p.repeats[key]++
 	if p.repeats[key] >= maxRepeats {

@@ -43,6 +43,7 @@ type Step struct {
 	Summary, Diff string
 	// Disruption numbers a run's disruptive steps from 1, and is 0 for others.
 	Disruption int
+	Founds     bool
 
 	shared string
 }

@@ -68,7 +68,7 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	var steps []change.Change
 	end := o.state.Forecast(func(before State, step Step) {
-		s := change.Change{Summary: o.describe(before, step), Diff: o.diff(step), Disrupts: true, Do: lookAgain}
+		s := o.foresee(before, step)
 		if len(steps) == 0 {
 			s.Do = func(ctx context.Context) error { return c.take(ctx, o, step) }
 		}
@@ -227,5 +227,5 @@ func (o *observation) annotate(plan *change.Plan) {
 	for _, e := range o.state.Foreign() {
 		plan.Notef(o.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
 	}
-	plan.Notef(o.Address, change.Hint, "Cluster %s serves at %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
+	plan.Notef(o.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
 }

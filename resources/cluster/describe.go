@@ -4,7 +4,21 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
 )
+
+// foresee returns a step as the plan shows it, with a Do that only looks again.
+func (o *observation) foresee(before State, step Step) change.Change {
+	return change.Change{
+		Summary:  o.describe(before, step),
+		Diff:     o.diff(step),
+		Disrupts: !slices.Contains([]Kind{Found, Start, Snapshot, AwaitVersion}, step.Kind),
+		Replans:  true,
+		Founds:   step.Kind == Found,
+		Do:       lookAgain,
+	}
+}
 
 // describe is a step's line in the plan. before is the state that it starts from.
 func (o *observation) describe(before State, step Step) string {

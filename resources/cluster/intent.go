@@ -177,5 +177,5 @@ func (o *observation) pending() error {
 	if len(restarts) == 0 {
 		return nil
 	}
-	return change.Errorf(change.Waiting, "restarts are pending, and auto_restart is false: %s", strings.Join(restarts, ", "))
+	return change.PendingRestart("restarts are pending, and auto_restart is false: %s", strings.Join(restarts, ", "))
 }

@@ -8,6 +8,33 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 )
 
+// A Route leads to the members of one cluster.
+type Route interface {
+	// Endpoints may read certificates from a host.
+	Endpoints(ctx context.Context) ([]etcd.Endpoint, error)
+}
+
+// As is a route on which the client logs in as the given user, if any.
+func As(route Route, username, password string) Route {
+	if username == "" {
+		return route
+	}
+	return login{route, username, password}
+}
+
+type login struct {
+	Route
+	username, password string
+}
+
+func (l login) Endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
+	endpoints, err := l.Route.Endpoints(ctx)
+	for i := range endpoints {
+		endpoints[i].Username, endpoints[i].Password, endpoints[i].Fallbacks = l.username, l.password, nil
+	}
+	return endpoints, err
+}
+
 // Admitted is a Route on which the client uses the first of Logins that etcd accepts.
 type Admitted struct {
 	Route
