@@ -24,6 +24,9 @@ type Defrag struct {
 	once
 	Address string
 	Route   Route
+
+	// sizes says what became of each member's database, once it is defragmented.
+	sizes []string
 }
 
 // voter is a member that served when the plan was made.
@@ -33,8 +36,8 @@ type voter struct {
 	status *clientv3.StatusResponse
 }
 
-// with runs calls on one member, within a timeout.
-func with(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls func(context.Context, *etcd.Client) error) error {
+// onMember runs calls on one member, within a timeout.
+func onMember(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls func(context.Context, *etcd.Client) error) error {
 	c, err := etcd.Open(e)
 	if err != nil {
 		return err
@@ -50,13 +53,19 @@ func with(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls fun
 
 // Plan implements change.Resource.
 func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
+	if len(d.sizes) > 0 {
+		for _, size := range d.sizes {
+			plan.Notef(d.Address, change.Remark, "%s", size)
+		}
+		return plan
+	}
 	voters, alarms, err := d.observe(ctx)
 	if err != nil {
 		plan.Fail(d.Address, err)
 		return plan
 	}
 	step := func(summary string, v voter, calls func(context.Context, *etcd.Client) error) {
-		plan.Add(d.Address, "", change.Change{Summary: summary, Do: func(ctx context.Context) error { return with(ctx, v.Endpoint, defragTimeout, calls) }})
+		plan.Add(d.Address, "", change.Change{Summary: summary, Do: func(ctx context.Context) error { return onMember(ctx, v.Endpoint, defragTimeout, calls) }})
 	}
 	leader := voters[len(voters)-1]
 	if len(alarms) > 0 {
@@ -66,22 +75,35 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 		plan.Notef(d.Address, change.Remark, "a member serves nothing while it is defragmented")
 	}
 	for _, v := range voters {
-		summary := fmt.Sprintf("defragment %s (%s, %s in use)", v.name, humanize.IBytes(uint64(v.status.DbSize)), humanize.IBytes(uint64(v.status.DbSizeInUse)))
-		step(summary, v, func(ctx context.Context, c *etcd.Client) error {
-			if _, err := c.Defragment(ctx, v.URL); err != nil {
-				return err
-			}
-			return change.Poll(ctx, time.Minute, func() (bool, error) {
-				err := c.Serves(ctx)
-				return err == nil, err
-			})
-		})
+		summary := fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
+		step(summary, v, func(ctx context.Context, c *etcd.Client) error { return d.defragment(ctx, c, v) })
 	}
 	if len(alarms) > 0 {
 		step("disarm the space alarm", leader, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, alarms) })
 	}
+	// Only a plan has notes, so it takes another to tell the sizes.
+	plan.Add(d.Address, "", change.Change{Replans: true, Do: func(context.Context) error { return nil }})
 	return plan
 }
+
+func (d *Defrag) defragment(ctx context.Context, c *etcd.Client, v voter) error {
+	if _, err := c.Defragment(ctx, v.URL); err != nil {
+		return err
+	}
+	return change.Poll(ctx, time.Minute, func() (bool, error) {
+		if err := c.Serves(ctx); err != nil {
+			return false, err
+		}
+		after, err := c.Status(ctx, v.URL)
+		if err != nil {
+			return false, err
+		}
+		d.sizes = append(d.sizes, fmt.Sprintf("%s went from %s to %s", v.name, byteSize(v.status.DbSize), byteSize(after.DbSize)))
+		return true, nil
+	})
+}
+
+func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 
 // observe returns every voter, the leader last, and the space alarms.
 func (d *Defrag) observe(ctx context.Context) (voters []voter, alarms []*pb.AlarmMember, err error) {
@@ -91,7 +113,7 @@ func (d *Defrag) observe(ctx context.Context) (voters []voter, alarms []*pb.Alar
 	}
 	var members []*pb.Member
 	for _, e := range endpoints {
-		err = errors.Join(err, with(ctx, e, 3*etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
+		err = errors.Join(err, onMember(ctx, e, 3*etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
 			status, err := c.Status(ctx, e.URL)
 			if err != nil || status.IsLearner {
 				return err

@@ -159,9 +159,9 @@ func TestDefragEndsASpaceAlarm(t *testing.T) {
 			leader = m.name
 		}
 	}
-	steps := regexp.MustCompile(`(?s)compact .*: defragment \w+ .*: defragment \w+ .*: defragment ` + leader + ` .*: disarm`)
+	steps := regexp.MustCompile(`(?s)compact .*: defragment \w+ .*: defragment \w+ .*: defragment ` + leader + ` .*: disarm.* went from [\d.]+ MiB to \d+ KiB`)
 	if out := o.follow("A space alarm"); !steps.MatchString(out) {
-		t.Fatalf("want compaction, the leader %s last, and the disarming:\n%s", leader, out)
+		t.Fatalf("want compaction, the leader %s last, the disarming, and the sizes:\n%s", leader, out)
 	}
 	o.run("status").exits(0)
 	put(t, c, "/after", "yes")
