@@ -3,6 +3,7 @@ package etcdform
 import (
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
@@ -13,6 +14,19 @@ import (
 // ErrFailed is wrapped by the error of an operation that ran to its end with
 // resources that failed. The [Result] says which, and why.
 var ErrFailed = errors.New("a resource failed")
+
+// LockedError is the error of an operation whose record another run has locked.
+type LockedError struct {
+	// ID is what [Config.Unlock] takes.
+	ID string
+	// User on Machine has been running Operation, such as "apply", since Since.
+	User, Machine, Operation string
+	Since                    time.Time
+
+	text string
+}
+
+func (e *LockedError) Error() string { return e.text }
 
 // ConfigError is one or more mistakes in the configuration.
 type ConfigError struct {
@@ -31,23 +45,23 @@ type Problem struct {
 }
 
 // error returns err as callers may see it.
-func (f *secretFilter) error(err error) error {
+func (f secretFilter) error(err error) error {
 	if locked, ok := errors.AsType[*record.LockedError](err); ok {
 		h := locked.Holder
 		return &LockedError{
-			ID: h.ID, User: f.text(h.User), Machine: f.text(h.Machine), Operation: h.Operation, Since: h.Since, text: f.text(err.Error()),
+			ID: h.ID, User: f.Text(h.User), Machine: f.Text(h.Machine), Operation: h.Operation, Since: h.Since, text: f.Text(err.Error()),
 		}
 	}
 	var invalid *config.Error
 	if !errors.As(err, &invalid) {
-		return &filteredError{text: f.text(err.Error()), cause: err}
+		return f.Error(err)
 	}
-	public := &ConfigError{Text: f.text(strings.TrimSpace(invalid.Text))}
+	public := &ConfigError{Text: f.Text(strings.TrimSpace(invalid.Text))}
 	for _, d := range invalid.Diagnostics {
 		if d.Severity != hcl.DiagError {
 			continue
 		}
-		problem := Problem{Summary: f.text(d.Summary), Detail: f.text(d.Detail)}
+		problem := Problem{Summary: f.Text(d.Summary), Detail: f.Text(d.Detail)}
 		if at := d.Subject; at != nil {
 			problem.File, problem.Line, problem.Column = at.Filename, at.Start.Line, at.Start.Column
 		}
@@ -55,13 +69,3 @@ func (f *secretFilter) error(err error) error {
 	}
 	return public
 }
-
-// A filteredError answers errors.Is for its cause, but does not unwrap to it,
-// since the cause's text may hold a secret.
-type filteredError struct {
-	text  string
-	cause error
-}
-
-func (e *filteredError) Error() string        { return e.text }
-func (e *filteredError) Is(target error) bool { return errors.Is(e.cause, target) }

@@ -7,10 +7,16 @@
 // logs. It does not link the etcd server, so configurations must give a version
 // or a source.
 //
+// Later versions may add fields to any struct, so name the fields in literals and
+// do not compare structs with ==. They may also add values to [Status],
+// [EventKind], [NoteKind], [Role] and [Health]. Text that is meant for people,
+// such as a summary or an error's message, may change.
+//
 // To apply files that are embedded in a program:
 //
 //	config, err := etcdform.Load(etcdform.Options{
-//		FS: files, Paths: []string{"main.hcl"}, RecordDir: "/var/lib/installer",
+//		FS: files, Paths: []string{"main.hcl"},
+//		CacheDir: "/var/cache/installer", RecordDir: "/var/lib/installer",
 //	})
 //	if err != nil {
 //		return err
@@ -20,9 +26,11 @@ package etcdform
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
@@ -32,7 +40,7 @@ import (
 	"github.com/etcdform/etcdform/internal/release"
 )
 
-// Options says what to load, and how to run it. Only Paths is required.
+// Options says what to load, and how to run it. [Load] needs only Paths.
 type Options struct {
 	// FS holds every file that the configuration reads. Nil means the real file
 	// system, and then Paths and VarFiles must be absolute.
@@ -44,14 +52,15 @@ type Options struct {
 	// Vars win over VarFiles, and later VarFiles over earlier ones.
 	Vars     map[string]string
 	VarFiles []string
-	// Getenv is the environment that the configuration sees, such as
+	// LookupEnv is the environment that the configuration sees, such as
 	// os.LookupEnv. Nil means an empty one.
-	Getenv func(name string) (string, bool)
+	LookupEnv func(name string) (string, bool)
 
 	// Root, an absolute path, keeps everything on this machine under one
 	// directory, and runs its members as plain processes.
 	Root string
-	// CacheDir, an absolute path, keeps downloads between runs.
+	// CacheDir, an absolute path, keeps downloads between runs. Nothing can be
+	// downloaded or unpacked without one.
 	CacheDir string
 	// RecordDir, an absolute path, keeps the record of what was applied, unless a
 	// backend block says where. It defaults to .etcdform beside the files, so with
@@ -65,11 +74,15 @@ type Options struct {
 	// Builtin is the etcd for configurations that name none.
 	Builtin *Builtin
 
-	// Logger receives details for debugging. Nil discards them.
+	// Logger receives each change and each operation's end at level Info, warnings
+	// and steps that failed at Warn, resources and operations that failed at Error,
+	// and details at Debug. Nil discards them.
 	Logger *slog.Logger
 	// Progress receives the events of an operation one at a time, and holds the
 	// operation up until it returns. It may be nil.
 	Progress func(Event)
+
+	_ struct{}
 }
 
 // Builtin is an executable that acts as etcd, etcdctl or etcdutl when it is
@@ -78,20 +91,25 @@ type Builtin struct {
 	Path string
 	// Version is etcd's, such as "3.6.17".
 	Version string
+
+	_ struct{}
 }
 
 // Config is a loaded configuration. Each of its operations observes the hosts
-// afresh.
+// afresh, and they may run concurrently.
 type Config struct {
 	loaded   *config.Config
 	run      config.RunOptions
 	progress func(Event)
-	secrets  *secretFilter
+	secrets  secretFilter
 }
 
 // Load reads and checks a configuration, and touches no host. A mistake in the
 // files is a [*ConfigError].
 func Load(o Options) (*Config, error) {
+	if err := errors.Join(checkAbsolute("Root", o.Root), checkAbsolute("CacheDir", o.CacheDir)); err != nil {
+		return nil, err
+	}
 	builtin, err := o.Builtin.internal()
 	if err != nil {
 		return nil, err
@@ -101,7 +119,7 @@ func Load(o Options) (*Config, error) {
 		return nil, err
 	}
 	loaded, err := config.Load(config.Options{
-		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.Getenv,
+		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.LookupEnv,
 	})
 	if err != nil {
 		return nil, newSecretFilter(nil).error(err)
@@ -111,7 +129,7 @@ func Load(o Options) (*Config, error) {
 		loaded: loaded,
 		run: config.RunOptions{
 			Root: o.Root, CacheDir: o.CacheDir, RecordDir: o.RecordDir, Workspace: workspace, LockTimeout: o.LockTimeout,
-			Builtin: builtin, Logger: secrets.logger(o.Logger),
+			Builtin: builtin, Logger: secrets.Logger(o.Logger),
 		},
 		progress: o.Progress,
 		secrets:  secrets,
@@ -120,10 +138,18 @@ func Load(o Options) (*Config, error) {
 
 // Warnings returns what is doubtful in the files, as text with file, line and
 // snippet, or "".
-func (c *Config) Warnings() string { return c.secrets.text(c.loaded.Warnings()) }
+func (c *Config) Warnings() string { return c.secrets.Text(c.loaded.Warnings()) }
 
 // Len returns the number of resources.
 func (c *Config) Len() int { return c.loaded.Len() }
+
+// checkAbsolute keeps the working directory out of where files go.
+func checkAbsolute(option, path string) error {
+	if path != "" && !filepath.IsAbs(path) {
+		return fmt.Errorf("the path in Options.%s must be absolute, and is %q", option, path)
+	}
+	return nil
+}
 
 func (b *Builtin) internal() (*release.Builtin, error) {
 	if b == nil {

@@ -38,11 +38,14 @@ type Event struct {
 	Error  string
 }
 
-func (c *Config) listener() engine.Listener {
-	if c.progress == nil {
-		return nil
+// listener passes the engine's events on to the log and to Options.Progress.
+func (c *Config) listener(log operationLog) engine.Listener {
+	return func(e engine.Event) {
+		log.step(e)
+		if c.progress != nil {
+			c.progress(c.secrets.event(e))
+		}
 	}
-	return func(e engine.Event) { c.progress(c.secrets.event(e)) }
 }
 
 // lockListener reports only the first wait: hosts are locked in parallel, and
@@ -53,17 +56,17 @@ func (c *Config) lockListener() func(error) {
 	}
 	var once sync.Once
 	return func(locked error) {
-		once.Do(func() { c.progress(Event{Kind: LockAwaited, Text: c.secrets.text(locked.Error())}) })
+		once.Do(func() { c.progress(Event{Kind: LockAwaited, Text: c.secrets.Text(locked.Error())}) })
 	}
 }
 
-func (f *secretFilter) event(e engine.Event) Event {
+func (f secretFilter) event(e engine.Event) Event {
 	event := Event{
-		Step: e.Step, Address: e.Address, Host: f.text(e.Host), Summary: f.text(e.Summary),
-		Text: f.text(e.Progress.Text), Done: e.Progress.Done, Total: e.Progress.Total,
+		Step: e.Step, Address: e.Address, Host: f.Text(e.Host), Summary: f.Text(e.Summary),
+		Text: f.Text(e.Progress.Text), Done: e.Progress.Done, Total: e.Progress.Total,
 	}
 	if e.Err != nil {
-		event.Error = f.text(e.Err.Error())
+		event.Error = f.Text(e.Err.Error())
 	}
 	switch e.Kind {
 	case engine.StepBegan:

@@ -2,63 +2,74 @@ package etcdform
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/engine"
 )
 
-func (f *secretFilter) logger(l *slog.Logger) *slog.Logger {
-	if l == nil {
-		return slog.New(slog.DiscardHandler)
+// An operationLog is what Options.Logger is told of one operation.
+type operationLog struct {
+	// write is the logger's, bound to the operation's context.
+	write func(level slog.Level, message string, attrs ...slog.Attr)
+}
+
+// newOperationLog leaves out the attributes that are empty.
+func newOperationLog(ctx context.Context, logger *slog.Logger, operation string) operationLog {
+	logger = logger.With("operation", operation)
+	return operationLog{func(level slog.Level, message string, attrs ...slog.Attr) {
+		logger.LogAttrs(ctx, level, message, slices.DeleteFunc(attrs, func(a slog.Attr) bool { return a.Value.Equal(slog.StringValue("")) })...)
+	}}
+}
+
+// step logs a change as it happens, so that a run that is killed has told of it.
+func (l operationLog) step(e engine.Event) {
+	if e.Summary == "" {
+		return
 	}
-	return slog.New(filteredHandler{l.Handler(), f})
-}
-
-// A filteredHandler removes secrets from what another handler logs.
-type filteredHandler struct {
-	next    slog.Handler
-	secrets *secretFilter
-}
-
-func (h filteredHandler) Enabled(ctx context.Context, level slog.Level) bool {
-	return h.next.Enabled(ctx, level)
-}
-
-func (h filteredHandler) Handle(ctx context.Context, r slog.Record) error {
-	filtered := slog.NewRecord(r.Time, r.Level, h.secrets.text(r.Message), r.PC)
-	for a := range r.Attrs {
-		filtered.AddAttrs(h.attr(a))
-	}
-	return h.next.Handle(ctx, filtered)
-}
-
-func (h filteredHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return filteredHandler{h.next.WithAttrs(h.attrs(attrs)), h.secrets}
-}
-
-func (h filteredHandler) WithGroup(name string) slog.Handler {
-	return filteredHandler{h.next.WithGroup(name), h.secrets}
-}
-
-func (h filteredHandler) attrs(attrs []slog.Attr) []slog.Attr {
-	filtered := make([]slog.Attr, len(attrs))
-	for i, a := range attrs {
-		filtered[i] = h.attr(a)
-	}
-	return filtered
-}
-
-// attr turns a value of any type into text, because there is no telling what of
-// it the next handler would show.
-func (h filteredHandler) attr(a slog.Attr) slog.Attr {
-	switch value := a.Value.Resolve(); value.Kind() {
-	case slog.KindGroup:
-		return slog.GroupAttrs(a.Key, h.attrs(value.Group())...)
-	case slog.KindString, slog.KindAny:
-		if bytes, ok := value.Any().([]byte); ok {
-			return slog.String(a.Key, h.secrets.text(string(bytes)))
-		}
-		return slog.String(a.Key, h.secrets.text(fmt.Sprint(value.Any())))
+	attrs := []slog.Attr{slog.String("address", e.Address), slog.String("host", e.Host), slog.String("change", e.Summary)}
+	switch {
+	case e.Kind == engine.StepBegan:
+		l.write(slog.LevelDebug, "change begun", attrs...)
+	case e.Kind != engine.StepEnded:
+	case e.Err == nil:
+		l.write(slog.LevelInfo, "change made", attrs...)
+	case change.ClassOf(e.Err) == change.Outdated:
+		l.write(slog.LevelDebug, "change overtaken", append(attrs, slog.String("reason", e.Err.Error()))...)
 	default:
-		return slog.Attr{Key: a.Key, Value: value}
+		l.write(slog.LevelWarn, "change not made", append(attrs, slog.String("error", e.Err.Error()))...)
 	}
+}
+
+func (l operationLog) end(result *Result) {
+	for _, r := range result.Resources {
+		l.resource(r)
+	}
+	s, level := result.Summary, slog.LevelInfo
+	if s.Failed > 0 || result.Error != "" {
+		level = slog.LevelError
+	}
+	l.write(level, "operation ended",
+		slog.Int("changed", s.Changed), slog.Int("unchanged", s.Unchanged), slog.Int("waiting", s.Waiting),
+		slog.Int("failed", s.Failed), slog.Int("ignored", s.Ignored), slog.Int("skipped", s.Skipped),
+		slog.String("error", result.Error))
+}
+
+func (l operationLog) resource(r Resource) {
+	address, host := slog.String("address", r.Address), slog.String("host", r.Host)
+	for _, note := range r.Notes {
+		if note.Kind == Warning {
+			l.write(slog.LevelWarn, "warning", address, host, slog.String("text", note.Text))
+		}
+	}
+	level := slog.LevelWarn
+	switch r.Status {
+	case Changed, Unchanged:
+		return
+	case Failed:
+		level = slog.LevelError
+	}
+	l.write(level, "resource "+string(r.Status), address, host,
+		slog.String("change", r.Action), slog.String("error", r.Error), slog.String("reason", r.Reason))
 }

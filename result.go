@@ -71,6 +71,9 @@ type Resource struct {
 	// Error is set for Failed and Ignored, and Reason for Waiting and Skipped.
 	Error  string `json:"error,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// RestartPending says that the resource is Waiting for a restart which
+	// auto_restart = false leaves to the operator.
+	RestartPending bool `json:"restart_pending,omitempty"`
 }
 
 // Change is one step towards the wanted state.
@@ -80,6 +83,8 @@ type Change struct {
 	// Disruption numbers, from 1, the steps that take a member away or alter a
 	// live cluster. It is 0 for all others.
 	Disruption int `json:"disruption,omitempty"`
+	// Founds marks the first start of members on empty data, as a new cluster.
+	Founds bool `json:"founds,omitempty"`
 }
 
 // Note tells the operator something that is not a change.
@@ -91,6 +96,7 @@ type Note struct {
 // NoteKind says what a note is for.
 type NoteKind string
 
+// The kinds of note.
 const (
 	// Remark explains a choice.
 	Remark NoteKind = "remark"
@@ -104,6 +110,12 @@ const (
 // failed may, so this is not the same as Summary.Changed > 0.
 func (r *Result) HasChanges() bool {
 	return slices.ContainsFunc(r.Resources, func(r Resource) bool { return len(r.Changes) > 0 })
+}
+
+// HasPendingRestarts reports whether a member runs with something other than what
+// the files ask for, and [Config.Apply] will not restart it.
+func (r *Result) HasPendingRestarts() bool {
+	return slices.ContainsFunc(r.Resources, func(r Resource) bool { return r.RestartPending })
 }
 
 func (r *Result) add(resource Resource) {
@@ -133,34 +145,34 @@ func (r *Result) failure() error {
 	return err
 }
 
-func (f *secretFilter) resource(o engine.Outcome) Resource {
+func (f secretFilter) resource(o engine.Outcome) Resource {
 	r := Resource{
 		Address: o.Address,
-		Host:    f.text(o.Host),
+		Host:    f.Text(o.Host),
 		Status:  Status(o.Status),
 		Changes: make([]Change, len(o.Steps)),
-		Action:  f.text(o.Action),
+		Action:  f.Text(o.Action),
 	}
 	for i, step := range o.Steps {
-		r.Changes[i] = Change{Summary: f.text(step.Summary), Diff: f.text(step.Diff), Disruption: step.Disruption}
+		r.Changes[i] = Change{Summary: f.Text(step.Summary), Diff: f.Text(step.Diff), Disruption: step.Disruption, Founds: step.Founds}
 	}
 	for _, note := range o.Notes {
-		r.Notes = append(r.Notes, Note{Kind: noteKind(note.Kind), Text: f.text(note.Text)})
+		r.Notes = append(r.Notes, Note{Kind: noteKind(note.Kind), Text: f.Text(note.Text)})
 	}
 	switch r.Status {
 	case Failed, Ignored:
-		r.Error = f.text(o.Err.Error())
+		r.Error = f.Text(o.Err.Error())
 	case Waiting, Skipped:
-		r.Reason = f.text(o.Err.Error())
+		r.Reason, r.RestartPending = f.Text(o.Err.Error()), change.IsPendingRestart(o.Err)
 	}
 	return r
 }
 
 // questions returns nothing if agreeing would not be enough.
-func (f *secretFilter) questions(ended *engine.Result) (questions []string) {
+func (f secretFilter) questions(ended *engine.Result) (questions []string) {
 	for _, o := range ended.Outcomes {
 		if question, ok := change.Question(o.Err); ok {
-			questions = append(questions, f.text(question))
+			questions = append(questions, f.Text(question))
 		} else if change.ClassOf(o.Err) == change.Refused {
 			return nil
 		}

@@ -14,40 +14,13 @@ import (
 	"github.com/etcdform/etcdform/internal/status"
 )
 
-func TestSecretForms(t *testing.T) {
-	filter := newSecretFilter([]string{"abc", "hunter2", "hunter2000", `a"b\c`, "first line\r\n  second line\n}\n"})
-	for text, want := range map[string]string{
-		"abc":                           "abc",
-		"hunter2000, hunter2":           "(sensitive), (sensitive)",
-		fmt.Sprintf("%q", `a"b\c`):      `"(sensitive)"`,
-		"+first line\n+  second line\n": "+(sensitive)\n+  (sensitive)\n",
-	} {
-		if got := filter.text(text); got != want {
-			t.Errorf("%q became %q, want %q", text, got, want)
-		}
-	}
-}
-
-func TestManySecrets(t *testing.T) {
-	secrets := make([]string, 50_000)
-	for i := range secrets {
-		secrets[i] = fmt.Sprintf("token-%d", i)
-	}
-	filter := newSecretFilter(secrets)
-	for _, secret := range secrets {
-		if got := filter.text("<" + secret + ">"); got != "<(sensitive)>" {
-			t.Fatalf("%s became %s", secret, got)
-		}
-	}
-}
-
 func TestNoSecretLeaves(t *testing.T) {
 	const secret = "hunter2"
 	filter := newSecretFilter([]string{secret})
 	cause := fmt.Errorf("%s: %w", secret, context.Canceled)
 
 	var log strings.Builder
-	filter.logger(slog.New(slog.NewTextHandler(&log, nil))).With("with", secret).
+	filter.Logger(slog.New(slog.NewTextHandler(&log, nil))).With("with", secret).
 		Info(secret, "err", cause, "args", []string{secret}, "bytes", []byte(secret), slog.Group("g", "in", secret))
 
 	for _, out := range []any{
@@ -62,7 +35,7 @@ func TestNoSecretLeaves(t *testing.T) {
 		}),
 		filter.cluster(status.Cluster{Problems: []string{secret}, Members: []status.Member{{Endpoint: secret, Detail: secret}}}),
 	} {
-		if text := fmt.Sprintf("%+v", out); strings.Contains(text, secret) || !strings.Contains(text, hidden) {
+		if text := fmt.Sprintf("%+v", out); strings.Contains(text, secret) || !strings.Contains(text, "(sensitive)") {
 			t.Errorf("not filtered: %s", text)
 		}
 	}

@@ -12,6 +12,8 @@ import (
 type StatusOptions struct {
 	// Targets are the addresses to look at. None means all.
 	Targets []string
+
+	_ struct{}
 }
 
 // StatusResult is the state of the declared members.
@@ -52,16 +54,13 @@ type Backup struct {
 type Member struct {
 	Name string `json:"name"`
 	// ID is in hexadecimal, as etcdctl prints it.
-	ID       string `json:"id"`
-	Host     string `json:"host"`
-	Endpoint string `json:"endpoint"`
-	Version  string `json:"version"`
-	// Role is "leader", "follower" or "learner".
-	Role string `json:"role"`
-	// Health is "healthy", "unhealthy", "no quorum", "stopped", "absent" or
-	// "unreachable".
-	Health string   `json:"health"`
-	Alarms []string `json:"alarms"`
+	ID       string   `json:"id"`
+	Host     string   `json:"host"`
+	Endpoint string   `json:"endpoint"`
+	Version  string   `json:"version"`
+	Role     Role     `json:"role"`
+	Health   Health   `json:"health"`
+	Alarms   []string `json:"alarms"`
 	// DBSize is in bytes.
 	DBSize int64 `json:"db_size"`
 	// CertificateExpiry is the earliest of the member's, and nil without TLS.
@@ -69,6 +68,33 @@ type Member struct {
 	// Detail says why a member is not healthy.
 	Detail string `json:"detail"`
 }
+
+// Role is a member's part in its cluster.
+type Role string
+
+// The roles.
+const (
+	Leader   Role = "leader"
+	Follower Role = "follower"
+	Learner  Role = "learner"
+)
+
+// Health is the state of a member.
+type Health string
+
+// The states of a member.
+const (
+	// Healthy members serve a linearizable read.
+	Healthy   Health = "healthy"
+	Unhealthy Health = "unhealthy"
+	// NoQuorum is a member that runs and cannot reach enough of its peers.
+	NoQuorum Health = "no quorum"
+	Stopped  Health = "stopped"
+	// Absent is a member that its host does not have.
+	Absent Health = "absent"
+	// Unreachable is a member that could not be looked at.
+	Unreachable Health = "unreachable"
+)
 
 // Healthy reports whether the members could be looked at and every cluster is
 // healthy.
@@ -93,7 +119,7 @@ func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, er
 }
 
 func (c *Config) clusters(ctx context.Context, o StatusOptions) ([]status.Cluster, error) {
-	run, err := c.open(ApplyOptions{Targets: o.Targets}, nil)
+	run, err := c.open(request{ApplyOptions: ApplyOptions{Targets: o.Targets}})
 	if err != nil {
 		return nil, err
 	}
@@ -108,16 +134,16 @@ func (c *Config) clusters(ctx context.Context, o StatusOptions) ([]status.Cluste
 	return clusters, nil
 }
 
-func (f *secretFilter) cluster(c status.Cluster) Cluster {
-	cluster := Cluster{Name: f.text(c.Name), Healthy: c.Healthy, Members: make([]Member, len(c.Members))}
+func (f secretFilter) cluster(c status.Cluster) Cluster {
+	cluster := Cluster{Name: f.Text(c.Name), Healthy: c.Healthy, Members: make([]Member, len(c.Members))}
 	for _, problem := range c.Problems {
-		cluster.Problems = append(cluster.Problems, f.text(problem))
+		cluster.Problems = append(cluster.Problems, f.Text(problem))
 	}
 	for i, m := range c.Members {
 		cluster.Members[i] = Member{
-			Name: f.text(m.Name), ID: m.ID, Host: f.text(m.Host), Endpoint: f.text(m.Endpoint),
-			Version: m.Version, Role: m.Role, Health: m.Health, Alarms: append([]string{}, m.Alarms...),
-			DBSize: m.DBSize, Detail: f.text(m.Detail),
+			Name: f.Text(m.Name), ID: m.ID, Host: f.Text(m.Host), Endpoint: f.Text(m.Endpoint),
+			Version: m.Version, Role: Role(m.Role), Health: Health(m.Health), Alarms: append([]string{}, m.Alarms...),
+			DBSize: m.DBSize, Detail: f.Text(m.Detail),
 		}
 		if !m.CertificateExpiry.IsZero() {
 			cluster.Members[i].CertificateExpiry = new(m.CertificateExpiry.UTC())
@@ -125,8 +151,8 @@ func (f *secretFilter) cluster(c status.Cluster) Cluster {
 	}
 	for _, b := range c.Backups {
 		backup := Backup{
-			Name: f.text(b.Name), Member: f.text(b.Member), Host: f.text(b.Host), File: f.text(b.File),
-			LastRunFailed: b.Failed, Detail: f.text(b.Detail),
+			Name: f.Text(b.Name), Member: f.Text(b.Member), Host: f.Text(b.Host), File: f.Text(b.File),
+			LastRunFailed: b.Failed, Detail: f.Text(b.Detail),
 		}
 		if !b.Newest.IsZero() {
 			backup.Time, backup.AgeSeconds = new(b.Newest), new(int64(max(0, time.Since(b.Newest).Seconds())))

@@ -2,23 +2,9 @@ package etcdform
 
 import (
 	"context"
-	"time"
 
 	"github.com/etcdform/etcdform/internal/record"
 )
-
-// LockedError is the error of an operation whose record another run has locked.
-type LockedError struct {
-	// ID is what [Config.Unlock] takes.
-	ID string
-	// User on Machine has been running Operation, such as "apply", since Since.
-	User, Machine, Operation string
-	Since                    time.Time
-
-	text string
-}
-
-func (e *LockedError) Error() string { return e.text }
 
 // Workspaces returns those that have a record in the configuration's backend,
 // sorted.

@@ -10,7 +10,7 @@ func TestRuns(t *testing.T) {
 	t.Parallel()
 	ms, o := freeMembers(t, 1), onThisMachine(t)
 	c := ms.client(t)
-	o.configure(ms.services()).apply().changed()
+	o.configure(ms.services()).run("apply").exits(0).says("To remove it all")
 	// A watch on a key that nobody writes is a failure that takes a known time.
 	failing := func(attributes ...string) string {
 		return ms.key("silent", append(attributes, set("action", "watch"), set("timeout", "1s"))...)
@@ -22,6 +22,11 @@ func TestRuns(t *testing.T) {
 		o.configure(ms.services(), ms.key("new", set("value", "v")))
 		o.run("plan", "--detailed-exitcode").exits(2).hides("\x1b[")
 		o.run("plan").exits(0)
+
+		o.configure(ms.services("max_txn_ops = 200", "auto_restart = false")).apply().exits(0).has(ms[0].address(), "waiting")
+		o.run("plan", "--detailed-exitcode").exits(2).says("restart is pending")
+		o.configure(ms.services()).apply().exits(0)
+		o.run("plan", "--detailed-exitcode").exits(0)
 	})
 
 	step(t, "target", func(t *testing.T) {
@@ -65,6 +70,16 @@ func TestRuns(t *testing.T) {
 
 	step(t, "a configuration error is one JSON document too", func(t *testing.T) {
 		o.in(t).configure(ms.services("no_such_setting = 1")).apply().exits(1).says("no_such_setting").document()
+	})
+
+	step(t, "the log has each change and failure", func(t *testing.T) {
+		o.in(t).configure(ms.services(), failing(), ms.key("logged", set("value", "v"))).apply("--verbose").exits(1).says(
+			`level=INFO msg="change made" .*address=etcd_key.logged .*change="set logged"`,
+			`level=ERROR msg="resource failed" .*address=etcd_key.silent .*error="timed out`)
+	})
+
+	step(t, "an installation removes its own etcd", func(t *testing.T) {
+		o.in(t).configure(block("etcd_installation", "default"), ms.services()).destroy().changed("etcd_installation.default")
 	})
 }
 

@@ -22,6 +22,7 @@ func TestRestarts(t *testing.T) {
 			r.has(m.address(), "waiting")
 		}
 		o.run("plan").exits(0).says("restart")
+		o.run("plan", "--detailed-exitcode").exits(2)
 		equal(t, "processes", h.Sh(processesScript), running)
 	})
 

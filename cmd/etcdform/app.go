@@ -76,7 +76,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Install, run and configure etcd from HCL files",
 		Long: `etcdform makes hosts match HCL files that describe etcd members and their keys.
 
-A PATH is a file or a directory of *.hcl files. It defaults to the current directory.`,
+A PATH is a file or a directory of *.hcl files. It defaults to the current
+directory.`,
 		Example: `  etcdform plan cluster.hcl
   etcdform apply cluster.hcl --var etcd_version=3.6.17
   etcdform status cluster.hcl`,
@@ -94,6 +95,9 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 			return record.ValidateWorkspace(a.workspace)
 		},
 	}
+	wrapFlags(root)
+	// Declared late, as cobra would, it would take the next argument for its value.
+	root.InitDefaultHelpFlag()
 	root.SetIn(a.stdin)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
@@ -105,8 +109,8 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 	flags.StringArrayVar(&a.vars, "var", nil, "set a variable, as `NAME=VALUE` (repeatable)")
 	flags.StringArrayVar(&a.varFiles, "var-file", nil, "read variables from `FILE` (repeatable)")
 	flags.StringArrayVar(&a.targets, "target", nil, "work only on the block at `ADDRESS` (repeatable)")
-	flags.StringVar(&a.root, "root", "", "keep all local files under `DIR`; run plain processes")
-	flags.StringVar(&a.workspace, "workspace", record.DefaultWorkspace, "use the record of workspace `NAME`")
+	flags.StringVar(&a.root, "root", "", "keep local files under `DIR`; run plain processes")
+	flags.StringVar(&a.workspace, "workspace", record.DefaultWorkspace, "use the workspace `NAME`")
 	flags.DurationVar(&a.lockTimeout, "lock-timeout", 0, "wait up to `DURATION` for another run's lock")
 	flags.BoolVar(&a.json, "json", false, "print the result as one JSON document")
 	flags.BoolVarP(&a.verbose, "verbose", "v", false, "show every change in full, and a debug log")
@@ -120,6 +124,11 @@ A PATH is a file or a directory of *.hcl files. It defaults to the current direc
 		a.workspaceCommand(), a.unlockCommand(), a.versionCommand(),
 	)
 	return root
+}
+
+// wrapFlags fits the lists of flags in every command's help into 80 columns.
+func wrapFlags(root *cobra.Command) {
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 }
 
 // asksForJSON reads the flag by itself, since parsing stops at a bad one.

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/ctl"
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 func (a *app) ctlCommand() *cobra.Command {
@@ -44,40 +44,29 @@ func (a *app) ctl(ctx context.Context, paths []string, cluster string, args []st
 	if err != nil {
 		return err
 	}
-	loaded, err := config.Load(config.Options{Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.Getenv})
+	loaded, err := config.Load(config.Options{Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.LookupEnv})
 	if invalid, ok := errors.AsType[*config.Error](err); ok {
 		return &etcdform.ConfigError{Text: invalid.Text}
 	} else if err != nil {
 		return err
 	}
+	secrets := secret.NewFilter(loaded.Secrets())
 	run, err := loaded.Open(config.RunOptions{Root: o.Root, CacheDir: o.CacheDir, Workspace: o.Workspace, Targets: a.targets, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
-		return hideSecrets(err, loaded)
+		return secrets.Error(err)
 	}
 	defer run.Close()
 	if err := run.Recall(ctx); err != nil {
-		return hideSecrets(err, loaded)
+		return secrets.Error(err)
 	}
 	endpoints, err := run.Endpoints(ctx, cluster)
 	if err != nil {
-		return hideSecrets(err, loaded)
+		return secrets.Error(err)
 	}
 	etcdctl := ctl.Command{Program: o.Builtin.Path, Args: args, Env: os.Environ(), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
 	code, err := etcdctl.Run(ctx, endpoints)
 	if err != nil {
-		a.printer().Error(hideSecrets(err, loaded))
+		a.printer().Error(secrets.Error(err))
 	}
 	return exitCode(code)
-}
-
-func hideSecrets(err error, loaded *config.Config) error {
-	// Shorter ones turn up by chance, and hiding them would give them away.
-	const minSecret = 4
-	text := err.Error()
-	for _, secret := range loaded.Secrets() {
-		if len(secret) >= minSecret {
-			text = strings.ReplaceAll(text, secret, "(sensitive)")
-		}
-	}
-	return errors.New(text)
 }

@@ -43,7 +43,7 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 }
 
 func (a *app) options(paths []string) (o etcdform.Options, err error) {
-	o.Getenv, o.Workspace, o.LockTimeout = os.LookupEnv, a.workspace, a.lockTimeout
+	o.LookupEnv, o.Workspace, o.LockTimeout = os.LookupEnv, a.workspace, a.lockTimeout
 	// Absolute paths need no working directory, and it may have been removed.
 	o.DisplayDir, _ = os.Getwd()
 	if o.Paths, err = absolute(orHere(paths)); err != nil {

@@ -24,13 +24,13 @@ func (a *app) planCommand() *cobra.Command {
 			if err := a.conclude(result, err, a.printer().Plan); err != nil {
 				return err
 			}
-			if detailed && result.HasChanges() {
+			if detailed && (result.HasChanges() || result.HasPendingRestarts()) {
 				return exitCode(exitChanges)
 			}
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes")
+	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes or pending restarts")
 	cmd.Flags().StringArrayVar(&refound, "refound", nil, "plan as for apply --refound `NAME` (repeatable)")
 	cmd.Flags().BoolVar(&prune, "prune", false, "plan as for apply --prune")
 	return cmd

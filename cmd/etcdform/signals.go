@@ -40,7 +40,7 @@ func (a *app) watchSignals() context.Context {
 // tell prints a line from any goroutine, without disturbing the live display.
 func (a *app) tell(line string) {
 	if progress := a.progress.Load(); progress != nil {
-		fmt.Fprintln(progress, line)
+		progress.Say(line)
 		return
 	}
 	fmt.Fprintln(a.stderr, line)
@@ -49,6 +49,9 @@ func (a *app) tell(line string) {
 func (a *app) exitAtOnce() {
 	// A reader that has stalled must not keep the process alive.
 	time.AfterFunc(time.Second, func() { os.Exit(exitFailure) })
+	if progress := a.progress.Load(); progress != nil {
+		progress.End()
+	}
 	err := errors.New("interrupted twice: exiting at once; run the command again to finish its work")
 	a.tell("Error: " + err.Error())
 	if a.wantsJSON.Load() {

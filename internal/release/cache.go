@@ -85,7 +85,7 @@ func (c cache) isPublished(of location, checksum string) bool {
 // scratch makes a private directory, and sweeps up those of killed runs.
 func (c cache) scratch() (string, error) {
 	if c.dir == "" {
-		return "", errors.New("there is no cache directory")
+		return "", errors.New("there is no cache directory: set Options.CacheDir")
 	}
 	parent := filepath.Join(c.dir, "tmp")
 	if err := os.MkdirAll(parent, 0o700); err != nil {

@@ -16,7 +16,7 @@ func (p Printer) backups(backups []etcdform.Backup) {
 		if b.AgeSeconds != nil {
 			newest = "the newest is " + backupAge(time.Duration(*b.AgeSeconds)*time.Second) + " old"
 		}
-		p.Out.printf("Backup %s of %s: %s\n", printable(b.Name), printable(b.Member), newest)
+		p.Out.wrapf(2, "Backup %s of %s: %s", printable(b.Name), printable(b.Member), newest)
 		if b.Detail != "" {
 			p.Out.hanging(0, yellow, "! ", plain, b.Detail)
 		}

@@ -16,7 +16,7 @@ const (
 // liveLines draws the running steps. No line may wrap or scroll out of reach,
 // or the next frame could not erase it.
 func (p *Progress) liveLines() (live []string) {
-	if p.screen == nil {
+	if p.screen == nil || p.ended {
 		return nil
 	}
 	columns, rows := p.screen()

@@ -1,14 +1,19 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/etcdform/etcdform"
 )
 
-// addressColumn bounds the padding that one long address costs all others.
-const addressColumn = 40
+const (
+	// logColumns is the width that columns are laid out for without a terminal.
+	logColumns = 120
+	// besideAddress is the room that a row needs for all but its address.
+	besideAddress = len("x   changed   99 changes")
+)
 
 // Applied prints the end of an apply. removal is the command that undoes it.
 func (p Printer) Applied(result *etcdform.Result, removal string) {
@@ -31,25 +36,28 @@ func (p Printer) Applied(result *etcdform.Result, removal string) {
 	}
 	p.Out.printf("\n")
 	for _, hint := range hints {
-		p.Out.unwrapped().hanging(0, plain, "", plain, hint)
+		p.hint(hint)
 	}
-	if slices.ContainsFunc(result.Resources, created) {
+	// A change to something that is in use is no occasion for a command that deletes data.
+	if slices.ContainsFunc(result.Resources, founds) {
 		p.Out.printf("\nTo remove it all, data included:\n")
-		p.Out.unwrapped().hanging(2, plain, "", cyan, removal)
+		p.Out.printf("  %s\n", p.Out.paint(cyan, printable(removal)))
 	}
 }
 
-// created tells a first run from a change to something that is in use, which is
-// no occasion for a command that deletes data.
-func created(r etcdform.Resource) bool {
-	did := func(what string) bool {
-		return slices.ContainsFunc(r.Changes, func(c etcdform.Change) bool { return strings.HasPrefix(c.Summary, what) })
+// hint leaves indented lines whole, since they are there to be copied.
+func (p Printer) hint(text string) {
+	for _, line := range lines(text) {
+		if !strings.HasPrefix(line, " ") {
+			line = p.Out.wrap(line, 0)
+		}
+		p.Out.printf("%s\n", line)
 	}
-	return did("found the cluster") || (did("start ") && did("create "))
 }
 
-// Destroyed prints the end of a destroy.
-func (p Printer) Destroyed(result *etcdform.Result) { p.Finished(result, "Destroy") }
+func founds(r etcdform.Resource) bool {
+	return slices.ContainsFunc(r.Changes, func(c etcdform.Change) bool { return c.Founds })
+}
 
 // Finished prints the end of the named operation.
 func (p Printer) Finished(result *etcdform.Result, operation string) {
@@ -59,20 +67,16 @@ func (p Printer) Finished(result *etcdform.Result, operation string) {
 
 func (p Printer) outcomes(result *etcdform.Result) {
 	samples := fold(result.Resources, p.Verbose, resourceKind)
-	column := 0
+	column, widest := 0, cmp.Or(p.Out.Columns, logColumns)-besideAddress
 	for _, s := range samples {
-		column = min(max(column, width(s.item.Address)), addressColumn)
+		if w := width(printable(s.item.Address)); w <= widest {
+			column = max(column, w)
+		}
 	}
 	said := map[string]bool{}
 	for _, s := range samples {
 		r := s.item
-		mark, colour := look(r.Status)
-		status, detail := string(r.Status), outcomeDetail(r)
-		if detail != "" {
-			status = pad(status, len(etcdform.Unchanged)+1)
-		}
-		p.Out.wrapf(4, "%s %s  %s%s", p.Out.paint(colour, mark), pad(printable(r.Address), column),
-			p.Out.paint(colour, status), p.Out.paint(dim, detail))
+		p.outcome(r, column)
 		if r.Reason != "" {
 			p.Out.hanging(4, plain, "", plain, r.Reason)
 		}
@@ -91,50 +95,27 @@ func (p Printer) outcomes(result *etcdform.Result) {
 	p.failures(result)
 }
 
-func outcomeDetail(r etcdform.Resource) string {
-	switch {
-	case len(r.Changes) == 0:
-		return ""
-	case r.Status != etcdform.Changed:
-		return "after " + count(len(r.Changes), "change")
-	case len(r.Changes) == 1:
-		return printable(r.Changes[0].Summary)
+// outcome prints a resource's row. An address that is wider than its column gets a
+// line to itself, so that every status stands in the same place.
+func (p Printer) outcome(r etcdform.Resource, column int) {
+	mark, colour := look(r.Status)
+	lead, address := p.Out.paint(colour, mark), printable(r.Address)
+	if width(address) > column {
+		p.Out.printf("%s %s\n", lead, address)
+		lead, address = " ", ""
 	}
-	return count(len(r.Changes), "change")
-}
-
-func (p Printer) summary(result *etcdform.Result, operation, changed string) {
-	s := result.Summary
-	var counts []string
-	for _, part := range []struct {
-		n    int
-		word string
-	}{
-		{s.Changed, changed}, {s.Unchanged, "unchanged"}, {s.Waiting, "waiting"},
-		{s.Failed, "failed"}, {s.Ignored, "ignored"}, {s.Skipped, "skipped"},
-	} {
-		if part.n > 0 {
-			counts = append(counts, number(part.n)+" "+part.word)
+	status, detail := string(r.Status), ""
+	if len(r.Changes) > 0 {
+		status, detail = pad(status, len(etcdform.Unchanged)+1), count(len(r.Changes), "change")
+	}
+	indent := width(mark+" ") + column + columnGap
+	switch {
+	case len(r.Changes) > 0 && r.Status != etcdform.Changed:
+		detail = "after " + detail
+	case len(r.Changes) == 1:
+		if summary := printable(r.Changes[0].Summary); p.Out.fits(indent + len(status) + width(summary)) {
+			detail = summary
 		}
 	}
-	colour, verdict := boldGreen, operation+" complete:"
-	if s.Waiting+s.Ignored+s.Skipped > 0 {
-		colour = boldYellow
-	}
-	switch {
-	case result.Interrupted:
-		colour, verdict = boldRed, operation+" interrupted:"
-	case result.Refused:
-		colour, verdict = boldRed, operation+" refused, and nothing was changed:"
-	case s.Failed > 0 || result.Error != "":
-		colour, verdict = boldRed, operation+" failed:"
-	case !result.HasChanges():
-		verdict = "No changes."
-	case operation == "Plan":
-		verdict = "Plan:"
-	}
-	if len(counts) == 0 {
-		counts = []string{"0 resources"}
-	}
-	p.Out.printf("%s %s.\n", p.Out.paint(colour, verdict), strings.Join(counts, ", "))
+	p.Out.wrapf(indent, "%s %s  %s%s", lead, pad(address, column), p.Out.paint(colour, status), p.Out.paint(dim, detail))
 }

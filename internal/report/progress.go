@@ -40,6 +40,8 @@ type Progress struct {
 	unshownSince time.Time
 	drawn        int
 	printed      bool
+	// ended keeps the live lines from being drawn again.
+	ended bool
 }
 
 // A step is the latest event of one that is running.
@@ -113,6 +115,17 @@ func (p *Progress) Write(text []byte) (int, error) {
 	p.pending.Write(text)
 	p.flush()
 	return len(text), nil
+}
+
+// Say prints a message above the live lines, wrapped to fit.
+func (p *Progress) Say(message string) { _, _ = fmt.Fprintln(p, p.out.wrap(message, 2)) }
+
+// End erases the live lines for good, for a process that exits amid an operation.
+func (p *Progress) End() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ended = true
+	p.flush()
 }
 
 func (p *Progress) finished(e etcdform.Event, took time.Duration) {

@@ -51,3 +51,15 @@ func TestLiveLinesFitAndAreErased(t *testing.T) {
 		}
 	}
 }
+
+func TestNothingLiveFollowsTheEnd(t *testing.T) {
+	var screen strings.Builder
+	p := NewProgress(Stream{Writer: &screen}, func() (int, int) { return 80, 24 }, false)
+	download(p)
+	p.tick()
+	p.End()
+	p.Say("goodbye")
+	if !strings.HasSuffix(screen.String(), "\x1b[1A\x1b[Jgoodbye\n") {
+		t.Errorf("the live line was left: %q", screen.String())
+	}
+}

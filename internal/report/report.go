@@ -4,32 +4,10 @@ package report
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"strings"
 
 	"github.com/etcdform/etcdform"
 )
-
-// A Stream is somewhere to write. Errors in writing are dropped, because a
-// reader that has gone away must not stop a run midway.
-type Stream struct {
-	io.Writer
-	Color bool
-	// Columns is the width to wrap at. With 0, as for a log, lines stay whole.
-	Columns int
-}
-
-func (s Stream) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.Writer, format, args...) }
-
-// hanging prints text after a lead, with its further lines under its first.
-func (s Stream) hanging(indent int, leadStyle style, lead string, textStyle style, text string) {
-	margin := strings.Repeat(" ", indent) + s.paint(leadStyle, lead)
-	for _, line := range lines(text) {
-		s.printf("%s\n", s.wrap(strings.TrimRight(margin+s.paint(textStyle, line), " "), indent+width(lead)))
-		margin = strings.Repeat(" ", indent+width(lead))
-	}
-}
 
 // A Printer writes results to Out, and warnings and errors to Err.
 type Printer struct {

@@ -67,7 +67,7 @@ func TestPlan(t *testing.T) {
     ! restart etcd-a  (disruptive step 1)
 
 … etcd_service.b  waiting
-    waiting: no peers
+    no peers
 
 ✗ etcd_key.k  failed, on local
 `+mixedProblems+`
@@ -92,10 +92,60 @@ Apply failed: 1 changed, 1 unchanged, 1 waiting, 1 failed.
 Reach it at :2379
 `)
 	first := mixed()
-	first.Resources[1].Changes = []etcdform.Change{{Summary: "create /unit"}, {Summary: "start etcd-a"}}
+	first.Resources[1].Changes = []etcdform.Change{{Summary: "start etcd-a", Founds: true}}
 	if got := render(false, func(p Printer) { p.Applied(first, "etcdform destroy") }); !strings.HasSuffix(got, "To remove it all, data included:\n  etcdform destroy\n") {
 		t.Errorf("a first run does not say how to remove it:\n%s", got)
 	}
+}
+
+func TestARollShowsItsDiffOnce(t *testing.T) {
+	var roll []etcdform.Change
+	for i, member := range [][2]string{{"a", "200"}, {"b", "200"}, {"c", "300"}} {
+		roll = append(roll, etcdform.Change{
+			Summary: "restart " + member[0], Disruption: i + 1,
+			Diff: fmt.Sprintf("--- /%[1]s\n+++ /%[1]s\n@@ -1 +1,2 @@\n+ops=%[2]s\n name=%[1]s\n", member[0], member[1]),
+		})
+	}
+	result := &etcdform.Result{
+		Summary:   etcdform.Summary{Changed: 1},
+		Resources: []etcdform.Resource{{Address: "etcd_cluster.main", Status: etcdform.Changed, Changes: roll}},
+	}
+	expect(t, render(false, func(p Printer) { p.Plan(result) }), `
+~ etcd_cluster.main  will change
+    ! restart a  (disruptive step 1)
+        @@ -1 +1,2 @@
+        +ops=200
+         name=a
+    ! restart b  (disruptive step 2)
+        the same diff as in step 1
+    ! restart c  (disruptive step 3)
+        @@ -1 +1,2 @@
+        +ops=300
+         name=c
+
+Plan: 1 to change.
+`)
+	if got := render(true, func(p Printer) { p.Plan(result) }); !strings.Contains(got, "name=b") {
+		t.Errorf("a verbose plan lacks a diff:\n%s", got)
+	}
+}
+
+func TestLongAddressesKeepTheColumns(t *testing.T) {
+	result := &etcdform.Result{Summary: etcdform.Summary{Changed: 3}}
+	for _, name := range []string{"a", "rather_long", "much_too_long_for_the_column"} {
+		result.Resources = append(result.Resources,
+			etcdform.Resource{Address: "etcd_key." + name, Status: etcdform.Changed, Changes: []etcdform.Change{{Summary: "set " + name}}})
+	}
+	var screen strings.Builder
+	Printer{Out: Stream{Writer: &screen, Columns: 48}}.Finished(result, "Apply")
+	expect(t, screen.String(), `
+✓ etcd_key.a            changed   set a
+✓ etcd_key.rather_long  changed   1 change
+✓ etcd_key.much_too_long_for_the_column
+                        changed   1 change
+
+Apply complete: 3 changed.
+`)
 }
 
 func TestNoChanges(t *testing.T) {

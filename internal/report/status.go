@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform"
-	"github.com/etcdform/etcdform/internal/status"
 )
 
 const (
+	// tableWidth is for a log, and for a terminal that is narrower.
 	tableWidth = 80
 	columnGap  = 2
 	minName    = len("MEMBER")
@@ -40,7 +40,13 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 			verdict = p.Out.paint(boldRed, "unhealthy")
 		}
 		p.Out.printf("Cluster %s: %s\n\n", p.Out.paint(bold, printable(cluster.Name)), verdict)
-		p.table(cluster.Members)
+		p.table(p.healthColumns(cluster.Members))
+		if p.Verbose {
+			p.Out.printf("\n")
+			p.table(columnsOf(cluster.Members, []string{"MEMBER", "ID", "ENDPOINT"}, func(m etcdform.Member) []string {
+				return []string{m.Name, m.ID, m.Endpoint}
+			}))
+		}
 
 		problems := slices.Clone(cluster.Problems)
 		for _, m := range cluster.Members {
@@ -58,9 +64,8 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 	}
 }
 
-func (p Printer) table(members []etcdform.Member) {
-	columns := p.columns(members)
-	for row := range len(members) + 1 {
+func (p Printer) table(columns []column) {
+	for row := range columns[0] {
 		cells := make([]string, len(columns))
 		for i, c := range columns {
 			cells[i] = c[row]
@@ -73,49 +78,57 @@ func (p Printer) table(members []etcdform.Member) {
 	}
 }
 
-// columns gives up the host, and then the ends of names, to fit the width.
-func (p Printer) columns(members []etcdform.Member) []column {
-	columns := []column{{"MEMBER"}, {"HOST"}, {"VERSION"}, {"ROLE"}, {"HEALTH"}, {"ALARMS"}, {"DB SIZE"}, {"CERT UNTIL"}}
-	if p.Verbose {
-		columns = append(columns, column{"ID"}, column{"ENDPOINT"})
+func columnsOf(members []etcdform.Member, headings []string, cells func(etcdform.Member) []string) []column {
+	columns := make([]column, len(headings))
+	for i, heading := range headings {
+		columns[i] = column{heading}
 	}
 	for _, m := range members {
-		var dbSize, expiry string
-		if m.DBSize > 0 {
-			dbSize = size(m.DBSize)
-		}
-		if m.CertificateExpiry != nil {
-			expiry = m.CertificateExpiry.Format(time.DateOnly)
-		}
-		cells := []string{m.Name, m.Host, m.Version, m.Role, m.Health, strings.Join(m.Alarms, ","), dbSize, expiry, m.ID, m.Endpoint}
-		for i := range columns {
-			columns[i] = append(columns[i], printable(cmp.Or(cells[i], "-")))
+		for i, cell := range cells(m) {
+			columns[i] = append(columns[i], printable(cmp.Or(cell, "-")))
 		}
 	}
-	if p.Verbose || excess(columns) <= 0 {
+	return columns
+}
+
+func healthCells(m etcdform.Member) []string {
+	var dbSize, expiry string
+	if m.DBSize > 0 {
+		dbSize = size(m.DBSize)
+	}
+	if m.CertificateExpiry != nil {
+		expiry = m.CertificateExpiry.Format(time.DateOnly)
+	}
+	return []string{m.Name, m.Host, m.Version, string(m.Role), string(m.Health), strings.Join(m.Alarms, ","), dbSize, expiry}
+}
+
+// healthColumns gives up the host, and then the ends of names, to fit the width.
+func (p Printer) healthColumns(members []etcdform.Member) []column {
+	columns := columnsOf(members, []string{"MEMBER", "HOST", "VERSION", "ROLE", "HEALTH", "ALARMS", "DB SIZE", "CERT UNTIL"}, healthCells)
+	if p.Verbose || p.excess(columns) <= 0 {
 		return columns
 	}
 	columns = slices.Delete(columns, 1, 2)
-	room := max(columns[0].width()-excess(columns), minName)
+	room := max(columns[0].width()-p.excess(columns), minName)
 	for i, name := range columns[0] {
 		columns[0][i] = cut(name, room)
 	}
 	return columns
 }
 
-func excess(columns []column) int {
+func (p Printer) excess(columns []column) int {
 	total := -columnGap
 	for _, c := range columns {
 		total += c.width() + columnGap
 	}
-	return total - tableWidth
+	return total - max(p.Out.Columns, tableWidth)
 }
 
 func cellStyle(heading, cell string, row int) style {
 	switch {
 	case row == 0 || cell == "-":
 		return dim
-	case heading == "HEALTH" && cell == status.Healthy:
+	case heading == "HEALTH" && cell == string(etcdform.Healthy):
 		return green
 	case heading == "HEALTH" || heading == "ALARMS":
 		return red

@@ -15,3 +15,15 @@ func TestWrapKeepsWordsAndIndent(t *testing.T) {
 		}
 	}
 }
+
+func TestWrapKeepsParenthesesWhole(t *testing.T) {
+	for line, want := range map[string]string{
+		"one two three (a b c) end":                  "one two three\n(a b c) end",
+		"one two three (far too long to keep whole)": "one two three (far\ntoo long to keep\nwhole)",
+		"one two three (a b c d":                     "one two three (a b c\nd",
+	} {
+		if got := (Stream{Columns: 20}).wrap(line, 0); got != want {
+			t.Errorf("got\n%s\nwant\n%s", got, want)
+		}
+	}
+}

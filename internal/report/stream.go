@@ -1,0 +1,81 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// A Stream is somewhere to write. Errors in writing are dropped, because a
+// reader that has gone away must not stop a run midway.
+type Stream struct {
+	io.Writer
+	Color bool
+	// Columns is the width to wrap at. With 0, as for a log, lines stay whole.
+	Columns int
+}
+
+func (s Stream) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.Writer, format, args...) }
+
+// hanging prints text after a lead, with its further lines under its first.
+func (s Stream) hanging(indent int, leadStyle style, lead string, textStyle style, text string) {
+	margin := strings.Repeat(" ", indent) + s.paint(leadStyle, lead)
+	for _, line := range lines(text) {
+		s.printf("%s\n", s.wrap(strings.TrimRight(margin+s.paint(textStyle, line), " "), indent+width(lead)))
+		margin = strings.Repeat(" ", indent+width(lead))
+	}
+}
+
+var escape = regexp.MustCompile("\x1b\\[[0-9;]*m")
+
+// wrap breaks a line, which may be painted, between words to fit the terminal,
+// and indents what follows each break. A word that is too long stays whole, so
+// that a path can be copied.
+func (s Stream) wrap(line string, indent int) string {
+	if s.Columns <= indent {
+		return line
+	}
+	var b strings.Builder
+	column, gap := 0, ""
+	for _, word := range words(line, (s.Columns-indent)*2/3) {
+		w := visibleWidth(word)
+		switch {
+		case word == "":
+			gap += " "
+			continue
+		case w > 0 && column > indent && column+len(gap)+w > s.Columns:
+			column, gap = 0, strings.Repeat(" ", indent)
+			b.WriteString("\n")
+		}
+		b.WriteString(gap + word)
+		column, gap = column+len(gap)+w, " "
+	}
+	return b.String()
+}
+
+// words splits a line at its spaces, but for those within parentheses that take up
+// no more than longest columns.
+func words(line string, longest int) (split []string) {
+	for rest := strings.Split(line, " "); len(rest) > 0; {
+		n := 1
+		if strings.HasPrefix(escape.ReplaceAllString(rest[0], ""), "(") {
+			end := slices.IndexFunc(rest[:min(len(rest), longest)], func(word string) bool { return strings.Contains(word, ")") })
+			if end > 0 && visibleWidth(strings.Join(rest[:end+1], " ")) <= longest {
+				n = end + 1
+			}
+		}
+		split, rest = append(split, strings.Join(rest[:n], " ")), rest[n:]
+	}
+	return split
+}
+
+func visibleWidth(painted string) int { return width(escape.ReplaceAllString(painted, "")) }
+
+func (s Stream) fits(columns int) bool { return s.Columns == 0 || columns <= s.Columns }
+
+// wrapf prints one line, wrapped.
+func (s Stream) wrapf(indent int, format string, args ...any) {
+	s.printf("%s\n", s.wrap(fmt.Sprintf(format, args...), indent))
+}

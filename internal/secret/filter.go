@@ -1,0 +1,76 @@
+// Package secret removes a configuration's secrets from text. It is the last line
+// of defence: resources leave secrets out of what they say, but the errors of
+// servers and libraries may quote them.
+package secret
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const (
+	hidden = "(sensitive)"
+	// Shorter secrets turn up in text by chance, and hiding them there would
+	// give them away.
+	minSecret = 4
+)
+
+// A Filter knows each form that the secrets take in text. The zero one hides nothing.
+type Filter struct {
+	// replacer is a trie, so that its cost does not grow with the number of
+	// secrets. It is nil when there are none.
+	replacer *strings.Replacer
+}
+
+// NewFilter returns the filter for secrets.
+func NewFilter(secrets []string) Filter {
+	forms := map[string]bool{}
+	add := func(form string) {
+		if len(form) >= minSecret {
+			quoted := strconv.Quote(form)
+			forms[form], forms[quoted[1:len(quoted)-1]] = true, true
+		}
+	}
+	for _, secret := range secrets {
+		add(secret)
+		// A diff or a snippet puts something before each line.
+		for line := range strings.Lines(secret) {
+			add(strings.TrimSpace(line))
+		}
+	}
+	if len(forms) == 0 {
+		return Filter{}
+	}
+	// The first match wins, so a secret must come before any that it begins with.
+	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }
+	pairs := make([]string, 0, 2*len(forms))
+	for _, form := range slices.SortedFunc(maps.Keys(forms), longestFirst) {
+		pairs = append(pairs, form, hidden)
+	}
+	return Filter{replacer: strings.NewReplacer(pairs...)}
+}
+
+// Text returns s without secrets.
+func (f Filter) Text(s string) string {
+	if f.replacer == nil || len(s) < minSecret {
+		return s
+	}
+	return f.replacer.Replace(s)
+}
+
+// Error returns err without secrets.
+func (f Filter) Error(err error) error { return &filteredError{text: f.Text(err.Error()), cause: err} }
+
+// A filteredError answers errors.Is for its cause, but does not unwrap to it,
+// since the cause's text may hold a secret.
+type filteredError struct {
+	text  string
+	cause error
+}
+
+func (e *filteredError) Error() string        { return e.text }
+func (e *filteredError) Is(target error) bool { return errors.Is(e.cause, target) }
