@@ -62,7 +62,7 @@ func TestRuns(t *testing.T) {
 		run := o.start("apply", "--json")
 		awaitWatcher(t, ms[0])
 		must(t, run.cmd.Process.Signal(os.Interrupt))
-		run.wait().exits(1).says("interrupt").document()
+		run.wait().exits(1).says("to change: skipped: the run was interrupted").document()
 		equal(t, "the key after the interruption", get(t, c, "after"), absent)
 		// No lock stays behind.
 		o.configure(ms.services(), ms.key("after", set("value", "v"))).apply().changed("etcd_key.after")

@@ -86,9 +86,9 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	if !p.admit(ctx, b, c) {
 		return
 	}
-	do := func() error { return p.run.events.step(ctx, b.Block, c.Summary, c.Do) }
+	do := func() error { return p.run.events.step(ctx, b.Block, c.Summary, interruptible(c.Do)) }
 	if c.Shared == "" {
-		p.settle(ctx, b, c, do())
+		p.settle(b, c, do())
 		return
 	}
 	attempt, own := p.run.shared.do(c.Shared, p.known, do)
@@ -99,7 +99,18 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	} else if !own {
 		c.Summary = ""
 	}
-	p.settle(ctx, b, c, attempt.err)
+	p.settle(b, c, attempt.err)
+}
+
+// interruptible keeps a change that was cancelled from being told of as a failure.
+func interruptible(do func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		err := do(ctx)
+		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+			return interrupted()
+		}
+		return err
+	}
 }
 
 // admit reports whether c may start now, and stops its block if it never may.
@@ -121,7 +132,7 @@ func (p *pass) admit(ctx context.Context, b *blockRun, c change.Change) bool {
 }
 
 // settle takes in the end of a change.
-func (p *pass) settle(ctx context.Context, b *blockRun, c change.Change, err error) {
+func (p *pass) settle(b *blockRun, c change.Change, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -130,8 +141,6 @@ func (p *pass) settle(ctx context.Context, b *blockRun, c change.Change, err err
 		if err = p.noteReplan(c); err == nil {
 			return
 		}
-	case ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):
-		err = interrupted()
 	case change.ClassOf(err) == change.Outdated && p.outdated < maxOutdated:
 		p.overtaken = true
 		return
