@@ -78,6 +78,13 @@ func TestRuns(t *testing.T) {
 			`level=ERROR msg="resource failed" .*address=etcd_key.silent .*error="timed out`)
 	})
 
+	step(t, "a setting that was sensitive stays hidden", func(t *testing.T) {
+		const secret = "tamarind.example"
+		o, file := o.in(t), set("config_file", "/etc/etcd.yml")
+		o.configure(block("variable", "name", "sensitive = true", set("default", secret)), ms.services(file, "host_whitelist = var.name")).apply().changed()
+		o.configure(ms.services(file, set("host_whitelist", "plain.example"))).run("plan").exits(0).says("restart").hides(secret)
+	})
+
 	step(t, "an installation removes its own etcd", func(t *testing.T) {
 		o.in(t).configure(block("etcd_installation", "default"), ms.services()).destroy().changed("etcd_installation.default")
 	})

@@ -200,11 +200,12 @@ func TestNotes(t *testing.T) {
 func TestReplanningIsNoDisruption(t *testing.T) {
 	var w world
 	n := node(func(call int, p *change.Plan) {
-		if call == 1 {
+		switch call {
+		case 1:
 			found := w.change("found")
 			found.Replans = true
 			p.Add("a", "", found, w.change("foreseen"))
-		} else if call == 2 {
+		case 2:
 			p.Add("a", "", disruptive(w.change("restart")))
 		}
 	}, block("a"))

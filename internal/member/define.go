@@ -128,7 +128,7 @@ func (m *Member) showConfig(content []byte) string {
 		key, value, _ := strings.Cut(line, ":")
 		secret := strings.TrimSpace(key) == "password" || (strings.Contains(value, "://") && strings.Contains(value, "@"))
 		for _, name := range settings.Set() {
-			secret = secret || ((flags.IsSecret(name) || slices.Contains(m.Sensitive, name)) && strings.Contains(value, settings.Text(name)))
+			secret = secret || ((flags.IsSecret(name) || slices.Contains(m.everSensitive(), name)) && strings.Contains(value, settings.Text(name)))
 		}
 		if secret {
 			lines[i] = key + ": (sensitive)\n"
@@ -214,7 +214,7 @@ func (m *Member) RestartDiff(s providers.Service, define []change.Change) string
 	show := func(program string, settings flags.Settings) string {
 		text := program + "\n"
 		for _, name := range settings.Set() {
-			if !flags.IsSecret(name) && !slices.Contains(m.Sensitive, name) && !strings.HasPrefix(name, "initial_cluster") {
+			if !flags.IsSecret(name) && !slices.Contains(m.everSensitive(), name) && !strings.HasPrefix(name, "initial_cluster") {
 				text += name + " = " + settings.Text(name) + "\n"
 			}
 		}

@@ -35,6 +35,8 @@ type Description struct {
 	Previous *providers.Service `json:"previous,omitempty"`
 	// Versions are all that the member has been given, for destroy to remove.
 	Versions []semver.Version `json:"versions,omitempty"`
+	// Sensitive names the settings that have ever had a sensitive value.
+	Sensitive []string `json:"sensitive,omitempty"`
 	// Forced is true once force_new_cluster has had its one effect.
 	Forced bool `json:"forced,omitempty"`
 	// Removed is true when only the data is left.
@@ -97,7 +99,7 @@ func (d Description) file(l host.Layout) converge.File {
 
 // describe returns the description of the member once it is defined as s.
 func (m *Member) describe(s providers.Service) Description {
-	d := Description{Cluster: m.Cluster, Manager: m.Choice.Manager, Service: s}
+	d := Description{Cluster: m.Cluster, Manager: m.Choice.Manager, Service: s, Sensitive: m.everSensitive()}
 	if old := m.Description; old != nil {
 		d.Previous, d.Versions = old.Previous, slices.Clone(old.Versions)
 		d.Forced = old.Forced && m.Settings.Bool("force_new_cluster")
@@ -112,6 +114,17 @@ func (m *Member) describe(s providers.Service) Description {
 		d.Versions = append(d.Versions, s.Version)
 	}
 	return d
+}
+
+// everSensitive names the settings that diffs hide: the host may still have a value
+// that the files no longer call sensitive.
+func (m *Member) everSensitive() []string {
+	names := slices.Clone(m.Sensitive)
+	if m.Description != nil {
+		names = append(names, m.Description.Sensitive...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // amend changes the description on the host.
