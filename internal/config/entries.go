@@ -56,6 +56,7 @@ func (r *Run) eachEntry(visit func(entry record.Resource, wanted bool)) {
 	for _, k := range c.keys {
 		entry := k.entry()
 		entry.Key = rec.key(k.Key.Key, k.connection)
+		entry.Key.Sensitive = k.Sensitive
 		visit(entry, k.Action == "set")
 	}
 	for _, p := range c.prefixes {
@@ -137,6 +138,7 @@ func (rec recorder) prefix(p *prefix) record.Resource {
 	entry := p.entry()
 	entry.Prefix = &record.Prefix{Key: *rec.key(p.prefix, p.connection)}
 	for _, k := range p.keys {
+		entry.Prefix.Sensitive = k.Sensitive
 		if rec.public(k.Key) != "" {
 			entry.Prefix.Keys = append(entry.Prefix.Keys, []byte(k.Key))
 		}

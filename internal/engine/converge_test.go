@@ -196,3 +196,18 @@ func TestNotes(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestReplanningIsNoDisruption(t *testing.T) {
+	var w world
+	n := node(func(call int, p *change.Plan) {
+		switch call {
+		case 1:
+			found := w.change("found")
+			found.Replans = true
+			p.Add("a", "", found, w.change("foreseen"))
+		case 2:
+			p.Add("a", "", disruptive(w.change("restart")))
+		}
+	}, block("a"))
+	expect(t, apply(t, n), "a changed found restart#1")
+}

@@ -13,7 +13,7 @@ import (
 const (
 	// maxLanes bounds the changes of one node that run at once.
 	maxLanes = 32
-	// maxRepeats is how often one disruptive change is made before it is plain
+	// maxRepeats is how often one change that replans is made before it is plain
 	// that it does not have its effect.
 	maxRepeats = 4
 )
@@ -27,8 +27,8 @@ type pass struct {
 	known []*attempt
 	// culprit is a block whose change failed, in this pass or an earlier one.
 	culprit *blockRun
-	// overtaken and disrupted each end the pass and call for a new plan.
-	overtaken, disrupted bool
+	// overtaken and replan each end the pass and call for a new plan.
+	overtaken, replan bool
 }
 
 func newPass(n *nodeRun) *pass {
@@ -37,9 +37,9 @@ func newPass(n *nodeRun) *pass {
 
 // perform reports whether the node must be planned again.
 func (p *pass) perform(ctx context.Context, changes []change.Change) (again bool) {
-	for len(changes) > 0 && !p.overtaken && !p.disrupted {
+	for len(changes) > 0 && !p.overtaken && !p.replan {
 		count := 0
-		for count < len(changes) && changes[count].Lane != "" && !changes[count].Disrupts {
+		for count < len(changes) && changes[count].Lane != "" && !changes[count].Alone() {
 			count++
 		}
 		if count == 0 {
@@ -53,10 +53,10 @@ func (p *pass) perform(ctx context.Context, changes []change.Change) (again bool
 	switch {
 	case p.overtaken:
 		p.pauseOutdated(ctx)
-	case p.disrupted:
+	case p.replan:
 		p.outdated = 0
 	}
-	return p.overtaken || p.disrupted
+	return p.overtaken || p.replan
 }
 
 func (p *pass) runLanes(ctx context.Context, changes []change.Change) {
@@ -86,9 +86,9 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	if !p.admit(ctx, b, c) {
 		return
 	}
-	do := func() error { return p.run.events.step(ctx, b.Block, c.Summary, c.Do) }
+	do := func() error { return p.run.events.step(ctx, b.Block, c.Summary, interruptible(c.Do)) }
 	if c.Shared == "" {
-		p.settle(ctx, b, c, do())
+		p.settle(b, c, do())
 		return
 	}
 	attempt, own := p.run.shared.do(c.Shared, p.known, do)
@@ -99,7 +99,18 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	} else if !own {
 		c.Summary = ""
 	}
-	p.settle(ctx, b, c, attempt.err)
+	p.settle(b, c, attempt.err)
+}
+
+// interruptible keeps a change that was cancelled from being told of as a failure.
+func interruptible(do func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		err := do(ctx)
+		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
+			return interrupted()
+		}
+		return err
+	}
 }
 
 // admit reports whether c may start now, and stops its block if it never may.
@@ -110,7 +121,7 @@ func (p *pass) admit(ctx context.Context, b *blockRun, c change.Change) bool {
 	case !b.runnable() || p.overtaken:
 	case ctx.Err() != nil:
 		b.stopped = interrupted()
-	case c.Disrupts && p.culprit != nil:
+	case c.Alone() && p.culprit != nil:
 		b.action = c.Summary
 		b.stopped = change.Errorf(change.Skipped, "it would disrupt the cluster while %s is not in order", p.culprit.Address)
 	default:
@@ -121,17 +132,15 @@ func (p *pass) admit(ctx context.Context, b *blockRun, c change.Change) bool {
 }
 
 // settle takes in the end of a change.
-func (p *pass) settle(ctx context.Context, b *blockRun, c change.Change, err error) {
+func (p *pass) settle(b *blockRun, c change.Change, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
 	case err == nil:
 		p.record(b, c)
-		if err = p.noteDisruption(c); err == nil {
+		if err = p.noteReplan(c); err == nil {
 			return
 		}
-	case ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))):
-		err = interrupted()
 	case change.ClassOf(err) == change.Outdated && p.outdated < maxOutdated:
 		p.overtaken = true
 		return
@@ -145,11 +154,11 @@ func (p *pass) settle(ctx context.Context, b *blockRun, c change.Change, err err
 	}
 }
 
-func (p *pass) noteDisruption(c change.Change) error {
-	if !c.Disrupts {
+func (p *pass) noteReplan(c change.Change) error {
+	if !c.Alone() {
 		return nil
 	}
-	p.disrupted = true
+	p.replan = true
 	key := repeat{c.Address, c.Summary}
 	p.repeats[key]++
 	if p.repeats[key] >= maxRepeats {
