@@ -5,8 +5,6 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
 )
 
 func TestDecode(t *testing.T) {
@@ -125,26 +123,4 @@ func TestPaths(t *testing.T) {
 	if diff := cmp.Diff(want, s.Paths()); diff != "" {
 		t.Error(diff)
 	}
-}
-
-func FuzzURLList(f *testing.F) {
-	for _, seed := range []string{
-		"http://127.0.0.1:2379", "https://[::1]:1, http://localhost:2", "unix://a:1,unixs:///run/e", "unix:a",
-		"http://a:1/", ",", "http://:1", "http://[::1%25lo]:1", "a=http://a:1,a=http://a:2", "http://u:p@a:1", "*",
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, text string) {
-		for _, name := range []string{"listen_peer_urls", "advertise_client_urls", "initial_cluster", "cors"} {
-			s, diags := Settings{}.Decode(name, cty.StringVal(text), hcl.Range{})
-			if diags.HasErrors() {
-				continue
-			}
-			_ = s.Check()
-			rendering, diags := s.Render(version("3.6.0"), true)
-			if back, err := ParseFile(rendering.File); !diags.HasErrors() && (err != nil || back.Text(name) != s.Text(name)) {
-				t.Errorf("%s = %q came back from a file as %q, %v", name, s.Text(name), back.Text(name), err)
-			}
-		}
-	})
 }

@@ -82,29 +82,13 @@ func insert(mapping *yaml.Node, key []string, node *yaml.Node) {
 		mapping.Content = append(mapping.Content, bare(key[0]), node)
 		return
 	}
-	section := find(mapping, key[:1])
-	if section == nil {
-		section = &yaml.Node{Kind: yaml.MappingNode}
-		insert(mapping, key[:1], section)
-	}
-	insert(section, key[1:], node)
-}
-
-// find returns nil if the key is absent. Of repeated keys the last counts, as in etcd.
-func find(node *yaml.Node, key []string) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
-	if len(key) == 0 {
-		return node
-	}
-	if node.Kind != yaml.MappingNode {
-		return nil
-	}
-	for i := len(node.Content) - 2; i >= 0; i -= 2 {
-		if node.Content[i].Value == key[0] {
-			return find(node.Content[i+1], key[1:])
+	for i := 0; i < len(mapping.Content); i += 2 {
+		if mapping.Content[i].Value == key[0] {
+			insert(mapping.Content[i+1], key[1:], node)
+			return
 		}
 	}
-	return nil
+	section := &yaml.Node{Kind: yaml.MappingNode}
+	insert(mapping, key[:1], section)
+	insert(section, key[1:], node)
 }

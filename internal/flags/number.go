@@ -3,7 +3,6 @@ package flags
 import (
 	"errors"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +14,7 @@ func (d setting) parseNumber(text string) (string, error) {
 		return "", errors.New("is out of range")
 	}
 	if err != nil {
-		length, ok := duration(text, 0)
+		length, ok := Duration(text, 0)
 		if d.unit == 0 || !ok {
 			return "", errors.New("must be " + d.expects())
 		}
@@ -34,7 +33,7 @@ func (d setting) parseNumber(text string) (string, error) {
 }
 
 func (d setting) parseDuration(text string) (string, error) {
-	length, ok := duration(text, d.unit)
+	length, ok := Duration(text, d.unit)
 	switch {
 	case !ok:
 		return "", errors.New("must be " + d.expects())
@@ -54,39 +53,6 @@ func (d setting) parseRetention(text string) (string, error) {
 		text = "0"
 	}
 	return text, err
-}
-
-// duration reads Go's durations, which may start with a number of days, and
-// bare numbers if there is a unit for them.
-func duration(text string, unit time.Duration) (time.Duration, bool) {
-	if length, ok := multiple(text, unit); ok {
-		return length, true
-	}
-	days, rest, found := strings.Cut(text, "d")
-	if !found {
-		length, err := time.ParseDuration(text)
-		return length, err == nil
-	}
-	whole, ok := multiple(days, 24*time.Hour)
-	if rest == "" {
-		return whole, ok
-	}
-	part, err := time.ParseDuration(rest)
-	return whole + part, ok && err == nil && part >= 0 && whole+part >= 0
-}
-
-func multiple(count string, unit time.Duration) (time.Duration, bool) {
-	n, err := strconv.ParseUint(count, 10, 63)
-	if err != nil || unit == 0 || n > uint64(math.MaxInt64/unit) {
-		return 0, false
-	}
-	return time.Duration(n) * unit, true
-}
-
-// spellDuration writes "2h" where Go writes "2h0m0s".
-func spellDuration(length time.Duration) string {
-	text := strings.Replace(length.String(), "m0s", "m", 1)
-	return strings.Replace(strings.Replace(text, "h0m", "h", 1), "µ", "u", 1)
 }
 
 func unitName(unit time.Duration) string {

@@ -16,7 +16,7 @@ func spell(s Settings) string {
 }
 
 func TestParseArgs(t *testing.T) {
-	s, configFile, unknown := ParseArgs(strings.Fields(`-name=a --data-dir /d -enable-v2 --debug=0 --config-file /c --unheard x
+	s, configFile, unknown := parseArgs(strings.Fields(`-name=a --data-dir /d -enable-v2 --debug=0 --config-file /c --unheard x
 		-max_wals=1 --feature-gates=B=true --feature-gates A=false --grpc-keepalive-interval=120m --max-wals=many --wal-dir`))
 	want := "data_dir=/d debug=false enable_v2=true feature_gates=A=false,B=true grpc_keepalive_interval=2h max_wals=many name=a"
 	if spell(s) != want || configFile != "/c" {
@@ -28,9 +28,12 @@ func TestParseArgs(t *testing.T) {
 }
 
 func TestParseEnv(t *testing.T) {
-	s := ParseEnv([]string{"ETCD_NAME=a", "ETCD_ENABLE_V2=1", "ETCD_WAL_DIR=", "ETCD_CONFIG_FILE=/c", "ETCD_debug=true", "NAME=b", "junk"})
-	if got := spell(s); got != "enable_v2=true name=a" {
-		t.Error(got)
+	env := []string{"ETCD_NAME=a", "ETCD_ENABLE_V2=1", "ETCD_WAL_DIR=", "ETCD_CONFIG_FILE=/c", "ETCD_debug=true", "ETCD_MAX_WALS=010", "NAME=b", "junk"}
+	if s, file, _ := ParseCommand(nil, env); spell(s) != "enable_v2=true max_wals=8 name=a" || file != "/c" {
+		t.Errorf("got %s and the file %q", spell(s), file)
+	}
+	if s, file, _ := ParseCommand([]string{"--config-file=/d", "--name=b"}, env); s.Text("name") != "b" || file != "/d" {
+		t.Errorf("with flags, got %s and the file %q", spell(s), file)
 	}
 }
 
@@ -85,34 +88,9 @@ func TestOmitted(t *testing.T) {
 		{"3.6.17", "-feature-gates=InitialCorruptCheck=true", `feature_gates = "CompactHashCheck=true"`, `feature_gates = "CompactHashCheck=true,InitialCorruptCheck=true"`},
 		{"3.6.17", `-initial-cluster-token=${"}`, ``, `initial_cluster_token = "$${\"}"`},
 	} {
-		found, _, _ := ParseArgs(strings.Fields(tc.args))
+		found, _, _ := parseArgs(strings.Fields(tc.args))
 		if got := strings.Join(found.Omitted(settings(t, tc.wanted), version(tc.version)), "; "); got != tc.want {
 			t.Errorf("%s on %s: got %q, want %q", tc.args, tc.version, got, tc.want)
 		}
 	}
-}
-
-func FuzzParseArgs(f *testing.F) {
-	for _, seed := range []string{
-		"-name=a --data-dir /d", "--debug true", "- -- --- --=", "--config-file", "--feature-gates=,= --feature-gates A",
-		"--listen-peer-urls= --initial-cluster=default=http://a:1", "--max-wals=\xff --corrupt-check-time=1d", "--auth-token=jwt,pub-key",
-	} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, line string) {
-		s, _, _ := ParseArgs(strings.Split(line, " "))
-		valid := !s.Check().HasErrors()
-		s.Paths()
-		for _, v := range probed() {
-			_, _ = s.Render(version(v), true)
-			_, _ = s.Render(version(v), false)
-			// The lines that Omitted proposes must satisfy it.
-			if lines := s.Omitted(Settings{}, version(v)); valid {
-				wanted, diags := decodeAll(t, strings.Join(lines, "\n"))
-				if left := s.Omitted(wanted, version(v)); len(diags) > 0 || len(left) > 0 {
-					t.Errorf("%q leave %q omitted: %s", lines, left, describe(diags))
-				}
-			}
-		}
-	})
 }

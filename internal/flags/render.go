@@ -18,9 +18,6 @@ type Rendering struct {
 	Notes     []string // a line for each setting that was translated or left out
 }
 
-// sensitive stands in for a secret.
-const sensitive = "(sensitive)"
-
 // Render translates the settings for etcd v, as flags or as a configuration
 // file that means the same. It reports what depends on the version or the form,
 // and leaves the rest to Check. After an error the Rendering is empty.

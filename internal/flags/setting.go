@@ -144,12 +144,6 @@ func Names() []string {
 	return names
 }
 
-// IsSecret reports whether the setting's value must stay out of all output.
-func IsSecret(name string) bool {
-	def, _ := lookup(name)
-	return def.secret
-}
-
 // Example returns the value that the reference page shows for the setting: one
 // that Decode accepts, if it accepts any, and that is not etcd's default.
 func Example(name string) cty.Value {

@@ -123,8 +123,7 @@ func TestFileAndFlagsReadBackAlike(t *testing.T) {
 				continue
 			}
 			flags, _ := s.Render(version(v), false)
-			fromFlags, _, _ := ParseArgs(flags.Args)
-			fromFlags = fromFlags.Merge(ParseEnv(flags.SecretEnv))
+			fromFlags, _, _ := ParseCommand(flags.Args, flags.SecretEnv)
 			fromFile, err := ParseFile(file.File)
 			if err != nil {
 				t.Fatal(err)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -55,13 +56,14 @@ func parseEndpoint(text string) (endpoint, error) {
 	switch {
 	case u.User != nil || strings.ContainsAny(text, "?#"):
 		return e, errors.New("has a user, a query or a fragment")
+	case !slices.Contains([]string{"http", "https", "unix", "unixs"}, u.Scheme) || !strings.HasPrefix(text, u.Scheme+":/"):
+		// The parser lowers a scheme's case, which those who compare URLs do not.
+		return e, errors.New("does not start with http://, https://, unix:// or unixs://")
 	case e.isUnix():
-		if e.host = u.Host + u.Path + u.Opaque; e.host == "" {
+		if e.host = u.Host + u.Path; e.host == "" {
 			return e, errors.New("names no socket")
 		}
 		return e, nil
-	case u.Scheme != "http" && u.Scheme != "https":
-		return e, errors.New("does not start with http://, https://, unix:// or unixs://")
 	case u.Path != "":
 		return e, errors.New("has a path; etcd refuses even a trailing slash")
 	}
@@ -73,6 +75,12 @@ func parseEndpoint(text string) (endpoint, error) {
 		return e, errors.New("has a port above 65535")
 	}
 	return e, nil
+}
+
+// Dialable reports whether text is one URL at which a client can reach etcd.
+func Dialable(text string) bool {
+	e, err := parseEndpoint(text)
+	return err == nil && e.host != "" && (e.isUnix() || e.port != 0) && !strings.Contains(text, ",")
 }
 
 // endpoints leaves out the URLs that do not parse; parse reports those.
@@ -107,30 +115,20 @@ func checkURLs(urls []string, listen bool) error {
 
 func checkCluster(text string) error {
 	var urls []string
-	seen := map[string]bool{}
+	seen := map[endpoint]bool{}
 	for i, item := range split(text) {
 		name, peerURL, ok := strings.Cut(item, "=")
+		peer, err := parseEndpoint(peerURL)
 		switch {
 		case !ok || name == "":
 			return fmt.Errorf("must have items of the form NAME=URL, and item %d is not", i+1)
 		case strings.ContainsAny(name, reservedInNames):
 			return fmt.Errorf("has, in item %d, a name with one of the characters %q", i+1, reservedInNames)
-		case seen[peerURL]:
+		case err == nil && seen[peer]:
 			return fmt.Errorf("has a duplicate URL in item %d; each member needs peer URLs of its own", i+1)
 		}
-		seen[peerURL] = true
+		seen[peer] = true
 		urls = append(urls, peerURL)
 	}
 	return checkURLs(urls, false)
-}
-
-// hides reports whether a value must stay out of arguments and diffs: a secret,
-// or a URL, such as a proxy's, with a password in it.
-func (d setting) hides(text string) bool {
-	if u, err := url.Parse(text); err == nil {
-		if _, ok := u.User.Password(); ok {
-			return true
-		}
-	}
-	return d.secret
 }

@@ -160,13 +160,13 @@ func (m *Member) observeSettings(ctx context.Context) (err error) {
 
 // SettingsOf reads a service's settings the way etcd does.
 func SettingsOf(s providers.Service) flags.Settings {
-	settings, file, _ := flags.ParseArgs(s.Args)
+	settings, file, _ := flags.ParseCommand(s.Args, s.Env)
 	if file != "" && s.Config != nil {
 		if fromFile, err := flags.ParseFile([]byte(s.Config.Content)); err == nil {
 			return fromFile
 		}
 	}
-	return flags.ParseEnv(s.Env).Merge(settings)
+	return settings
 }
 
 // Exists reports whether the host has ever had this member.

@@ -22,7 +22,7 @@ func (m *Member) adopt(ctx context.Context) error {
 	s.Program, s.Args, s.User, s.Image = m.State.Argv[0], m.State.Argv[1:], m.State.User, m.State.Image
 	s.Env = slices.DeleteFunc(slices.Clone(m.State.Env), func(entry string) bool { return !concernsEtcd(entry) })
 	var file string
-	_, file, m.unknownArgs = flags.ParseArgs(s.Args)
+	_, file, m.unknownArgs = flags.ParseCommand(s.Args, s.Env)
 	if file != "" && s.Image != "" {
 		var err error
 		if file, err = m.onHost("configuration", file); err != nil {
@@ -31,6 +31,9 @@ func (m *Member) adopt(ctx context.Context) error {
 	}
 	if file != "" {
 		content, err := m.Machine.ReadFile(ctx, file)
+		if err == nil {
+			_, err = flags.ParseFile(content)
+		}
 		if err != nil && m.State.Foreign {
 			return change.Refuse("%s starts from %s, which cannot be read: %v", s.Unit, file, err)
 		}
