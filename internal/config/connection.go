@@ -61,22 +61,11 @@ func (r *reader) connectionWith(res *resource, password string) connection {
 		}
 		urls[i] = strings.TrimSuffix(raw, "/")
 	}
-	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !validEndpoint(u) }) {
+	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !flags.Dialable(u) }) {
 		r.invalid(attribute, `host takes a name or an IP address; endpoints takes URLs with a port, such as "https://10.0.0.1:2379".`)
 	}
 	c.urls = strings.Join(urls, ",")
 	return c
-}
-
-func validEndpoint(raw string) bool {
-	u, err := url.Parse(raw)
-	if err != nil {
-		return false
-	}
-	if u.Scheme == "unix" || u.Scheme == "unixs" {
-		return u.Host+u.Path != ""
-	}
-	return (u.Scheme == "http" || u.Scheme == "https") && u.Hostname() != "" && u.Port() != "" && u.Path == "" && u.User == nil
 }
 
 // clientFile is a file of the host that dials: on this machine, one of the

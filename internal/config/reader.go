@@ -2,10 +2,8 @@ package config
 
 import (
 	"fmt"
-	"math"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -15,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/flags"
 )
 
 // reader gives a block's attributes their types. A getter that finds a mistake
@@ -149,8 +148,8 @@ func (r *reader) duration(name string, fallback time.Duration) time.Duration {
 	if text == "-" {
 		return fallback
 	}
-	d, err := parseDuration(text)
-	if err != nil || d < 0 {
+	d, ok := flags.Duration(text, time.Second)
+	if !ok || d < 0 {
 		r.invalid(name, `%s must be a duration such as "30s", "5m" or "365d", or a number of seconds.`, name)
 		return fallback
 	}
@@ -163,22 +162,6 @@ func (r *reader) positiveDuration(name string, fallback time.Duration) time.Dura
 		r.invalid(name, "%s must be longer than zero.", name)
 	}
 	return d
-}
-
-func parseDuration(text string) (time.Duration, error) {
-	unit := time.Second
-	number, days := strings.CutSuffix(text, "d")
-	if days {
-		unit = 24 * time.Hour
-	}
-	n, err := strconv.ParseFloat(number, 64)
-	if err != nil {
-		return time.ParseDuration(text)
-	}
-	if !(math.Abs(n*float64(unit)) < math.MaxInt64) {
-		return 0, strconv.ErrRange
-	}
-	return time.Duration(n * float64(unit)), nil
 }
 
 func (r *reader) choice(name, fallback string, choices ...string) string {
