@@ -83,6 +83,7 @@ func (e *extractor) readTar(ctx context.Context, r io.Reader) error {
 		return err
 	}
 	stream := e.metered(ctx, unzipped)
+	var declared int64
 	for entries := tar.NewReader(stream); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
@@ -93,10 +94,11 @@ func (e *extractor) readTar(ctx context.Context, r io.Reader) error {
 		if err != nil {
 			return err
 		}
-		// A sparse file is larger than the stream that holds it.
-		if header.Size > e.limit {
+		// Sparse files are larger than the stream that holds them.
+		if header.Size > e.limit-declared {
 			return tooLarge("the archive's content", e.limit)
 		}
+		declared += max(header.Size, 0)
 		kind := fs.ModeIrregular
 		switch header.Typeflag {
 		case tar.TypeXGlobalHeader:
