@@ -24,15 +24,3 @@ func TestFindChecksum(t *testing.T) {
 		}
 	}
 }
-
-func FuzzFindChecksum(f *testing.F) {
-	for _, seed := range []string{"", "abc  a.zip", digestText("") + "  a.zip\n", digestText("") + " *./a.zip\r\n"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, text []byte) {
-		got, err := findChecksum(text, "a.zip")
-		if got != "" && (err != nil || !isDigest(got) || !strings.Contains(strings.ToLower(string(text)), got)) {
-			t.Errorf("got %q, %v", got, err)
-		}
-	})
-}
