@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -127,14 +126,15 @@ func (u *userConfig) match(args []string) verdict {
 		if !joined && len(args) > 0 && !slices.Contains([]string{"all", "canonical", "final"}, criterion) {
 			value, args = args[0], args[1:]
 		}
-		one, patterns := unknown, strings.Split(value, ",")
+		// Unlike Host, Match ignores case.
+		one, patterns := unknown, strings.Split(strings.ToLower(value), ",")
 		switch criterion {
 		case "all":
 			one = yes
 		case "host":
-			one = verdictOf(matches(patterns, u.hostName()))
+			one = verdictOf(matches(patterns, strings.ToLower(u.hostName())))
 		case "originalhost":
-			one = verdictOf(matches(patterns, u.alias))
+			one = verdictOf(matches(patterns, strings.ToLower(u.alias)))
 		}
 		if negated {
 			one = yes - one
@@ -151,11 +151,13 @@ func verdictOf(b bool) verdict {
 	return no
 }
 
+// matches takes patterns in which only * and ? are special, and a leading ! vetoes.
 func matches(patterns []string, name string) bool {
+	wildcards := strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, ".")
 	found := false
 	for _, pattern := range patterns {
-		pattern, negated := strings.CutPrefix(strings.ToLower(pattern), "!")
-		if ok, _ := path.Match(strings.ReplaceAll(pattern, "[", `\[`), strings.ToLower(name)); ok && negated {
+		pattern, negated := strings.CutPrefix(pattern, "!")
+		if ok, _ := regexp.MatchString("^"+wildcards.Replace(regexp.QuoteMeta(pattern))+"$", name); ok && negated {
 			return false
 		} else if ok {
 			found = true
@@ -164,14 +166,18 @@ func matches(patterns []string, name string) bool {
 	return found
 }
 
+// The quotes of an argument may start and end anywhere in it.
+const quotedPart = `"((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'`
+
 var (
-	linePattern     = regexp.MustCompile(`^\s*(\w+)\s*=?(.*)`)
-	argumentPattern = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|\\.|\S)+`)
-	quotingPattern  = regexp.MustCompile(`"([^"]*)"|'([^']*)'|\\([ "'\\])`)
+	linePattern     = regexp.MustCompile(`^\s*"?(\w+)"?(?:\s*=|\s)\s*(.*)`)
+	argumentPattern = regexp.MustCompile(`(?:` + quotedPart + `|\\[ "'\\]|[^ \t])+`)
+	quotingPattern  = regexp.MustCompile(quotedPart + `|\\([ "'\\])`)
+	quotedEscape    = regexp.MustCompile(`\\(["'\\])`)
 )
 
 func splitLine(line string) (keyword string, args []string) {
-	parts := linePattern.FindStringSubmatch(line)
+	parts := linePattern.FindStringSubmatch(strings.TrimRight(line, " \t\r\f"))
 	if parts == nil {
 		return "", nil
 	}
@@ -179,7 +185,12 @@ func splitLine(line string) (keyword string, args []string) {
 		if arg[0] == '#' {
 			break
 		}
-		args = append(args, quotingPattern.ReplaceAllString(arg, "$1$2$3"))
+		args = append(args, quotingPattern.ReplaceAllStringFunc(arg, func(part string) string {
+			if part[0] == '\\' {
+				return part[1:]
+			}
+			return quotedEscape.ReplaceAllString(part[1:len(part)-1], "$1")
+		}))
 	}
 	return strings.ToLower(parts[1]), args
 }
