@@ -5,12 +5,10 @@ package config
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,11 +22,6 @@ import (
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/test/rig"
-)
-
-const (
-	// insidePath is where the test binary is on a throwaway host. Only when it runs from there does it plan.
-	insidePath = "/opt/test/etcdform-config.test"
 )
 
 // attributes are HCL expressions by name. An empty one is left out.
@@ -118,7 +111,7 @@ func TestEveryAttributeHasASample(t *testing.T) {
 }
 
 func TestNoAttributeIsIgnored(t *testing.T) {
-	if os.Args[0] != insidePath {
+	if !rig.Inside() {
 		runInside(t)
 		return
 	}
@@ -286,18 +279,6 @@ func loadBlock(kind string, a attributes) (*Config, error) {
 func runInside(t *testing.T) {
 	lab := rig.NewLab(t, 1, rig.WithDocker)
 	h, repo := lab.Hosts[0], lab.Registry().Repo()
-	binary, err := os.Executable()
-	must(t, err)
-	if exec.Command("ldd", binary).Run() == nil {
-		// A binary that needs this machine's libc, as with -race, may not run there.
-		binary = filepath.Join(t.TempDir(), "static.test")
-		build := exec.Command("go", "test", "-c", "-race=false", "-o", binary, ".")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-	}
-	h.Install(binary, insidePath)
 	h.Install(filepath.Join(rig.Etcd(t, rig.V36), "etcd"), "/opt/test/etcd")
 	for _, name := range flags.Names() {
 		value, _ := sample("", name)
@@ -310,12 +291,7 @@ func runInside(t *testing.T) {
 	h.Sh(`urls=http://127.0.0.1:32379,http://127.0.0.1:32378
 		systemd-run --service-type=notify /opt/test/etcd --data-dir /srv/keys --listen-peer-urls http://127.0.0.1:32380 \
 			--listen-client-urls $urls --advertise-client-urls $urls`)
-	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
-	cmd := h.Command("root", insidePath, "-test.run=^TestNoAttributeIsIgnored$/"+subtests, "-test.v", "-test.parallel=4", "-test.timeout=80s")
-	cmd.Env = append(cmd.Env, fmt.Sprintf("MIRROR=%q", lab.Mirror().URL), fmt.Sprintf("REPO=%q", repo))
-	out, err := cmd.CombinedOutput()
-	t.Logf("%s", out)
-	must(t, err)
+	h.RunInside(t, fmt.Sprintf("MIRROR=%q", lab.Mirror().URL), fmt.Sprintf("REPO=%q", repo))
 }
 
 func must(t *testing.T, err error) {
