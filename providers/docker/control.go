@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/containerd/errdefs"
 	"github.com/docker/docker/api/types/container"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -18,7 +16,7 @@ import (
 func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 	ctx, cancel := context.WithTimeout(ctx, providers.StopTimeout+callTimeout)
 	defer cancel()
-	defer m.locks.lock(s.Name)()
+	defer m.locks.Lock(s.Name)()
 	at, c, err := m.find(ctx, s)
 	if err != nil || c.running() {
 		return err
@@ -51,7 +49,7 @@ func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 
 // Stop implements providers.ServiceManager.
 func (m *Manager) Stop(ctx context.Context, s providers.Service) error {
-	defer m.locks.lock(s.Name)()
+	defer m.locks.Lock(s.Name)()
 	at, c, err := m.find(ctx, s)
 	if c == nil {
 		return err
@@ -68,7 +66,7 @@ func (m *Manager) Stop(ctx context.Context, s providers.Service) error {
 
 // Remove implements providers.ServiceManager.
 func (m *Manager) Remove(ctx context.Context, s providers.Service) error {
-	defer m.locks.lock(s.Name)()
+	defer m.locks.Lock(s.Name)()
 	at, c, err := m.find(ctx, s)
 	if err != nil {
 		return err
@@ -80,43 +78,4 @@ func (m *Manager) Remove(ctx context.Context, s providers.Service) error {
 		return err
 	}
 	return errors.Join(m.host.RemoveAll(ctx, at.stopped), m.host.RemoveAll(ctx, at.definition))
-}
-
-func (e *Engine) stop(ctx context.Context, c *inspected) error {
-	if !c.alive() {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, providers.StopTimeout+callTimeout)
-	defer cancel()
-	api, err := e.api(ctx)
-	if err != nil {
-		return err
-	}
-	seconds := int(providers.StopTimeout.Seconds())
-	if err := api.ContainerStop(ctx, c.ID, container.StopOptions{Timeout: &seconds}); err != nil && !errdefs.IsNotFound(err) {
-		return fmt.Errorf("stop the container %s: %w", c.Name[1:], err)
-	}
-	return nil
-}
-
-// discard removes a stopped container. Its volumes stay: another tool may have
-// kept the data in one.
-func (e *Engine) discard(ctx context.Context, c *inspected) error {
-	if c == nil {
-		return nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	api, err := e.api(ctx)
-	if err != nil {
-		return err
-	}
-	// A removal that a killed run asked for may still be under way.
-	return change.Poll(ctx, pingTimeout, func() (bool, error) {
-		err := api.ContainerRemove(ctx, c.ID, container.RemoveOptions{})
-		if err == nil || errdefs.IsNotFound(err) {
-			return true, nil
-		}
-		return !errdefs.IsConflict(err), fmt.Errorf("remove the container %s: %w", c.Name[1:], err)
-	})
 }

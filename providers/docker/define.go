@@ -48,7 +48,7 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 		return changes, nil
 	}
 	return append(changes, change.Change{Summary: summary, Do: func(ctx context.Context) error {
-		defer m.locks.lock(s.Name)()
+		defer m.locks.Lock(s.Name)()
 		return m.prepare(ctx, s, d)
 	}}), nil
 }

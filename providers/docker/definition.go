@@ -5,18 +5,14 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"path"
-	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/go-connections/nat"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -39,7 +35,7 @@ type definition struct {
 
 func definitionOf(s providers.Service) (d definition, err error) {
 	d = definition{
-		Name: s.Unit, Image: s.Image, Version: s.Version.String(), Argv: append([]string{s.Program}, s.Args...), Env: s.Env, User: s.User,
+		Name: s.Unit, Image: s.Image, Version: s.Version.String(), Argv: s.Argv(), Env: s.Env, User: s.User,
 		WorkDir: cmp.Or(s.Container.DataDir, s.DataDir), Network: cmp.Or(s.Container.NetworkMode, hostNetwork), Volumes: s.Container.Volumes,
 	}
 	if d.Network != hostNetwork {
@@ -53,11 +49,8 @@ func definitionOf(s providers.Service) (d definition, err error) {
 	case s.LowPort && d.Network == hostNetwork && s.User != "" && s.User != "root":
 		return d, change.Refuse("in a container on the host's network only root can listen below port 1024: leave run_user out, or choose another port")
 	}
-	for _, text := range slices.Concat(d.Argv, d.Env) {
-		if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
-			name, _, _ := strings.Cut(text, "=")
-			return d, change.Refuse("%q cannot be passed to etcd: it has a NUL or is not valid UTF-8", name)
-		}
+	if err := s.CheckText(); err != nil {
+		return d, err
 	}
 	for _, text := range d.Ports {
 		if err := CheckPort(text); err != nil {
@@ -66,52 +59,6 @@ func definitionOf(s providers.Service) (d definition, err error) {
 	}
 	d.Mounts, err = mountsOf(s, d.WorkDir)
 	return d, err
-}
-
-// mountsOf returns the data directory, and each other path that no mount or
-// volume already shows at its own place.
-func mountsOf(s providers.Service, dataDir string) ([]providers.Mount, error) {
-	var volumes []providers.Mount
-	for _, text := range s.Container.Volumes {
-		v, err := parseVolume(text)
-		if err != nil {
-			return nil, change.Refuse("%v", err)
-		}
-		volumes = append(volumes, v)
-	}
-	wanted := []providers.Mount{{Source: s.DataDir, Target: path.Clean(dataDir), Writable: true}}
-	own := func(p string, writable bool) {
-		if p = path.Clean(p); !host.Within(p, "/dev") {
-			wanted = append(wanted, providers.Mount{Source: p, Target: p, Writable: writable})
-		}
-	}
-	if s.WALDir != "" {
-		own(s.WALDir, true)
-	}
-	if s.Config != nil {
-		own(s.Config.Path, false)
-	}
-	for _, p := range s.Paths {
-		if dir := path.Dir(p.Path); p.Writable && !p.Directory && dir != "/" {
-			// Rotation renames a log, which cannot be done to a mount point.
-			own(dir, true)
-		} else {
-			own(p.Path, p.Writable)
-		}
-	}
-	slices.SortStableFunc(wanted, func(a, b providers.Mount) int { return strings.Compare(a.Target, b.Target) })
-	var mounts []providers.Mount
-	for _, w := range wanted {
-		over, source := providers.Behind(slices.Concat(volumes, mounts), w.Target)
-		switch {
-		case source == w.Source && (over.Writable || !w.Writable):
-		case over.Target == w.Target:
-			return nil, change.Refuse("%s is mounted at %s, where the member needs %s: change volumes, and use host_data_path for the data", cmp.Or(over.Source, "a volume"), w.Target, w.Source)
-		default:
-			mounts = append(mounts, w)
-		}
-	}
-	return mounts, nil
 }
 
 func (d definition) encode() []byte {
@@ -150,11 +97,7 @@ func (d definition) show() string {
 		add("mount", m.Source+":"+m.Target+map[bool]string{false: ":ro"}[m.Writable])
 	}
 	add("volume", d.Volumes...)
-	for _, entry := range d.Env {
-		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "ETCDFORM_") {
-			add("env", name+"=(hidden)")
-		}
-	}
+	add("env", providers.HideValues(d.Env)...)
 	if len(d.Argv) > 0 {
 		add("run", d.Argv[0])
 		add(" ", d.Argv[1:]...)
@@ -195,10 +138,4 @@ func (d definition) container(at places, userIDs string) (*container.Config, *co
 		}
 	}
 	return config, hostConfig
-}
-
-// bind fails the start when its source is missing. An entry of Binds would make
-// an empty directory there instead.
-func bind(m providers.Mount) mount.Mount {
-	return mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable}
 }

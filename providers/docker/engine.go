@@ -86,13 +86,3 @@ func (e *Engine) unreachable(err error) error {
 	}
 	return fmt.Errorf("cannot reach the Docker engine on %s: %w", e.host.Name(), err)
 }
-
-// locks serialises the work on each of several named things.
-type locks struct{ byName sync.Map }
-
-func (l *locks) lock(name string) (unlock func()) {
-	entry, _ := l.byName.LoadOrStore(name, new(sync.Mutex))
-	mutex := entry.(*sync.Mutex)
-	mutex.Lock()
-	return mutex.Unlock
-}

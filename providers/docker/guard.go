@@ -1,13 +1,10 @@
 package docker
 
 import (
-	"cmp"
 	"context"
 	"path"
-	"slices"
 	"strings"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -26,8 +23,8 @@ type guardLink struct {
 func guardLinks(s providers.Service, at places) [2]guardLink {
 	idle := path.Join(at.guard, "idle")
 	return [2]guardLink{
-		{path.Join(at.guard, "has-served-before-and-needs-its-wal"), cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")), idle},
-		{path.Join(at.guard, "has-served-before-and-needs-its-db"), path.Join(s.DataDir, "member/snap"), idle},
+		{path.Join(at.guard, "has-served-before-and-needs-its-wal"), s.WAL(), idle},
+		{path.Join(at.guard, "has-served-before-and-needs-its-db"), path.Dir(s.Database()), idle},
 	}
 }
 
@@ -49,14 +46,11 @@ func (m *Manager) Guard(ctx context.Context, s providers.Service, on bool) error
 	if err != nil {
 		return err
 	}
-	defer m.locks.lock(s.Name)()
+	defer m.locks.Lock(s.Name)()
 	if err := m.linkGuard(ctx, s, at, on); err != nil {
 		return err
 	}
-	if !on {
-		return m.host.RemoveAll(ctx, at.marker)
-	}
-	return m.host.WriteFile(ctx, at.marker, strings.NewReader(""), host.Access{Mode: 0o600})
+	return providers.Mark(ctx, m.host, at.marker, on)
 }
 
 func (m *Manager) linkGuard(ctx context.Context, s providers.Service, at places, on bool) error {
@@ -90,15 +84,15 @@ func (m *Manager) observeGuard(ctx context.Context, s providers.Service, at plac
 		return g, err
 	}
 	links := guardLinks(s, at)
-	wal, needed := links[0], links[1].idle
 	if g.on {
-		needed = path.Join(links[1].armed, "db")
+		g.linked = true
+		g.refusal, err = providers.CheckData(ctx, m.host, s)
+	} else {
+		g.linked, err = host.Exists(ctx, m.host, links[0].idle)
 	}
-	exists, err := host.Exists(ctx, m.host, needed)
 	if err != nil {
 		return g, err
 	}
-	g.linked = g.on || exists
 	for _, link := range links {
 		info, err := m.host.Stat(ctx, link.path)
 		if host.UnlessAbsent(err) != nil {
@@ -106,12 +100,5 @@ func (m *Manager) observeGuard(ctx context.Context, s providers.Service, at plac
 		}
 		g.linked = g.linked && info.Link == link.target(g.on)
 	}
-	if !g.on {
-		return g, nil
-	}
-	names, err := m.host.ReadDir(ctx, wal.armed)
-	if !exists || !slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".wal") }) {
-		g.refusal = change.Refuse("this member has served before, but its data is missing from %s or %s: refusing to start it empty", wal.armed, needed)
-	}
-	return g, host.UnlessAbsent(err)
+	return g, nil
 }

@@ -24,12 +24,8 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// insidePath is where the test binary is on a throwaway host. Only when it runs
-// from there does it touch an engine.
-const insidePath = "/opt/test/etcdform-docker.test"
-
 func TestOnHost(t *testing.T) {
-	if os.Args[0] != insidePath {
+	if !rig.Inside() {
 		runInside(t)
 		return
 	}
@@ -45,6 +41,7 @@ func TestOnHost(t *testing.T) {
 	}
 	t.Run("suite", func(t *testing.T) { managertest.Run(t, s) })
 	t.Run("images", func(t *testing.T) { images(t, engine) })
+	t.Run("volumes", func(t *testing.T) { volumes(t, etcd.Image) })
 	t.Run("taint", func(t *testing.T) { taint(t, s) })
 	t.Run("tool", func(t *testing.T) { tool(t, s) })
 	t.Run("guard by hand", func(t *testing.T) { guardByHand(t, s) })
@@ -53,24 +50,8 @@ func TestOnHost(t *testing.T) {
 func runInside(t *testing.T) {
 	lab := rig.NewLab(t, 1, rig.WithDocker)
 	h := lab.Hosts[0]
-	binary, err := os.Executable()
-	must(t, err)
-	if exec.Command("ldd", binary).Run() == nil {
-		// A binary that needs this machine's libc, as with -race, may not run there.
-		binary = filepath.Join(t.TempDir(), "static.test")
-		build := exec.Command("go", "test", "-c", "-race=false", "-o", binary, ".")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-	}
-	h.Install(binary, insidePath)
 	h.Sh("useradd --system etcd")
-	inside := h.Command("root", insidePath, "-test.run=^TestOnHost$", "-test.v", "-test.parallel=6", "-test.timeout=5m")
-	inside.Env = append(inside.Env, "OPEN="+lab.Registry().Address, "PRIVATE="+lab.PrivateRegistry("reader", "secret").Address)
-	out, err := inside.CombinedOutput()
-	t.Logf("%s", out)
-	must(t, err)
+	h.RunInside(t, "OPEN="+lab.Registry().Address, "PRIVATE="+lab.PrivateRegistry("reader", "secret").Address)
 }
 
 func must(t *testing.T, err error) {
@@ -143,6 +124,22 @@ func images(t *testing.T, engine *docker.Engine) {
 	sh(t, "docker rm theirs")
 	if stays() {
 		t.Error("an unused image stayed")
+	}
+}
+
+func volumes(t *testing.T, image string) {
+	for text, valid := range docker.Volumes {
+		// The command makes a relative source absolute, which the API does not.
+		if strings.HasPrefix(text, ".") {
+			continue
+		}
+		out, err := exec.CommandContext(t.Context(), "docker", "create", "--name=volumes", "--volume="+text, image, "etcd").CombinedOutput()
+		if (err == nil) != valid {
+			t.Errorf("%q: want valid to be %t, but Docker says %s", text, valid, out)
+		}
+		if err == nil {
+			sh(t, "docker rm --volumes volumes")
+		}
 	}
 }
 

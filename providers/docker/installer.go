@@ -29,7 +29,7 @@ type Installer struct {
 	getenv  func(string) (string, bool)
 	stall   time.Duration
 
-	locks locks
+	locks providers.Locks
 	// versions holds a *semver.Version for each image ID and program.
 	versions sync.Map
 }
@@ -51,7 +51,7 @@ type goal struct {
 
 // choose returns a goal without an image when nothing decides.
 func (i *Installer) choose(want providers.Installation) goal {
-	repo, tag := cmp.Or(want.Repo, DefaultRepo), want.Tag
+	repo, tag := cmp.Or(want.Repo, defaultRepo), want.Tag
 	g := goal{program: cmp.Or(want.Program, officialProgram)}
 	currentRepo, currentTag := splitImage(want.Current)
 	switch fallback := cmp.Or(want.Fallback, i.builtin); {
@@ -59,7 +59,7 @@ func (i *Installer) choose(want providers.Installation) goal {
 	case want.Version != nil:
 		tag = "v" + want.Version.String()
 	case want.Current != "" && (want.Repo == "" || repoOf(want.Repo) == currentRepo):
-		g.image, g.version = want.Current, TagVersion(currentTag)
+		g.image, g.version = want.Current, tagVersion(currentTag)
 		return g
 	case currentTag != "":
 		tag = currentTag
@@ -68,7 +68,7 @@ func (i *Installer) choose(want providers.Installation) goal {
 	default:
 		return g
 	}
-	g.image, g.version = repo+":"+tag, cmp.Or(want.Version, TagVersion(tag))
+	g.image, g.version = repo+":"+tag, cmp.Or(want.Version, tagVersion(tag))
 	return g
 }
 
@@ -152,7 +152,7 @@ func (i *Installer) look(ctx context.Context, g goal) (id string, known *semver.
 // verify refuses an image that holds another etcd. It may run a container, so
 // only a change may call it.
 func (i *Installer) verify(ctx context.Context, g goal) error {
-	defer i.locks.lock(g.image + g.program)()
+	defer i.locks.Lock(g.image + g.program)()
 	id, known, err := i.look(ctx, g)
 	switch {
 	case err != nil:
@@ -197,15 +197,4 @@ func (e *Engine) imageID(ctx context.Context, name string) (string, error) {
 		return "", fmt.Errorf("look for the image %s: %w", name, err)
 	}
 	return found.ID, nil
-}
-
-// containers includes the stopped ones.
-func (e *Engine) containers(ctx context.Context, only ...filters.KeyValuePair) ([]container.Summary, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	api, err := e.api(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return api.ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(only...)})
 }

@@ -1,14 +1,11 @@
+// Package docker installs etcd as an image and runs it in a container, through
+// the API of the engine on the member's host.
 package docker
 
 import (
 	"context"
-	"fmt"
 	"path"
 	"regexp"
-	"strings"
-
-	"github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types/container"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
@@ -32,7 +29,7 @@ const (
 type Manager struct {
 	engine *Engine
 	host   host.Host
-	locks  locks
+	locks  providers.Locks
 }
 
 var _ providers.ServiceManager = (*Manager)(nil)
@@ -49,8 +46,8 @@ type places struct {
 }
 
 func (m *Manager) locate(ctx context.Context, s providers.Service) (places, error) {
-	if s.Name == "" || s.Name == "." || s.Name == ".." || strings.ContainsAny(s.Name, "/\x00") {
-		return places{}, change.Refuse("%q cannot name a member's directory", s.Name)
+	if err := s.CheckName(); err != nil {
+		return places{}, err
 	}
 	facts, err := m.host.Facts(ctx)
 	member := facts.Layout.Member(s.Name)
@@ -58,21 +55,9 @@ func (m *Manager) locate(ctx context.Context, s providers.Service) (places, erro
 		member:     member,
 		definition: path.Join(member, "container.json"),
 		stopped:    path.Join(member, "stopped"),
-		marker:     path.Join(member, "served"),
+		marker:     providers.Marker(facts.Layout, s),
 		guard:      path.Join(member, "guard"),
 	}, err
-}
-
-// inspected is a container as the engine describes it. Nil stands for none.
-type inspected struct{ container.InspectResponse }
-
-// alive includes a container that the engine is about to start again.
-func (c *inspected) alive() bool   { return c != nil && c.State.Running }
-func (c *inspected) running() bool { return c.alive() && !c.State.Restarting }
-func (c *inspected) foreign() bool { return c != nil && c.Config.Labels[memberLabel] == "" }
-
-func (c *inspected) madeFrom(d definition) bool {
-	return c != nil && c.Config.Labels[definitionLabel] == d.digest()
 }
 
 var containerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
@@ -90,21 +75,4 @@ func (m *Manager) find(ctx context.Context, s providers.Service) (places, *inspe
 		return at, nil, change.Refuse("the container %s belongs to the member in %s: remove that member, or choose another container_name", s.Unit, c.Config.Labels[memberLabel])
 	}
 	return at, c, err
-}
-
-func (e *Engine) inspect(ctx context.Context, name string) (*inspected, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	api, err := e.api(ctx)
-	if err != nil {
-		return nil, err
-	}
-	found, err := api.ContainerInspect(ctx, name)
-	// The engine also answers to the beginning of another container's ID.
-	if errdefs.IsNotFound(err) || (err == nil && found.Name != "/"+name) {
-		return nil, nil
-	} else if err != nil {
-		return nil, fmt.Errorf("inspect the container %s: %w", name, err)
-	}
-	return &inspected{found}, nil
 }

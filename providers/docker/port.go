@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/docker/go-connections/nat"
 )
@@ -13,7 +12,7 @@ import (
 // cookbookPort has the protocol, and perhaps an IP version, on the host's side.
 var cookbookPort = regexp.MustCompile(`^([\d-]+)/(tcp|udp)([46]?):([\d-]+)$`)
 
-// CheckPort accepts what `docker run --publish` does, and the cookbook's
+// CheckPort accepts the short forms of `docker run --publish`, and the cookbook's
 // 2379/tcp4:2379.
 func CheckPort(text string) error {
 	_, err := parsePort(text)
@@ -47,7 +46,7 @@ func Bindings(ports []string) (all []Binding) {
 		for _, m := range mappings {
 			if m.Port.Proto() == "tcp" {
 				fixed, _ := strconv.Atoi(m.Binding.HostPort)
-				all = append(all, Binding{HostIP: strings.Trim(m.Binding.HostIP, "[]"), HostPort: fixed, ContainerPort: m.Port.Int()})
+				all = append(all, Binding{HostIP: m.Binding.HostIP, HostPort: fixed, ContainerPort: m.Port.Int()})
 			}
 		}
 	}

@@ -1,5 +1,3 @@
-// Package docker installs etcd as an image and runs it in a container, through
-// the API of the engine on the member's host.
 package docker
 
 import (
@@ -12,8 +10,8 @@ import (
 	"github.com/distribution/reference"
 )
 
-// DefaultRepo is where the image comes from unless the files say otherwise.
-const DefaultRepo = "quay.io/coreos/etcd"
+// defaultRepo is where the image comes from unless the files say otherwise.
+const defaultRepo = "quay.io/coreos/etcd"
 
 // CheckImage checks a repository and a tag, either of which may be empty. The
 // tag may be pinned with @sha256:DIGEST.
@@ -21,7 +19,7 @@ func CheckImage(repo, tag string) error {
 	if repo != "" {
 		named, err := reference.ParseNormalizedNamed(repo)
 		if err != nil {
-			return fmt.Errorf("%q is not a repository such as %q: %w", repo, DefaultRepo, err)
+			return fmt.Errorf("%q is not a repository such as %q: %w", repo, defaultRepo, err)
 		} else if !reference.IsNameOnly(named) {
 			return fmt.Errorf("repo %q has a tag or a digest: put that in tag", repo)
 		}
@@ -34,14 +32,12 @@ func CheckImage(repo, tag string) error {
 	return nil
 }
 
-var (
-	tagVersion = regexp.MustCompile(`^v?(\d+\.\d+\.\d+(?:-(?:alpha|beta|rc)\.\d+)?)(?:$|[-_@])`)
-)
+var versionInTag = regexp.MustCompile(`^v?(\d+\.\d+\.\d+(?:-(?:alpha|beta|rc)\.\d+)?)(?:$|[-_@])`)
 
-// TagVersion returns the version in a tag such as v3.6.17, v3.4.6-arm64 or
+// tagVersion returns the version in a tag such as v3.6.17, v3.4.6-arm64 or
 // Kubernetes' 3.5.21-0, or nil.
-func TagVersion(tag string) *semver.Version {
-	m := tagVersion.FindStringSubmatch(tag)
+func tagVersion(tag string) *semver.Version {
+	m := versionInTag.FindStringSubmatch(tag)
 	if m == nil {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"errors"
 	"fmt"
 	"path"
 	"regexp"
@@ -11,11 +12,14 @@ import (
 )
 
 var (
-	volumeName    = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
-	volumeOptions = []string{"ro", "rw", "z", "Z", "nocopy", "shared", "rshared", "slave", "rslave", "private", "rprivate", "cached", "delegated", "consistent"}
+	volumeName  = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
+	propagation = []string{"shared", "rshared", "slave", "rslave", "private", "rprivate"}
+	// volumeOptions are in groups, of each of which the engine takes one.
+	volumeOptions = [][]string{{"ro", "rw"}, {"z", "Z"}, {"nocopy"}, propagation, {"cached", "delegated", "consistent"}}
 )
 
-// CheckVolume accepts what `docker run --volume` does, but no relative path.
+// CheckVolume accepts what `docker run --volume` does, but no relative path. The
+// engine objects only once the container that it is to replace is gone.
 func CheckVolume(text string) error {
 	_, err := parseVolume(text)
 	return err
@@ -31,19 +35,38 @@ func parseVolume(text string) (v providers.Mount, err error) {
 	if v.Target = parts[0]; len(parts) > 1 {
 		v.Source, v.Target = parts[0], parts[1]
 	}
-	if v.Target = path.Clean(v.Target); !path.IsAbs(v.Target) || v.Target == "/" {
+	if v.Target = path.Clean(v.Target); !path.IsAbs(v.Target) || path.Clean(strings.ReplaceAll(parts[min(1, len(parts)-1)], `\`, "/")) == "/" {
 		return v, fmt.Errorf("the target of volume %q must be an absolute path other than /", text)
 	}
 	if v.Source != "" && !path.IsAbs(v.Source) && !volumeName.MatchString(v.Source) {
 		return v, fmt.Errorf("the source of volume %q must be an absolute path on the host, or a volume's name", text)
 	}
-	v.Writable = len(parts) < 3 || !slices.Contains(strings.Split(parts[2], ","), "ro")
+	var options []string
 	if len(parts) == 3 {
-		for option := range strings.SplitSeq(parts[2], ",") {
-			if !slices.Contains(volumeOptions, option) {
-				return v, fmt.Errorf("volume %q has the unknown option %q: Docker's are %s", text, option, strings.Join(volumeOptions, ", "))
-			}
-		}
+		options = strings.Split(parts[2], ",")
 	}
+	if err := checkVolumeOptions(options, path.IsAbs(v.Source)); err != nil {
+		return v, fmt.Errorf("volume %q %w", text, err)
+	}
+	v.Writable = !slices.Contains(options, "ro")
 	return v, nil
+}
+
+func checkVolumeOptions(options []string, hostPath bool) error {
+	chosen := map[int]string{}
+	for _, option := range options {
+		group := slices.IndexFunc(volumeOptions, func(group []string) bool { return slices.Contains(group, option) })
+		switch {
+		case group < 0:
+			return fmt.Errorf("has the unknown option %q: Docker's are %s", option, strings.Join(slices.Concat(volumeOptions...), ", "))
+		case chosen[group] != "":
+			return fmt.Errorf("has both %s and %s: keep one", chosen[group], option)
+		case hostPath && option == "nocopy":
+			return errors.New("has the option nocopy, which is only for a named volume")
+		case !hostPath && slices.Contains(propagation, option):
+			return fmt.Errorf("has the option %s, which is only for a path on the host", option)
+		}
+		chosen[group] = option
+	}
+	return nil
 }

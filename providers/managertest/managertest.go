@@ -81,7 +81,7 @@ func lifecycle(t *testing.T, s Subject) {
 	if state := m.Observe(); state.Defined || state.Running || state.Crashed || state.Enabled || !state.Guarded || m.healthy() {
 		t.Errorf("after Remove: %+v", state)
 	}
-	_, err := s.Host.Stat(t.Context(), path.Join(m.Service.DataDir, "member/snap/db"))
+	_, err := s.Host.Stat(t.Context(), m.Service.Database())
 	must(t, err)
 }
 
@@ -157,7 +157,7 @@ func guard(t *testing.T, s Subject) {
 	}
 	m.Stop()
 
-	m.Wipe()
+	must(t, s.Host.RemoveAll(t.Context(), path.Join(m.Service.DataDir, "member")))
 	const reason = "has served before"
 	if err := s.Manager.Start(t.Context(), m.Service); err == nil {
 		m.Await("the refusal", func(s providers.State) bool { return s.Crashed && strings.Contains(m.Log(), reason) })
@@ -187,7 +187,7 @@ func text(t *testing.T, s Subject) {
 	m.Service.Args = append(m.Service.Args, "--initial-cluster-token=a\r\x01\x7f\u0085b")
 	check := func(source string, argv, env []string) {
 		t.Helper()
-		if want := append([]string{m.Service.Program}, m.Service.Args...); !slices.Equal(argv, want) {
+		if want := m.Service.Argv(); !slices.Equal(argv, want) {
 			t.Errorf("%s has the arguments\n%q, want\n%q", source, argv, want)
 		}
 		for _, entry := range m.Service.Env {

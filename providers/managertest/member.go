@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"path"
 	"strings"
 	"testing"
 	"time"
@@ -160,12 +159,6 @@ func (m *Member) healthy() bool {
 	}
 	defer response.Body.Close()
 	return response.StatusCode == http.StatusOK
-}
-
-// Wipe empties the data directory.
-func (m *Member) Wipe() {
-	m.t.Helper()
-	must(m.t, m.subject.Host.RemoveAll(m.t.Context(), path.Join(m.Service.DataDir, "member")))
 }
 
 func must(t *testing.T, err error) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
@@ -52,13 +51,7 @@ func check(s providers.Service, facts host.Facts) error {
 			return change.Refuse("the environment variable %q would not get through the shell that starts etcd", name)
 		}
 	}
-	for _, text := range slices.Concat(launchOf(s).Argv, s.Env) {
-		if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
-			name, _, _ := strings.Cut(text, "=")
-			return change.Refuse("%q cannot be passed to etcd: it has a NUL or is not valid UTF-8", name)
-		}
-	}
-	return nil
+	return s.CheckText()
 }
 
 // renderCommand is for people: one argument to a line, quoted where that helps.
@@ -79,10 +72,8 @@ func showLaunch(file []byte) string {
 	if l.User != "" {
 		out.WriteString("user " + l.User + "\n")
 	}
-	for _, entry := range l.Env {
-		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "ETCDFORM_") {
-			out.WriteString(name + "=(hidden)\n")
-		}
+	for _, entry := range providers.HideValues(l.Env) {
+		out.WriteString(entry + "\n")
 	}
 	return out.String()
 }

@@ -19,7 +19,7 @@ type launch struct {
 }
 
 func launchOf(s providers.Service) launch {
-	return launch{Argv: append([]string{s.Program}, s.Args...), Env: s.Env, User: s.User}
+	return launch{Argv: s.Argv(), Env: s.Env, User: s.User}
 }
 
 func (l launch) encode() []byte {

@@ -7,10 +7,7 @@ import (
 	"context"
 	"errors"
 	"path"
-	"strings"
-	"sync"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -19,9 +16,8 @@ import (
 // safe for concurrent use.
 type Manager struct {
 	host host.Host
-	// locks holds a *sync.Mutex for each member, so that no two starts or stops
-	// work on one pid file.
-	locks sync.Map
+	// locks keeps two starts or stops from working on one pid file.
+	locks providers.Locks
 }
 
 var _ providers.ServiceManager = (*Manager)(nil)
@@ -49,13 +45,6 @@ func (m *Manager) Tool(ctx context.Context, s providers.Service, program string,
 	return m.host.Run(ctx, append([]string{path.Join(path.Dir(s.Program), program)}, args...)...)
 }
 
-func (m *Manager) lock(s providers.Service) (unlock func()) {
-	entry, _ := m.locks.LoadOrStore(s.Name, new(sync.Mutex))
-	mutex := entry.(*sync.Mutex)
-	mutex.Lock()
-	return mutex.Unlock
-}
-
 // places are where one service's files are on the host.
 type places struct {
 	root                        string
@@ -66,8 +55,8 @@ type places struct {
 }
 
 func (m *Manager) locate(ctx context.Context, s providers.Service) (places, error) {
-	if s.Name == "" || s.Name == "." || s.Name == ".." || strings.ContainsAny(s.Name, "/\x00") {
-		return places{}, change.Refuse("%q cannot name a member's directory", s.Name)
+	if err := s.CheckName(); err != nil {
+		return places{}, err
 	}
 	facts, err := m.host.Facts(ctx)
 	member, runtime, log := facts.Layout.Member(s.Name), facts.Layout.Runtime(s.Name), facts.Layout.Log(s.Name)
@@ -75,7 +64,7 @@ func (m *Manager) locate(ctx context.Context, s providers.Service) (places, erro
 		root:        facts.Layout.Root,
 		command:     path.Join(member, "command"),
 		definition:  path.Join(member, "process.json"),
-		marker:      path.Join(member, "served"),
+		marker:      providers.Marker(facts.Layout, s),
 		runtime:     runtime,
 		pid:         path.Join(runtime, "pid"),
 		started:     path.Join(runtime, "started.json"),

@@ -27,7 +27,7 @@ func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 	if err != nil {
 		return err
 	}
-	defer m.lock(s)()
+	defer m.locks.Lock(s.Name)()
 	if last, err := m.lastRun(ctx, at); err != nil || last.phase != gone {
 		return err
 	}

@@ -21,7 +21,7 @@ func (m *Manager) Stop(ctx context.Context, s providers.Service) error {
 	if err != nil {
 		return err
 	}
-	defer m.lock(s)()
+	defer m.locks.Lock(s.Name)()
 	last, err := m.lastRun(ctx, at)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package systemd
 import (
 	"context"
 	"path"
-	"regexp"
 	"strings"
 
 	"golang.org/x/sync/errgroup"
@@ -52,19 +51,14 @@ func (m *Manager) checkDropIns(ctx context.Context, s providers.Service) error {
 		for _, name := range names {
 			if strings.HasSuffix(name, ".conf") && !strings.HasPrefix(name, ".") && !shadowed[name] {
 				shadowed[name] = true
-				checking.Go(func() error { return m.checkDropIn(ctx, path.Join(dirs[i], name)) })
+				checking.Go(func() error { return m.checkDropIn(ctx, s, path.Join(dirs[i], name)) })
 			}
 		}
 	}
 	return checking.Wait()
 }
 
-var (
-	commentLine   = regexp.MustCompile(`(?m)^[ \t]*[#;].*\n?`)
-	joinContinued = strings.NewReplacer("\\\r\n", " ", "\\\n", " ")
-)
-
-func (m *Manager) checkDropIn(ctx context.Context, file string) error {
+func (m *Manager) checkDropIn(ctx context.Context, s providers.Service, file string) error {
 	// A link to /dev/null is how a drop-in is switched off.
 	if info, err := host.Follow(ctx, m.host, file); err != nil || !info.Mode.IsRegular() {
 		return host.UnlessAbsent(err)
@@ -73,9 +67,8 @@ func (m *Manager) checkDropIn(ctx context.Context, file string) error {
 	if err != nil {
 		return err
 	}
-	for line := range strings.Lines(joinContinued.Replace(commentLine.ReplaceAllString(string(text), ""))) {
-		name, value, _ := strings.Cut(line, "=")
-		harm, err := m.harmOf(ctx, strings.TrimSpace(name), strings.TrimSpace(value))
+	for name, value := range directives(string(text)) {
+		harm, err := m.harmOf(ctx, name, specifiers(s).Replace(value))
 		if err != nil {
 			return err
 		}
@@ -96,8 +89,8 @@ func (m *Manager) harmOf(ctx context.Context, name, value string) (string, error
 			return "overrides Type", nil
 		}
 	case "Environment":
-		if found := etcdVariable.FindStringSubmatch(value); found != nil {
-			return "sets " + found[1], nil
+		if variable := etcdVariable(words(value, true)); variable != "" {
+			return "sets " + variable, nil
 		}
 	case "ExecStartPre", "ExecStartPost", "RuntimeDirectory":
 		if value == "" {
@@ -112,10 +105,8 @@ func (m *Manager) harmOf(ctx context.Context, name, value string) (string, error
 			return "", nil
 		}
 		env, err := m.readEnvironment(ctx, file)
-		for _, entry := range env {
-			if variable, _, _ := strings.Cut(entry, "="); strings.HasPrefix(variable, "ETCD_") {
-				return "sets " + variable + " through " + file, nil
-			}
+		if variable := etcdVariable(env); variable != "" {
+			return "sets " + variable + " through " + file, nil
 		}
 		return "", err
 	}

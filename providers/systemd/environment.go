@@ -3,18 +3,15 @@ package systemd
 import (
 	"context"
 	"fmt"
+	"path"
 	"regexp"
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
 )
 
-var (
-	escapeValue   = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", `$`, `\$`)
-	unescapeValue = strings.NewReplacer(`\\`, `\`, `\"`, `"`, "\\`", "`", `\$`, `$`, "\\\n", "")
-	// assignment captures a name, and a value in double, single or no quotes.
-	assignment = regexp.MustCompile(`(?ms)^[ \t]*(\w+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|((?:[^\n\\]|\\.)*))`)
-)
+var escapeValue = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "`", "\\`", `$`, `\$`)
 
 // renderEnvironment writes an EnvironmentFile. Unlike a unit, it has no
 // specifiers or C escapes, and a quoted value may span lines.
@@ -27,28 +24,93 @@ func renderEnvironment(env []string) []byte {
 	return out
 }
 
-// parseEnvironment reads renderEnvironment's files exactly, and the usual forms
-// in those that others wrote.
-func parseEnvironment(file []byte) []string {
-	var env []string
-	for _, found := range assignment.FindAllStringSubmatch(string(file), -1) {
-		env = append(env, found[1]+"="+unescapeValue.Replace(found[2]+strings.TrimSpace(found[4]))+found[3])
+// A value is any number of quoted pieces, and then perhaps one without quotes,
+// in which a quote is an ordinary character.
+const (
+	quotedPiece = `[ \t]*(?:'([^']*)'?|"((?:[^"\\]|\\.)*)\\?"?)`
+	barePiece   = `(?:[ \t]*(?:[^\\\r\n \t]|\\.?))*`
+)
+
+var (
+	statement      = regexp.MustCompile(`(?s)[#;][^\r\n]*|(?<name>[^ \t\r\n][^=\r\n]*)(?:(?<equals>=)(?<quoted>(?:` + quotedPiece + `)*)[ \t]*(?<bare>` + barePiece + `))?`)
+	quotedPieces   = regexp.MustCompile(`(?s)` + quotedPiece)
+	unescapeQuoted = strings.NewReplacer(`\\`, `\`, `\"`, `"`, "\\`", "`", `\$`, `$`, "\\\n", "")
+	bareEscape     = regexp.MustCompile(`\\(?:[\r\n]|(.)|$)`)
+)
+
+// parseEnvironment reads an EnvironmentFile as systemd does. Where a comment ends
+// in a backslash, it follows the versions from 254 on, which read the next line.
+func parseEnvironment(file []byte) (env []string) {
+	for _, found := range statement.FindAllStringSubmatch(string(file), -1) {
+		part := func(name string) string { return found[statement.SubexpIndex(name)] }
+		name := strings.TrimRight(part("name"), " \t")
+		if part("equals") == "" || !validVariable.MatchString(name) {
+			continue
+		}
+		value := ""
+		for _, piece := range quotedPieces.FindAllStringSubmatch(part("quoted"), -1) {
+			value += piece[1] + unescapeQuoted.Replace(piece[2])
+		}
+		env = append(env, name+"="+value+bareEscape.ReplaceAllString(part("bare"), "$1"))
 	}
 	return env
+}
+
+// etcdVariable returns the name of the first entry that etcd would read, or "".
+func etcdVariable(env []string) string {
+	for _, entry := range env {
+		if name, _, assigns := strings.Cut(entry, "="); assigns && strings.HasPrefix(name, "ETCD_") {
+			return name
+		}
+	}
+	return ""
 }
 
 // showNames stands in for the file in a diff, since values may be secrets.
 func showNames(file []byte) string {
 	var out strings.Builder
-	for _, entry := range parseEnvironment(file) {
-		if name, _, _ := strings.Cut(entry, "="); !strings.HasPrefix(name, "ETCDFORM_") {
-			out.WriteString(name + "=(hidden)\n")
-		}
+	for _, entry := range providers.HideValues(parseEnvironment(file)) {
+		out.WriteString(entry + "\n")
 	}
 	return out.String()
 }
 
-func (m *Manager) readEnvironment(ctx context.Context, path string) ([]string, error) {
-	file, err := m.host.ReadFile(ctx, path)
-	return parseEnvironment(file), host.UnlessAbsent(err)
+// readEnvironment takes a path that may have wildcards, as EnvironmentFile does.
+func (m *Manager) readEnvironment(ctx context.Context, pattern string) (env []string, err error) {
+	files, err := m.glob(ctx, path.Clean(pattern))
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range files {
+		file, err := m.host.ReadFile(ctx, name)
+		if host.UnlessAbsent(err) != nil {
+			return nil, err
+		}
+		env = append(env, parseEnvironment(file)...)
+	}
+	return env, nil
+}
+
+// glob may return paths that do not exist.
+func (m *Manager) glob(ctx context.Context, pattern string) (paths []string, err error) {
+	if !strings.ContainsAny(pattern, "*?[") {
+		return []string{pattern}, nil
+	}
+	dirs, err := m.glob(ctx, path.Dir(pattern))
+	if err != nil {
+		return nil, err
+	}
+	base := strings.ReplaceAll(path.Base(pattern), "[!", "[^")
+	for _, dir := range dirs {
+		names, err := m.host.ReadDir(ctx, dir)
+		if host.UnlessAbsent(err) != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			if ok, _ := path.Match(base, name); ok && (name[0] != '.' || base[0] == '.') {
+				paths = append(paths, path.Join(dir, name))
+			}
+		}
+	}
+	return paths, nil
 }

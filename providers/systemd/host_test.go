@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -23,12 +22,8 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// insidePath is where the test binary is on a throwaway host. Only when it runs
-// from there does it touch systemd.
-const insidePath = "/opt/test/etcdform-systemd.test"
-
 func TestOnHost(t *testing.T) {
-	if os.Args[0] != insidePath {
+	if !rig.Inside() {
 		runInside(t)
 		return
 	}
@@ -36,7 +31,7 @@ func TestOnHost(t *testing.T) {
 	t.Run("suite", func(t *testing.T) { managertest.Run(t, s) })
 	for name, test := range map[string]func(*testing.T, managertest.Subject){
 		"guard by hand": guardByHand, "drift": drift, "taint": taint, "drop-ins": dropIns,
-		"foreign": foreign, "sandbox": sandbox, "private socket": privateSocket,
+		"foreign": foreign, "foreign command": foreignCommand, "sandbox": sandbox, "private socket": privateSocket,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, s) })
 	}
@@ -44,25 +39,11 @@ func TestOnHost(t *testing.T) {
 
 func runInside(t *testing.T) {
 	h := rig.NewLab(t, 1).Hosts[0]
-	binary, err := os.Executable()
-	must(t, err)
-	if exec.Command("ldd", binary).Run() == nil {
-		// A binary that needs this machine's libc, as with -race, may not run there.
-		binary = filepath.Join(t.TempDir(), "static.test")
-		build := exec.Command("go", "test", "-c", "-race=false", "-o", binary, ".")
-		build.Env = append(os.Environ(), "CGO_ENABLED=0")
-		if out, err := build.CombinedOutput(); err != nil {
-			t.Fatalf("%v\n%s", err, out)
-		}
-	}
-	h.Install(binary, insidePath)
 	for _, name := range []string{"etcd", "etcdctl"} {
 		h.Install(filepath.Join(rig.Etcd(t, rig.V36), name), "/opt/test/"+name)
 	}
 	h.Sh("useradd --system etcd")
-	out, err := h.Command("root", insidePath, "-test.run=^TestOnHost$", "-test.v", "-test.parallel=6", "-test.timeout=5m").CombinedOutput()
-	t.Logf("%s", out)
-	must(t, err)
+	h.RunInside(t)
 }
 
 var portsUsed atomic.Int32
@@ -186,6 +167,24 @@ func foreign(t *testing.T, s managertest.Subject) {
 	if shown := m.Define(); m.Observe().Foreign || strings.Contains(shown, "hunter2") {
 		t.Errorf("adopting the unit:\n%s", shown)
 	}
+}
+
+// foreignCommand compares what a unit is said to run with what its process then has.
+func foreignCommand(t *testing.T, s managertest.Subject) {
+	m := s.NewMember(t, "command", "")
+	args, want := "", []string{"/bin/sh", "-c", "while sleep 1; do :; done"}
+	for i, c := range systemd.ForeignCommands {
+		m.Ensure(converge.File{Path: fmt.Sprintf("/etc/command/%d.env", i), Content: []byte(c.File), Mode: 0o644})
+		args, want = args+" "+strings.Join(c.Args, " "), append(want, c.Want...)
+	}
+	unit := fmt.Appendf(nil, "[Service]\nEnvironmentFile=/etc/%%j/*.env\nExecStart=/bin/sh -c %q%s\n", want[2], args)
+	m.Ensure(converge.File{Path: "/etc/systemd/system/etcd-command.service", Content: unit, Mode: 0o644})
+	sh(t, "systemctl daemon-reload")
+	if got := m.Observe().Argv; !slices.Equal(got, want) {
+		t.Errorf("the definition has\n%q, want\n%q", got, want)
+	}
+	sh(t, "systemctl start etcd-command")
+	m.Await(fmt.Sprintf("a process with %q", want), func(s providers.State) bool { return s.Running && slices.Equal(s.Argv, want) })
 }
 
 func sandbox(t *testing.T, s managertest.Subject) {

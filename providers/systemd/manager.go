@@ -4,7 +4,6 @@ package systemd
 import (
 	"context"
 	"path"
-	"strings"
 	"sync"
 
 	"github.com/etcdform/etcdform/internal/host"
@@ -34,10 +33,7 @@ func (m *Manager) Guard(ctx context.Context, s providers.Service, on bool) error
 	if err != nil {
 		return err
 	}
-	if !on {
-		return m.host.RemoveAll(ctx, at.marker)
-	}
-	return m.host.WriteFile(ctx, at.marker, strings.NewReader(""), host.Access{Mode: 0o600})
+	return providers.Mark(ctx, m.host, at.marker, on)
 }
 
 // Tool implements providers.ServiceManager.
@@ -68,7 +64,7 @@ func placesOf(layout host.Layout, s providers.Service) places {
 	return places{
 		unit:        path.Join(unitDirectory, unitName(s)),
 		environment: path.Join(layout.Member(s.Name), "environment"),
-		marker:      path.Join(layout.Member(s.Name), "served"),
+		marker:      providers.Marker(layout, s),
 		runtime:     layout.Runtime(s.Name),
 		started:     started,
 		unitCopy:    path.Join(started, "unit"),

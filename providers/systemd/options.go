@@ -31,10 +31,7 @@ var owned = map[string]string{
 // etcdform's entries guard the data or make it reachable.
 var additive = []string{"ExecStartPre", "ExecStartPost", "ReadWritePaths", "RequiresMountsFor"}
 
-var (
-	validDirective = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
-	etcdVariable   = regexp.MustCompile(`(?:^|[\s"'])(ETCD_\w*)=`)
-)
+var validDirective = regexp.MustCompile(`^[A-Z][A-Za-z0-9-]*$`)
 
 // CheckOption refuses an option that would be more than one directive, or would
 // take over what etcdform must control. The value is in systemd's own syntax.
@@ -55,8 +52,8 @@ func CheckOption(o providers.UnitOption) error {
 		return change.Refuse("unit option %s ends in a backslash, which would join it to the next directive", o.Name)
 	case value == "" && slices.Contains(additive, o.Name):
 		return change.Refuse("unit option %s cannot be empty: that would drop etcdform's own entries", o.Name)
-	case o.Name == "Environment" && etcdVariable.MatchString(value):
-		return change.Refuse("unit option Environment sets %s: use the setting of that name", etcdVariable.FindStringSubmatch(value)[1])
+	case o.Name == "Environment" && etcdVariable(words(value, true)) != "":
+		return change.Refuse("unit option Environment sets %s: use the setting of that name", etcdVariable(words(value, true)))
 	}
 	return nil
 }

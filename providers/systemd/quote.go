@@ -39,26 +39,3 @@ func argument(text string) string {
 	}
 	return out.String()
 }
-
-var (
-	wholeVariable = regexp.MustCompile(`^\$\w+$`)
-	innerVariable = regexp.MustCompile(`\$\$|\$\{\w+\}`)
-)
-
-// expand does to a loaded command what systemd does when it runs it.
-func expand(command, env []string) []string {
-	values := map[string]string{"$$": "$"}
-	for _, entry := range env {
-		name, value, _ := strings.Cut(entry, "=")
-		values["$"+name], values["${"+name+"}"] = value, value
-	}
-	var argv []string
-	for _, arg := range command {
-		if wholeVariable.MatchString(arg) {
-			argv = append(argv, strings.Fields(values[arg])...)
-		} else {
-			argv = append(argv, innerVariable.ReplaceAllStringFunc(arg, func(name string) string { return values[name] }))
-		}
-	}
-	return argv
-}

@@ -1,8 +1,6 @@
 package systemd
 
 import (
-	"cmp"
-	"path"
 	"slices"
 	"strings"
 	"text/template"
@@ -26,7 +24,7 @@ type unitData struct {
 	sandbox
 	Header                            string
 	EnvironmentFile, RuntimeDirectory string
-	Marker, WAL, Database             string
+	Marker                            string
 	Copies                            []fileCopy
 	StopSeconds                       int
 }
@@ -42,8 +40,6 @@ func renderUnit(s providers.Service, at places, box sandbox) ([]byte, error) {
 		EnvironmentFile:  at.environment,
 		RuntimeDirectory: strings.TrimPrefix(at.started, "/run/"),
 		Marker:           at.marker,
-		WAL:              cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")),
-		Database:         path.Join(s.DataDir, "member/snap/db"),
 		Copies:           []fileCopy{{at.unit, at.unitCopy}},
 		StopSeconds:      int(providers.StopTimeout.Seconds()),
 	}

@@ -1,0 +1,69 @@
+package docker
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/docker/docker/api/types/mount"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// mountsOf returns the data directory, and each other path that no mount or
+// volume already shows at its own place.
+func mountsOf(s providers.Service, dataDir string) ([]providers.Mount, error) {
+	var volumes []providers.Mount
+	for _, text := range s.Container.Volumes {
+		v, err := parseVolume(text)
+		if err != nil {
+			return nil, change.Refuse("%v", err)
+		}
+		if slices.ContainsFunc(volumes, func(other providers.Mount) bool { return other.Target == v.Target }) {
+			return nil, change.Refuse("volumes mounts two things at %s: keep one", v.Target)
+		}
+		volumes = append(volumes, v)
+	}
+	wanted := []providers.Mount{{Source: s.DataDir, Target: path.Clean(dataDir), Writable: true}}
+	own := func(p string, writable bool) {
+		if p = path.Clean(p); !host.Within(p, "/dev") {
+			wanted = append(wanted, providers.Mount{Source: p, Target: p, Writable: writable})
+		}
+	}
+	if s.WALDir != "" {
+		own(s.WALDir, true)
+	}
+	if s.Config != nil {
+		own(s.Config.Path, false)
+	}
+	for _, p := range s.Paths {
+		if dir := path.Dir(p.Path); p.Writable && !p.Directory && dir != "/" {
+			// Rotation renames a log, which cannot be done to a mount point.
+			own(dir, true)
+		} else {
+			own(p.Path, p.Writable)
+		}
+	}
+	slices.SortStableFunc(wanted, func(a, b providers.Mount) int { return strings.Compare(a.Target, b.Target) })
+	var mounts []providers.Mount
+	for _, w := range wanted {
+		over, source := providers.Behind(slices.Concat(volumes, mounts), w.Target)
+		switch {
+		case source == w.Source && (over.Writable || !w.Writable):
+		case over.Target == w.Target:
+			return nil, change.Refuse("%s is mounted at %s, where the member needs %s: change volumes, and use host_data_path for the data", cmp.Or(over.Source, "a volume"), w.Target, w.Source)
+		default:
+			mounts = append(mounts, w)
+		}
+	}
+	return mounts, nil
+}
+
+// bind fails the start when its source is missing. An entry of Binds would make
+// an empty directory there instead.
+func bind(m providers.Mount) mount.Mount {
+	return mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable}
+}

@@ -1,0 +1,48 @@
+package providers
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+// WAL is the host's directory that holds the member's log.
+func (s Service) WAL() string { return cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")) }
+
+// Database is the host's file that holds the member's keys.
+func (s Service) Database() string { return path.Join(s.DataDir, "member/snap/db") }
+
+// Marker is the file whose presence says that a member has served.
+func Marker(layout host.Layout, s Service) string { return path.Join(layout.Member(s.Name), "served") }
+
+// Mark writes or removes a Marker.
+func Mark(ctx context.Context, h host.Host, marker string, served bool) error {
+	if !served {
+		return h.RemoveAll(ctx, marker)
+	}
+	return h.WriteFile(ctx, marker, strings.NewReader(""), host.Access{Mode: 0o600})
+}
+
+// CheckData returns the refusal to start a member that has served, if its log or
+// its database is missing.
+func CheckData(ctx context.Context, h host.Host, s Service) (refusal, err error) {
+	var hasLog, hasDatabase bool
+	var group errgroup.Group
+	group.Go(func() (err error) { hasDatabase, err = host.Exists(ctx, h, s.Database()); return err })
+	group.Go(func() error {
+		names, err := h.ReadDir(ctx, s.WAL())
+		hasLog = slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".wal") })
+		return host.UnlessAbsent(err)
+	})
+	if err := group.Wait(); err != nil || (hasLog && hasDatabase) {
+		return nil, err
+	}
+	return change.Refuse("this member has served before, but its data is missing from %s or %s: refusing to start it empty", s.WAL(), s.Database()), nil
+}
