@@ -70,7 +70,7 @@ func FuzzUnit(f *testing.F) {
 			func(s *providers.Service, text string) { s.Config = &providers.ConfigFile{Path: "/c" + text} },
 			func(s *providers.Service, text string) { s.WALDir = "/w" + text + "/wal" },
 			func(s *providers.Service, text string) {
-				s.UnitOptions = []providers.UnitOption{{Section: "Service", Name: "Nice", Value: text}}
+				s.UnitOptions = []providers.UnitOption{{Section: "Service", Name: "Nice", Value: text}, {Section: "Service", Name: "CPUWeight", Value: "1"}}
 			},
 		} {
 			s, plain := example(), example()
