@@ -10,11 +10,12 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/providers"
 )
 
 func (l *look) planStart(ctx context.Context) error {
 	service := l.want.Service
-	hasData, err := member.HasData(ctx, l.Machine, service)
+	hasData, err := providers.HasData(ctx, l.Machine, service)
 	if err != nil {
 		return err
 	}

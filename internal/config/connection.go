@@ -10,7 +10,6 @@ import (
 
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/member"
-	"github.com/etcdform/etcdform/internal/record"
 )
 
 const connectTimeout = 30 * time.Second
@@ -61,22 +60,11 @@ func (r *reader) connectionWith(res *resource, password string) connection {
 		}
 		urls[i] = strings.TrimSuffix(raw, "/")
 	}
-	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !validEndpoint(u) }) {
+	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !flags.Dialable(u) }) {
 		r.invalid(attribute, `host takes a name or an IP address; endpoints takes URLs with a port from 1 to 65535, such as "https://10.0.0.1:2379".`)
 	}
 	c.urls = strings.Join(urls, ",")
 	return c
-}
-
-func validEndpoint(raw string) bool {
-	u, err := url.Parse(raw)
-	if err != nil {
-		return false
-	}
-	if u.Scheme == "unix" || u.Scheme == "unixs" {
-		return u.Host+u.Path != ""
-	}
-	return (u.Scheme == "http" || u.Scheme == "https") && record.IsHostAndPort(u)
 }
 
 // clientFile is a file of the host that dials: on this machine, one of the

@@ -72,8 +72,25 @@ func TestFatalLine(t *testing.T) {
 		"panic: tocommit(9) is out of range\n\ngoroutine 1 [running]:\nmain.main()":                                             "panic: tocommit(9) is out of range",
 		"2024-01-01 10:00:00.000000 C | etcdmain: listen tcp: address already in use":                                           "2024-01-01 10:00:00.000000 C | etcdmain: listen tcp: address already in use",
 	} {
-		if got, sure := FatalLine(log); got != want || !sure {
+		if got, sure := fatalLine(log); got != want || !sure {
 			t.Errorf("got %q (sure: %v), want %q", got, sure, want)
+		}
+	}
+}
+
+func TestACleanStopIsNoFailure(t *testing.T) {
+	const (
+		start = `{"level":"info","msg":"Running: "}` + "\n"
+		stop  = `{"level":"info","msg":"received signal; shutting down"}` + "\n"
+		noise = `{"level":"error","msg":"setting up serving from embedded etcd failed.","error":"use of closed network connection"}` + "\n"
+		full  = `{"level":"error","msg":"cannot write","error":"no space"}` + "\n"
+	)
+	for log, want := range map[string]string{
+		start + stop + noise:                "it was told to stop, by a signal",
+		start + stop + noise + start + full: "cannot write: no space",
+	} {
+		if got, _ := fatalLine(log); got != want {
+			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }

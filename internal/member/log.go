@@ -36,9 +36,9 @@ func (l logLine) String() string {
 	return l.Message + ": " + l.Error
 }
 
-// FatalLine finds in a member's output why it exited. sure is false when the
+// fatalLine finds in a member's output why it exited. sure is false when the
 // answer is only the last thing that was said.
-func FatalLine(log string) (reason string, sure bool) {
+func fatalLine(log string) (reason string, sure bool) {
 	lines := strings.Split(strings.TrimSpace(log), "\n")
 	for _, line := range slices.Backward(lines) {
 		if l, ok := parseLogLine(line); ok {
@@ -49,7 +49,11 @@ func FatalLine(log string) (reason string, sure bool) {
 			return line, true
 		}
 	}
-	if complaint := LastComplaint(log); complaint != "" {
+	// A clean stop logs errors about the listeners that it closes.
+	if strings.LastIndex(log, `"msg":"received signal; shutting down"`) > strings.LastIndex(log, `"msg":"Running: "`) {
+		return "it was told to stop, by a signal", false
+	}
+	if complaint := lastComplaint(log); complaint != "" {
 		return complaint, false
 	}
 	if last := lines[len(lines)-1]; last != "" {
@@ -58,8 +62,8 @@ func FatalLine(log string) (reason string, sure bool) {
 	return "it left no output", false
 }
 
-// LastComplaint is the latest warning or error in a member's output, or "".
-func LastComplaint(log string) string {
+// lastComplaint is the latest warning or error in a member's output, or "".
+func lastComplaint(log string) string {
 	for _, line := range slices.Backward(strings.Split(log, "\n")) {
 		if l, ok := parseLogLine(line); ok && (l.Level == "error" || (l.Level == "warn" && l.Error != "")) {
 			return l.String()

@@ -3,13 +3,10 @@ package member
 import (
 	"cmp"
 	"context"
-	"path"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/coreos/go-semver/semver"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
@@ -63,7 +60,7 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 	// been seen, which may be writing it just now.
 	var early sync.WaitGroup
 	if d := m.Description; d != nil && d.Service.DataDir != "" {
-		early.Go(func() { m.HasData, _ = HasData(ctx, m.Machine, d.Service) })
+		early.Go(func() { m.HasData, _ = providers.HasData(ctx, m.Machine, d.Service) })
 	}
 	err = m.observeService(ctx)
 	early.Wait()
@@ -74,7 +71,7 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 		return nil, err
 	}
 	if !m.HasData {
-		m.HasData, err = HasData(ctx, m.Machine, m.Has)
+		m.HasData, err = providers.HasData(ctx, m.Machine, m.Has)
 	}
 	return m, err
 }
@@ -171,13 +168,13 @@ func (m *Member) observeSettings(ctx context.Context) (err error) {
 
 // SettingsOf reads a service's settings the way etcd does.
 func SettingsOf(s providers.Service) flags.Settings {
-	settings, file, _ := flags.ParseArgs(s.Args)
+	settings, file, _ := flags.ParseCommand(s.Args, s.Env)
 	if file != "" && s.Config != nil {
 		if fromFile, err := flags.ParseFile([]byte(s.Config.Content)); err == nil {
 			return fromFile
 		}
 	}
-	return flags.ParseEnv(s.Env).Merge(settings)
+	return settings
 }
 
 // Exists reports whether the host has ever had this member.
@@ -209,27 +206,4 @@ func (m *Member) directories() (data, wal string) {
 		wal = layout.Path(dir)
 	}
 	return cmp.Or(data, m.Has.DataDir, layout.Data(m.Name)), wal
-}
-
-// walDir is where a service's log is.
-func walDir(s providers.Service) string { return cmp.Or(s.WALDir, path.Join(s.DataDir, "member/wal")) }
-
-func isWAL(name string) bool { return strings.HasSuffix(name, ".wal") }
-
-// HasData reports whether a service has both a log and a database. A start that
-// fails leaves a database behind, so that alone proves nothing.
-func HasData(ctx context.Context, h host.Host, s providers.Service) (bool, error) {
-	var hasLog, hasDatabase bool
-	var group errgroup.Group
-	group.Go(func() error {
-		names, err := h.ReadDir(ctx, walDir(s))
-		hasLog = slices.ContainsFunc(names, isWAL)
-		return host.UnlessAbsent(err)
-	})
-	group.Go(func() (err error) {
-		hasDatabase, err = host.Exists(ctx, h, path.Join(s.DataDir, "member/snap/db"))
-		return err
-	})
-	err := group.Wait()
-	return hasLog && hasDatabase, err
 }

@@ -93,7 +93,7 @@ func (m *Member) etcdEntries(ctx context.Context) (entries []string, err error) 
 		return nil, err
 	}
 	names, err := m.Machine.ReadDir(ctx, m.Has.WALDir)
-	if !slices.ContainsFunc(names, isWAL) {
+	if !slices.ContainsFunc(names, providers.IsWAL) {
 		entries = slices.DeleteFunc(entries, func(e string) bool { return e == m.Has.WALDir })
 	}
 	return entries, host.UnlessAbsent(err)

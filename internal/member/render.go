@@ -149,7 +149,7 @@ func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) 
 // goes one level down.
 func (m *Member) placeWAL(ctx context.Context, w *Wanted) error {
 	given, nested := w.WALDir, path.Join(w.WALDir, "wal")
-	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, isWAL) {
+	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, providers.IsWAL) {
 		return err
 	} else if len(names) > 0 || m.Choice.Manager == providers.Docker {
 		w.WALDir = nested
@@ -281,9 +281,9 @@ func (m *Member) checkDirectories(ctx context.Context, want providers.Service) e
 	case want.DataDir != has.DataDir:
 		return change.Refuse("data_dir would change from %s, which holds the member's data, to %s: keep the old one, or stop the member, move the data yourself and apply again",
 			has.DataDir, want.DataDir)
-	case walDir(want) != walDir(has):
+	case want.WAL() != has.WAL():
 		return change.Refuse("wal_dir would change from %s, which holds the member's log, to %s: keep the old one, or stop the member, move the log yourself and apply again",
-			walDir(has), walDir(want))
+			has.WAL(), want.WAL())
 	}
 	if m.Exists() {
 		return nil

@@ -154,8 +154,8 @@ func (m *Member) explainTimeout(ctx context.Context, s providers.Service, a Acce
 		text += fmt.Sprintf(": %s cannot reach %s. Start those members or open their peer ports; this one keeps running and joins them", m.NodeName(), missing)
 	} else {
 		text += ": " + etcd.Reason(last)
-		if log, err := m.manager.Log(ctx, s); err == nil && LastComplaint(log) != "" {
-			text += ". Its log says: " + LastComplaint(log)
+		if log, err := m.manager.Log(ctx, s); err == nil && lastComplaint(log) != "" {
+			text += ". Its log says: " + lastComplaint(log)
 		}
 	}
 	return errors.Join(errors.New(text), m.guardUnwatched(ctx, s))
@@ -175,7 +175,7 @@ func (m *Member) exitReason(ctx context.Context, s providers.Service) (reason st
 			return true, nil
 		}
 		var sure bool
-		reason, sure = FatalLine(log)
+		reason, sure = fatalLine(log)
 		return sure, nil
 	})
 	return reason
@@ -210,7 +210,7 @@ func (m *Member) guardUnwatched(ctx context.Context, s providers.Service) error 
 	if m.Choice.Manager == providers.Systemd {
 		return nil
 	}
-	if has, err := HasData(ctx, m.Machine, s); !has {
+	if has, err := providers.HasData(ctx, m.Machine, s); !has {
 		return err
 	}
 	return m.manager.Guard(ctx, s, true)

@@ -35,7 +35,7 @@ func (c Etcd) Validate() error {
 		switch {
 		case strings.Contains(endpoint, "@"):
 			return badSetting("endpoints", "must hold no login: set username and password")
-		case err != nil || u.Scheme != "http" && u.Scheme != "https" || !IsHostAndPort(u):
+		case err != nil || u.Scheme != "http" && u.Scheme != "https" || !isHostAndPort(u):
 			return badSetting("endpoints", "has %q: each must be http://HOST:PORT or https://HOST:PORT, with a port from 1 to 65535", endpoint)
 		case u.Scheme == "http" && c.CAFile+c.CertFile != "":
 			return badSetting("endpoints", "has %q, which would not use the TLS files: write https://", endpoint)
@@ -52,8 +52,8 @@ func (c Etcd) Validate() error {
 	return nil
 }
 
-// IsHostAndPort reports whether a URL names a host and a usable port, and no more.
-func IsHostAndPort(u *url.URL) bool {
+// isHostAndPort reports whether a URL names a host and a usable port, and no more.
+func isHostAndPort(u *url.URL) bool {
 	port, err := strconv.ParseUint(u.Port(), 10, 16)
 	return err == nil && port != 0 && u.Hostname() != "" && u.Path == "" && u.User == nil
 }
