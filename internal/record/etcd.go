@@ -72,14 +72,15 @@ func (b *etcdBackend) Close() error {
 
 // call tries one member after another, until one answers or ctx ends. So request
 // must be safe to repeat. Waiting is for a cluster that is there: one that has
-// never accepted a connection gets a single round.
+// refused every connection gets a single round.
 func (b *etcdBackend) call(ctx context.Context, request func(context.Context, *etcd.Client) error) error {
 	var failure error
-	for tried := 1; ; tried++ {
+	for tried, slow := 1, false; ; tried++ {
 		turn := b.current.Load()
 		member := b.members[turn%uint32(len(b.members))]
 		attempt, cancel := context.WithTimeout(ctx, etcdAttemptLimit)
 		err := request(attempt, member)
+		slow = slow || attempt.Err() != nil
 		cancel()
 		switch {
 		case err == nil || errors.Is(err, errTakenAway):
@@ -92,7 +93,7 @@ func (b *etcdBackend) call(ctx context.Context, request func(context.Context, *e
 		if !etcd.Transient(err) && !etcd.Learner(err) {
 			return failure
 		}
-		if tried >= len(b.members) && !b.reached.Load() {
+		if !slow && tried >= len(b.members) && !b.reached.Load() {
 			return fmt.Errorf("no endpoint accepts a connection: %w", failure)
 		}
 		b.current.CompareAndSwap(turn, turn+1)
