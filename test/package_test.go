@@ -1,0 +1,158 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	etcdversion "go.etcd.io/etcd/api/v3/version"
+
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+func TestInstalling(t *testing.T) {
+	t.Parallel()
+	// The cases share a host: each must leave it without etcdform and without members.
+	h := rig.NewLab(t, 1).Hosts[0]
+	var ms members
+	for i := 1; i <= 3; i++ {
+		ms = append(ms, member{fmt.Sprint("quickstart", i), "127.0.0.1", 23790 + i, 23800 + i, h})
+	}
+	quickstart := func(t *testing.T, binary, source string) *operator {
+		t.Helper()
+		o := &operator{
+			t: t, binary: binary, dir: h.Sh("mktemp -d /srv/config.XXXXXX"),
+			command: func(name string, args ...string) *exec.Cmd { return h.Command("root", name, args...) },
+			state:   func() string { return hostState(h) },
+		}
+		h.Sh("cp " + source + " " + o.dir)
+		o.apply().changed()
+		ms.serve(t, "/app/greeting", "hello")
+		ms.run(t, etcdversion.Version)
+		equal(t, "members", len(memberIDs(t, ms.client(t))), 3)
+		o.converged()
+		return o
+	}
+	destroy := func(o *operator) {
+		o.t.Helper()
+		o.destroy("--delete-data").changed()
+		equal(o.t, "members left running", h.Sh(processesScript), "")
+	}
+
+	step(t, "deb", func(t *testing.T) {
+		dist := t.TempDir()
+		goCommand(t, "..", []string{"CGO_ENABLED=0"}, "run", "./packaging", "-binary", rig.Etcdform(t), "-nfpm", rig.NFPM(t), "-out", dist)
+		made, err := os.ReadDir(dist)
+		must(t, err)
+		for _, file := range made {
+			h.Install(filepath.Join(dist, file.Name()), "/srv/dist/"+file.Name())
+		}
+		h.Sh("dpkg --install /srv/dist/*.deb")
+
+		name := "etcdform-" + printedVersion(t, h, "etcdform") + "-linux-" + runtime.GOARCH
+		equal(t, "files with a checksum", h.Sh("cd /srv/dist; sha256sum --check SHA256SUMS"),
+			name+".deb: OK\n"+name+".rpm: OK\n"+name+".tar.gz: OK")
+		checkManPages(t, h)
+		equal(t, "bash completion", h.Sh(". /usr/share/bash-completion/completions/etcdform; complete -p etcdform | grep -o __start_etcdform"),
+			"__start_etcdform")
+		h.Sh(`etcdform completion zsh | cmp - /usr/share/zsh/vendor-completions/_etcdform
+			etcdform completion fish | cmp - /usr/share/fish/vendor_completions.d/etcdform.fish
+			grep -q '^go.etcd.io/etcd/server/v3 ' /usr/share/doc/etcdform/THIRD-PARTY-LICENSES
+			test -s /usr/share/doc/etcdform/copyright`)
+		equal(t, "files with another owner or mode", h.Sh(`find $(dpkg --listfiles etcdform | grep etcdform) -prune \
+			\( ! -user root -o ! -group root -o ! \( -perm 755 -o -type f -perm 644 \) \)`), "")
+		h.Sh(`cd /srv/dist; tar -xf *.tar.gz; cd ` + name + `
+			test -x etcdform; cmp etcdform /usr/bin/etcdform
+			for part in LICENSE README.md docs examples; do diff -r $part /usr/share/doc/etcdform/$part; done
+			zcat /usr/share/man/man1/etcdform.1.gz | cmp - man/man1/etcdform.1
+			cmp completions/etcdform.bash /usr/share/bash-completion/completions/etcdform`)
+
+		o := quickstart(t, "etcdform", "/usr/share/doc/etcdform/examples/quickstart/main.hcl")
+
+		o.leavesAlone(func() { h.Sh("dpkg --purge etcdform") })
+		equal(t, "files left of the package", h.Sh("find /usr -name '*etcdform*'"), "")
+		h.Sh("systemctl restart etcd-quickstart1")
+		ms.serve(t, "/app/greeting", "hello")
+
+		o.binary = "/srv/dist/" + name + "/etcdform"
+		o.converged()
+		destroy(o)
+	})
+
+	step(t, "go install", func(t *testing.T) {
+		const tag = "v1.2.3"
+		clone, bin := cloneOfCheckout(t, tag), t.TempDir()
+		// Go stamps the version by default, but a machine's GOFLAGS may turn that off.
+		goCommand(t, clone, []string{"CGO_ENABLED=0", "GOBIN=" + bin}, "install", "-buildvcs=true", "./cmd/etcdform")
+		const binary = "/root/go/bin/etcdform"
+		h.Install(filepath.Join(bin, "etcdform"), binary)
+		h.Install(filepath.Join(clone, "examples/quickstart/main.hcl"), "/root/main.hcl")
+
+		equal(t, "version", printedVersion(t, h, binary), tag)
+		destroy(quickstart(t, binary, "/root/main.hcl"))
+	})
+}
+
+// printedVersion returns etcdform's own version, and checks that of its etcd.
+func printedVersion(t *testing.T, h *rig.Host, binary string) string {
+	t.Helper()
+	own, etcd, _ := strings.Cut(h.Sh(binary+" version"), "\n")
+	equal(t, "etcd's version", etcd, "built-in etcd "+etcdversion.Version)
+	return strings.Fields(own)[1]
+}
+
+// checkManPages looks for every command and flag that the installed etcdform offers to a shell.
+func checkManPages(t *testing.T, h *rig.Host) {
+	t.Helper()
+	offered := func(words string) []string {
+		return regexp.MustCompile(`(?m)^[\w-]+`).FindAllString(h.Sh("etcdform __complete "+words), -1)
+	}
+	commands := offered("''")
+	equal(t, "apply is offered", slices.Contains(commands, "apply"), true)
+	for _, command := range append(commands, "snapshot save", "") {
+		if command == "help" {
+			continue
+		}
+		name := strings.Join(strings.Fields("etcdform "+command), "-")
+		page := strings.ReplaceAll(h.Sh("zcat /usr/share/man/man1/"+name+".1.gz"), `\-`, "-")
+		for _, want := range append(offered(command+" --"), ".TH "+strings.ToUpper(name)+" 1") {
+			if !strings.Contains(page, want) {
+				t.Errorf("%s(1) lacks %s:\n%s", name, want, page)
+			}
+		}
+	}
+}
+
+// cloneOfCheckout commits the checkout as it is now to a repository elsewhere, tags it, and clones that by its URL.
+// So it has the edits that are not yet committed, and needs no .git.
+func cloneOfCheckout(t *testing.T, tag string) string {
+	t.Helper()
+	if _, err := exec.LookPath("git"); err != nil {
+		rig.Skip(t, "git is not installed")
+	}
+	checkout, err := filepath.Abs("..")
+	must(t, err)
+	dir := t.TempDir()
+	origin, clone := filepath.Join(dir, "origin.git"), filepath.Join(dir, "etcdform")
+	git := func(args ...string) {
+		t.Helper()
+		cmd := exec.CommandContext(t.Context(), "git", args...)
+		// Neither the user's configuration nor the GIT_DIR of a hook may apply.
+		cmd.Dir, cmd.Env = checkout, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1"}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", cmd, err, out)
+		}
+	}
+	git("init", "--bare", origin)
+	for _, args := range [][]string{{"add", "--all"}, {"commit", "--message", "Test"}, {"tag", tag}} {
+		git(append([]string{"--git-dir", origin, "--work-tree", checkout, "-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
+	}
+	git("clone", "file://"+origin, clone)
+	return clone
+}
