@@ -51,14 +51,17 @@ func (t tree) addSource(root string) error {
 		if err != nil {
 			return err
 		}
-		f := file{mode: 0o644}
-		if info.Mode()&0o100 != 0 {
-			f.mode = 0o755
-		}
-		f.data, err = os.ReadFile(path)
-		t[path] = f
+		data, err := os.ReadFile(path)
+		t[path] = file{data, publicMode(info)}
 		return err
 	})
+}
+
+func publicMode(info fs.FileInfo) fs.FileMode {
+	if info.Mode()&0o100 != 0 {
+		return 0o755
+	}
+	return 0o644
 }
 
 func platformFiles(common tree, b binary) (tree, error) {

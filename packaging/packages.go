@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 const nfpmConfig = "packaging/nfpm.yaml"
@@ -20,7 +21,7 @@ func writePackages(nfpm, stage string, r release, arch string, files tree, targe
 	if err != nil {
 		return err
 	}
-	if err := layOut(stage, files); err != nil {
+	if err := layOut(stage, files, r.time); err != nil {
 		return err
 	}
 	for _, target := range targets {
@@ -36,7 +37,7 @@ func writePackages(nfpm, stage string, r release, arch string, files tree, targe
 
 // layOut writes the files where nfpm.yaml expects them: as in an archive, but with the man pages compressed, and
 // all that is only read gathered under doc.
-func layOut(stage string, files tree) error {
+func layOut(stage string, files tree, modified time.Time) error {
 	for name, f := range files {
 		switch top, _, _ := strings.Cut(name, "/"); top {
 		case "etcdform", "completions":
@@ -52,15 +53,15 @@ func layOut(stage string, files tree) error {
 			name = "doc/" + name
 		}
 		path := filepath.Join(stage, name)
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, f.data, f.mode), os.Chmod(path, f.mode)); err != nil {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, f.data, f.mode)); err != nil {
 			return err
 		}
 	}
-	// nfpm copies modes, and the umask may have narrowed them.
-	return filepath.WalkDir(stage, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.IsDir() {
+	// nfpm copies times, and modes, which the umask may have narrowed.
+	return filepath.Walk(stage, func(path string, info fs.FileInfo, err error) error {
+		if err != nil {
 			return err
 		}
-		return os.Chmod(path, 0o755)
+		return errors.Join(os.Chmod(path, publicMode(info)), os.Chtimes(path, modified, modified))
 	})
 }

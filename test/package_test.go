@@ -67,6 +67,8 @@ func TestInstalling(t *testing.T) {
 			test -s /usr/share/doc/etcdform/copyright`)
 		equal(t, "files with another owner or mode", h.Sh(`find $(dpkg --listfiles etcdform | grep etcdform) -prune \
 			\( ! -user root -o ! -group root -o ! \( -perm 755 -o -type f -perm 644 \) \)`), "")
+		equal(t, "distinct times, which a reproducible package has one of",
+			h.Sh(`find $(dpkg --listfiles etcdform) -prune -type f -printf '%T@\n' | sort -u | wc -l`), "1")
 		h.Sh(`cd /srv/dist; tar -xf *.tar.gz; cd ` + name + `
 			test -x etcdform; cmp etcdform /usr/bin/etcdform
 			for part in LICENSE README.md docs examples; do diff -r $part /usr/share/doc/etcdform/$part; done
@@ -88,8 +90,8 @@ func TestInstalling(t *testing.T) {
 	step(t, "go install", func(t *testing.T) {
 		const tag = "v1.2.3"
 		clone, bin := cloneOfCheckout(t, tag), t.TempDir()
-		// Go stamps the version by default, but a machine's GOFLAGS may turn that off.
-		goCommand(t, clone, []string{"CGO_ENABLED=0", "GOBIN=" + bin}, "install", "-buildvcs=true", "./cmd/etcdform")
+		// Go stamps the version by default, but a machine's GOFLAGS may turn that off. Stripping shortens the link.
+		goCommand(t, clone, []string{"CGO_ENABLED=0", "GOBIN=" + bin}, "install", "-buildvcs=true", "-ldflags=-s -w", "./cmd/etcdform")
 		const binary = "/root/go/bin/etcdform"
 		h.Install(filepath.Join(bin, "etcdform"), binary)
 		h.Install(filepath.Join(clone, "examples/quickstart/main.hcl"), "/root/main.hcl")
