@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 var thisPlatform = platform{runtime.GOOS, runtime.GOARCH}
@@ -117,6 +118,10 @@ func packageVersion(version string) (string, error) {
 	}
 	number, prerelease, build := parts[1], parts[2], parts[3]
 	if prerelease != "" {
+		// Go's name for an untagged commit starts with a digit, which rpm would sort after "rc".
+		if unicode.IsDigit(rune(prerelease[0])) {
+			number += "~"
+		}
 		number += "~" + strings.ReplaceAll(prerelease, "-", ".")
 	}
 	return number + build, nil
