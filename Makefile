@@ -13,12 +13,12 @@ build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
 
 # Both runs happen even if the first fails. Neither may come from go test's cache, which knows nothing of the hosts or
-# of the binary under test.
+# of the binary under test. Vetting is left to lint.
 test: test-setup
 	@export ETCDFORM_TEST_SKIPS="$$(mktemp)"; status=0; \
-	CGO_ENABLED=1 go test -race -count=1 -timeout 30m $(TESTFLAGS) \
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 30m $(TESTFLAGS) \
 		$$(go list ./... | grep -vx "$$(go list -m)/test") || status=1; \
-	go test -count=1 -parallel 3 -timeout 90m $(TESTFLAGS) ./test || status=1; \
+	go test -vet=off -count=1 -parallel 3 -timeout 90m $(TESTFLAGS) ./test || status=1; \
 	sort "$$ETCDFORM_TEST_SKIPS"; rm -f "$$ETCDFORM_TEST_SKIPS"; exit $$status
 
 # test kills etcdform at a few points of each change, which ETCDFORM_TEST_SEED picks. This kills it at every one.
@@ -39,7 +39,7 @@ fuzz:
 	test/tools/fuzz
 
 dist:
-	packaging/dist
+	go run ./packaging $(if $(VERSION),-version $(VERSION))
 
 lint: $(LINT)
 	@files="$$(gofmt -l .)" && test -z "$$files" || { echo "needs gofmt:"; echo "$$files"; exit 1; }

@@ -26,7 +26,9 @@ func Prepare(log io.Writer) error {
 	// Downloads and links leave a core idle, so several things are made at once.
 	var group errgroup.Group
 	group.Go(func() error {
-		return report("host disks", func() error { _, err := diskLayers(true); return err })
+		return errors.Join(
+			report("host disks", func() error { _, err := diskLayers(true); return err }),
+			report("nfpm", func() error { _, err := nfpm(); return err }))
 	})
 	group.Go(func() error {
 		return report("kube-apiserver", func() error { _, err := kubeAPIServer(); return err })
