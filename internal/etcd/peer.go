@@ -12,8 +12,8 @@ import (
 	"github.com/coreos/go-semver/semver"
 )
 
-// PeerTimeout bounds one question to a peer port.
-const PeerTimeout = 2 * time.Second
+// peerTimeout bounds one question to a peer port.
+const peerTimeout = 2 * time.Second
 
 // Member is an entry of a cluster's member list.
 type Member struct {
@@ -95,7 +95,7 @@ func (e Endpoint) get(ctx context.Context, path string, into any) (http.Header, 
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, PeerTimeout)
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	scheme := "http"
 	if config != nil {

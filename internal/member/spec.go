@@ -17,8 +17,8 @@ import (
 	"github.com/etcdform/etcdform/providers/resolve"
 )
 
-// DefaultUser runs a system member unless the files name another.
-const DefaultUser = "etcd"
+// defaultUser runs a system member unless the files name another.
+const defaultUser = "etcd"
 
 // Spec is what the files say of one member.
 type Spec struct {

@@ -91,7 +91,7 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 			return err
 		}
 		if state.Crashed || (!state.Running && !state.Starting) {
-			return &Exited{Unit: s.Unit, Reason: m.exitReason(ctx, s)}
+			return &exitedError{Unit: s.Unit, Reason: m.exitReason(ctx, s)}
 		}
 		if time.Now().Before(surveyAt) || a.Proxy {
 			continue
@@ -161,10 +161,10 @@ func (m *Member) explainTimeout(ctx context.Context, s providers.Service, a Acce
 	return errors.Join(errors.New(text), m.guardUnwatched(ctx, s))
 }
 
-// Exited is a member whose process ended before it served.
-type Exited struct{ Unit, Reason string }
+// exitedError is a member whose process ended before it served.
+type exitedError struct{ Unit, Reason string }
 
-func (e *Exited) Error() string { return e.Unit + " exited: " + e.Reason }
+func (e *exitedError) Error() string { return e.Unit + " exited: " + e.Reason }
 
 // exitReason allows for a journal that is a moment behind the process.
 func (m *Member) exitReason(ctx context.Context, s providers.Service) (reason string) {

@@ -9,8 +9,8 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 )
 
-// DefaultMirror holds the official releases.
-const DefaultMirror = "https://github.com/etcd-io/etcd/releases/download"
+// defaultMirror holds the official releases.
+const defaultMirror = "https://github.com/etcd-io/etcd/releases/download"
 
 // A location is an HTTP URL, or else a path on the operator's machine.
 type location struct {

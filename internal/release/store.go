@@ -138,7 +138,7 @@ func (s *Store) locateSource(ctx context.Context, r Request) (location, archive,
 }
 
 func (s *Store) locateRelease(ctx context.Context, r Request) (location, archive, error) {
-	mirror, err := parseLocation("mirror", cmp.Or(r.Mirror, DefaultMirror))
+	mirror, err := parseLocation("mirror", cmp.Or(r.Mirror, defaultMirror))
 	if err != nil {
 		return mirror, archive{}, err
 	}

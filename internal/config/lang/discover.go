@@ -8,12 +8,7 @@ import (
 	"strings"
 )
 
-// Discover returns the files that Load would read from the real file system.
-// The paths must be absolute.
-func Discover(paths []string) ([]string, error) {
-	return newFiles(Options{}).discover(paths)
-}
-
+// discover returns the files that paths stand for, each once.
 func (f *Files) discover(paths []string) ([]string, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("no file or directory was given")

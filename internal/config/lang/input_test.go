@@ -110,7 +110,7 @@ func TestRealFiles(t *testing.T) {
 	if err := os.Symlink(main, filepath.Join(dir, "same.hcl")); err != nil {
 		t.Fatal(err)
 	}
-	names, err := Discover([]string{dir, main})
+	names, err := newFiles(Options{}).discover([]string{dir, main})
 	if diff := cmp.Diff([]string{main}, names); diff != "" || err != nil {
 		t.Error(diff, err)
 	}
@@ -123,7 +123,7 @@ func TestRealFiles(t *testing.T) {
 			t.Errorf("%s was read", name)
 		}
 	}
-	if _, err := Discover([]string{"."}); err == nil {
+	if _, err := newFiles(Options{}).discover([]string{"."}); err == nil {
 		t.Error("the working directory was read")
 	}
 }

@@ -5,18 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	_ "embed"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
-	"time"
-
-	"github.com/etcdform/etcdform/internal/host"
 )
 
 //go:embed shell.sh
@@ -35,23 +29,6 @@ type shell struct {
 	mu      sync.Mutex
 	queries []*request
 	jobs    map[string]*request
-}
-
-type request struct {
-	command string
-	// runner is the function that runs the command in the background, under id. Both
-	// are empty for a query.
-	runner, id string
-	// pid is set once started is closed, and reply once done is.
-	started, done chan struct{}
-	pid           string
-	reply
-}
-
-// reply is the outcome of a command. A query's two outputs are both in out.
-type reply struct {
-	status   int
-	out, err []byte
 }
 
 func (h *Host) openShell(ctx context.Context) (*shell, error) {
@@ -163,102 +140,5 @@ func (s *shell) readJobs() {
 		if r == nil || r.receive(kind, value) != nil {
 			return
 		}
-	}
-}
-
-func (r *request) receive(kind, value string) (err error) {
-	switch kind {
-	case "pid":
-		r.pid = value
-		close(r.started)
-	case "status":
-		r.status, err = strconv.Atoi(value)
-	case "out":
-		r.out, err = base64.StdEncoding.AppendDecode(r.out, []byte(value))
-	case "err":
-		r.err, err = base64.StdEncoding.AppendDecode(r.err, []byte(value))
-	case "end":
-		close(r.done)
-	}
-	return err
-}
-
-// query is for a command that ends at once.
-func (h *Host) query(ctx context.Context, argv ...string) (reply, error) {
-	return h.ask(ctx, "", argv)
-}
-
-// job is for a command that may take time.
-func (h *Host) job(ctx context.Context, argv ...string) (reply, error) {
-	return h.ask(ctx, "ef_job", argv)
-}
-
-// task is a job without output, which takes a third of the processes.
-func (h *Host) task(ctx context.Context, argv ...string) (reply, error) {
-	return h.ask(ctx, "ef_task", argv)
-}
-
-func (h *Host) ask(ctx context.Context, runner string, argv []string) (reply, error) {
-	if slices.ContainsFunc(argv, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
-		return reply{}, h.failure(errors.New("a path or an argument contains a NUL byte"))
-	}
-	ctx, cancel := context.WithTimeout(ctx, host.CommandTimeout)
-	defer cancel()
-	s, err := h.openShell(ctx)
-	if err != nil {
-		return reply{}, err
-	}
-	shown := argv
-	if runner != "" {
-		// The later words may be a file's content, or a process's environment.
-		shown = argv[:2]
-	}
-	defer h.logCall(ctx, time.Now(), shown)
-	r := newRequest(runner, argv...)
-	// The status stands if a job could not even fork.
-	r.status = -1
-	for queue := s.requests; ; queue = nil {
-		select {
-		case queue <- r:
-		case <-r.done:
-			return r.reply, nil
-		case <-s.done:
-			return reply{}, s.err
-		case <-ctx.Done():
-			// Work on files is left to finish, so that it clears up after itself.
-			if queue == nil && argv[0] == "ef_exec" {
-				go s.kill(r)
-			}
-			return reply{}, context.Cause(ctx)
-		}
-	}
-}
-
-func (h *Host) logCall(ctx context.Context, began time.Time, words []string) {
-	if h.log.Enabled(ctx, slog.LevelDebug) {
-		h.log.Debug("called over SSH", "host", h.name, "call", strings.TrimPrefix(strings.Join(words, " "), "ef_"), "took", time.Since(began))
-	}
-}
-
-func newRequest(runner string, argv ...string) *request {
-	r := &request{runner: runner, command: quote(argv...), started: make(chan struct{}), done: make(chan struct{})}
-	if runner != "" {
-		r.id = rand.Text()
-	}
-	return r
-}
-
-func (s *shell) kill(r *request) {
-	select {
-	case <-r.started:
-	case <-r.done:
-		return
-	case <-s.done:
-		return
-	}
-	select {
-	case s.requests <- newRequest("", "kill", "-9", r.pid):
-	case <-r.done:
-	case <-s.done:
 	}
 }

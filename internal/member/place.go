@@ -1,0 +1,114 @@
+package member
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// place decides every path that etcd writes to.
+func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) (flags.Settings, error) {
+	layout := m.Facts.Layout
+	w.DataDir, w.WALDir = m.directories()
+	for _, p := range settings.Paths() {
+		if p.Writable && layout.Path(p.Path) != p.Path && layout.Root != "" {
+			w.remark("%s %s is kept under %s", p.Setting, p.Path, layout.Root)
+			items := settings.List(p.Setting)
+			if at := slices.Index(items, p.Path); at >= 0 && !p.Directory {
+				items[at] = layout.Path(p.Path)
+				settings = settings.With(p.Setting, strings.Join(items, ","))
+			}
+		}
+	}
+	seen := w.DataDir
+	if m.Choice.Manager == providers.Docker {
+		if m.HostDataPath != "" {
+			seen = cmp.Or(settings.Text("data_dir"), seen)
+		}
+		w.Container.DataDir = seen
+	}
+	settings = settings.With("data_dir", seen)
+	w.Paths = usedPaths(settings)
+	if w.WALDir != "" {
+		if err := m.placeWAL(ctx, w); err != nil {
+			return settings, err
+		}
+		settings = settings.With("wal_dir", w.WALDir)
+	}
+	w.LowPort = slices.ContainsFunc(Listeners(settings), func(l Listener) bool { return l.Port < 1024 })
+	return settings, nil
+}
+
+// placeWAL works around how etcd creates its log: in a directory beside wal_dir,
+// which then replaces wal_dir and all that is in it. That needs a parent that etcd
+// can write to, and an empty wal_dir that is no mount point; elsewhere the log
+// goes one level down.
+func (m *Member) placeWAL(ctx context.Context, w *Wanted) error {
+	given, nested := w.WALDir, path.Join(w.WALDir, "wal")
+	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, providers.IsWAL) {
+		return err
+	} else if len(names) > 0 || m.Choice.Manager == providers.Docker {
+		w.WALDir = nested
+	} else if w.User != "" && w.User != "root" && path.Dir(given) != w.DataDir {
+		owner, err := m.Account(ctx, w.Service)
+		if err != nil {
+			return err
+		}
+		if parent, err := host.Follow(ctx, m.Machine, path.Dir(given)); host.UnlessAbsent(err) != nil {
+			return err
+		} else if (err == nil && !owner.Owns(parent)) || host.Within(w.DataDir, path.Dir(given)) {
+			w.WALDir = nested
+		}
+	}
+	if w.WALDir == nested {
+		w.Paths = append(w.Paths, providers.Path{Path: given, Directory: true, Writable: true})
+		if !m.HasData {
+			w.remark("the log goes in %s, since etcd must be able to replace its directory", nested)
+		}
+	}
+	return nil
+}
+
+func usedPaths(settings flags.Settings) (paths []providers.Path) {
+	for _, p := range settings.Paths() {
+		used := providers.Path{Path: p.Path, Directory: p.Directory, Writable: p.Writable}
+		if p.Setting != "data_dir" && p.Setting != "wal_dir" && !slices.Contains(paths, used) {
+			paths = append(paths, used)
+		}
+	}
+	return paths
+}
+
+// checkDirectories refuses to point a member that has data anywhere else.
+func (m *Member) checkDirectories(ctx context.Context, want providers.Service) error {
+	has := m.Has
+	switch {
+	case !m.HasData && !m.State.Running:
+	case want.DataDir != has.DataDir && want.Image != "":
+		return change.Refuse("the data directory would change from %s, which holds the member's data, to %s: set host_data_path = %[1]q, or stop the member, move the data yourself and apply again",
+			has.DataDir, want.DataDir)
+	case want.DataDir != has.DataDir:
+		return change.Refuse("data_dir would change from %s, which holds the member's data, to %s: keep the old one, or stop the member, move the data yourself and apply again",
+			has.DataDir, want.DataDir)
+	case want.WAL() != has.WAL():
+		return change.Refuse("wal_dir would change from %s, which holds the member's log, to %s: keep the old one, or stop the member, move the log yourself and apply again",
+			has.WAL(), want.WAL())
+	}
+	if m.Exists() {
+		return nil
+	}
+	others, err := Describe(ctx, m.Machine)
+	for _, other := range others {
+		if dir := other.Service.DataDir; !other.Removed && (host.Within(dir, want.DataDir) || host.Within(want.DataDir, dir)) {
+			return change.Refuse("the data directory %s overlaps %s, which belongs to member %s: give each member its own data_dir", want.DataDir, dir, other.Service.Name)
+		}
+	}
+	return err
+}
