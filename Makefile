@@ -38,6 +38,7 @@ bench:
 fuzz:
 	test/tools/fuzz
 
+# VERSION, such as v1.2.3, is for sources without .git.
 dist:
 	go run ./packaging $(if $(VERSION),-version $(VERSION))
 
