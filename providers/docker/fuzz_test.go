@@ -82,7 +82,7 @@ func FuzzCookbookPort(f *testing.F) {
 // Volumes says which are valid. TestOnHost asks the real engine the same.
 var Volumes = map[string]bool{
 	"/a": true, "/a:/b": true, "name:/b:ro,z,nocopy": true, "/a:/b/../c/:rw,rprivate,cached": true,
-	"a": false, "./a:/b": false, "/a:b": false, "/a:/": false, `/a:/\`: false, "/a:/b:fast": false, "/a::ro": false,
+	"./a": false, "./a:/b": false, "/a:b": false, "/a:/": false, `/a:/\`: false, "/a:/b:fast": false, "/a::ro": false,
 	"/a:/b:ro,rw": false, "/a:/b:z,z": false, "/a:/b:nocopy": false, "name:/b:shared": false,
 }
 

@@ -15,7 +15,8 @@ import (
 type guardLink struct {
 	path string
 	// armed and idle are its targets. They are directories: a mounted file would
-	// keep its space after a defragmentation has replaced it.
+	// keep its space after a defragmentation has replaced it. Without its database
+	// alone, etcd replays the whole log or exits, and so never serves less than it had.
 	armed, idle string
 }
 

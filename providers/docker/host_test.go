@@ -129,7 +129,7 @@ func images(t *testing.T, engine *docker.Engine) {
 
 func volumes(t *testing.T, image string) {
 	for text, valid := range docker.Volumes {
-		// The command makes a relative source absolute, which the API does not.
+		// The command takes relative paths, which the mounts of the API do not.
 		if strings.HasPrefix(text, ".") {
 			continue
 		}
@@ -192,14 +192,26 @@ func guardByHand(t *testing.T, s managertest.Subject) {
 	m := s.NewMember(t, "hand", "")
 	m.Define()
 	before := m.Serve()
+	etcdctl := func(args ...string) string {
+		out, err := s.Manager.Tool(t.Context(), m.Service, "etcdctl", append(args, "--endpoints="+m.ClientURL)...)
+		must(t, err)
+		return string(out)
+	}
+	etcdctl("put", "key", "kept")
 	must(t, s.Manager.Guard(t.Context(), m.Service, true))
 	m.Stop()
 	for _, lost := range []string{"/member/snap", "/member/wal", ""} {
 		sh(t, "mv /var/lib/etcd/hand"+lost+" /var/lib/aside; if why=$(docker start etcd-hand 2>&1); then exit 1; fi; echo $why | grep -E 'has-served-before|does not exist: /var/lib/etcd/hand'")
 		sh(t, "mv /var/lib/aside /var/lib/etcd/hand"+lost)
 	}
+	sh(t, "rm /var/lib/etcd/hand/member/snap/db")
+	fails(t, s.Manager.Start(t.Context(), m.Service), "has served before")
+	sh(t, "docker start etcd-hand")
 	if now := m.Serve(); strings.Fields(now.Instance)[0] != strings.Fields(before.Instance)[0] {
 		t.Error("the container was recreated")
+	}
+	if got := etcdctl("get", "key"); got != "key\nkept\n" {
+		t.Errorf("started by hand without its database, the member has %q", got)
 	}
 	sh(t, "systemctl restart docker")
 	m.Await("the engine to start it", func(s providers.State) bool { return s.Running })
