@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -229,4 +230,19 @@ func TestAuthLeavesNoPasswordOnAHost(t *testing.T) {
 	} {
 		equal(t, "the "+what+" has a password", strings.Contains(text, rootPassword), false)
 	}
+}
+
+// A follower that is asked to promote a learner forwards the call without the caller's certificate.
+func TestAuthLetsALearnerBePromoted(t *testing.T) {
+	t.Parallel()
+	ms, o := freeMembers(t, 3), onThisMachine(t)
+	auth := authBlocks(inCluster, withPassword, withRoot)
+	o.configure(ms[:2].cluster(cheapHashes), auth).apply().changed()
+	id := regexp.MustCompile(`(?m)^(\w+), started, ` + ms[1].name + `,`).FindStringSubmatch(o.byHand("member list").exits(0).stdout)
+	if id == nil {
+		t.Fatalf("member %s is not listed", ms[1].name)
+	}
+	o.byHand("move-leader " + id[1]).exits(0)
+	o.configure(ms.cluster(cheapHashes), auth).apply().changed(mainCluster).says("promote")
+	o.run("status").exits(0)
 }

@@ -200,13 +200,22 @@ func TestDockerContainerOptions(t *testing.T) {
 		t.Run(form.name, func(t *testing.T) {
 			ms := all[i : i+1]
 			ms[0].ip = h.Address
-			o := o.in(t).configure(block("etcd_service", ms[0].name, docker,
-				set("network_mode", "bridge"), "port = ["+quote(form.port)+"]",
-				set("listen_client_urls", "http://0.0.0.0:"+form.container), set("advertise_client_urls", ms[0].clientURL())))
+			bridged := func(docker string) string {
+				return block("etcd_service", ms[0].name, docker, set("network_mode", "bridge"), "port = ["+quote(form.port)+"]",
+					set("listen_client_urls", "http://0.0.0.0:"+form.container), set("advertise_client_urls", ms[0].clientURL()))
+			}
+			o := o.in(t).configure(bridged(docker))
 			o.apply().changed()
 			equal(t, "network", ms[0].inspect("{{.HostConfig.NetworkMode}}"), "bridge")
 			ms.run(t, rig.V36)
 			settled(o, h)
+			if i == 0 {
+				// Its peer port is on the container's loopback, out of etcdform's reach.
+				o.configure(bridged(set("install_method", "docker") + "\n" + image(repo, rig.V37)))
+				o.plan().changed().says("pauses")
+				o.apply().changed()
+				ms.run(t, rig.V37)
+			}
 			o.destroy().changed()
 		})
 	}

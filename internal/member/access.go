@@ -21,6 +21,9 @@ import (
 
 // Access is the way to a member's two ports, from its own host.
 type Access struct {
+	// Secluded is true of a container whose peer port is on its own loopback, so that it
+	// has no peers. Peer is then the client port, which also tells the versions.
+	Secluded     bool
 	Client, Peer etcd.Endpoint
 	// Expiry is when the first of the member's certificates ends; zero without.
 	Expiry time.Time
@@ -47,7 +50,7 @@ func (m *Member) Access(ctx context.Context, s flags.Settings) Access {
 			TLS: ProbeTLS(peerCA, peer.Cert, pair("peer_client_cert_file", "peer_client_key_file"), peer),
 		},
 	}
-	m.reachContainer(&a)
+	m.reachContainer(&a, s)
 	for _, p := range []pki.Pair{server, peer} {
 		if chain := pki.ParseChain(p.Cert); len(chain) > 0 && (a.Expiry.IsZero() || chain[0].NotAfter.Before(a.Expiry)) {
 			a.Expiry = chain[0].NotAfter

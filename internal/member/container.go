@@ -22,7 +22,7 @@ func bridged(c providers.Container) bool { return c.NetworkMode != "" && c.Netwo
 // reachContainer redirects connections to the member's own listeners, which on a
 // bridge are not the host's addresses. It asks at each dial, since the container's
 // address changes from start to start.
-func (m *Member) reachContainer(a *Access) {
+func (m *Member) reachContainer(a *Access, settings flags.Settings) {
 	if m.Choice.Manager != providers.Docker || (!bridged(m.Container) && !bridged(m.State.Container)) {
 		return
 	}
@@ -42,6 +42,9 @@ func (m *Member) reachContainer(a *Access) {
 		return m.Machine.Dial(ctx, network, address)
 	}
 	a.Client.Dial, a.Peer.Dial = dial, dial
+	if !slices.ContainsFunc(URLs(settings, "listen_peer_urls"), func(u string) bool { return !IsLoopback(u) }) {
+		a.Peer, a.Secluded = a.Client, true
+	}
 }
 
 // checkReachable refuses a member that could serve nobody outside its container.
@@ -125,7 +128,7 @@ func (m *Member) omittedNetwork() (lines []string) {
 		lines = append(lines, fmt.Sprintf("network_mode = %q", has.NetworkMode))
 	}
 	if len(has.Ports) > 0 && len(m.Container.Ports) == 0 {
-		lines = append(lines, fmt.Sprintf(`port = ["%s"]`, strings.Join(has.Ports, `", "`)))
+		lines = append(lines, "port = "+hclList(has.Ports))
 	}
 	return lines
 }

@@ -10,6 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2/hclwrite"
+	"github.com/zclconf/go-cty/cty"
+
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/providers"
@@ -93,13 +96,21 @@ func (m *Member) checkTakeover(settings flags.Settings, want providers.Service) 
 		}
 	}
 	if len(m.unknownArgs) > 0 && len(m.ExtraFlags) == 0 {
-		lines = append(lines, fmt.Sprintf(`extra_flags = ["%s"]`, strings.Join(m.unknownArgs, `", "`)))
+		lines = append(lines, "extra_flags = "+hclList(m.unknownArgs))
 	}
 	if len(lines) == 0 {
 		return nil
 	}
 	return change.Refuse("%s was set up by another tool, with settings that the files leave out. To take it over, add these lines, with the values that you want:\n  %s",
 		m.Has.Unit, strings.Join(lines, "\n  "))
+}
+
+func hclList(items []string) string {
+	values := make([]cty.Value, len(items))
+	for i, item := range items {
+		values[i] = cty.StringVal(item)
+	}
+	return string(hclwrite.TokensForValue(cty.TupleVal(values)).Bytes())
 }
 
 func lookup(env []string, name string) (string, bool) {

@@ -56,7 +56,9 @@ func Survey(ctx context.Context, a Access, s flags.Settings, running bool) View 
 		return slices.ContainsFunc(m.PeerURLs, func(u string) bool { return slices.Contains(own, u) })
 	}
 	members, listed := Configured(s), false
-	if running {
+	if a.Secluded {
+		members = []etcd.Member{{Name: s.Text("name"), PeerURLs: own, ClientURLs: URLs(s, "advertise_client_urls")}}
+	} else if running {
 		if list, _, err := a.Peer.PeerMembers(ctx); err == nil && len(list) > 0 {
 			members, listed = list, true
 		}

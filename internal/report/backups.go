@@ -13,6 +13,10 @@ func (p Printer) backups(backups []etcdform.Backup) {
 	}
 	for _, b := range backups {
 		newest := "no snapshot found"
+		if b.Detail != "" {
+			// The host may not have been seen.
+			newest = "no snapshot is known"
+		}
 		if b.AgeSeconds != nil {
 			newest = "the newest is " + backupAge(time.Duration(*b.AgeSeconds)*time.Second) + " old"
 		}

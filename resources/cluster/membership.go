@@ -23,19 +23,34 @@ const (
 	connectedTime = 20 * time.Second
 )
 
-// reconfigure makes a membership call through a voter that it does not concern.
-// It repeats the call only while etcd says "not yet". After any unclear answer
-// the member list is read again instead.
-func (o *observation) reconfigure(ctx context.Context, about uint64, patience time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
+// askAbout picks the member for a membership call. That is the leader, unless the
+// call concerns it: a follower forwards a promotion without the caller's certificate,
+// and with auth on the leader then turns it away.
+func (o *observation) askAbout(id uint64) (*etcd.Client, error) {
+	if at := slices.IndexFunc(o.listed, func(m etcd.Member) bool { return m.ID == o.state.Leader && m.ID != id }); at != none {
+		if endpoint, ok := o.through(o.listed[at]); ok && o.state.Entries[at].Up {
+			return o.open(endpoint)
+		}
+	}
 	voters := o.where((*node).votes)
-	if len(voters) == 0 {
+	return voters[max(0, slices.IndexFunc(voters, func(n *node) bool { return n.status.Header.MemberId != id }))].client, nil
+}
+
+// reconfigure makes a membership call about a member. It repeats the call only
+// while etcd says "not yet". After any unclear answer the member list is read again
+// instead.
+func (o *observation) reconfigure(ctx context.Context, about uint64, patience time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
+	if len(o.where((*node).votes)) == 0 {
 		return lookAgain(ctx)
 	}
-	via := voters[max(0, slices.IndexFunc(voters, func(n *node) bool { return n.status.Header.MemberId != about }))]
-	err := change.Poll(ctx, patience, func() (bool, error) {
+	via, err := o.askAbout(about)
+	if err != nil {
+		return err
+	}
+	err = change.Poll(ctx, patience, func() (bool, error) {
 		attempt, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		err := call(attempt, via.client)
+		err := call(attempt, via)
 		notYet := etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted)
 		if notYet {
 			change.Report(ctx, change.Progress{Text: "waiting, as " + etcd.Reason(err)})

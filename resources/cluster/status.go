@@ -56,6 +56,9 @@ func (n *node) row(ctx context.Context) status.Member {
 	if row.Health == status.Healthy && n.unready != nil {
 		row.Health, row.Detail = status.Unhealthy, etcd.Reason(n.unready)
 	}
+	if row.Health == status.Healthy && n.wanted != nil && n.status != nil && n.status.IsLearner {
+		row.Health, row.Detail = status.Unhealthy, "it is still a learner, with no vote: apply promotes it"
+	}
 	if !row.CertificateExpiry.IsZero() && time.Now().After(row.CertificateExpiry) {
 		row.Health, row.Detail = status.Unhealthy, "its certificate has expired: apply renews those that etcdform issued"
 	}

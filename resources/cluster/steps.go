@@ -169,6 +169,12 @@ func (o *observation) snapshotKeeper() *node {
 
 func (o *observation) snapshot(ctx context.Context) error {
 	n, source := o.snapshotKeeper(), o.where((*node).votes)[0]
+	// A resumed upgrade saves another, which the older release must be able to restore too.
+	for _, other := range o.where((*node).votes) {
+		if other.versions != nil && (source.versions == nil || other.versions.Server.LessThan(source.versions.Server)) {
+			source = other
+		}
+	}
 	if err := checkSpace(ctx, n.site, n.snapshotDir(), source.status.DbSize+logSpace); err != nil {
 		return err
 	}
