@@ -152,6 +152,7 @@ func TestDefragEndsASpaceAlarm(t *testing.T) {
 	}
 	fill(func(int) string { return "/one" })
 	o.run("status").exits(1).says("NOSPACE")
+	o.run("plan").exits(0).says("NOSPACE alarm.*etcdform defrag")
 
 	var leader string
 	for _, m := range ms {
@@ -164,6 +165,7 @@ func TestDefragEndsASpaceAlarm(t *testing.T) {
 		t.Fatalf("want compaction, the leader %s last, the disarming, and the sizes:\n%s", leader, out)
 	}
 	o.run("status").exits(0)
+	o.run("plan").exits(0).hides("NOSPACE")
 	put(t, c, "/after", "yes")
 	equal(t, "size of /one", len(get(t, c, "/one")), len(value))
 }

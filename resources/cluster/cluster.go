@@ -13,6 +13,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/pki"
@@ -228,6 +230,12 @@ func (o *observation) annotate(plan *change.Plan) {
 	}
 	for _, e := range o.state.Foreign() {
 		plan.Notef(o.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
+	}
+	if o.alarmed(pb.AlarmType_NOSPACE) {
+		plan.Notef(o.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `etcdform defrag`")
+	}
+	if o.alarmed(pb.AlarmType_CORRUPT) {
+		plan.Notef(o.Address, change.Warning, "the CORRUPT alarm is raised, as the members' data differs: `etcdform status` shows where, and docs/recovery.md how to restore a snapshot")
 	}
 	plan.Notef(o.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
 }

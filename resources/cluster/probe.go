@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -30,6 +31,13 @@ type probe struct {
 
 func (n *node) serves() bool { return n.seen() && n.client != nil && n.unready == nil }
 func (n *node) votes() bool  { return n.serves() && !n.status.IsLearner }
+
+// alarmed goes by the members' statuses, which list the cluster's alarms as text.
+func (o *observation) alarmed(alarm pb.AlarmType) bool {
+	return slices.ContainsFunc(o.nodes, func(n *node) bool {
+		return n.status != nil && strings.Contains(strings.Join(n.status.Errors, " "), alarm.String())
+	})
+}
 
 func (c *Cluster) open(e etcd.Endpoint) (*etcd.Client, error) {
 	client, err := etcd.Open(e)
