@@ -26,7 +26,7 @@ func (a *app) watchSignals() context.Context {
 			name = "SIGTERM"
 		}
 		go func() {
-			<-signals
+			awaitSecond(signals)
 			a.exitAtOnce()
 		}()
 		if !a.delegating.Load() {
@@ -35,6 +35,18 @@ func (a *app) watchSignals() context.Context {
 		cancel(errors.New("received " + name))
 	}()
 	return ctx
+}
+
+// echoTime is how long a further signal counts as the first one again. timeout(1)
+// signals both the process and its group.
+const echoTime = 100 * time.Millisecond
+
+func awaitSecond(signals <-chan os.Signal) {
+	time.Sleep(echoTime)
+	for len(signals) > 0 {
+		<-signals
+	}
+	<-signals
 }
 
 // tell prints a line from any goroutine, without disturbing the live display.
