@@ -13,6 +13,9 @@ const (
 	foldTo    = 10
 )
 
+// Of more than skipsAbove blocks that one reason has skipped, only the first is shown.
+const skipsAbove = 3
+
 // A sample is an item to show, and how many like it are left out after it.
 type sample[T any] struct {
 	item    T
@@ -21,6 +24,34 @@ type sample[T any] struct {
 
 // fold thins out items of the same kind. The empty kind is never thinned.
 func fold[T any](items []T, verbose bool, kind func(T) string) []sample[T] {
+	return foldWithin(items, verbose, kind, func(T) (int, int) { return foldAbove, foldTo })
+}
+
+// foldResources also lets one block stand for those skipped for the same reason.
+func foldResources(resources []etcdform.Resource, verbose bool) []sample[etcdform.Resource] {
+	skip := func(r etcdform.Resource) string { return blockType(r.Address) + ": " + r.Reason }
+	onlySkipped := func(r etcdform.Resource) bool { return r.Status == etcdform.Skipped && len(r.Changes) == 0 }
+	skips := map[string]int{}
+	for _, r := range resources {
+		if onlySkipped(r) {
+			skips[skip(r)]++
+		}
+	}
+	repeats := func(r etcdform.Resource) bool { return onlySkipped(r) && skips[skip(r)] > skipsAbove }
+	return foldWithin(resources, verbose, func(r etcdform.Resource) string {
+		if repeats(r) {
+			return skip(r)
+		}
+		return resourceKind(r)
+	}, func(r etcdform.Resource) (int, int) {
+		if repeats(r) {
+			return skipsAbove, 1
+		}
+		return foldAbove, foldTo
+	})
+}
+
+func foldWithin[T any](items []T, verbose bool, kind func(T) string, limits func(T) (above, to int)) []sample[T] {
 	kinds := make([]string, len(items))
 	total := map[string]int{}
 	for i, item := range items {
@@ -32,11 +63,12 @@ func fold[T any](items []T, verbose bool, kind func(T) string) []sample[T] {
 	for i, item := range items {
 		k := kinds[i]
 		seen[k]++
+		above, to := limits(item)
 		switch {
-		case verbose || k == "" || total[k] <= foldAbove || seen[k] < foldTo:
+		case verbose || k == "" || total[k] <= above || seen[k] < to:
 			samples = append(samples, sample[T]{item: item})
-		case seen[k] == foldTo:
-			samples = append(samples, sample[T]{item, total[k] - foldTo})
+		case seen[k] == to:
+			samples = append(samples, sample[T]{item, total[k] - to})
 		}
 	}
 	return samples

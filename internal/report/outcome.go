@@ -66,7 +66,7 @@ func (p Printer) Finished(result *etcdform.Result, operation string) {
 }
 
 func (p Printer) outcomes(result *etcdform.Result) {
-	samples := fold(result.Resources, p.Verbose, resourceKind)
+	samples := foldResources(result.Resources, p.Verbose)
 	column, widest := 0, cmp.Or(p.Out.Columns, logColumns)-besideAddress
 	for _, s := range samples {
 		if w := width(printable(s.item.Address)); w <= widest {

@@ -13,7 +13,7 @@ func (p Printer) Plan(result *etcdform.Result) {
 		return r.Status == etcdform.Unchanged && len(notes(r, etcdform.Remark)) == 0 && !p.Verbose
 	})
 	diffs := rollDiffs{}
-	for _, s := range fold(notable, p.Verbose, resourceKind) {
+	for _, s := range foldResources(notable, p.Verbose) {
 		p.planned(s.item, diffs)
 		p.Out.omitted(0, s.omitted)
 		p.Out.printf("\n")

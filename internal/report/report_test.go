@@ -215,3 +215,18 @@ b       local  -        -       stopped  -       -        -
 		}
 	}
 }
+
+func TestAReasonToSkipIsGivenOnce(t *testing.T) {
+	result := &etcdform.Result{Resources: []etcdform.Resource{{Address: "etcd_key.other", Status: etcdform.Skipped, Reason: "another reason"}}}
+	for i := range 20 {
+		result.Resources = append(result.Resources, etcdform.Resource{Address: fmt.Sprint("etcd_key.k", i), Status: etcdform.Skipped, Reason: "no member runs"})
+	}
+	for _, show := range []func(Printer){func(p Printer) { p.Plan(result) }, func(p Printer) { p.Applied(result, "") }} {
+		if got := render(false, show); strings.Count(got, "no member runs") != 1 || !strings.Contains(got, "19 more") || !strings.Contains(got, "another reason") {
+			t.Errorf("got:\n%s", got)
+		}
+		if got := render(true, show); !strings.Contains(got, "etcd_key.k19") {
+			t.Errorf("verbose:\n%s", got)
+		}
+	}
+}
