@@ -13,6 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// ErrNeedsRoot is why a user who is not root cannot lock the whole machine.
+var ErrNeedsRoot = errors.New("run as root, or keep everything under a directory with --root (Options.Root in Go)")
+
 // Lock implements Host.
 func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {
 	path := l.Layout.LockFile()
@@ -22,7 +25,9 @@ func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {
 	for tries := 0; errors.Is(err, fs.ErrNotExist) && tries < 100; tries++ {
 		f, err = l.flock(path)
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) && l.Layout.Root == "" {
+		return nil, fmt.Errorf("%w: %w", err, ErrNeedsRoot)
+	} else if err != nil {
 		return nil, err
 	}
 	// The text is a courtesy: a full disk must not stop the run that would free it.

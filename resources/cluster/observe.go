@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 )
 
@@ -162,7 +163,10 @@ func (o *observation) explain(ctx context.Context, err error) error {
 	if change.ClassOf(err) == change.Refused && !o.state.Exists() && !o.state.Blind {
 		text += " " + o.Name
 	}
-	if unseen := o.unseen(true); unseen != nil {
+	if unseen := o.unseen(true); errors.Is(unseen, host.ErrNeedsRoot) {
+		// Nothing suggests that data is lost, so advice on recovery would mislead.
+		text = unseen.Error()
+	} else if unseen != nil {
 		text = unseen.Error() + "\n" + text
 	}
 	running := o.where(isRunning)
