@@ -26,7 +26,9 @@ func (m *Member) Status(ctx context.Context, a Access) status.Member {
 	row.Endpoint = URLs(m.Actual, "advertise_client_urls")[0]
 	if !m.State.Running {
 		row.Health = status.Stopped
-		if m.State.Crashed {
+		if m.State.Guarded && !m.HasData {
+			row.Detail = "it has served, but its data in " + m.Has.DataDir + " is missing: mount its disk, or see `etcdform plan`"
+		} else if m.State.Crashed {
 			row.Detail = m.exitReason(ctx, m.Has)
 		}
 		return row

@@ -88,7 +88,7 @@ func (b *etcdBackend) call(ctx context.Context, request func(context.Context, *e
 		case errors.Is(ctx.Err(), context.Canceled):
 			return context.Cause(ctx)
 		case failure == nil || ctx.Err() == nil:
-			failure = fmt.Errorf("%s: %s", member.Endpoint.URL, etcd.Reason(err))
+			failure = fmt.Errorf("%s: %s", member.Endpoint.URL, etcdReason(err))
 		}
 		if !etcd.Transient(err) && !etcd.Learner(err) {
 			return failure
@@ -101,6 +101,14 @@ func (b *etcdBackend) call(ctx context.Context, request func(context.Context, *e
 			return failure
 		}
 	}
+}
+
+func etcdReason(err error) string {
+	reason := etcd.Reason(err)
+	if strings.Contains(reason, "tls: certificate required") {
+		reason += ": set cert_file and key_file in the backend block to a client certificate that this etcd trusts"
+	}
+	return reason
 }
 
 // get returns nil for a key that does not exist.

@@ -85,6 +85,7 @@ func TestEtcd(t *testing.T) {
 			"authentication failed": func(c *record.Etcd) { c.Password = "wrong" },
 			"permission denied":     func(c *record.Etcd) { c.Prefix = "/elsewhere" },
 			"x509":                  func(c *record.Etcd) { c.CAFile = "" },
+			"set cert_file":         func(c *record.Etcd) { c.CertFile, c.KeyFile = "", "" },
 		} {
 			c := base
 			spoil(&c)
