@@ -97,6 +97,7 @@ func (l Local) Put(ctx context.Context, workspace string, r *Record) error {
 	if err != nil {
 		return fmt.Errorf("write the record: %w; the next apply writes it again", err)
 	}
+	hideFromGit(filepath.Dir(path))
 	return nil
 }
 

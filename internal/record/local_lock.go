@@ -32,11 +32,11 @@ func (l Local) Lock(ctx context.Context, workspace string, h Holder) (context.Co
 		return nil, nil, fmt.Errorf("lock the record: %w", err)
 	}
 	release := func() {
-		// A file that stays is harmless, and the directory goes only if it is empty.
+		// A file that stays is harmless, and the directory goes only if it is unused.
 		if isAt(f, path) {
 			_ = os.Remove(path)
 		}
-		_ = unix.Rmdir(filepath.Dir(path))
+		removeIfUnused(filepath.Dir(path))
 		_ = f.Close()
 	}
 	if err := errors.Join(f.Truncate(0), json.NewEncoder(f).Encode(h)); err != nil {
@@ -70,7 +70,7 @@ func (l Local) Unlock(_ context.Context, workspace, id string) error {
 	if err := os.Remove(path); err != nil {
 		return unlockFailure(filepath.Dir(path), err)
 	}
-	_ = unix.Rmdir(filepath.Dir(path)) // only if it is empty
+	removeIfUnused(filepath.Dir(path))
 	return nil
 }
 

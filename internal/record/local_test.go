@@ -35,6 +35,14 @@ func TestLifeCycle(t *testing.T) {
 	if r := run(t, l, founding); r.Serial != 1 || r.Empty() {
 		t.Errorf("after a run that changed nothing: %+v", r)
 	}
+	if text, err := os.ReadFile(filepath.Join(l.Dir, ".gitignore")); string(text) != "*\n" {
+		t.Errorf(".gitignore: %q, %v", text, err)
+	}
+	chosen := Local{Dir: t.TempDir()}
+	run(t, chosen, founding)
+	if _, err := os.Stat(filepath.Join(chosen.Dir, ".gitignore")); err == nil {
+		t.Error("a directory of the user's is hidden from git")
+	}
 	if r := run(t, Local{Dir: l.Dir, Root: "/other"}, Update{}); !r.Empty() {
 		t.Errorf("another root sees %+v", r)
 	}
