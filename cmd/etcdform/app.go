@@ -54,13 +54,14 @@ func (a *app) run(ctx context.Context, args []string) int {
 		a.statusForm.Store(cmd.Name() == "status")
 	}
 
-	err := root.ExecuteContext(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return 0
 	}
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
+	err = explainHabit(cmd, args, err)
 	if !errors.Is(err, etcdform.ErrFailed) || a.json {
 		a.printer().Error(err)
 	}

@@ -78,3 +78,37 @@ func TestHelpFitsEightyColumns(t *testing.T) {
 	}
 	check(new(app).rootCommand())
 }
+
+func TestSlipsGetAHint(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const key = "etcd_key \"app\" {\n  endpoints = [\"http://127.0.0.1:1\"]\n  value = \"v\"\n"
+	for name, text := range map[string]string{
+		"each.hcl":      key + "for_each = toset([\"/a\"])\n}",
+		"count.hcl":     key + "count = 2\n}",
+		"resource.hcl":  `resource "etcd_key" "a" {}`,
+		"var.hcl":       `variable "x" {}`,
+		"prod.vars.hcl": `x = "hunter2"`,
+	} {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for args, want := range map[string]string{
+		"init":                                    "nothing to set up",
+		"apply --auto-approve":                    "--yes",
+		"plan -var a=hunter2":                     "write --var",
+		"plan -var=a=hunter2":                     "write --var",
+		"plan --var hunter2":                      "--var needs a name and a value",
+		"plan --var a=b --var hunter2":            "--var 2 of 2 needs",
+		"validate resource.hcl":                   `write etcd_key "a" {`,
+		"validate count.hcl":                      "with for_each",
+		"validate var.hcl prod.vars.hcl":          "--var-file prod.vars.hcl",
+		"validate each.hcl --target etcd_key.web": "Did you mean etcd_key.app?",
+	} {
+		code, stdout := invoke(t, append(strings.Fields(args), "--json")...)
+		var document struct{ Error string }
+		if err := json.Unmarshal([]byte(stdout), &document); err != nil || code != 1 || !strings.Contains(document.Error, want) || strings.Contains(stdout, "hunter2") {
+			t.Errorf("%s: exit %d, %v; want %q in:\n%s", args, code, err, want, stdout)
+		}
+	}
+}

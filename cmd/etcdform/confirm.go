@@ -17,7 +17,7 @@ func (a *app) confirm(ctx context.Context, plan *etcdform.Result, question, comm
 		printer.Out = printer.Err
 	}
 	printer.Plan(plan)
-	printer.Ask(question + "\nType yes to go on:")
+	printer.Ask(question + "\nType yes or y to go on:")
 	answer, err := a.readLine(ctx)
 	fmt.Fprintln(a.stderr)
 	switch answer = strings.ToLower(strings.TrimSpace(answer)); {

@@ -95,7 +95,11 @@ func parseVars(assignments []string) (map[string]string, error) {
 		name, value, ok := strings.Cut(assignment, "=")
 		if !ok || name == "" {
 			// What was given may be a secret without its name.
-			return nil, fmt.Errorf("--var takes NAME=VALUE, which --var number %d is not", i+1)
+			which := "--var"
+			if len(assignments) > 1 {
+				which = fmt.Sprintf("--var %d of %d", i+1, len(assignments))
+			}
+			return nil, fmt.Errorf("%s needs a name and a value: write --var NAME=VALUE", which)
 		}
 		vars[name] = value
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"maps"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
 )
@@ -56,11 +57,7 @@ func (c *Config) target(targets []string, dependencies bool) (func(*resource) bo
 			return nil, fmt.Errorf("--target: %w", err)
 		}
 		if named[address] == nil {
-			var known []string
-			for _, res := range c.all {
-				known = append(known, res.Address)
-			}
-			return nil, fmt.Errorf("--target: the files have no %s.%s", address, lang.Suggest(address, known))
+			return nil, fmt.Errorf("--target: the files have no %s.%s", address, lang.SuggestAddress(address, maps.Keys(named)))
 		}
 		cover([]string{address})
 	}

@@ -21,6 +21,7 @@ type fileValue struct {
 }
 
 func (l *loader) assignVariables(o Options) {
+	l.warnOfUnreadVarFiles(o)
 	fromFiles, complete := l.readVarFiles(o.VarFiles)
 	for _, name := range sortedKeys(o.Vars) {
 		complete = l.checkDeclared(name, hcl.Range{}, "--var") && complete
@@ -54,6 +55,23 @@ func (l *loader) assignVariables(o Options) {
 		}
 	}
 	l.vars = cty.ObjectVal(values)
+}
+
+// warnOfUnreadVarFiles gives no error, since a shell's *.hcl names them all.
+func (l *loader) warnOfUnreadVarFiles(o Options) {
+	read := map[string]bool{}
+	for _, path := range o.VarFiles {
+		read[l.files.identity(filepath.Clean(path))] = true
+	}
+	for _, path := range o.Paths {
+		path = filepath.Clean(path)
+		if info, err := l.files.stat(path); err == nil && !info.IsDir() && isVarFile(path) && !read[l.files.identity(path)] {
+			l.problems.add(&hcl.Diagnostic{
+				Severity: hcl.DiagWarning, Summary: "Var file not read",
+				Detail: fmt.Sprintf("To use the values in it, give it as --var-file %s.", l.files.display(path)),
+			})
+		}
+	}
 }
 
 // readVarFiles also reports whether every value found its variable; if not, a

@@ -68,6 +68,8 @@ func (s scope) compile(b *body, syntax *hclsyntax.Body, topLevel bool) {
 			b.attributes = append(b.attributes, attr)
 		case b.schema.nested(attr.Name) != nil:
 			s.refuse(attr.NameRange, "Unknown attribute", `%s is a block, not an attribute: write it without "=".`, attr.Name)
+		case attr.Name == "count" && slices.Contains(meta, "for_each"):
+			s.refuse(attr.NameRange, "Unknown attribute", `There is no count: repeat a block with for_each, as in for_each = toset(["a", "b"]).`)
 		default:
 			s.refuse(attr.NameRange, "Unknown attribute", "%s has no attribute named %q.%s",
 				b.schema.Name, attr.Name, Suggest(attr.Name, slices.Concat(b.schema.Attributes, meta)))

@@ -134,6 +134,12 @@ func (l *loader) declare(file configFile) {
 // declareUnknown reports a block of no known type. If the type looks like a
 // misspelling, references to the block that was meant are not errors as well.
 func (l *loader) declareUnknown(block *hclsyntax.Block) {
+	if block.Type == "resource" && len(block.Labels) == 2 {
+		l.problems.errorf(block.TypeRange, "Unknown block type",
+			`A block begins with its type, without "resource": write %s %q { ... }.`, block.Labels[0], block.Labels[1])
+		l.misspelt[block.Labels[0]+"."+block.Labels[1]] = true
+		return
+	}
 	known := append(sortedKeys(l.kinds), "variable", "locals")
 	l.problems.errorf(block.TypeRange, "Unknown block type", "There is no block type named %q.%s",
 		block.Type, Suggest(block.Type, known))

@@ -2,6 +2,7 @@ package lang
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
@@ -90,8 +91,29 @@ func Suggest(given string, known []string) string {
 	return ""
 }
 
+// SuggestAddress is like Suggest, but names the nearest however far it is: the
+// addresses of one type have much in common, and a label is easily misremembered.
+func SuggestAddress(given string, known iter.Seq[string]) string {
+	if len(given) > longestName {
+		return ""
+	}
+	best, bestDistance := "", 0
+	for address := range known {
+		distance := levenshtein.Distance(given, address, nil)
+		if best == "" || distance < bestDistance || distance == bestDistance && address < best {
+			best, bestDistance = address, distance
+		}
+	}
+	if best == "" {
+		return ""
+	}
+	return " Did you mean " + best + "?"
+}
+
+// longestName bounds the time that a suggestion takes.
+const longestName = 256
+
 func nearest(given string, known []string) string {
-	const longestName = 256
 	if len(given) > longestName {
 		return ""
 	}
