@@ -97,7 +97,7 @@ func FuzzNesting(f *testing.F) {
 			return
 		}
 		var gauge depthGauge
-		if hclsyntax.Walk(body, &gauge); gauge.most > deepest {
+		if _ = hclsyntax.Walk(body, &gauge); gauge.most > deepest {
 			t.Errorf("the tree is %d deep", gauge.most)
 		}
 	})
