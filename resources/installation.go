@@ -2,9 +2,11 @@ package resources
 
 import (
 	"context"
+	"slices"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/providers"
 )
 
 // Installation is etcd_installation, etcd_installation_binary and
@@ -25,6 +27,10 @@ func (i *Installation) Plan(ctx context.Context) change.Plan {
 		return i.own(change.Plan{}, err)
 	}
 	_, plan, err := i.Site.Installer(method).Install(ctx, i.Installation)
+	elsewhere := func(d member.Declared) bool { return d.Method != providers.Docker && d.BinDir != i.BinDir }
+	if method == providers.Binary && len(plan.Changes) > 0 && slices.ContainsFunc(i.Site.Installations, elsewhere) {
+		plan.Notef("", change.Remark, "the links in every bin_dir of this host follow its highest version, whichever block installs it")
+	}
 	return i.own(plan, err)
 }
 

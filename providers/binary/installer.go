@@ -32,6 +32,9 @@ type Installer struct {
 	digests map[[2]string]string
 	// binDirs are all that this run has asked for links in.
 	binDirs []string
+	// seenBinDirs are all that any request of this run has named. A removal must
+	// see to each, since any of them may link to what it removes.
+	seenBinDirs []string
 }
 
 var _ providers.Installer = (*Installer)(nil)
@@ -53,6 +56,7 @@ func (i *Installer) Install(ctx context.Context, want providers.Installation) (p
 	if err := g.Wait(); err != nil {
 		return providers.Etcd{}, change.Plan{}, err
 	}
+	i.seeBinDir(inv.facts.Layout, want.BinDir)
 	goal, seen, err := i.choose(ctx, inv, want)
 	if err != nil {
 		return providers.Etcd{}, change.Plan{}, err
@@ -77,6 +81,7 @@ func (i *Installer) Find(ctx context.Context, want providers.Installation) (prov
 	if err != nil {
 		return providers.Etcd{}, false, err
 	}
+	i.seeBinDir(inv.facts.Layout, want.BinDir)
 	w, err := i.identify(ctx, want)
 	if host.UnlessAbsent(err) != nil {
 		return providers.Etcd{}, false, err

@@ -192,3 +192,29 @@ func TestConcurrentServicesAndRuns(t *testing.T) {
 		t.Errorf("shared as %v, and left to do: %s", shared, summaries)
 	}
 }
+
+func TestRemovalSeesToEveryBinDir(t *testing.T) {
+	m := newMachine(t)
+	low, high := providers.Installation{Source: m.fake("3.5.1", "")}, providers.Installation{Source: m.fake("3.6.1", ""), BinDir: "/opt/bin"}
+	highest, summaries := m.apply(high, low)
+	m.checkLink("etcd", highest)
+	m.contains(summaries, m.bin("")+" to the highest version")
+
+	// A block that stays is only looked for.
+	run := m.run()
+	lowest, _, err := run.Find(t.Context(), low)
+	m.must(err)
+	plan, err := run.Uninstall(t.Context(), high, nil)
+	m.must(err)
+	m.must(change.Run(t.Context(), plan.Changes))
+	m.checkLink("etcd", lowest)
+
+	m.apply(high, low)
+	run = m.run()
+	first, err := run.Uninstall(t.Context(), low, nil)
+	m.must(err)
+	second, err := run.Uninstall(t.Context(), high, nil)
+	m.must(err)
+	m.must(change.Run(t.Context(), append(first.Changes, second.Changes...)))
+	m.checkEmpty()
+}

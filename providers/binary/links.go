@@ -35,6 +35,14 @@ type move struct {
 	to   *installation
 }
 
+func (i *Installer) seeBinDir(layout host.Layout, binDir string) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	if dir := layout.Path(cmp.Or(binDir, defaultBinDir)); !slices.Contains(i.seenBinDirs, dir) {
+		i.seenBinDirs = append(i.seenBinDirs, dir)
+	}
+}
+
 func (i *Installer) readLinks(ctx context.Context, binDir string) (linkSet, error) {
 	facts, err := i.host.Facts(ctx)
 	if err != nil {
@@ -76,24 +84,21 @@ func (s linkSet) ours() linkSet {
 	return s
 }
 
+// summary names no version, since another block of the run may install a higher one.
 func (s linkSet) summary(moves []move) string {
-	var versions, parts []string
-	names := map[string][]string{}
+	var linked, unlinked, parts []string
 	for _, m := range moves {
-		version := ""
-		if m.to != nil {
-			version = m.to.version.String()
-		}
-		if names[version] = append(names[version], m.name); len(names[version]) == 1 {
-			versions = append(versions, version)
+		if m.to == nil {
+			unlinked = append(unlinked, m.name)
+		} else {
+			linked = append(linked, m.name)
 		}
 	}
-	for _, version := range versions {
-		if list := strings.Join(names[version], ", "); version == "" {
-			parts = append(parts, fmt.Sprintf("unlink %s in %s", list, s.dir))
-		} else {
-			parts = append(parts, fmt.Sprintf("link %s in %s to %s", list, s.dir, version))
-		}
+	if len(linked) > 0 {
+		parts = append(parts, fmt.Sprintf("link %s in %s to the highest version", strings.Join(linked, ", "), s.dir))
+	}
+	if len(unlinked) > 0 {
+		parts = append(parts, fmt.Sprintf("unlink %s in %s", strings.Join(unlinked, ", "), s.dir))
 	}
 	return strings.Join(parts, "; ")
 }

@@ -28,11 +28,12 @@ func (i *Installer) Uninstall(ctx context.Context, want providers.Installation, 
 	if err != nil {
 		return plan, err
 	}
+	i.seeBinDir(inv.facts.Layout, want.BinDir)
 	add := func(summary, dir string) {
 		plan.Changes = append(plan.Changes, change.Change{
 			Summary: summary,
 			Shared:  i.shared(summary, links.dir),
-			Do:      i.exclusive(func(ctx context.Context) error { return i.remove(ctx, dir, links.dir) }),
+			Do:      i.exclusive(func(ctx context.Context) error { return i.remove(ctx, dir) }),
 		})
 	}
 
@@ -70,18 +71,17 @@ func (w wish) covers(in installation) bool {
 // remove moves the links first, so that they never dangle, and takes the
 // directory away by rename, so that half of one is never taken for damage.
 // dir may be empty.
-func (i *Installer) remove(ctx context.Context, dir, binDir string) error {
+func (i *Installer) remove(ctx context.Context, dir string) error {
 	inv, err := i.list(ctx)
 	if err != nil {
 		return err
 	}
 	i.mu.Lock()
-	binDirs := append([]string{binDir}, i.binDirs...)
+	binDirs := slices.Clone(i.seenBinDirs)
 	delete(i.inspected, path.Join(dir, release.Server))
 	i.mu.Unlock()
-	slices.Sort(binDirs)
 	remaining := inv.without(dir)
-	for _, binDir := range slices.Compact(binDirs) {
+	for _, binDir := range binDirs {
 		links, err := i.readLinks(ctx, binDir)
 		if err == nil {
 			err = i.moveLinks(ctx, links.ours(), remaining)
@@ -101,7 +101,7 @@ func (i *Installer) remove(ctx context.Context, dir, binDir string) error {
 	if err != nil {
 		return err
 	}
-	return i.removeEmpty(ctx, binDir)
+	return i.removeEmpty(ctx, binDirs...)
 }
 
 // removeEmpty removes etcdform's own directories once they are empty. Under a
