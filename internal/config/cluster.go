@@ -138,8 +138,11 @@ func (c *clusterBlock) checkMembers(r *reader, readers []*reader) {
 				mr.errorf(name, "Members would not trust each other", "Give %s to every member, or to none.", name)
 			}
 		}
+	}
+	// Only now, or a mistake above would show as one in a setting derived from it.
+	for i, m := range c.members {
 		if !r.diags.HasErrors() {
-			mr.checkSettings(m.Spec, cluster.FoundingSettings(m.Settings(c.tls.Enabled, host.Layout{}), founders, c.name))
+			readers[i].checkSettings(m.Spec, cluster.FoundingSettings(m.Settings(c.tls.Enabled, host.Layout{}), founders, c.name))
 		}
 	}
 }

@@ -63,6 +63,7 @@ func Load(o Options) (*Config, error) {
 	if !diags.HasErrors() {
 		diags = append(diags, c.check()...)
 		diags = append(diags, c.groupAuth()...)
+		diags = append(diags, c.checkPlainText()...)
 	}
 	diags = distinct(diags)
 	if diags.HasErrors() {
