@@ -1,8 +1,11 @@
 package etcdform_test
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/etcdform/etcdform"
 )
@@ -12,5 +15,23 @@ func TestRelativeDirectoriesAreRefused(t *testing.T) {
 		if _, err := etcdform.Load(o); err == nil || !strings.Contains(err.Error(), "Options."+option) {
 			t.Errorf("a relative %s: %v", option, err)
 		}
+	}
+}
+
+func TestStatusGoesWithoutTheRecord(t *testing.T) {
+	notADirectory := filepath.Join(t.TempDir(), "record")
+	if err := os.WriteFile(notADirectory, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	config, err := etcdform.Load(etcdform.Options{
+		FS:    fstest.MapFS{"main.hcl": {Data: []byte("etcd_cluster \"main\" {\n member \"a\" {}\n}\n")}},
+		Paths: []string{"main.hcl"}, Root: t.TempDir(), RecordDir: notADirectory,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	result, err := config.Status(t.Context(), etcdform.StatusOptions{})
+	if err != nil || len(result.Clusters) != 1 || len(result.Warnings) != 1 || !strings.Contains(result.Warnings[0], notADirectory) {
+		t.Errorf("got %+v, %v", result, err)
 	}
 }

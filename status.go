@@ -2,6 +2,7 @@ package etcdform
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,6 +21,8 @@ type StatusOptions struct {
 type StatusResult struct {
 	Format   int       `json:"format"`
 	Clusters []Cluster `json:"clusters"`
+	// Warnings have no bearing on health, such as that the record cannot be used.
+	Warnings []string `json:"warnings,omitempty"`
 	// Error says why the members could not be looked at.
 	Error string `json:"error,omitempty"`
 }
@@ -103,10 +106,11 @@ func (r *StatusResult) Healthy() bool {
 }
 
 // Status looks at the declared members, and writes nothing to any host. An
-// unhealthy cluster is not an error. The result is never nil.
+// unhealthy cluster is not an error, nor is a record that cannot be used.
+// The result is never nil.
 func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, error) {
 	result := &StatusResult{Format: Format, Clusters: []Cluster{}}
-	clusters, err := c.clusters(ctx, o)
+	clusters, warnings, err := c.clusters(ctx, o)
 	if err != nil {
 		err = c.secrets.error(err)
 		result.Error = err.Error()
@@ -115,23 +119,31 @@ func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, er
 	for _, cluster := range clusters {
 		result.Clusters = append(result.Clusters, c.secrets.cluster(cluster))
 	}
+	for _, warning := range warnings {
+		result.Warnings = append(result.Warnings, c.secrets.Text(warning))
+	}
 	return result, nil
 }
 
-func (c *Config) clusters(ctx context.Context, o StatusOptions) ([]status.Cluster, error) {
+// statusRecordWait keeps a backend that is down from holding up the members' health.
+const statusRecordWait = 5 * time.Second
+
+func (c *Config) clusters(ctx context.Context, o StatusOptions) (clusters []status.Cluster, warnings []string, err error) {
 	run, err := c.open(request{ApplyOptions: ApplyOptions{Targets: o.Targets}})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer run.Close()
-	if err := run.Recall(ctx); err != nil {
-		return nil, err
+	brief, cancel := context.WithTimeoutCause(ctx, statusRecordWait, fmt.Errorf("no answer in %s", statusRecordWait))
+	defer cancel()
+	if err := run.Recall(brief); err != nil {
+		warnings = append(warnings, "status goes without the record, which plan and apply need: "+err.Error())
 	}
-	clusters := run.Status(ctx)
+	clusters = run.Status(ctx)
 	if ctx.Err() != nil {
-		return nil, interruption(context.Cause(ctx))
+		return nil, nil, interruption(context.Cause(ctx))
 	}
-	return clusters, nil
+	return clusters, warnings, nil
 }
 
 func (f secretFilter) cluster(c status.Cluster) Cluster {

@@ -62,6 +62,10 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 		}
 		p.backups(cluster.Backups)
 	}
+	for _, warning := range result.Warnings {
+		p.Out.printf("\n")
+		p.Out.hanging(0, yellow, "Warning: ", plain, warning)
+	}
 }
 
 func (p Printer) table(columns []column) {
