@@ -86,7 +86,11 @@ func (s *authSession) explain(doing string, err error) error {
 		return s.Connection.explain(doing, err)
 	}
 	advice := "auth is on: declare etcd_auth with the root_password, or log in as a user with the root role (username and password; on etcd_user, username and login_password)"
-	if s.Switch != nil {
+	switch {
+	case s.Switch == nil:
+	case s.Switch.RootPassword == "":
+		advice = "it takes a login to turn auth off: keep root_password in etcd_auth beside enabled = false"
+	default:
 		advice = `if root_password is new, give etcd_auth username = "root" and the old one as password`
 	}
 	return fmt.Errorf("cannot %s at %s: %s; %s", doing, s.Connection.where(), etcd.Reason(err), advice)

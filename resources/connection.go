@@ -51,8 +51,10 @@ func (c *Connection) Close() {
 	c.client, c.opened = nil, nil
 }
 
+func (c *Connection) unsettled() bool { return c.Unsettled != nil && c.Unsettled() }
+
 func (c *Connection) outlook() Outlook {
-	if c.Unsettled != nil && c.Unsettled() {
+	if c.unsettled() {
 		return Coming
 	}
 	if c.server == nil {

@@ -56,6 +56,10 @@ func adviseOnHandshake(ctx context.Context, endpoints []etcd.Endpoint, failure e
 		}
 		return "the server speaks TLS, not plain text: use https, with ca_file and, if it asks for them, cert_file and key_file"
 	}
+	// This is how an answer in HTTP/1 reads to a gRPC client.
+	if strings.Contains(text, "frame too large") {
+		return "what answers there is not etcd's client API: this may be the peer port (2380 by default) in place of the client port (2379)"
+	}
 	return ""
 }
 

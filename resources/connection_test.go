@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -46,6 +47,11 @@ func TestConnectionOverTLS(t *testing.T) {
 		plain, _ := startKeyServer(t, version)
 		a.URLs[0] = strings.Replace(plain.url, "http", "https", 1)
 		wantKeyError(t, failsAtOnce(t, a), change.Failed, "speaks plain text")
+		// 3.4 serves clients on its peer port too.
+		if version != rig.V34 {
+			a.URLs[0] = plain.argv[slices.Index(plain.argv, "--listen-peer-urls")+1]
+			wantKeyError(t, failsAtOnce(t, a), change.Failed, "peer port")
+		}
 	})
 }
 

@@ -90,6 +90,9 @@ func (k *Keys) planUnseen(plan *change.Plan, keys []*Key) {
 	steps := make([]keyStep, len(keys))
 	for i, key := range keys {
 		steps[i] = keyStep{Key: key, diff: key.diff(keyspace.Entry{}, 0)}
+		if k.Connection.unsettled() {
+			plan.Unseen(key.Address, "the key cannot be read until its user has been changed, and may turn out to need no change")
+		}
 	}
 	k.schedule(plan, steps, k.Connection.try(0).Limits(), k.readAndCommit)
 }

@@ -86,8 +86,13 @@ func (p *Prefix) fitsDeclaredLimit() error {
 // data, so the change looks before it writes.
 func (p *Prefix) planUnseen() change.Plan {
 	var plan change.Plan
-	if p.Prunes != nil {
-		plan.Notef(p.Address, change.Remark, "what there is to prune is only known once the server runs")
+	switch unsettled := p.Connection.unsettled(); {
+	case unsettled && p.Prunes != nil:
+		plan.Unseen(p.Address, "the keys cannot be read until their user has been changed, so what there is to set or prune is not yet known")
+	case unsettled:
+		plan.Unseen(p.Address, "the keys cannot be read until their user has been changed, and may turn out to need no change")
+	case p.Prunes != nil:
+		plan.Unseen(p.Address, "what there is to prune is only known once the server runs")
 	}
 	sets := make([]keyStep, len(p.Keys))
 	for i := range p.Keys {

@@ -112,7 +112,21 @@ func testAuthOnServices(t *testing.T, program string) {
 		}
 	})
 
+	step(t, "a key whose user is about to change", func(t *testing.T) {
+		as := func(password string) *operator {
+			return o.in(t).configure(ms.services(program, cheapHashes), authBlocks(via, password, withRoot),
+				ms.key("/app/k", set("value", "v"), set("username", "app"), password))
+		}
+		const remark = "cannot be read until its user"
+		as(withPassword).apply().exits(0)
+		o := as(set("password", newPassword))
+		o.run("plan").exits(0).says(remark)
+		o.apply().changed(appUser).hides(remark)
+		as(withPassword).apply().changed(appUser)
+	})
+
 	step(t, "a password that changes while auth is off", func(t *testing.T) {
+		with(t, withPassword, "enabled = false").apply().exits(1).says("keep root_password")
 		with(t, withPassword, withRoot+"\nenabled = false").apply().changed(mainAuth)
 		equal(t, "/k", get(t, anonymous, "/k"), "v")
 		with(t, set("password", newPassword), "enabled = false").apply().says("cannot check passwords").unchanged()

@@ -49,9 +49,11 @@ func TestPrefix(t *testing.T) {
 	}
 
 	step(t, "on a server that the run creates", func(t *testing.T) {
-		o := with(t, ms.prefix("/p/", `values = { a = 1, "b/c" = "", d = null }`))
-		o.run("plan").exits(0).says("set 2 keys under /p/", `/p/a\s+\+"1"`)
-		o.apply().changed(address)
+		const values, remark = `values = { a = 1, "b/c" = "", d = null }`, "only known once"
+		o := with(t, ms.prefix("/p/", values, prune))
+		o.run("plan").exits(0).says("set 2 keys under /p/", `/p/a\s+\+"1"`, remark)
+		o.apply().changed(address).hides(remark)
+		o = with(t, ms.prefix("/p/", values))
 		equal(t, "keys", keysUnder(t, c, "/p/"), map[string]string{"a": "1", "b/c": ""})
 		put(t, c, "/p/another", "theirs")
 		o.converged()

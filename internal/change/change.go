@@ -59,6 +59,8 @@ type Note struct {
 	Address string
 	Kind    NoteKind
 	Text    string
+	// Provisional marks a remark that holds only until the next observation.
+	Provisional bool
 }
 
 // NoteKind decides where a note is shown.
@@ -91,6 +93,11 @@ func (p *Plan) Add(address, lane string, changes ...Change) {
 // Notef appends a note.
 func (p *Plan) Notef(address string, kind NoteKind, format string, args ...any) {
 	p.Notes = append(p.Notes, Note{Address: address, Kind: kind, Text: fmt.Sprintf(format, args...)})
+}
+
+// Unseen appends a provisional remark on what could not be observed yet.
+func (p *Plan) Unseen(address, text string) {
+	p.Notes = append(p.Notes, Note{Address: address, Kind: Remark, Text: text, Provisional: true})
 }
 
 // Adopt appends notes on behalf of a block.

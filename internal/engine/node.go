@@ -168,8 +168,8 @@ func (n *nodeRun) ask(ctx context.Context, b *blockRun) (plan change.Plan) {
 	return plan
 }
 
-// adopt replaces what earlier plans said, except for their remarks. A problem
-// that names no block of the node is one for all of them.
+// adopt replaces what earlier plans said, except for their lasting remarks. A
+// problem that names no block of the node is one for all of them.
 func (n *nodeRun) adopt(plan *change.Plan) {
 	var general error
 	for _, p := range plan.Problems {
@@ -179,7 +179,7 @@ func (n *nodeRun) adopt(plan *change.Plan) {
 	}
 	for i := range n.blocks {
 		b := &n.blocks[i]
-		b.notes = slices.DeleteFunc(b.notes, func(note change.Note) bool { return note.Kind != change.Remark })
+		b.notes = slices.DeleteFunc(b.notes, func(note change.Note) bool { return note.Kind != change.Remark || note.Provisional })
 		if b.runnable() {
 			b.problem = general
 		}
