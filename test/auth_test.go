@@ -188,6 +188,8 @@ func TestAuthOnClusters(t *testing.T) {
 
 			auth := set("root_password", newPassword)
 			if !secure {
+				o.configure(ms[:1].cluster(append(settings, "snapshot_count = 5000")...), authBlocks(inCluster, withPassword, "enabled = false"), key("/app/k", asApp))
+				o.run("plan").exits(1).says("keep root_password")
 				auth += "\n" + asRoot
 			}
 			o.configure(ms[:1].cluster(append(settings, "snapshot_count = 5000")...), authBlocks(inCluster, withPassword, auth), key("/k"))

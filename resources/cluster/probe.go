@@ -29,7 +29,9 @@ type probe struct {
 }
 
 func (n *node) serves() bool { return n.seen() && n.client != nil && n.unready == nil }
-func (n *node) votes() bool  { return n.serves() && !n.status.IsLearner }
+
+// votes is false for a member that serves but would not give its status.
+func (n *node) votes() bool { return n.serves() && n.status != nil && !n.status.IsLearner }
 
 func (c *Cluster) open(e etcd.Endpoint) (*etcd.Client, error) {
 	client, err := etcd.Open(e)
