@@ -30,7 +30,9 @@ type probe struct {
 }
 
 func (n *node) serves() bool { return n.seen() && n.client != nil && n.unready == nil }
-func (n *node) votes() bool  { return n.serves() && !n.status.IsLearner }
+
+// votes is false for a member that serves but would not give its status.
+func (n *node) votes() bool { return n.serves() && n.status != nil && !n.status.IsLearner }
 
 // alarmed goes by the members' statuses, which list the cluster's alarms as text.
 func (o *observation) alarmed(alarm pb.AlarmType) bool {
