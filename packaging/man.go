@@ -20,6 +20,9 @@ type help struct {
 
 type entry struct{ name, text string }
 
+// wrapped starts a line that goes on with the entry above. No flag is indented so far.
+const wrapped = "        "
+
 var entryLine = regexp.MustCompile(`^ +(-\S.*?) {2,}(\S.*)$|^  (\w\S*) +(\S.*)$`)
 
 // parseHelp fails on a line that it has no place for, so that none goes missing from a page.
@@ -41,6 +44,9 @@ func parseHelp(text string) (help, error) {
 			h.usage = append(h.usage, strings.TrimSpace(line))
 		case indented && section == "Examples:":
 			h.examples = append(h.examples, line)
+		case strings.HasPrefix(line, wrapped) && len(*lists[section]) > 0:
+			entries := *lists[section]
+			entries[len(entries)-1].text += " " + strings.TrimSpace(line)
 		case match != nil:
 			*lists[section] = append(*lists[section], entry{match[1] + match[3], match[2] + match[4]})
 		default:
