@@ -34,6 +34,8 @@ func TestClusterExample(t *testing.T) {
 				ms[i].name = name
 				firewall(ms[i].host, "ip saddr "+rig.OperatorAddress+" tcp dport != 22 drop", "")
 			}
+			// This host's systemd can be asked only through a session.
+			ms[0].host.Sh("echo AllowStreamLocalForwarding no >/etc/ssh/sshd_config.d/strict.conf; systemctl restart ssh")
 			env := []string{fmt.Sprintf("ETCDFORM_VAR_addresses=[%q, %q, %q]", ms[0].ip, ms[1].ip, ms[2].ip)}
 			if tc.version != "" {
 				env = append(env, "ETCDFORM_VAR_etcd_version="+tc.version, "ETCDFORM_VAR_mirror="+lab.Mirror().URL)
@@ -59,7 +61,14 @@ func TestClusterExample(t *testing.T) {
 				equal(t, "version", s.Version, tc.version)
 			}
 
+			sudos := func(m member) int {
+				return strings.Count(m.host.Sh("journalctl --sync; journalctl --identifier=sudo"), "COMMAND=")
+			}
+			strict, plain := sudos(ms[0]), sudos(ms[1])
 			o.converged()
+			if tc.user != "root" {
+				equal(t, "sessions with nothing to change", []int{sudos(ms[0]) - strict, sudos(ms[1]) - plain}, []int{3, 2})
+			}
 			// This one has no record and no cache.
 			newOperator().converged()
 		})

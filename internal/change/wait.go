@@ -20,8 +20,17 @@ func Sleep(ctx context.Context, d time.Duration) error {
 // Poll calls try until it is done, and returns its last error. When the timeout
 // passes first, that error is the reason that try gave for not being done.
 func Poll(ctx context.Context, timeout time.Duration, try func() (done bool, err error)) error {
+	return poll(ctx, timeout, 250*time.Millisecond, try)
+}
+
+// PollOften is Poll for a cheap question whose answer holds up a roll.
+func PollOften(ctx context.Context, timeout time.Duration, try func() (done bool, err error)) error {
+	return poll(ctx, timeout, 25*time.Millisecond, try)
+}
+
+func poll(ctx context.Context, timeout, longest time.Duration, try func() (done bool, err error)) error {
 	deadline := time.Now().Add(timeout)
-	for pause := 10 * time.Millisecond; ; pause = min(pause*5/4, 250*time.Millisecond) {
+	for pause := 10 * time.Millisecond; ; pause = min(pause*5/4, longest) {
 		done, err := try()
 		if done {
 			return err

@@ -80,6 +80,8 @@ type Facts struct {
 	// UID and User are who acts on the machine.
 	UID  int
 	User string
+	// DialUID is who opens the connections of Dial: over SSH, the login user.
+	DialUID int
 	// Systemd is true where systemd is the running init.
 	Systemd bool
 	// Docker is true where an engine seems present. It may not answer.

@@ -123,7 +123,7 @@ func awaitRead(ctx context.Context, a Access, timeout time.Duration) error {
 		return err
 	}
 	defer c.Close()
-	return change.Poll(ctx, timeout, func() (bool, error) {
+	return change.PollOften(ctx, timeout, func() (bool, error) {
 		if a.Proxy {
 			err := proxyServes(ctx, a)
 			return err == nil, err

@@ -129,7 +129,7 @@ func (m *Member) checkNoV2(ctx context.Context) ([]change.Note, error) {
 // adopted it. Until then the next upgrade would be a skipped minor.
 func AwaitClusterVersion(ctx context.Context, peer etcd.Endpoint, want semver.Version, timeout time.Duration) error {
 	change.Report(ctx, change.Progress{Text: fmt.Sprintf("waiting for the cluster's version to become %d.%d", want.Major, want.Minor)})
-	return change.Poll(ctx, timeout, func() (bool, error) {
+	return change.PollOften(ctx, timeout, func() (bool, error) {
 		v, err := peer.PeerVersions(ctx)
 		if err == nil && (v.Cluster == nil || v.Cluster.LessThan(minorOf(want))) {
 			err = fmt.Errorf("every member runs etcd %d.%d, but the cluster has not adopted that version within %s", want.Major, want.Minor, timeout)

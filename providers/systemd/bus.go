@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -20,9 +21,13 @@ const callTimeout = 90 * time.Second
 
 // bus is a connection to systemd that is made again when it drops.
 type bus struct {
-	host    host.Host
+	host host.Host
+	// open returns a stream, and the user that the other end sees behind it.
+	open    func(context.Context) (stream io.ReadWriteCloser, uid int, err error)
 	dialing turn
 	current atomic.Pointer[connection]
+	// public, while it is not nil, takes the calls that need no privilege.
+	public atomic.Pointer[bus]
 
 	reloading turn
 	// asked counts requests for a reload. Those up to served, which reloading
@@ -51,14 +56,53 @@ func (t turn) take(ctx context.Context) error {
 
 func (t turn) release() { <-t }
 
+const publicSocket = "/run/dbus/system_bus_socket"
+
 func newBus(h host.Host) *bus {
-	return &bus{host: h, dialing: make(turn, 1), reloading: make(turn, 1)}
+	b := &bus{host: h, dialing: make(turn, 1), reloading: make(turn, 1)}
+	b.open = func(ctx context.Context) (io.ReadWriteCloser, int, error) {
+		facts, err := h.Facts(ctx)
+		if err != nil {
+			return nil, 0, err
+		}
+		stream, err := h.SystemBus(ctx)
+		return stream, facts.UID, err
+	}
+	b.public.Store(&bus{host: h, dialing: make(turn, 1), open: func(ctx context.Context) (io.ReadWriteCloser, int, error) {
+		facts, err := h.Facts(ctx)
+		if err != nil {
+			return nil, 0, err
+		} else if facts.Local {
+			return nil, 0, errors.ErrUnsupported
+		}
+		stream, err := h.Dial(ctx, "unix", publicSocket)
+		return stream, facts.DialUID, err
+	}})
+	return b
 }
 
 func (b *bus) close() {
 	if c := b.current.Swap(nil); c != nil {
 		c.Close()
 	}
+	if public := b.public.Load(); public != nil {
+		public.close()
+	}
+}
+
+// look is call for what any user may ask. Over SSH that goes to the bus's socket as
+// the login user, which starts no process on the host, so a run that changes nothing
+// never needs the privileged way. Where the host does not allow it, call serves.
+func (b *bus) look(ctx context.Context, do func(context.Context, *connection) error) error {
+	if public := b.public.Load(); public != nil {
+		err := public.call(ctx, do)
+		if err == nil || ctx.Err() != nil || (isReply(err) && !isReply(err, "org.freedesktop.DBus.Error.AccessDenied")) {
+			return err
+		}
+		b.public.Store(nil)
+		public.close()
+	}
+	return b.call(ctx, do)
 }
 
 // call runs do, which must be safe to repeat: it runs again on a new connection
@@ -95,7 +139,7 @@ func (b *bus) connect(ctx context.Context) (*connection, error) {
 	if c := b.current.Load(); c != nil && c.Connected() {
 		return c, nil
 	}
-	c, err := dial(ctx, b.host)
+	c, err := b.dial(ctx)
 	if err != nil {
 		return nil, errors.New(err.Error())
 	}
@@ -103,12 +147,8 @@ func (b *bus) connect(ctx context.Context) (*connection, error) {
 	return c, nil
 }
 
-func dial(ctx context.Context, h host.Host) (*connection, error) {
-	facts, err := h.Facts(ctx)
-	if err != nil {
-		return nil, err
-	}
-	stream, err := h.SystemBus(ctx)
+func (b *bus) dial(ctx context.Context) (*connection, error) {
+	stream, uid, err := b.open(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +158,7 @@ func dial(ctx context.Context, h host.Host) (*connection, error) {
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	if err := raw.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(facts.UID))}); err != nil {
+	if err := raw.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(uid))}); err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
 	if err := greet(ctx, raw); err != nil {

@@ -13,17 +13,20 @@ import (
 )
 
 var (
-	validUnit     = regexp.MustCompile(`^\w[\w:.-]{0,246}$`)
+	unitText      = regexp.MustCompile(`^\w[\w:.-]*$`)
 	validUser     = regexp.MustCompile(`^\w[\w.@-]*\$?$`)
 	validVariable = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 )
 
+// validUnit leaves room for the suffix within systemd's 255 bytes.
+func validUnit(name string) bool { return len(name) <= 247 && unitText.MatchString(name) }
+
 func checkNames(s providers.Service) error {
-	if !validUnit.MatchString(s.Unit) {
+	if !validUnit(s.Unit) {
 		return change.Refuse("%q cannot name a systemd unit: use ASCII letters, digits, '_', '.' and '-'", s.Unit)
 	}
 	// RuntimeDirectory gives a colon a meaning of its own.
-	if !validUnit.MatchString(s.Name) || strings.Contains(s.Name, ":") {
+	if !validUnit(s.Name) || strings.Contains(s.Name, ":") {
 		return change.Refuse("%q cannot name a member under systemd: use ASCII letters, digits, '_', '.' and '-'", s.Name)
 	}
 	return nil

@@ -48,7 +48,7 @@ func (m *Manager) Stop(ctx context.Context, s providers.Service) error {
 		return err
 	}
 	// systemd allows the timeout once for SIGTERM, and once more for SIGKILL.
-	err = change.Poll(ctx, 2*providers.StopTimeout+10*time.Second, func() (bool, error) {
+	err = change.PollOften(ctx, 2*providers.StopTimeout+10*time.Second, func() (bool, error) {
 		st, err := m.bus.status(ctx, unit)
 		if err != nil || (st.down() && !st.hasJob) {
 			return true, err

@@ -59,7 +59,7 @@ func CheckSchedule(schedule string) error {
 }
 
 func (m *Manager) checkTimer(ctx context.Context, t Timer) error {
-	if !validUnit.MatchString(t.Unit) {
+	if !validUnit(t.Unit) {
 		return change.Refuse("%q cannot name a systemd unit: use shorter names of ASCII letters, digits, '_' and '-'", t.Unit)
 	}
 	if err := cmp.Or(CheckSchedule(t.Schedule), checkPath(t.Script), checkPath(t.Directory)); err != nil {

@@ -31,8 +31,6 @@ const (
 type connection struct {
 	*lifetime
 	client *ssh.Client
-	// near is true where a round trip is known to take less than nearTime.
-	near bool
 	// sessions leaves one over for the shell.
 	sessions slots
 	// spares are sessions that were opened ahead of need. Each holds a slot.
@@ -90,7 +88,7 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 	go func() {
 		life.finish(h.failure(fmt.Errorf("the SSH connection was cut (%w): run again to go on", c.client.Wait())))
 	}()
-	c.near = isNear(wire.Conn)
+	h.near.Store(isNear(wire.Conn))
 	go h.keepAlive(c, wire)
 	return c, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 )
 
-const factsScript = `printf system=; uname -sm; printf '\nid='; id; printf '\nprintf='; command -v printf; echo
+const factsScript = `printf system=; uname -sm; printf '\nid='; id; printf '\nprintf='; command -v printf; echo; echo "login=$SUDO_UID"
 [ -d /run/systemd/system ] && echo systemd=yes
 [ -e ` + dockerSocket + ` ] && echo docker=yes
 for ef_tool in base64 cat mv sha256sum stat sync; do command -v $ef_tool >/dev/null || echo "missing=$ef_tool"; done`
@@ -46,6 +46,9 @@ func parseFacts(greeting string) (host.Facts, error) {
 		return f, fmt.Errorf("%s is missing: install coreutils", cmp.Or(said["missing"], "id"))
 	case said["printf"] != "printf":
 		return f, errors.New("/bin/sh has no printf of its own, so secrets would show in the process list: make it dash, bash or busybox")
+	}
+	if f.DialUID, err = strconv.Atoi(said["login"]); err != nil {
+		f.DialUID = f.UID
 	}
 	return f, nil
 }

@@ -12,7 +12,7 @@ import (
 
 const (
 	// gatherTime is how long a look at a path waits for others to go with it.
-	gatherTime = 200 * time.Microsecond
+	gatherTime = 500 * time.Microsecond
 	// maxGathered keeps a command line far below the system's limit.
 	maxGathered = 64
 )
@@ -41,13 +41,18 @@ func (h *Host) gathered(ctx context.Context, op, path string) (reply, error) {
 		g, split = &h.reads, splitReads
 	}
 	if op != "list" && ctx.Err() == nil && !strings.ContainsAny(path, "\n\x00") {
-		joined, at := g.join(path, func(paths []string) ([]reply, error) {
-			r, err := h.query(h.life, append([]string{"ef_" + op + "s"}, paths...)...)
-			if err != nil || r.status != 0 {
-				return nil, err
-			}
-			return split(paths, r.out), nil
-		})
+		joined, at, first := g.join(path)
+		if first {
+			time.AfterFunc(gatherTime, func() {
+				defer close(joined.done)
+				defer h.awaitTurn()()
+				g.seal(joined)
+				r, err := h.query(h.life, append([]string{"ef_" + op + "s"}, joined.paths...)...)
+				if joined.err = err; err == nil && r.status == 0 {
+					joined.replies = split(joined.paths, r.out)
+				}
+			})
+		}
 		select {
 		case <-joined.done:
 		case <-ctx.Done():
@@ -64,29 +69,37 @@ func (h *Host) gathered(ctx context.Context, op, path string) (reply, error) {
 	return h.query(ctx, "ef_"+op, path)
 }
 
-// join returns the gathering that path is in, and its place there.
-func (g *gatherer) join(path string, ask func(paths []string) ([]reply, error)) (*gathering, int) {
+// awaitTurn holds a query back while another is at work on a near machine. The shell
+// would not get to it sooner, and meanwhile more looks can join.
+func (h *Host) awaitTurn() (done func()) {
+	if !h.near.Load() {
+		return func() {}
+	}
+	h.turn.Lock()
+	return h.turn.Unlock
+}
+
+// join returns the gathering that path is in, and its place there. The first to join
+// one must see that it is sent.
+func (g *gatherer) join(path string) (joined *gathering, at int, first bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.open == nil || len(g.open.paths) == maxGathered {
-		fresh := &gathering{done: make(chan struct{})}
-		g.open = fresh
-		time.AfterFunc(gatherTime, func() {
-			defer close(fresh.done)
-			g.mu.Lock()
-			if g.open == fresh {
-				g.open = nil
-			}
-			g.mu.Unlock()
-			if len(fresh.paths) > 1 {
-				fresh.replies, fresh.err = ask(fresh.paths)
-			}
-		})
+	if first = g.open == nil || len(g.open.paths) == maxGathered; first {
+		g.open = &gathering{done: make(chan struct{})}
 	}
 	if !slices.Contains(g.open.paths, path) {
 		g.open.paths = append(g.open.paths, path)
 	}
-	return g.open, slices.Index(g.open.paths, path)
+	return g.open, slices.Index(g.open.paths, path), first
+}
+
+// seal lets no more looks join.
+func (g *gatherer) seal(joined *gathering) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.open == joined {
+		g.open = nil
+	}
 }
 
 // splitStats reads the output of ef_stats. It returns nil unless every line is

@@ -3,7 +3,7 @@
 //
 // A host has one connection. On it, one long-lived shell serves files and
 // commands, so that a call costs one round trip and sudo starts once. Only large
-// uploads, the lock, D-Bus and Docker have sessions of their own.
+// uploads, the lock, changes over D-Bus, and Docker have sessions of their own.
 package ssh
 
 import (
@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync"
 	"sync/atomic"
 
 	"github.com/etcdform/etcdform/internal/host"
@@ -63,10 +64,14 @@ type Host struct {
 	life context.Context
 	end  context.CancelCauseFunc
 
-	connection   lazy[*connection]
-	shell        lazy[*shell]
-	facts        atomic.Pointer[host.Facts]
+	connection lazy[*connection]
+	shell      lazy[*shell]
+	facts      atomic.Pointer[host.Facts]
+	// near is true where a round trip is known to take less than nearTime.
+	near atomic.Bool
+
 	stats, reads gatherer
+	turn         sync.Mutex
 
 	limits *Limits
 	// These keep one kind of work from taking all of the connection's sessions.

@@ -28,6 +28,8 @@ printf %s "$holder" >"$file"
 echo
 while timeout 28 sh -c 'read -r line' 9>&-; do :; done
 : >"$file"
+exec 9>&-
+echo
 exit`
 
 // Lock implements host.Host.
@@ -50,9 +52,14 @@ func (h *Host) Lock(ctx context.Context, holder string) (*host.Lock, error) {
 	}()
 	return host.NewLock(func() {
 		close(released)
-		// Waiting for the end lets the next run take the lock at once.
+		// Waiting for the word lets the next run take the lock at once.
+		freed := make(chan struct{})
+		go func() {
+			_, _ = s.stdout.ReadString('\n')
+			close(freed)
+		}()
 		select {
-		case <-s.exited:
+		case <-freed:
 		case <-time.After(releaseTimeout):
 		}
 	}, lost), nil

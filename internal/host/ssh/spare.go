@@ -2,9 +2,9 @@ package ssh
 
 import "context"
 
-// spareSessions covers what nearly every run needs beside the shell: the lock, and
-// D-Bus or Docker. Opening them with the shell saves two round trips for each.
-const spareSessions = 2
+// spareSessions covers what nearly every run needs beside the shell: the lock or, in a
+// plan, Docker. Opening it with the shell saves two round trips.
+const spareSessions = 1
 
 // A spare is an sh that waits for its script.
 type spare struct {

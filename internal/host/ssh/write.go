@@ -66,7 +66,7 @@ func (h *Host) upload(ctx context.Context, path string, write []string, content 
 
 	source := &watchedReader{Reader: io.MultiReader(content, strings.NewReader(trailer))}
 	// Why the machine stopped reading shows in its exit.
-	_ = s.pour(source)
+	_ = s.pour(source, h.near.Load())
 	_ = s.stdin.Close()
 	select {
 	case <-s.exited:
@@ -95,13 +95,13 @@ const burst = 64 << 10
 // can pass on, and copies its whole buffer for every packet that it grows by, which
 // on a fast link costs the machine more than the upload itself. So a near machine
 // gets to take in each burst before the next.
-func (s *session) pour(source io.Reader) error {
+func (s *session) pour(source io.Reader, near bool) error {
 	buffer := make([]byte, burst)
 	for {
 		if n, err := io.CopyBuffer(s, io.LimitReader(source, burst), buffer); n < burst {
 			return err
 		}
-		if s.conn.near {
+		if near {
 			if _, err := s.raw.SendRequest(keepalive, true, nil); err != nil {
 				return err
 			}
