@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -52,9 +53,13 @@ func TestAPIFromAnotherModule(t *testing.T) {
 	sums, err := os.ReadFile("../go.sum")
 	must(t, err)
 	must(t, os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o644))
-	manifest := fmt.Appendf(nil, "module example.com/installer\n\ngo 1.26\n\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", module, checkout)
+	// With every requirement listed, as go mod tidy would leave them, Go needs only the modules that it already has.
+	manifest, err := os.ReadFile("../go.mod")
+	must(t, err)
+	manifest = bytes.Replace(manifest, []byte("module "+module), []byte("module example.com/installer"), 1)
+	manifest = fmt.Appendf(manifest, "\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", module, checkout)
 	must(t, os.WriteFile(filepath.Join(dir, "go.mod"), manifest, 0o644))
-	goCommand(t, dir, []string{"CGO_ENABLED=1", "GOFLAGS=-mod=mod", "GOPROXY=off"}, "build", "-race", "-ldflags=-s -w", "-o", "installer", ".")
+	goCommand(t, dir, []string{"CGO_ENABLED=1", "GOPROXY=off"}, "build", "-race", "-ldflags=-s -w", "-o", "installer", ".")
 
 	roots, elsewhere := t.TempDir(), t.TempDir()
 	t.Cleanup(func() { killUnder(t, roots) })
