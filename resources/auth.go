@@ -56,11 +56,10 @@ func (a *Auth) Plan(ctx context.Context) change.Plan {
 
 // Destroy turns auth off and deletes the users and roles, and only with deleteData.
 func (a *Auth) Destroy(ctx context.Context, deleteData bool) change.Plan {
-	outlook := a.Connection.outlook()
-	if !deleteData || a.WholeCluster || outlook == Gone {
+	if !deleteData || a.WholeCluster || a.Connection.abandoned(ctx) {
 		return change.Plan{}
 	}
-	return a.observe(ctx, outlook, func(s *authSession, found authState) (plan change.Plan) {
+	return a.observe(ctx, a.Connection.outlook(), func(s *authSession, found authState) (plan change.Plan) {
 		if a.Switch != nil && found.enabled {
 			plan.Add(a.Switch.Address, "", s.disable())
 		}

@@ -22,6 +22,8 @@ type Connection struct {
 	// Unsettled, if set before use, reports whether the plan has yet to give the
 	// connection's user its login or its rights.
 	Unsettled func() bool
+	// Leaving, if set before use, says that the run destroys the server too.
+	Leaving bool
 
 	route  Route
 	server Server
@@ -61,6 +63,16 @@ func (c *Connection) outlook() Outlook {
 		return Present
 	}
 	return c.server.Outlook()
+}
+
+// abandoned reports whether a destroy has nothing to delete here. A server that is
+// leaving is planned after its data, so only a call shows that it is already down.
+func (c *Connection) abandoned(ctx context.Context) bool {
+	if gone := c.outlook() == Gone; gone || !c.Leaving {
+		return gone
+	}
+	_, err := (&connectionLink{Connection: c, timeout: keyQuorumWait}).Client(ctx)
+	return err != nil
 }
 
 func (c *Connection) limits() Limits {

@@ -69,8 +69,7 @@ func (k *Keys) Plan(ctx context.Context) change.Plan {
 // Destroy deletes the keys that the blocks set, and only with deleteData.
 func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 	var plan change.Plan
-	outlook := k.Connection.outlook()
-	if !deleteData || outlook == Gone {
+	if !deleteData || k.Connection.abandoned(ctx) {
 		return plan
 	}
 	var keys []*Key
@@ -80,7 +79,7 @@ func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 			keys = append(keys, &key)
 		}
 	}
-	k.observe(ctx, &plan, k.Connection.keyReader(outlook, k.timeout()), keys)
+	k.observe(ctx, &plan, k.Connection.keyReader(k.Connection.outlook(), k.timeout()), keys)
 	return plan
 }
 

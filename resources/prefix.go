@@ -51,12 +51,11 @@ func (p *Prefix) Plan(ctx context.Context) change.Plan {
 // not prune.
 func (p *Prefix) Destroy(ctx context.Context, deleteData bool) change.Plan {
 	var plan change.Plan
-	outlook := p.Connection.outlook()
-	if !deleteData || outlook == Gone || len(p.Keys) == 0 {
+	if !deleteData || len(p.Keys) == 0 || p.Connection.abandoned(ctx) {
 		return plan
 	}
 	var deletes []keyStep
-	err := p.Connection.keyReader(outlook, p.Timeout).Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
+	err := p.Connection.keyReader(p.Connection.outlook(), p.Timeout).Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
 		if p.declares(key) {
 			deletes = append(deletes, deletion(key, found))
 		}

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -10,13 +11,14 @@ func TestSlipsDoNoHarm(t *testing.T) {
 	t.Parallel()
 	ms, o := freeMembers(t, 1), onThisMachine(t)
 	others := block("etcd_key", "gone", inCluster, set("value", "v")) + block("etcd_key", "kept", inCluster, set("value", "v")) +
-		block("etcd_certificate", "app", inCluster, set("directory", "certs"))
+		block("etcd_certificate", "app", inCluster, set("directory", "certs")) + block("etcd_role", "gone", inCluster)
 	o.configure(ms.cluster(), others).run("apply").exits(0).says("destroy --delete-data")
 
 	step(t, "a targeted destroy spares what the target depends on", func(t *testing.T) {
 		o := o.in(t)
 		running := processesUnder(o.root)
-		o.destroy("--delete-data", "--target", "etcd_key.gone", "--target", "etcd_certificate.app").changed("etcd_key.gone", "etcd_certificate.app")
+		o.destroy("--delete-data", "--target", "etcd_key.gone", "--target", "etcd_certificate.app", "--target", "etcd_role.gone").
+			changed("etcd_key.gone", "etcd_certificate.app", "etcd_role.gone")
 		equal(t, "members running", processesUnder(o.root), running)
 		equal(t, "gone", o.value("gone"), "")
 		equal(t, "kept", o.value("kept"), "v")
@@ -46,6 +48,25 @@ func TestSlipsDoNoHarm(t *testing.T) {
 		o.run("snapshot save", "--file", snapshot).exits(0)
 		o.run("snapshot save", "--file", snapshot).exits(0)
 	})
+}
+
+func TestDeletingTheDataOfAStoppedServer(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 1)
+	for _, c := range []struct{ name, server, via string }{
+		{"cluster", ms.cluster(), inCluster},
+		{"service", ms.services(), fmt.Sprint("port = ", ms[0].clientPort)},
+	} {
+		step(t, c.name, func(t *testing.T) {
+			o := onThisMachine(t).configure(c.server, block("etcd_key", "k", c.via, set("value", "v")),
+				block("etcd_prefix", "/p/", c.via, "values = { a = 1 }"), block("etcd_role", "r", c.via))
+			o.apply().changed()
+			o.destroy().changed()
+			// With no terminal to ask on, this shows the plan and stops.
+			o.run("destroy", "--delete-data").exits(1).says("--yes").hides("fail")
+			o.destroy("--delete-data").changed()
+		})
+	}
 }
 
 func TestPruneKnowsOtherNames(t *testing.T) {

@@ -192,7 +192,9 @@ func (r *Run) addAuth() {
 			route = resources.Admitted{Route: route, Logins: g.logins()}
 		}
 		declared, after := r.serverFor(via)
-		auth.Connection, auth.WholeCluster = resources.NewConnection(route, declared), declared != nil && g.server.cluster != nil
+		auth.Connection = resources.NewConnection(route, declared)
+		auth.Connection.Leaving = r.destroys(declared)
+		auth.WholeCluster = auth.Connection.Leaving && g.server.cluster != nil
 		r.closers = append(r.closers, auth.Connection.Close)
 		r.authNodes[g] = r.addNode(auth, blocks...)
 		r.authNodes[g].After = after

@@ -45,6 +45,7 @@ func (r *Run) connect(c connection) (*resources.Connection, []*engine.Node) {
 	group := r.config.authGroupOf(c)
 	if r.connections[c] == nil {
 		r.connections[c] = resources.NewConnection(group.route(r.route(c), c), declared)
+		r.connections[c].Leaving = r.destroys(declared)
 	}
 	if node := r.authNodes[group]; node != nil {
 		after = append(after, node)
@@ -64,6 +65,11 @@ func (r *Run) serverFor(c connection) (declared resources.Server, after []*engin
 		after = append(after, s.node)
 	}
 	return nil, after
+}
+
+// destroys reports whether the run removes members of a declared server.
+func (r *Run) destroys(declared resources.Server) bool {
+	return r.options.Destroying && slices.ContainsFunc(r.servers, func(s server) bool { return s.resource == declared && s.node != nil })
 }
 
 func (r *Run) route(c connection) resources.Route {
