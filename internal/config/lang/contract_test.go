@@ -1,0 +1,13 @@
+package lang
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/etcdform/etcdform/test/contract"
+)
+
+func TestFunctionsKeepTheContract(t *testing.T) {
+	contract.Check(t, "functions", slices.Collect(maps.Keys(newFiles(Options{}).functions("/"))))
+}
