@@ -136,7 +136,7 @@ func (rec recorder) way(via connection) record.Key {
 // prefix names every key, since the others under the prefix are not the block's.
 func (rec recorder) prefix(p *prefix) record.Resource {
 	entry := p.entry()
-	entry.Prefix = &record.Prefix{Key: *rec.key(p.prefix, p.connection)}
+	entry.Prefix = &record.Prefix{Key: *rec.key(p.prefix, p.connection), Keys: slices.Grow([][]byte(nil), len(p.keys))}
 	for _, k := range p.keys {
 		entry.Prefix.Sensitive = k.Sensitive
 		if rec.public(k.Key) != "" {

@@ -122,6 +122,12 @@ func (c *Client) Close() {
 	_ = c.conn.Close()
 }
 
+// Transact is Txn for large transactions, which that would copy by reflection.
+func (c *Client) Transact(ctx context.Context, txn *pb.TxnRequest) (succeeded bool, err error) {
+	resp, err := pb.NewKVClient(c.conn).Txn(ctx, txn)
+	return resp.GetSucceeded(), clientv3.ContextError(ctx, err)
+}
+
 func (c *Client) unary(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
 	if c.Endpoint.Username == "" || method == pb.Auth_Authenticate_FullMethodName {
 		return invoke(ctx, method, req, reply, cc, opts...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -88,17 +89,18 @@ func (s *Store) transact(ctx context.Context, writes []*pending, size int) error
 }
 
 func send(ctx context.Context, c *etcd.Client, writes []*pending) error {
-	guards, ops := make([]clientv3.Cmp, len(writes)), make([]clientv3.Op, len(writes))
+	guards, ops := make([]*pb.Compare, len(writes)), make([]*pb.RequestOp, len(writes))
 	for i, w := range writes {
-		guards[i] = clientv3.Compare(clientv3.ModRevision(w.Key), "=", w.Revision)
+		key := []byte(w.Key)
+		guards[i] = &pb.Compare{Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_ModRevision{ModRevision: w.Revision}}
 		if w.Delete {
-			ops[i] = clientv3.OpDelete(w.Key)
+			ops[i] = &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}}
 		} else {
-			ops[i] = clientv3.OpPut(w.Key, string(w.Value), clientv3.WithLease(w.lease))
+			ops[i] = &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: w.Value, Lease: int64(w.lease)}}}
 		}
 	}
-	resp, err := c.Txn(ctx).If(guards...).Then(ops...).Commit()
-	if err == nil && !resp.Succeeded {
+	succeeded, err := c.Transact(ctx, &pb.TxnRequest{Compare: guards, Success: ops})
+	if err == nil && !succeeded {
 		return errOvertaken
 	}
 	return err
