@@ -67,7 +67,7 @@ func TestClusterExample(t *testing.T) {
 			strict, plain := sudos(ms[0]), sudos(ms[1])
 			o.converged()
 			if tc.user != "root" {
-				equal(t, "sessions with nothing to change", []int{sudos(ms[0]) - strict, sudos(ms[1]) - plain}, []int{3, 2})
+				equal(t, "sessions with nothing to change", []int{sudos(ms[0]) - strict, sudos(ms[1]) - plain}, []int{2, 1})
 			}
 			// This one has no record and no cache.
 			newOperator().converged()

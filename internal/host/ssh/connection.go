@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -33,9 +32,6 @@ type connection struct {
 	client *ssh.Client
 	// sessions leaves one over for the shell.
 	sessions slots
-	// spares are sessions that were opened ahead of need. Each holds a slot.
-	spares chan *spare
-	spared sync.Once
 }
 
 // heardConn notes that bytes arrive, which shows life even while the answer to
@@ -68,7 +64,7 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 	}
 	defer leave()
 	start := time.Now()
-	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1), spares: make(chan *spare, spareSessions)}
+	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1)}
 	var wire *heardConn
 	dial := h.dial
 	for i, p := range h.route {

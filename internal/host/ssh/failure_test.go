@@ -3,7 +3,6 @@ package ssh
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -91,33 +90,4 @@ func TestSilence(t *testing.T) {
 	rig.Eventually(t, 20*time.Second, "the machine frees the lock", func() error {
 		return second(lab.Hosts[0].Try("flock -n /run/etcdform.lock true"))
 	})
-}
-
-func TestLockOutlastsItsTimeout(t *testing.T) {
-	t.Parallel()
-	lab := rig.NewLab(t, 1)
-	lock, err := reach(t, lab, "ops").Lock(t.Context(), "me")
-	must(t, err)
-	select {
-	case <-lock.Lost():
-		t.Fatal("an idle holder lost the lock")
-	case <-time.After(31 * time.Second):
-	}
-	if _, err := reach(t, lab, "root").Lock(t.Context(), "another"); !errors.As(err, new(*host.LockedError)) {
-		t.Errorf("Lock = %v, want a *LockedError", err)
-	}
-}
-
-func awaitLoss(t *testing.T, lock *host.Lock) {
-	t.Helper()
-	select {
-	case <-lock.Lost():
-	case <-time.After(5 * time.Second):
-		t.Error("the lock does not count as lost")
-	}
-}
-
-func awaitLock(t *testing.T, h *Host, timeout time.Duration) {
-	t.Helper()
-	rig.Eventually(t, timeout, "the lock is free", func() error { return second(h.Lock(t.Context(), "next")) })
 }

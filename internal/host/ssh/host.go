@@ -3,7 +3,7 @@
 //
 // A host has one connection. On it, one long-lived shell serves files and
 // commands, so that a call costs one round trip and sudo starts once. Only large
-// uploads, the lock, changes over D-Bus, and Docker have sessions of their own.
+// uploads, changes over D-Bus, and Docker have sessions of their own.
 package ssh
 
 import (

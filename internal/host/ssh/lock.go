@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"io"
 	"strings"
 	"time"
 
@@ -12,33 +11,25 @@ import (
 )
 
 const (
-	heartbeat      = 5 * time.Second
+	// The machine ends a shell that holds the lock 28 s after it was last renewed. That
+	// is longer than these two together, so the holder learns of a loss before another
+	// can take the lock.
+	heartbeat, renewTimeout = 5 * time.Second, 20 * time.Second
+
 	releaseTimeout = 2 * time.Second
 )
 
-// lockScript holds the lock for as long as lines arrive. It waits for one longer
-// than a connection may be silent, so the holder learns of a loss before another
-// can take the lock. The pause lets a holder that has just won sign the file.
-const lockScript = `umask 077
-for tool in flock timeout; do command -v $tool >/dev/null || { echo "$tool is not installed"; exit; }; done
-true 2>/dev/null >>"$file" || { echo "cannot write $file: log in as root, or use sudo"; exit; }
-exec 9>>"$file"
-flock -n 9 || { sleep 0.1; echo "held $(head -c 4096 "$file" | base64 -w 0)"; exit; }
-printf %s "$holder" >"$file"
-echo
-while timeout 28 sh -c 'read -r line' 9>&-; do :; done
-: >"$file"
-exec 9>&-
-echo
-exit`
-
-// Lock implements host.Host.
+// Lock implements host.Host. The shell holds the lock, which saves a session and its sudo.
 func (h *Host) Lock(ctx context.Context, holder string) (*host.Lock, error) {
-	s, verdict, err := h.bridge(ctx, "file="+quote(host.Layout{}.LockFile())+" holder="+quote(holder)+"\n"+lockScript)
+	s, err := h.openShell(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if encoded, held := strings.CutPrefix(verdict, "held"); held {
+	// Giving up on the answer would leave a lock that nobody releases.
+	verdict, err := h.onLock(s, renewTimeout, "ef_lock", host.Layout{}.LockFile(), holder)
+	if err != nil {
+		return nil, err
+	} else if encoded, held := strings.CutPrefix(verdict, "held"); held {
 		text, _ := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 		return nil, &host.LockedError{Host: h.name, Holder: string(text)}
 	} else if verdict != "" {
@@ -46,38 +37,47 @@ func (h *Host) Lock(ctx context.Context, holder string) (*host.Lock, error) {
 	}
 	released, lost := make(chan struct{}), make(chan struct{})
 	go func() {
-		if !hold(s, released) {
+		if !h.hold(s, released) {
 			close(lost)
 		}
 	}()
 	return host.NewLock(func() {
 		close(released)
-		// Waiting for the word lets the next run take the lock at once.
-		freed := make(chan struct{})
-		go func() {
-			_, _ = s.stdout.ReadString('\n')
-			close(freed)
-		}()
-		select {
-		case <-freed:
-		case <-time.After(releaseTimeout):
-		}
+		// Waiting for the answer lets the next run take the lock at once.
+		_, _ = h.onLock(s, releaseTimeout, "ef_unlock")
 	}, lost), nil
 }
 
 // hold reports whether the lock lasted until it was released.
-func hold(s *session, released <-chan struct{}) bool {
-	ticker := time.NewTicker(heartbeat)
-	defer ticker.Stop()
+func (h *Host) hold(s *shell, released <-chan struct{}) bool {
 	for {
 		select {
-		case <-ticker.C:
-			_, _ = io.WriteString(s, "\n")
+		case <-time.After(heartbeat):
+			_, _ = h.onLock(s, renewTimeout, "ef_renew") // a failure ends the shell
 		case <-released:
-			_ = s.stdin.Close()
 			return true
-		case <-s.exited:
-			return false
+		case <-s.done:
+			select {
+			case <-released:
+				return true
+			default:
+				return false
+			}
 		}
 	}
+}
+
+// onLock calls one of the lock's functions. Without an answer in time the state of the
+// lock is unknown, so the shell is ended, and the lock with it.
+func (h *Host) onLock(s *shell, limit time.Duration, argv ...string) (string, error) {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), limit,
+		h.failure(fmt.Errorf("the shell on the machine did not answer for %s: run again to go on", limit)))
+	defer cancel()
+	r := newRequest("", argv...)
+	r.onLock = true
+	answer, err := s.call(ctx, r)
+	if err != nil {
+		s.finish(err)
+	}
+	return strings.TrimSpace(string(answer.out)), err
 }

@@ -20,6 +20,9 @@ type request struct {
 	// runner is the function that runs the command in the background, under id. Both
 	// are empty for a query.
 	runner, id string
+	// onLock lets a query at the lock's descriptor. killable marks a job that is ended
+	// when its caller gives up: work on files is left to finish and clear up after itself.
+	onLock, killable bool
 	// pid is set once started is closed, and reply once done is.
 	started, done chan struct{}
 	pid           string
@@ -81,6 +84,11 @@ func (h *Host) ask(ctx context.Context, runner string, argv []string) (reply, er
 	}
 	defer h.logCall(ctx, time.Now(), shown)
 	r := newRequest(runner, argv...)
+	r.killable = argv[0] == "ef_exec"
+	return s.call(ctx, r)
+}
+
+func (s *shell) call(ctx context.Context, r *request) (reply, error) {
 	// The status stands if a job could not even fork.
 	r.status = -1
 	for queue := s.requests; ; queue = nil {
@@ -91,8 +99,7 @@ func (h *Host) ask(ctx context.Context, runner string, argv []string) (reply, er
 		case <-s.done:
 			return reply{}, s.err
 		case <-ctx.Done():
-			// Work on files is left to finish, so that it clears up after itself.
-			if queue == nil && argv[0] == "ef_exec" {
+			if queue == nil && r.killable {
 				go s.kill(r)
 			}
 			return reply{}, context.Cause(ctx)

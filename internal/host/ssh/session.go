@@ -53,19 +53,14 @@ func (h *Host) start(ctx context.Context, script string) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case ahead := <-c.spares:
-		return h.startOn(ctx, script, ahead.await)
-	default:
-	}
 	if err := c.sessions.take(ctx); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.name, err)
 	}
-	return h.startOn(ctx, script, func(ctx context.Context) (*session, error) { return h.open(ctx, c, c.sessions.release) })
+	return h.startOn(ctx, script, c, c.sessions.release)
 }
 
-// startOn bounds the time that open and the start of the script take.
-func (h *Host) startOn(ctx context.Context, script string, open func(context.Context) (*session, error)) (*session, error) {
+// startOn bounds the time that the start of the script takes. ended is as for open.
+func (h *Host) startOn(ctx context.Context, script string, c *connection, ended func()) (*session, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout,
 		h.failure(lasting{fmt.Errorf("no shell started within %s: check the login scripts of %s, and sudo", loginTimeout, h.target().user)}))
 	defer cancel()
@@ -75,7 +70,7 @@ func (h *Host) startOn(ctx context.Context, script string, open func(context.Con
 	}
 	results := make(chan result)
 	go func() {
-		s, err := open(ctx)
+		s, err := h.open(ctx, c, ended)
 		if err == nil {
 			stop := context.AfterFunc(ctx, func() { _ = s.Close() })
 			err = h.begin(s, script)

@@ -16,6 +16,9 @@ import (
 //go:embed shell.sh
 var functions string
 
+//go:embed lock.sh
+var lockFunctions string
+
 // shell is a long-lived sh that takes requests without waiting for answers.
 // Queries are quick, run in turn, and answer in order on standard output. Jobs
 // run in the background, and answer in numbered lines on standard error.
@@ -41,10 +44,9 @@ func (h *Host) openShell(ctx context.Context) (*shell, error) {
 
 func (h *Host) newShell(c *connection, life *lifetime) (*shell, error) {
 	s := &shell{lifetime: life, mark: rand.Text(), requests: make(chan *request), jobs: map[string]*request{}}
-	script := fmt.Sprintf("%s\nef_mark=%s\nexec 3>&2 2>/dev/null\necho >&3\n%s\necho $ef_mark", functions, s.mark, factsScript)
-	c.spared.Do(func() { h.openSpares(c) })
+	script := fmt.Sprintf("%s\n%s\nef_mark=%s ef_watchdog=\nexec 3>&2 2>/dev/null\necho >&3\n%s\necho $ef_mark", functions, lockFunctions, s.mark, factsScript)
 	var err error
-	if s.session, err = h.startOn(h.life, script, func(ctx context.Context) (*session, error) { return h.open(ctx, c, func() {}) }); err != nil {
+	if s.session, err = h.startOn(h.life, script, c, func() {}); err != nil {
 		return nil, err
 	}
 	broken := func() {
@@ -91,10 +93,14 @@ func (s *shell) send() {
 		s.mu.Lock()
 		if r.id == "" {
 			s.queries = append(s.queries, r)
-			text = "{ " + r.command + " </dev/null 2>&1; echo \"$ef_mark $?\"; }\n"
+			redirections := " </dev/null 2>&1 9>&-"
+			if r.onLock {
+				redirections = " </dev/null 2>&1"
+			}
+			text = "{ " + r.command + redirections + "; echo \"$ef_mark $?\"; }\n"
 		} else {
 			s.jobs[r.id] = r
-			text = "{ " + r.runner + " " + r.id + " " + r.command + " </dev/null >/dev/null & }\n"
+			text = "{ { exec 9>&-; " + r.runner + " " + r.id + " " + r.command + "; } </dev/null >/dev/null & }\n"
 		}
 		s.mu.Unlock()
 		if _, err := io.WriteString(s.session, text); err != nil {
