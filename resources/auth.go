@@ -66,6 +66,7 @@ func (a *Auth) Destroy(ctx context.Context, deleteData bool) change.Plan {
 		for _, r := range a.Roles {
 			r.Delete = true
 			plan.Add(r.Address, "", r.changes(s, found)...)
+			plan.Notef(r.Address, change.Remark, "users who have a deleted role lose its permissions")
 		}
 		users := slices.Clone(a.Users)
 		if a.Switch != nil && a.Switch.Enabled {

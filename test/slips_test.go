@@ -17,6 +17,10 @@ func TestSlipsDoNoHarm(t *testing.T) {
 	step(t, "a targeted destroy spares what the target depends on", func(t *testing.T) {
 		o := o.in(t)
 		running := processesUnder(o.root)
+		o.run("destroy", "--target", "etcd_role.kept").exits(1).says(`Did you mean etcd_role\.gone`)
+		o.run("destroy", "--target", "etcd_role.gone").exits(0).says("only with --delete-data")
+		o.run("destroy", "--delete-data").exits(1).says("generated CAs", "--yes")
+		o.run("destroy", "--delete-data", "--target", "etcd_role.gone").exits(1).says("lose its permissions", "--yes")
 		o.destroy("--delete-data", "--target", "etcd_key.gone", "--target", "etcd_certificate.app", "--target", "etcd_role.gone").
 			changed("etcd_key.gone", "etcd_certificate.app", "etcd_role.gone")
 		equal(t, "members running", processesUnder(o.root), running)

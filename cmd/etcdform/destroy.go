@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+
 	"github.com/spf13/cobra"
 
 	"github.com/etcdform/etcdform"
@@ -21,10 +23,15 @@ Data directories stay in place unless --delete-data is given.`,
 				return err
 			}
 			ctx, options := cmd.Context(), etcdform.DestroyOptions{Targets: a.targets, DeleteData: deleteData}
+			explainInaction := func(r *etcdform.Result) {
+				if !deleteData && !r.HasChanges() && r.Summary.Failed == 0 {
+					fmt.Fprintln(a.stderr, "Data, keys, users and roles are deleted only with --delete-data.")
+				}
+			}
 			if !yes {
 				plan, err := a.watch(func() (*etcdform.Result, error) { return config.PlanDestroy(ctx, options) })
 				if !plan.HasChanges() || plan.Error != "" {
-					return a.conclude(plan, err, a.printer().Plan)
+					return a.conclude(plan, err, func(r *etcdform.Result) { a.printer().Plan(r); explainInaction(r) })
 				}
 				question := "Remove all this? Data directories are kept."
 				if deleteData {
@@ -35,10 +42,10 @@ Data directories stay in place unless --delete-data is given.`,
 				}
 			}
 			result, err := a.watch(func() (*etcdform.Result, error) { return config.Destroy(ctx, options) })
-			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, "Destroy") })
+			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, "Destroy"); explainInaction(r) })
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")
-	cmd.Flags().BoolVar(&deleteData, "delete-data", false, "also delete data directories, for good")
+	cmd.Flags().BoolVar(&deleteData, "delete-data", false, "also delete data directories, generated CAs, keys, users and roles, for good")
 	return cmd
 }

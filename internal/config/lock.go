@@ -77,7 +77,9 @@ func (r *Run) lockHosts(ctx context.Context, operation string, deadline time.Tim
 	ctx, lose := context.WithCancelCause(ctx)
 	machine, _ := os.Hostname()
 	facts, _ := r.site("").Facts(ctx)
-	holder := fmt.Sprintf("%s by %s on %s (pid %d) since %s [%s]", operation, facts.User, machine, os.Getpid(), time.Now().Format(time.RFC3339), strings.ToLower(rand.Text()[:6]))
+	// The last word tells apart two runs of one process.
+	holder := fmt.Sprintf("%s on %s (%s, pid %d, since %s, run %s)",
+		facts.User, machine, operation, os.Getpid(), time.Now().UTC().Format(time.RFC3339), strings.ToLower(rand.Text()[:6]))
 	for on, site := range r.sites {
 		waiting := func(locked *host.LockedError) {
 			// The others are claimed in the middle of a step, which shows its own progress.
@@ -152,7 +154,7 @@ func (l *hostLock) claim(ctx context.Context) error {
 		return err
 	})
 	if _, locked := errors.AsType[*host.LockedError](err); locked {
-		return change.Refuse("%w", err)
+		return change.Refuse("%w: run again when that has ended, or wait for it with --lock-timeout", err)
 	} else if err != nil || l.claimed {
 		return err
 	}

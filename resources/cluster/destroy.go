@@ -41,7 +41,11 @@ func (c *Cluster) Destroy(ctx context.Context, deleteData bool) (plan change.Pla
 	for i, n := range nodes {
 		plan.Add(c.Address, n.site.Name(), n.own(removals[i].Afterwards)...)
 	}
-	if len(plan.Changes) > 0 && !deleteData {
+	switch {
+	case len(plan.Changes) == 0:
+	case deleteData:
+		plan.Notef(c.Address, change.Remark, "every key, user and role goes with the data, and so do any generated CAs")
+	default:
 		plan.Notef(c.Address, change.Remark, "the data and the CAs are kept, so apply brings the same cluster back")
 	}
 	if err := o.unseen(false); err != nil {

@@ -50,7 +50,7 @@ func (h *Host) newShell(c *connection, life *lifetime) (*shell, error) {
 		return nil, err
 	}
 	broken := func() {
-		life.finish(c.blame(h.failure(errors.New("the shell on the machine ended: run again to go on"))))
+		life.finish(c.blame(h.failure(errors.New("the session on the machine ended, as it does when a run falls silent: run again to go on"))))
 	}
 	go func() {
 		select {
