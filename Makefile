@@ -23,7 +23,7 @@ test: test-setup
 
 # test kills etcdform at a few points of each change, which ETCDFORM_TEST_SEED picks. This kills it at every one.
 test-all-steps: test-setup
-	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h -run KilledAtAnyStep $(TESTFLAGS) ./test
+	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h -run 'Killed|RestoreOverALiveCluster' $(TESTFLAGS) ./test
 
 test-setup:
 	test/tools/install-packages
