@@ -154,7 +154,7 @@ func (b *bus) dial(ctx context.Context) (*connection, error) {
 	}
 	// The handshake takes no context, so closing is the way to end it.
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
-	raw, err := dbus.NewConn(stream)
+	raw, err := dbus.NewConn(framed(stream))
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
