@@ -18,11 +18,13 @@ func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 	defer cancel()
 	defer m.locks.Lock(s.Name)()
 	at, c, err := m.find(ctx, s)
-	if err != nil || c.running() {
+	if err != nil {
 		return err
 	}
 	d, err := definitionOf(s)
-	if err != nil {
+	// One that keeps crashing runs for a moment at each try, which is no reason to
+	// leave it on an earlier definition.
+	if err != nil || c.running() && (c.RestartCount == 0 || c.madeFrom(d) || c.foreign()) {
 		return err
 	}
 	if guard, err := m.observeGuard(ctx, s, at); err != nil {
