@@ -16,7 +16,7 @@ build:
 # of the binary under test. Vetting is left to lint.
 test: test-setup
 	@export ETCDFORM_TEST_SKIPS="$$(mktemp)"; status=0; \
-	CGO_ENABLED=1 go test -race -vet=off -count=1 -p 3 -timeout 30m $(TESTFLAGS) \
+	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 30m $(TESTFLAGS) \
 		$$(go list ./... | grep -vx "$$(go list -m)/test") || status=1; \
 	go test -vet=off -count=1 -parallel 3 -timeout 90m $(TESTFLAGS) ./test || status=1; \
 	sort "$$ETCDFORM_TEST_SKIPS"; rm -f "$$ETCDFORM_TEST_SKIPS"; exit $$status
