@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/providers"
@@ -65,7 +66,7 @@ func (r *Run) eachEntry(visit func(entry record.Resource, wanted bool)) {
 }
 
 func (res *resource) entry() record.Resource {
-	return record.Resource{Address: res.Address, Type: res.Address[:strings.IndexAny(res.Address, ".[")], Host: res.on}
+	return record.Resource{Address: res.Address, Type: lang.TypeOf(res.Address), Host: res.on}
 }
 
 func (rec recorder) installation(method string, i providers.Installation) *record.Installation {

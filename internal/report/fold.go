@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/config/lang"
 )
 
 // Of more than foldAbove similar things, only the first foldTo are shown.
@@ -29,7 +30,7 @@ func fold[T any](items []T, verbose bool, kind func(T) string) []sample[T] {
 
 // foldResources also lets one block stand for those skipped for the same reason.
 func foldResources(resources []etcdform.Resource, verbose bool) []sample[etcdform.Resource] {
-	skip := func(r etcdform.Resource) string { return blockType(r.Address) + ": " + r.Reason }
+	skip := func(r etcdform.Resource) string { return lang.TypeOf(r.Address) + ": " + r.Reason }
 	onlySkipped := func(r etcdform.Resource) bool { return r.Status == etcdform.Skipped && len(r.Changes) == 0 }
 	skips := map[string]int{}
 	for _, r := range resources {
@@ -80,13 +81,6 @@ func (s Stream) omitted(indent, n int) {
 	}
 }
 
-func blockType(address string) string {
-	if end := strings.IndexAny(address, ".["); end >= 0 {
-		return address[:end]
-	}
-	return address
-}
-
 func verb(summary string) string {
 	word, _, _ := strings.Cut(summary, " ")
 	return word
@@ -101,7 +95,7 @@ func changeKind(c etcdform.Change) string {
 
 // resourceKind keeps a few deletions from hiding among many other changes.
 func resourceKind(r etcdform.Resource) string {
-	kind := blockType(r.Address) + " " + string(r.Status)
+	kind := lang.TypeOf(r.Address) + " " + string(r.Status)
 	for _, c := range r.Changes {
 		if c.Disruption > 0 {
 			return ""

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/config/lang"
 )
 
 const (
@@ -129,7 +130,7 @@ func (p *Progress) End() {
 }
 
 func (p *Progress) finished(e etcdform.Event, took time.Duration) {
-	kind := blockType(e.Address) + " " + string(e.Status) + " " + verb(e.Summary)
+	kind := lang.TypeOf(e.Address) + " " + string(e.Status) + " " + verb(e.Summary)
 	p.similar[kind]++
 	if !p.verbose && p.similar[kind] > foldAbove {
 		if p.unshown++; p.unshown == 1 {

@@ -131,3 +131,11 @@ func member(v cty.Value, name string) (cty.Value, bool) {
 	}
 	return cty.DynamicVal, false
 }
+
+// TypeOf returns the type of block that an address names.
+func TypeOf(address string) string {
+	if end := strings.IndexAny(address, ".["); end >= 0 {
+		return address[:end]
+	}
+	return address
+}

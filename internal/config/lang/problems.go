@@ -100,7 +100,7 @@ func SuggestAddress(given string, known iter.Seq[string]) string {
 	best, bestDistance := "", 0
 	for address := range known {
 		distance := levenshtein.Distance(given, address, nil)
-		if typeOf(address) != typeOf(given) {
+		if TypeOf(address) != TypeOf(given) {
 			distance += longestName
 		}
 		if best == "" || distance < bestDistance || distance == bestDistance && address < best {
@@ -112,8 +112,6 @@ func SuggestAddress(given string, known iter.Seq[string]) string {
 	}
 	return " Did you mean " + best + "?"
 }
-
-func typeOf(address string) string { return address[:strings.IndexAny(address+".", ".[")] }
 
 // longestName bounds the time that a suggestion takes.
 const longestName = 256
