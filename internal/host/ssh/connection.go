@@ -2,10 +2,8 @@ package ssh
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -121,64 +119,4 @@ func (c *connection) blame(err error) error {
 	case <-time.After(100 * time.Millisecond):
 		return err
 	}
-}
-
-func logIn(ctx context.Context, dial func(context.Context, string, string) (net.Conn, error), p hop) (*ssh.Client, *heardConn, error) {
-	known, err := loadHostKeys(p)
-	if err != nil {
-		return nil, nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, p.timeout+loginTimeout)
-	defer cancel()
-	greeting, cancelGreeting := context.WithTimeout(ctx, p.timeout)
-	defer cancelGreeting()
-	silent := lasting{fmt.Errorf("no answer from %s within %s: check the address, and that the machine is up and lets SSH in", p.address(), p.timeout)}
-	conn, err := dial(greeting, "tcp", p.address())
-	if timeout := net.Error(nil); errors.As(err, &timeout) && timeout.Timeout() {
-		return nil, nil, silent
-	} else if err != nil {
-		err = fmt.Errorf("cannot reach %s (%w): check the address and port, and that sshd runs", p.address(), err)
-		// "No route to host" takes seconds to learn.
-		if deadline, _ := greeting.Deadline(); p.timeout-time.Until(deadline) > time.Second {
-			err = lasting{err}
-		}
-		return nil, nil, err
-	}
-	wire := &heardConn{Conn: conn}
-	defer context.AfterFunc(ctx, func() { _ = wire.Close() })()
-	defer context.AfterFunc(greeting, func() {
-		if !wire.heard.Load() {
-			_ = wire.Close()
-		}
-	})()
-
-	keys := loadKeys(ctx, p)
-	var distrust atomic.Pointer[error]
-	session, channels, requests, err := ssh.NewClientConn(wire, p.address(), &ssh.ClientConfig{
-		Config: ssh.Config{Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305, ssh.CipherAES128CTR, ssh.CipherAES256CTR}},
-		User:   p.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)},
-		HostKeyAlgorithms: known.algorithms(),
-		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			err := known.verify(key)
-			if err != nil {
-				distrust.Store(&err)
-			}
-			return err
-		},
-	})
-	switch {
-	case err == nil:
-		return ssh.NewClient(session, channels, requests), wire, nil
-	case distrust.Load() != nil:
-		err = lasting{*distrust.Load()}
-	case greeting.Err() != nil && !wire.heard.Load():
-		err = silent
-	case ctx.Err() != nil:
-		err = lasting{fmt.Errorf("the login to %s did not finish within %s: check the machine, and the SSH agent", p.address(), p.timeout+loginTimeout)}
-	case strings.Contains(err.Error(), "unable to authenticate"), strings.Contains(err.Error(), "authentication failures"):
-		err = lasting{keys.refusal(p)}
-	default:
-		err = fmt.Errorf("cannot log in to %s: %w", p.address(), err)
-	}
-	return nil, nil, err
 }

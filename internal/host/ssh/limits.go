@@ -11,8 +11,8 @@ import (
 const (
 	maxLogins  = 32
 	maxUploads = 32
-	// maxLoginsPerServer keeps a shared jump host under sshd's default MaxStartups,
-	// above which it drops connections at random.
+	// maxLoginsPerServer keeps a shared jump host near sshd's default MaxStartups,
+	// above which it drops connections at random, other people's too.
 	maxLoginsPerServer = 8
 )
 

@@ -1,15 +1,19 @@
 package ssh
 
 import (
+	"bufio"
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
@@ -112,4 +116,38 @@ func TestManyLoginsToOneServer(t *testing.T) {
 		logins.Go(func() error { return second(h.connect(t.Context())) })
 	}
 	must(t, logins.Wait())
+}
+
+func TestLoginToABusyServer(t *testing.T) {
+	t.Parallel()
+	lab := rig.NewLab(t, 1)
+	machine := lab.Hosts[0]
+	machine.Sh("echo 'MaxStartups 1' >/etc/ssh/sshd_config.d/busy.conf && systemctl restart ssh")
+	var other net.Conn
+	rig.Eventually(t, time.Minute, "another client to take sshd's only place", func() (err error) {
+		if other, err = lab.Dial(t.Context(), "tcp", machine.Address+":22"); err != nil {
+			return err
+		}
+		must(t, other.SetDeadline(time.Now().Add(time.Minute)))
+		if line, err := bufio.NewReader(other).ReadString('\n'); !strings.HasPrefix(line, "SSH-") {
+			_ = other.Close()
+			return fmt.Errorf("sshd said %q: %w", line, err)
+		}
+		return nil
+	})
+	defer other.Close()
+	wantError(t, second(reach(t, lab, "root").connect(t.Context())), "host.a", "closed every connection", "MaxStartups")
+
+	tries := 0
+	must(t, second(reach(t, lab, "root", func(c *Config) {
+		c.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if tries++; tries == 2 {
+				_ = other.Close()
+			}
+			return lab.Dial(ctx, network, address)
+		}
+	}).connect(t.Context())))
+	if tries < 2 {
+		t.Errorf("logged in after %d tries, while sshd had no place", tries)
+	}
 }
