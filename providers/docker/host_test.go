@@ -9,8 +9,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/coreos/go-semver/semver"
@@ -43,6 +45,7 @@ func TestOnHost(t *testing.T) {
 	t.Run("images", func(t *testing.T) { images(t, engine) })
 	t.Run("volumes", func(t *testing.T) { volumes(t, etcd.Image) })
 	t.Run("taint", func(t *testing.T) { taint(t, s) })
+	t.Run("caught running", func(t *testing.T) { caughtRunning(t, s) })
 	t.Run("tool", func(t *testing.T) { tool(t, s) })
 	t.Run("guard by hand", func(t *testing.T) { guardByHand(t, s) })
 }
@@ -165,6 +168,24 @@ func taint(t *testing.T, s managertest.Subject) {
 	m.Stop()
 	if why := m.Serve().Tainted; why != "" {
 		t.Errorf("after a restart: %s", why)
+	}
+}
+
+// A container that keeps crashing runs for a moment at each try.
+func caughtRunning(t *testing.T, s managertest.Subject) {
+	m := s.NewMember(t, "caught", "")
+	m.Define()
+	first := m.Serve()
+	const added = "--max-txn-ops=200"
+	m.Service.Args = append(m.Service.Args, added)
+	m.Define()
+	if m.Serve().Instance != first.Instance {
+		t.Error("Start restarted a member that never crashed")
+	}
+	must(t, syscall.Kill(first.PID, syscall.SIGKILL))
+	m.Await("the engine's next try", func(s providers.State) bool { return s.Running && s.Instance != first.Instance })
+	if argv := m.Serve().Argv; !slices.Contains(argv, added) {
+		t.Errorf("Start left the earlier definition: %q", argv)
 	}
 }
 
