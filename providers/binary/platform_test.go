@@ -4,6 +4,9 @@ import (
 	"context"
 	"testing"
 
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/providers"
@@ -25,4 +28,15 @@ func TestBuiltinStaysOffAnotherPlatform(t *testing.T) {
 	installer := binary.New(foreign{m}, release.NewStore(m.cache, m.builtin))
 	_, _, err := installer.Install(t.Context(), providers.Installation{Mirror: t.TempDir()})
 	m.contains(err, "etcd-v3.7.4-linux-s390x.tar.gz")
+}
+
+func TestBuiltinThatNeedsAnotherCLibrary(t *testing.T) {
+	m := newMachine(t)
+	for _, failure := range []string{"exit 127", "echo 'libc.so.6: version GLIBC_2.38 not found' >&2; exit 1"} {
+		m.builtin = &release.Builtin{Path: m.script(failure), Version: *semver.New("3.7.4")}
+		_, plan, err := m.run().Install(t.Context(), providers.Installation{})
+		m.must(err)
+		m.contains(change.Run(t.Context(), plan.Changes), "CGO_ENABLED=0")
+		m.checkEmpty()
+	}
 }

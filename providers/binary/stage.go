@@ -141,7 +141,11 @@ func (i *Installer) try(ctx context.Context, g goal, program string) error {
 		if _, gone := i.host.Stat(ctx, program); errors.Is(gone, fs.ErrNotExist) {
 			return gone
 		}
-		if exit := (*host.ExitError)(nil); errors.As(err, &exit) && exit.Code == host.NotFound {
+		exit, exited := errors.AsType[*host.ExitError](err)
+		switch unlinked := exited && (exit.Code == host.NotFound || strings.Contains(exit.Error(), "GLIBC_")); {
+		case unlinked && g.origin().Kind == release.FromBuiltin:
+			err = fmt.Errorf("%w (it is a copy of etcdform, and seems to need this machine's C library: build etcdform with CGO_ENABLED=0)", err)
+		case unlinked:
 			err = fmt.Errorf("%w (the host may lack its loader or a library)", err)
 		}
 		return fmt.Errorf("etcd %s does not run on %s: %w", g.version, i.host.Name(), err)
