@@ -50,8 +50,6 @@ var samples = attributes{
 	"repo": `"127.0.0.1:5000/other/etcd"`, "tag": `"v` + rig.V36Old + `"`, "container_name": `"other"`, "port": `["12379:2379"]`,
 	"network_mode": `"bridge"`, "host_data_path": `"/srv/etcd/host"`, "volumes": `["/opt/test:/opt/test:ro"]`,
 
-	"roles": `["root"]`, "login_password": `"loquat"`, "root_password": `"medlar"`, "enabled": "false",
-
 	"key": `"/other"`, "value": `"other"`, "value_file": `"value.txt"`, "sensitive": "true", "ttl": "60",
 	"host": `"localhost"`, "endpoints": `["http://localhost:32379"]`, "timeout": `"7s"`,
 	"cluster": "etcd_cluster.absent", "client_port": "12379", "peer_port": "12380",
@@ -94,7 +92,7 @@ func sample(kind, name string) (string, bool) {
 }
 
 // walkedKinds are the blocks that a plan can show without a second block or host.
-// The black-box tests exercise each attribute of the others.
+// TestEveryAttributeShowsInThePlan, in package test, walks the others.
 func walkedKinds() []blockKind {
 	walked := regexp.MustCompile(`^etcd_(installation|service|key$|cluster$)`)
 	return slices.DeleteFunc(blockKinds(), func(k blockKind) bool { return !walked.MatchString(k.Name) })
@@ -134,10 +132,6 @@ func TestNoAttributeIsIgnored(t *testing.T) {
 func variants(kind blockKind) map[string]attributes {
 	if kind.Name == "etcd_key" {
 		return map[string]attributes{"default": {"value": `"first"`, "port": "32379"}}
-	}
-	if slices.Contains([]string{"etcd_role", "etcd_user", "etcd_auth"}, kind.Name) {
-		// Their attributes show only against a server with auth on, in the tests of package test.
-		return nil
 	}
 	chooser, choices := "", []string{kind.Name[strings.LastIndex(kind.Name, "_")+1:]}
 	if slices.Contains(kind.Attributes, "service_manager") {

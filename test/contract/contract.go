@@ -11,14 +11,20 @@ import (
 //go:embed *.txt
 var lists embed.FS
 
-// Check compares what the code offers with the list in NAME.txt.
-func Check(t *testing.T, name string, offered []string) {
+// Listed returns the lines of NAME.txt.
+func Listed(t *testing.T, name string) []string {
 	t.Helper()
 	text, err := lists.ReadFile(name + ".txt")
 	if err != nil {
 		t.Fatal(err)
 	}
-	listed := strings.Split(strings.TrimSpace(string(text)), "\n")
+	return strings.Split(strings.TrimSpace(string(text)), "\n")
+}
+
+// Check compares what the code offers with the list in NAME.txt.
+func Check(t *testing.T, name string, offered []string) {
+	t.Helper()
+	listed := Listed(t, name)
 	if gone := without(listed, offered); gone != "" {
 		t.Errorf("users rely on these, so they must stay:\n%s", gone)
 	}
