@@ -97,6 +97,18 @@ func TestClusterWithoutAccess(t *testing.T) {
 		refused(t, "", "2380")
 	})
 
+	// Hosts share this machine's clock, so it is their date command that is set wrong.
+	setClock := func(offset string) {
+		h.WriteFile("/usr/local/sbin/date", []byte("#!/bin/sh\nexec /bin/date -d '"+offset+"' \"$@\"\n"), 0o755)
+	}
+	step(t, "a clock that would reject the certificates", func(t *testing.T) {
+		for _, offset := range []string{"-2 days", "+30 years"} {
+			setClock(offset)
+			refused(t, "", "clock differs")
+		}
+	})
+
+	setClock("-2 minutes")
 	o.configure(hostBlocks(lab.Hosts), ms.cluster()).apply().changed(mainCluster)
 	ms.identity(t)
 	o.converged()
