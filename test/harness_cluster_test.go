@@ -340,6 +340,8 @@ func (o *operator) crashAt(n int) (points []string, killed bool) {
 
 const sampledCrashes = 3
 
+func allSteps() bool { return os.Getenv("ETCDFORM_TEST_ALL_STEPS") == "1" }
+
 // killedAtSteps kills an apply at the beginning, parts and end of its steps. Before each run, prepare brings about the
 // state that it starts from; afterwards, finish applies again and checks the outcome.
 //
@@ -357,7 +359,7 @@ func killedAtSteps(t *testing.T, o *operator, prepare, finish func(*testing.T)) 
 		})
 		return points, killed
 	}
-	if os.Getenv("ETCDFORM_TEST_ALL_STEPS") == "1" {
+	if allSteps() {
 		for n, killed := 1, true; killed; n++ {
 			_, killed = try(n)
 		}

@@ -52,11 +52,15 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 
 	c.edit("a bad setting goes no further than the stopped member", ms, func(t *testing.T, c liveCluster) {
 		c.lead(ms, ms[0])
-		c.killMember(ms[2].name)
-		healthy := c.processes()
+		c.killMember(ms[2])
+		healthy := c.running()
 		c.declare(ms, old, exitsAtOnce).apply().exits(1).says("was put back")
 		equal(t, "healthy members restarted", c.restartedSince(healthy), 0)
 		equal(t, "members", c.consistsOf(ms), ids)
+	})
+
+	c.edit("TLS is not turned on", ms, func(_ *testing.T, c liveCluster) {
+		c.configure(ms.cluster(old)).refuses("TLS cannot be turned on")
 	})
 
 	c.edit("a joiner may not skip a minor", ms, func(_ *testing.T, c liveCluster) {
@@ -72,7 +76,7 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 
 	c.edit("a bad setting in a full outage", ms, func(t *testing.T, c liveCluster) {
 		for _, m := range ms {
-			c.killMember(m.name)
+			c.killMember(m)
 		}
 		c.declare(ms, old, exitsAtOnce).apply().exits(1).says("was put back")
 		equal(t, "members", c.consistsOf(ms), ids)
@@ -80,7 +84,7 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 
 	c.edit("an upgrade in a full outage", ms, func(t *testing.T, c liveCluster) {
 		for _, m := range ms {
-			c.killMember(m.name)
+			c.killMember(m)
 		}
 		c.declare(ms, next).apply().changed(mainCluster).clusterSteps("start", "save a snapshot", "restart", "restart", "hand leadership", "restart")
 		c.runsVersion(ms, rig.V36)
@@ -89,7 +93,7 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 
 	c.edit("a removal in a full outage", ms, func(_ *testing.T, c liveCluster) {
 		for _, m := range ms {
-			c.killMember(m.name)
+			c.killMember(m)
 		}
 		c.declare(ms[1:], next).apply().changed(mainCluster)
 		c.consistsOf(ms[1:])

@@ -3,14 +3,10 @@ package test
 import (
 	"context"
 	"crypto/tls"
+	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
-	"strings"
-	"syscall"
 	"testing"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -28,16 +24,27 @@ type liveCluster struct {
 
 func liveOnThisMachine(t *testing.T, ms members, lines ...string) liveCluster {
 	t.Helper()
-	c := liveCluster{operator: onThisMachine(t)}
-	c.declare(ms, lines...).apply().changed(mainCluster)
-	return c
+	return liveCluster{operator: onThisMachine(t)}.found(ms, lines...)
 }
 
 func liveInLab(t *testing.T, lab *rig.Lab, ms members, lines ...string) liveCluster {
 	t.Helper()
-	c := liveCluster{operator: overSSH(t, lab, "root"), lab: lab}
+	return liveCluster{operator: overSSH(t, lab, "root"), lab: lab}.found(ms, lines...)
+}
+
+// bareHosts returns a cluster that is yet to be founded, and a member for each of its n hosts.
+func bareHosts(t *testing.T, n int) (liveCluster, members) {
+	t.Helper()
+	lab := rig.NewLab(t, n)
+	return liveCluster{operator: overSSH(t, lab, "root"), lab: lab}, membersAcross(lab.Hosts)
+}
+
+func (c liveCluster) found(ms members, lines ...string) liveCluster {
+	c.t.Helper()
 	c.declare(ms, lines...).apply().changed(mainCluster)
-	c.tls = ms[0].authority("ca").login(t)
+	if c.lab != nil {
+		c.tls = ms[0].authority("ca").login(c.t)
+	}
 	return c
 }
 
@@ -47,6 +54,20 @@ func (c liveCluster) declare(ms members, lines ...string) *operator {
 		return c.configure(ms.cluster(append(slices.Clone(lines), tlsBlock("enabled = false"))...))
 	}
 	return c.configure(hostBlocks(c.lab.Hosts), ms.cluster(lines...))
+}
+
+func (c liveCluster) peerURL(m member) string {
+	if c.lab == nil {
+		return m.peerURL()
+	}
+	return fmt.Sprintf("https://%s:%d", m.ip, m.peerPort)
+}
+
+func (c liveCluster) mirror() *rig.Mirror {
+	if c.lab == nil {
+		return rig.NewMirror(c.t)
+	}
+	return c.lab.Mirror()
 }
 
 func (c liveCluster) during(t *testing.T) liveCluster {
@@ -130,7 +151,7 @@ func (c liveCluster) listed(via member) []*etcdserverpb.Member {
 	return call(c.t, func(ctx context.Context) (*clientv3.MemberListResponse, error) { return client.MemberList(ctx) }).Members
 }
 
-// listsAt checks the peer URLs in the member list of a cluster without TLS.
+// listsAt checks the peer URLs in the member list.
 func (c liveCluster) listsAt(ms members) {
 	c.t.Helper()
 	got, want := map[string][]string{}, map[string][]string{}
@@ -138,7 +159,7 @@ func (c liveCluster) listsAt(ms members) {
 		got[m.Name] = m.PeerURLs
 	}
 	for _, m := range ms {
-		want[m.name] = []string{m.peerURL()}
+		want[m.name] = []string{c.peerURL(m)}
 	}
 	equal(c.t, "peer URLs", got, want)
 }
@@ -148,61 +169,6 @@ func (c liveCluster) runsVersion(ms members, version string) {
 	for _, m := range ms {
 		equal(c.t, "version of "+m.name, c.statusOf(m).Version, version)
 	}
-}
-
-// processes maps the names of the members that run on this machine to their process IDs.
-func (c liveCluster) processes() map[string]int {
-	name := regexp.MustCompile(`--name=([^\x00]+)`)
-	pids := map[string]int{}
-	for _, pid := range processesUnder(c.root) {
-		if found := name.FindStringSubmatch(commandLine(pid)); found != nil {
-			pids[found[1]], _ = strconv.Atoi(pid) // the names in /proc are numbers
-		}
-	}
-	return pids
-}
-
-// commandLine is empty for a process that has ended.
-func commandLine(pid string) string {
-	text, _ := os.ReadFile(filepath.Join("/proc", pid, "cmdline"))
-	return string(text)
-}
-
-// runningWith is processes for the members that were started with a flag.
-func (c liveCluster) runningWith(flag string) map[string]int {
-	pids := c.processes()
-	maps.DeleteFunc(pids, func(_ string, pid int) bool {
-		return !slices.Contains(strings.Split(commandLine(strconv.Itoa(pid)), "\x00"), flag)
-	})
-	return pids
-}
-
-// restartedSince counts the members on this machine that no longer have the process that they had.
-func (c liveCluster) restartedSince(before map[string]int) (n int) {
-	now := c.processes()
-	for name, pid := range before {
-		if now[name] != pid {
-			n++
-		}
-	}
-	return n
-}
-
-// killMember ends a member on this machine.
-func (c liveCluster) killMember(name string) {
-	c.t.Helper()
-	pid, runs := c.processes()[name]
-	equal(c.t, name+" runs", runs, true)
-	must(c.t, syscall.Kill(pid, syscall.SIGKILL))
-	rig.Eventually(c.t, patience, name+" to end", func() error { return unless(c.processes()[name] == 0, "it runs") })
-}
-
-// dataFiles matches a pattern in the data directories on this machine.
-func (c liveCluster) dataFiles(pattern string) []string {
-	c.t.Helper()
-	paths, err := filepath.Glob(filepath.Join(c.root, "var/lib/etcd", pattern))
-	must(c.t, err)
-	return paths
 }
 
 // clusterSteps checks that the changes which act on the cluster match these patterns, one each and in order.

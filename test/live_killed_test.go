@@ -1,9 +1,7 @@
 package test
 
 import (
-	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -15,8 +13,8 @@ type killedEdit struct {
 	from, to members
 	// fromLine and toLine are the cluster's attributes.
 	fromLine, toLine string
-	// wiped names a member that loses its data before the edit.
-	wiped string
+	// wiped is a member that loses its data before the edit, if it has a name.
+	wiped member
 	// done is a flag that a member has once it needs no further restart.
 	done string
 	// check may be nil.
@@ -24,25 +22,26 @@ type killedEdit struct {
 }
 
 // converges kills the edit at its steps, under a writer, and has the next run finish it.
-func (e killedEdit) converges(t *testing.T) {
-	c := liveCluster{operator: onThisMachine(t)}
+func (e killedEdit) converges(c liveCluster) {
+	t, used := c.t, false
 	var w *writer
 	var before map[string]uint64
 	prepare := func(t *testing.T) {
-		c := c.during(t)
-		c.declare(e.from, e.fromLine).apply().changed(mainCluster)
+		if c = c.during(t); used {
+			c.erase()
+		}
+		c, used = c.found(e.from, e.fromLine), true
 		c.lead(e.from, e.from[0])
 		before = c.consistsOf(e.from)
 		w = startWriter(t, c.connect(slices.Concat(e.from, e.to)...))
-		if e.wiped != "" {
+		if e.wiped.name != "" {
 			c.killMember(e.wiped)
-			must(t, os.RemoveAll(c.dataFiles(e.wiped + "/member")[0]))
+			must(t, os.RemoveAll(c.dataFiles(e.wiped.name + "/member")[0]))
 		}
 		c.declare(e.to, e.toLine)
 	}
 	killedAtSteps(t, c.operator, prepare, func(t *testing.T) {
-		c := c.during(t)
-		var done map[string]int
+		var done map[string]runningMember
 		if e.done != "" {
 			done = c.runningWith(e.done)
 		}
@@ -51,70 +50,78 @@ func (e killedEdit) converges(t *testing.T) {
 		after := c.consistsOf(e.to)
 		for _, m := range e.from {
 			if id, stays := after[m.name]; stays {
-				equal(t, m.name+" keeps its ID", id == before[m.name], m.name != e.wiped)
+				equal(t, m.name+" keeps its ID", id == before[m.name], m.name != e.wiped.name)
 			} else {
 				equal(t, "data of "+m.name+" set aside", len(c.dataFiles(m.name+"/member.aside-*/wal")), 1)
 			}
 		}
-		equal(t, "members running", len(c.processes()), len(e.to))
+		equal(t, "members running", len(c.running()), len(e.to))
 		if e.check != nil {
 			e.check(t, c)
 		}
 		c.converged()
 		w.finishOnListed()
-		killUnder(t, c.root)
-		must(t, errors.Join(os.RemoveAll(c.root), os.RemoveAll(filepath.Join(c.dir, ".etcdform"))))
 	})
+}
+
+// toKill is bareHosts when every step is tried. A sample, which must be quick, gets by with processes on this machine.
+func toKill(t *testing.T, n int) (liveCluster, members) {
+	t.Helper()
+	if allSteps() {
+		return bareHosts(t, n)
+	}
+	return liveCluster{operator: onThisMachine(t)}, freeMembers(t, n)
 }
 
 func TestLiveRollKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 3)
+	c, ms := bareHosts(t, 3)
 	killedEdit{from: ms, to: ms, toLine: "max_txn_ops = 200", done: "--max-txn-ops=200", check: func(t *testing.T, c liveCluster) {
 		equal(t, "members with the setting", len(c.runningWith("--max-txn-ops=200")), 3)
-	}}.converges(t)
+	}}.converges(c)
 }
 
 func TestLiveUpgradeKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
-	mirror, ms := rig.NewMirror(t), freeMembers(t, 3)
+	c, ms := toKill(t, 3)
+	mirror := c.mirror()
 	killedEdit{from: ms, to: ms, fromLine: fromMirror(mirror, rig.V35), toLine: fromMirror(mirror, rig.V36), check: func(t *testing.T, c liveCluster) {
 		c.runsVersion(ms, rig.V36)
 		equal(t, "a snapshot from before", len(c.dataFiles("*/snapshots/before-*-etcd-"+rig.V35+".db")) > 0, true)
-	}}.converges(t)
+	}}.converges(c)
 }
 
 func TestLiveAddKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 3)
-	killedEdit{from: ms[:2], to: ms}.converges(t)
+	c, ms := toKill(t, 3)
+	killedEdit{from: ms[:2], to: ms}.converges(c)
 }
 
 func TestLiveRemovalKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 3)
-	killedEdit{from: ms, to: ms[1:]}.converges(t)
+	c, ms := toKill(t, 3)
+	killedEdit{from: ms, to: ms[1:]}.converges(c)
 }
 
 func TestLiveReplacementKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 4)
-	killedEdit{from: ms[:3], to: ms[1:]}.converges(t)
+	c, ms := toKill(t, 4)
+	killedEdit{from: ms[:3], to: ms[1:]}.converges(c)
 }
 
 func TestLiveRejoinKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 3)
-	killedEdit{from: ms, to: ms, wiped: ms[1].name}.converges(t)
+	c, ms := toKill(t, 3)
+	killedEdit{from: ms, to: ms, wiped: ms[1]}.converges(c)
 }
 
 func TestLivePeerPortKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 3)
+	c, ms := toKill(t, 3)
 	moved := slices.Clone(ms)
 	moved[0].peerPort = rig.FreePorts(t, 1)[0]
 	killedEdit{from: ms, to: moved, check: func(t *testing.T, c liveCluster) {
 		c.listsAt(moved)
-		equal(t, "members at the new port", len(c.runningWith("--listen-peer-urls="+moved[0].peerURL())), 1)
-	}}.converges(t)
+		equal(t, "members at the new port", len(c.runningWith("--listen-peer-urls="+c.peerURL(moved[0]))), 1)
+	}}.converges(c)
 }

@@ -12,8 +12,8 @@ import (
 
 func TestLiveGrowAndShrink(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 5)
-	c := liveOnThisMachine(t, ms[:1])
+	c, ms := bareHosts(t, 5)
+	c = c.found(ms[:1])
 
 	c.edit("1 to 3", ms[:3], func(_ *testing.T, c liveCluster) {
 		order := []string{"add etcd1", "start etcd1", "promote etcd1", "add etcd2", "start etcd2", "promote etcd2"}
@@ -24,7 +24,7 @@ func TestLiveGrowAndShrink(t *testing.T) {
 	})
 
 	c.edit("3 to 5, with a joiner that cannot start at first", ms, func(t *testing.T, c liveCluster) {
-		before := c.processes()
+		before := c.running()
 		c.declare(ms.without("etcd3"), ms[3].block(exitsAtOnce))
 		for range 2 {
 			c.apply().exits(1).says("flag provided but not defined")
@@ -41,14 +41,14 @@ func TestLiveGrowAndShrink(t *testing.T) {
 		c.declare(ms[2:]).apply().changed(mainCluster).
 			clusterSteps("remove member etcd1", "retire etcd1", "hand leadership", "remove member etcd0", "retire etcd0")
 		c.consistsOf(ms[2:])
-		equal(t, "members running", len(c.processes()), 3)
+		equal(t, "members running", len(c.running()), 3)
 		equal(t, "data in place", len(c.dataFiles("etcd[01]/member")), 0)
 		equal(t, "data set aside", len(c.dataFiles("etcd[01]/member.aside-*/wal")), 2)
 		c.converged()
 	})
 
 	c.edit("a foreign member", ms[2:], func(t *testing.T, c liveCluster) {
-		client, foreign := c.connect(ms[2:]...), freeMembers(t, 1)[0].peerURL()
+		client, foreign := c.connect(ms[2:]...), "https://"+rig.OperatorAddress+":2380"
 		call(t, func(ctx context.Context) (*clientv3.MemberAddResponse, error) {
 			return client.MemberAddAsLearner(ctx, []string{foreign})
 		})

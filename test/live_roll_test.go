@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -15,10 +14,10 @@ import (
 
 func TestLiveSettings(t *testing.T) {
 	t.Parallel()
-	ms := freeMembers(t, 3)
+	c, ms := bareHosts(t, 3)
 	// A busy machine must not cause an election of its own.
 	const calm, changed = "election_timeout = 3000", "max_txn_ops = 200"
-	c := liveOnThisMachine(t, ms, calm)
+	c = c.found(ms, calm)
 	ids := c.consistsOf(ms)
 
 	c.edit("a changed setting", ms, func(t *testing.T, c liveCluster) {
@@ -34,7 +33,7 @@ func TestLiveSettings(t *testing.T) {
 	})
 
 	putBack := func(t *testing.T, c liveCluster, line, reason string) {
-		before := c.processes()
+		before := c.running()
 		c.declare(ms, calm, changed, line).apply().exits(1).says(reason, "put back")
 		equal(t, "members touched", c.restartedSince(before), 1)
 		equal(t, "members", c.consistsOf(ms), ids)
@@ -45,33 +44,32 @@ func TestLiveSettings(t *testing.T) {
 	})
 
 	c.edit("a binary that does not run", ms, func(t *testing.T, c liveCluster) {
-		program := filepath.Join(c.dir, "etcd")
-		must(t, os.WriteFile(program, []byte("#!/bin/sh\nexit 1\n"), 0o755))
+		const program = "/opt/broken/etcd"
+		install := func(script string) {
+			for _, m := range ms {
+				m.host.WriteFile(program, []byte(script), 0o755)
+			}
+		}
+		install("#!/bin/sh\nexit 1\n")
 		c.declare(ms, calm, changed, set("etcd_bin", program)).refuses("does not run")
 
 		// This one gets past the check.
-		script := fmt.Sprintf("#!/bin/sh\n[ \"$1\" = --version ] && echo 'etcd Version: %s' && exit\necho 'illegal instruction' >&2\nexit 1\n", c.statusOf(ms[0]).Version)
-		must(t, os.WriteFile(program, []byte(script), 0o755))
+		install(fmt.Sprintf("#!/bin/sh\n[ \"$1\" = --version ] && echo 'etcd Version: %s' && exit\necho 'illegal instruction' >&2\nexit 1\n", c.statusOf(ms[0]).Version))
 		putBack(t, c, set("etcd_bin", program), "illegal instruction")
 	})
 
-	sparePort := rig.FreePorts(t, 1)[0]
 	c.edit("a changed peer port", ms, func(t *testing.T, c liveCluster) {
 		c.lead(ms, ms[0])
-		ms[0].peerPort = sparePort
+		ms[0].peerPort = 2390
 		c.declare(ms, calm, changed).apply().changed(mainCluster).clusterSteps("hand leadership", "restart etcd0")
 		equal(t, "members", c.consistsOf(ms), ids)
 		c.listsAt(ms)
 		c.converged()
 	})
 
-	c.edit("TLS is not turned on", ms, func(_ *testing.T, c liveCluster) {
-		c.configure(ms.cluster(calm, changed)).refuses("TLS cannot be turned on")
-	})
-
 	c.edit("a full outage", ms, func(t *testing.T, c liveCluster) {
 		for _, m := range ms {
-			c.killMember(m.name)
+			c.killMember(m)
 		}
 		c.declare(ms, calm, changed).apply().changed(mainCluster).clusterSteps("start etcd0.*etcd1.*etcd2")
 		equal(t, "members", c.consistsOf(ms), ids)
@@ -82,8 +80,9 @@ func TestLiveSettings(t *testing.T) {
 func TestLiveUpgrade(t *testing.T) {
 	t.Parallel()
 	rig.Etcd(t, rig.V34) // skips where there is none
-	mirror, ms := rig.NewMirror(t), freeMembers(t, 3)
-	c := liveOnThisMachine(t, ms, fromMirror(mirror, rig.V34))
+	c, ms := bareHosts(t, 3)
+	mirror := c.mirror()
+	c = c.found(ms, fromMirror(mirror, rig.V34))
 	ids := c.consistsOf(ms)
 	at := func(c liveCluster, version string) *operator { return c.declare(ms, fromMirror(mirror, version)) }
 
@@ -106,9 +105,11 @@ func TestLiveUpgrade(t *testing.T) {
 			if len(saved) == 0 {
 				t.Fatalf("no snapshot of etcd %s", from)
 			}
-			restore := exec.Command(filepath.Join(rig.Etcd(t, rig.V36), "etcdutl"), "snapshot", "restore", saved[len(saved)-1], "--data-dir", t.TempDir())
-			if out, err := restore.CombinedOutput(); err != nil {
-				t.Fatalf("%s: %v\n%s", restore, err, out)
+			for _, file := range saved {
+				restore := exec.Command(filepath.Join(rig.Etcd(t, rig.V36), "etcdutl"), "snapshot", "restore", file, "--data-dir", t.TempDir())
+				if out, err := restore.CombinedOutput(); err != nil {
+					t.Fatalf("%s: %v\n%s", restore, err, out)
+				}
 			}
 		})
 		from = version
