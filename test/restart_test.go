@@ -84,6 +84,19 @@ func TestMemberThatExitsFailsTheRun(t *testing.T) {
 	ms.serve(t, "/kept", "yes")
 }
 
+func TestExitReasonComesFromALogFile(t *testing.T) {
+	t.Parallel()
+	h := rig.NewLab(t, 1).Hosts[0]
+	ms := membersOn(h, 1)
+	h.WriteFile("/etc/jwt.pem", []byte("no key\n"), 0o644)
+	toFile := `log_outputs = ["/var/log/etcd/etcd0.log"]`
+	o := onHost(t, h, "root")
+	o.configure(ms.services(toFile, set("auth_token", "jwt,priv-key=/etc/jwt.pem,sign-method=RS256"))).
+		apply().exits(1).says("exited: .*must be a PEM encoded")
+	o.configure(ms.services(toFile, `extra_flags = ["--no-such-flag"]`)).
+		apply().exits(1).says("exited: flag provided but not defined")
+}
+
 func TestStoppedMemberIsPutBack(t *testing.T) {
 	t.Parallel()
 	ms, o := freeMembers(t, 1), onThisMachine(t)

@@ -35,6 +35,15 @@ func (s Settings) Paths() []Path {
 	return paths
 }
 
+// SoleLogFile returns the file that etcd logs to when it logs to no stream, or "".
+func (s Settings) SoleLogFile() string {
+	outputs := slices.Concat(s.List("log_outputs"), s.List("log_output"))
+	if files := logFiles(outputs); len(files) > 0 && !slices.ContainsFunc(outputs, isLogStream) {
+		return files[0]
+	}
+	return ""
+}
+
 func isLogStream(output string) bool {
 	return output == "default" || output == "stdout" || output == "stderr"
 }

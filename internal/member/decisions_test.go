@@ -78,6 +78,17 @@ func TestFatalLine(t *testing.T) {
 	}
 }
 
+func TestOnlyTheLatestStartInALogFileCounts(t *testing.T) {
+	const (
+		start = `{"level":"info","msg":"Running: "}` + "\n"
+		fatal = `{"level":"fatal","msg":"an older reason"}` + "\n"
+		warn  = `{"level":"warn","msg":"slow"}` + "\n"
+	)
+	if got := latestStart(start + fatal + start + "root:x:0:0\n" + warn); got != start+warn {
+		t.Errorf("got %q, want %q", got, start+warn)
+	}
+}
+
 func TestACleanStopIsNoFailure(t *testing.T) {
 	const (
 		start = `{"level":"info","msg":"Running: "}` + "\n"

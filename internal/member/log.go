@@ -1,11 +1,17 @@
 package member
 
 import (
+	"context"
 	"encoding/json"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/etcdform/etcdform/providers"
 )
+
+// startLine opens the log of each start, from 3.5 on.
+const startLine = `"msg":"Running: "`
 
 var (
 	// What etcd prints, outside its structured log, just before it gives up.
@@ -36,6 +42,35 @@ func (l logLine) String() string {
 	return l.Message + ": " + l.Error
 }
 
+// log is what the member has said since its latest start, also if that went to a file alone.
+// The manager's part comes last, where it counts most: a start that fails before it opens
+// the file leaves only older lines there.
+func (m *Member) log(ctx context.Context, s providers.Service) (string, error) {
+	log, err := m.manager.Log(ctx, s)
+	if file := SettingsOf(s).SoleLogFile(); file != "" {
+		// A file that cannot be read has nothing to add.
+		if tail, tailErr := m.Machine.Run(ctx, "tail", "-n", "500", file); tailErr == nil {
+			log = latestStart(string(tail)) + log
+		}
+	}
+	return log, err
+}
+
+// latestStart keeps only lines that etcd may have written: the file is read as root, and the
+// member's user can put a link in its place.
+func latestStart(file string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(file) {
+		if strings.Contains(line, startLine) {
+			kept.Reset()
+		}
+		if _, ok := parseLogLine(line); ok || plainFatal.MatchString(line) {
+			kept.WriteString(strings.TrimSpace(line) + "\n")
+		}
+	}
+	return kept.String()
+}
+
 // fatalLine finds in a member's output why it exited. sure is false when the
 // answer is only the last thing that was said.
 func fatalLine(log string) (reason string, sure bool) {
@@ -50,7 +85,7 @@ func fatalLine(log string) (reason string, sure bool) {
 		}
 	}
 	// A clean stop logs errors about the listeners that it closes.
-	if strings.LastIndex(log, `"msg":"received signal; shutting down"`) > strings.LastIndex(log, `"msg":"Running: "`) {
+	if strings.LastIndex(log, `"msg":"received signal; shutting down"`) > strings.LastIndex(log, startLine) {
 		return "it was told to stop, by a signal", false
 	}
 	if complaint := lastComplaint(log); complaint != "" {

@@ -154,7 +154,7 @@ func (m *Member) explainTimeout(ctx context.Context, s providers.Service, a Acce
 		text += fmt.Sprintf(": %s cannot reach %s. Start those members or open their peer ports; this one keeps running and joins them", m.NodeName(), missing)
 	} else {
 		text += ": " + etcd.Reason(last)
-		if log, err := m.manager.Log(ctx, s); err == nil && lastComplaint(log) != "" {
+		if log, err := m.log(ctx, s); err == nil && lastComplaint(log) != "" {
 			text += ". Its log says: " + lastComplaint(log)
 		}
 	}
@@ -169,7 +169,7 @@ func (e *exitedError) Error() string { return e.Unit + " exited: " + e.Reason }
 // exitReason allows for a journal that is a moment behind the process.
 func (m *Member) exitReason(ctx context.Context, s providers.Service) (reason string) {
 	_ = change.Poll(ctx, time.Second, func() (bool, error) {
-		log, err := m.manager.Log(ctx, s)
+		log, err := m.log(ctx, s)
 		if err != nil {
 			reason = "its log cannot be read: " + err.Error()
 			return true, nil
