@@ -102,12 +102,12 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	p.settle(b, c, attempt.err)
 }
 
-// interruptible keeps a change that was cancelled from being told of as a failure.
+// interruptible keeps a change that was cancelled from being told of as a failure, or as never begun.
 func interruptible(do func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		err := do(ctx)
 		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
-			return interrupted()
+			return change.Errorf(change.Skipped, "%w during this change, which may be partly made. Run the same command again to finish it", interrupted())
 		}
 		return err
 	}

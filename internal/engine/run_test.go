@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -114,6 +115,11 @@ func TestCancellation(t *testing.T) {
 	w.expect(t, "first")
 	if !errors.Is(result.Interrupted, errBroken) {
 		t.Errorf("interrupted by %v", result.Interrupted)
+	}
+	for i, b := range result.Outcomes {
+		if partly := strings.Contains(b.Err.Error(), "partly made"); partly != (i == 0) {
+			t.Errorf("%s: %v", b.Address, b.Err)
+		}
 	}
 }
 
