@@ -216,6 +216,15 @@ b       local  -        -       stopped  -       -        -
 	}
 }
 
+func TestStatusWithoutMembersHasNoTable(t *testing.T) {
+	result := &etcdform.StatusResult{Clusters: []etcdform.Cluster{{Name: "main", Problems: []string{"it has not been founded"}}}}
+	expect(t, render(true, func(p Printer) { p.Status(result) }), `
+Cluster main: unhealthy
+
+! it has not been founded
+`)
+}
+
 func TestAReasonToSkipIsGivenOnce(t *testing.T) {
 	result := &etcdform.Result{Resources: []etcdform.Resource{{Address: "etcd_key.other", Status: etcdform.Skipped, Reason: "another reason"}}}
 	for i := range 20 {

@@ -39,10 +39,9 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 		if !cluster.Healthy {
 			verdict = p.Out.paint(boldRed, "unhealthy")
 		}
-		p.Out.printf("Cluster %s: %s\n\n", p.Out.paint(bold, printable(cluster.Name)), verdict)
+		p.Out.printf("Cluster %s: %s\n", p.Out.paint(bold, printable(cluster.Name)), verdict)
 		p.table(p.healthColumns(cluster.Members))
 		if p.Verbose {
-			p.Out.printf("\n")
 			p.table(columnsOf(cluster.Members, []string{"MEMBER", "ID", "ENDPOINT"}, func(m etcdform.Member) []string {
 				return []string{m.Name, m.ID, m.Endpoint}
 			}))
@@ -68,7 +67,12 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 	}
 }
 
+// table prints a blank line and the columns, unless they hold only their headings.
 func (p Printer) table(columns []column) {
+	if len(columns[0]) == 1 {
+		return
+	}
+	p.Out.printf("\n")
 	for row := range columns[0] {
 		cells := make([]string, len(columns))
 		for i, c := range columns {
