@@ -5,19 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
-	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/resources"
 )
 
 const (
@@ -36,7 +33,7 @@ func (o *observation) checkHost(ctx context.Context, n *node, installs bool) err
 			// The leader's snapshot arrives beside the database that it replaces.
 			need = max(need, logSpace+2*other.status.DbSize)
 		}
-		errs = append(errs, checkSpace(ctx, n.site, n.want.DataDir, need))
+		errs = append(errs, resources.CheckSpace(ctx, n.site, n.want.DataDir, need))
 	}
 	// The alarm would come only with the next write, after the roll has ended.
 	if quota, _ := strconv.ParseInt(n.settings.Text("quota_backend_bytes"), 10, 64); quota > 0 && n.Actual.Text("quota_backend_bytes") != n.settings.Text("quota_backend_bytes") {
@@ -47,35 +44,12 @@ func (o *observation) checkHost(ctx context.Context, n *node, installs bool) err
 		}
 	}
 	if installs && n.want.Image == "" {
-		errs = append(errs, checkSpace(ctx, n.site, n.Facts.Layout.Installs(), installSpace))
+		errs = append(errs, resources.CheckSpace(ctx, n.site, n.Facts.Layout.Installs(), installSpace))
 	}
 	if n.renewing && !n.Facts.Local {
 		errs = append(errs, o.checkClock(ctx, n))
 	}
 	return errors.Join(errs...)
-}
-
-func checkSpace(ctx context.Context, h host.Host, dir string, need int64) error {
-	existing := dir
-	for ; existing != "/"; existing = path.Dir(existing) {
-		if there, err := host.Exists(ctx, h, existing); err != nil {
-			return err
-		} else if there {
-			break
-		}
-	}
-	out, err := h.Run(ctx, "df", "-Pk", existing)
-	if err != nil {
-		return fmt.Errorf("measure the free space for %s: %w", dir, err)
-	}
-	// The free blocks stand before the percentage; the names around may hold spaces.
-	fields := strings.Fields(string(out))
-	for i := 1; i < len(fields); i++ {
-		if free, err := strconv.ParseInt(fields[i-1], 10, 64); err == nil && strings.HasSuffix(fields[i], "%") && free<<10 < need {
-			return change.Refuse("no space left for %s: its disk has %s free, and %s are needed", dir, humanize.IBytes(uint64(max(free, 0))<<10), humanize.IBytes(uint64(need)))
-		}
-	}
-	return nil
 }
 
 func (o *observation) checkClock(ctx context.Context, n *node) error {

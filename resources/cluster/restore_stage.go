@@ -15,6 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/resources"
 )
 
 // restored maps the directories that a restore replaces to where they are staged:
@@ -40,7 +41,7 @@ func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) erro
 			return err
 		}
 	}
-	if err := checkSpace(ctx, n.site, n.want.DataDir, info.Size()+logSpace); err != nil {
+	if err := resources.CheckSpace(ctx, n.site, n.want.DataDir, info.Size()+logSpace); err != nil {
 		return err
 	}
 	local, err := os.MkdirTemp("", "etcdform-restore-")

@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
-	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/resources"
@@ -151,47 +147,6 @@ func (o *observation) moveLeader(ctx context.Context, to uint64) error {
 		})
 		return nil
 	})
-}
-
-const (
-	snapshotPrefix = "before-"
-	// keptSnapshots bounds the space that upgrades take on a member's disk.
-	keptSnapshots = 2
-)
-
-func (n *node) snapshotDir() string { return path.Join(n.Has.DataDir, "snapshots") }
-
-// snapshotKeeper prefers a member that stays.
-func (o *observation) snapshotKeeper() *node {
-	holders := o.where(hasData)
-	return holders[max(0, slices.IndexFunc(holders, func(n *node) bool { return n.wanted != nil && n.votes() }))]
-}
-
-func (o *observation) snapshot(ctx context.Context) error {
-	n, source := o.snapshotKeeper(), o.where((*node).votes)[0]
-	// A resumed upgrade saves another, which the older release must be able to restore too.
-	for _, other := range o.where((*node).votes) {
-		if other.versions != nil && (source.versions == nil || other.versions.Server.LessThan(source.versions.Server)) {
-			source = other
-		}
-	}
-	if err := checkSpace(ctx, n.site, n.snapshotDir(), source.status.DbSize+logSpace); err != nil {
-		return err
-	}
-	name := fmt.Sprintf("%s%s-etcd-%s.db", snapshotPrefix, time.Now().UTC().Format("20060102-150405"), source.status.Version)
-	err := source.client.SaveSnapshot(ctx, func(r io.Reader) error {
-		return n.site.WriteFile(ctx, path.Join(n.snapshotDir(), name), r, host.Access{Mode: 0o600})
-	})
-	if err != nil {
-		return fmt.Errorf("no version is changed without a snapshot: %w", err)
-	}
-	o.snapshotted = true
-	names, err := n.site.ReadDir(ctx, n.snapshotDir())
-	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, snapshotPrefix) })
-	for _, old := range names[:max(0, len(names)-keptSnapshots)] {
-		err = errors.Join(err, n.site.RemoveAll(ctx, path.Join(n.snapshotDir(), old)))
-	}
-	return err
 }
 
 // retire leaves a node with nothing that could start or speak for the cluster.
