@@ -2,13 +2,17 @@ package test
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/etcdform/etcdform/test/advice"
 )
 
 // patience bounds a wait for something that takes a few seconds on an idle machine.
@@ -153,5 +157,27 @@ func step(t *testing.T, name string, check func(t *testing.T)) {
 	t.Helper()
 	if !t.Run(name, check) {
 		t.FailNow()
+	}
+}
+
+// advises checks for a message whose advice the test goes on to follow.
+func (r *result) advises(words advice.Words) *result {
+	r.t.Helper()
+	words.In(r.t, r.text())
+	return r
+}
+
+// text is the output as a person reads it, without the quoting of JSON.
+func (r *result) text() string {
+	var texts []string
+	for tokens := json.NewDecoder(strings.NewReader(r.stdout)); ; {
+		token, err := tokens.Token()
+		if errors.Is(err, io.EOF) {
+			return strings.Join(append(texts, r.stderr), "\n")
+		} else if err != nil {
+			return r.stdout + r.stderr
+		} else if text, ok := token.(string); ok {
+			texts = append(texts, text)
+		}
 	}
 }
