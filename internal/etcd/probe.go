@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -28,6 +29,17 @@ func (c *Client) Serves(ctx context.Context) error {
 		return err
 	}
 	return nil
+}
+
+// Alarms returns the kinds of alarm that a member's status lists as text. An alarm stops writes on every member,
+// whichever it names: etcd's own checks raise CORRUPT for member 0, and an alarm outlives the member that it names.
+func Alarms(status *clientv3.StatusResponse) (kinds []string) {
+	for _, kind := range []pb.AlarmType{pb.AlarmType_NOSPACE, pb.AlarmType_CORRUPT} {
+		if strings.Contains(strings.Join(status.Errors, " "), kind.String()) {
+			kinds = append(kinds, kind.String())
+		}
+	}
+	return kinds
 }
 
 // AuthEnabled works on every version. AuthStatus does not, and crashes the 3.4

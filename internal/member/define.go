@@ -141,6 +141,9 @@ func (m *Member) planDirectories(ctx context.Context, s providers.Service, owner
 	items := []converge.Item{converge.Directory{Path: s.DataDir, Mode: 0o700, Owner: owner}}
 	if owner != nil {
 		items = append(items, ownedTree{path.Join(s.DataDir, "member"), owner}, ownedTree{path.Join(s.DataDir, "fixtures"), owner})
+		if m.Relocated && s.WALDir == "" {
+			items = append(items, ownedTree{s.WAL(), owner})
+		}
 	}
 	if s.WALDir != "" {
 		var parent converge.Item = converge.Directory{Path: path.Dir(s.WALDir), Mode: 0o700, Owner: owner}

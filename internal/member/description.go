@@ -41,6 +41,8 @@ type Description struct {
 	Forced bool `json:"forced,omitempty"`
 	// Removed is true when only the data is left.
 	Removed bool `json:"removed,omitempty"`
+	// Peers are the peer URLs of the members that stayed when this one left its cluster.
+	Peers []string `json:"peers,omitempty"`
 }
 
 func descriptionPath(l host.Layout, name string) string {

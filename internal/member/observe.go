@@ -28,6 +28,9 @@ type Member struct {
 	Has providers.Service
 	// HasData is true when Has's directories hold a log and a database.
 	HasData bool
+	// Relocated is true when the data has been moved by hand to where the files want it. Has then names the new
+	// directories, but its arguments are still the old ones.
+	Relocated bool
 	// Actual are the settings of the running process, or else of Has.
 	Actual flags.Settings
 
@@ -72,6 +75,9 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 	}
 	if !m.HasData {
 		m.HasData, err = providers.HasData(ctx, m.Machine, m.Has)
+	}
+	if err == nil && !m.HasData && !m.State.Running && m.Description != nil {
+		err = m.findMovedData(ctx)
 	}
 	return m, err
 }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
@@ -84,31 +83,4 @@ func usedPaths(settings flags.Settings) (paths []providers.Path) {
 		}
 	}
 	return paths
-}
-
-// checkDirectories refuses to point a member that has data anywhere else.
-func (m *Member) checkDirectories(ctx context.Context, want providers.Service) error {
-	has := m.Has
-	switch {
-	case !m.HasData && !m.State.Running:
-	case want.DataDir != has.DataDir && want.Image != "":
-		return change.Refuse("the data directory would change from %s, which holds the member's data, to %s: set host_data_path = %[1]q, or stop the member, move the data yourself and apply again",
-			has.DataDir, want.DataDir)
-	case want.DataDir != has.DataDir:
-		return change.Refuse("data_dir would change from %s, which holds the member's data, to %s: keep the old one, or stop the member, move the data yourself and apply again",
-			has.DataDir, want.DataDir)
-	case want.WAL() != has.WAL():
-		return change.Refuse("wal_dir would change from %s, which holds the member's log, to %s: keep the old one, or stop the member, move the log yourself and apply again",
-			has.WAL(), want.WAL())
-	}
-	if m.Exists() {
-		return nil
-	}
-	others, err := Describe(ctx, m.Machine)
-	for _, other := range others {
-		if dir := other.Service.DataDir; !other.Removed && (host.Within(dir, want.DataDir) || host.Within(want.DataDir, dir)) {
-			return change.Refuse("the data directory %s overlaps %s, which belongs to member %s: give each member its own data_dir", want.DataDir, dir, other.Service.Name)
-		}
-	}
-	return err
 }

@@ -24,6 +24,10 @@ func (m *Member) PlanStop() []change.Change {
 		return nil
 	}
 	s := m.Has
+	if m.Relocated {
+		// The guard must look where the arguments point.
+		s = m.Description.Service
+	}
 	s.Manual = true
 	return []change.Change{{
 		Summary: "stop " + s.Unit,
@@ -76,7 +80,7 @@ const StagedSuffix = asideMark + "staged"
 // etcdEntries returns what etcd, or SetAside, put in the member's directories.
 // Nothing else is ever deleted: a data directory may be a mount point, or shared
 // by mistake with something else.
-func (m *Member) etcdEntries(ctx context.Context) (entries []string, err error) {
+func (m *Member) etcdEntries(ctx context.Context, s providers.Service) (entries []string, err error) {
 	collect := func(dir string, ours ...string) error {
 		names, err := m.Machine.ReadDir(ctx, dir)
 		for _, name := range names {
@@ -86,15 +90,15 @@ func (m *Member) etcdEntries(ctx context.Context) (entries []string, err error) 
 		}
 		return host.UnlessAbsent(err)
 	}
-	if err := collect(m.Has.DataDir, "member", "proxy", "fixtures", "snapshots"); err != nil || m.Has.WALDir == "" {
+	if err := collect(s.DataDir, "member", "proxy", "fixtures", "snapshots"); err != nil || s.WALDir == "" {
 		return entries, err
 	}
-	if err := collect(path.Dir(m.Has.WALDir), path.Base(m.Has.WALDir)); err != nil {
+	if err := collect(path.Dir(s.WALDir), path.Base(s.WALDir)); err != nil {
 		return nil, err
 	}
-	names, err := m.Machine.ReadDir(ctx, m.Has.WALDir)
+	names, err := m.Machine.ReadDir(ctx, s.WALDir)
 	if !slices.ContainsFunc(names, providers.IsWAL) {
-		entries = slices.DeleteFunc(entries, func(e string) bool { return e == m.Has.WALDir })
+		entries = slices.DeleteFunc(entries, func(e string) bool { return e == s.WALDir })
 	}
 	return entries, host.UnlessAbsent(err)
 }
@@ -110,7 +114,7 @@ func (m *Member) PlanDeleteData(ctx context.Context) ([]change.Change, error) {
 	return []change.Change{{
 		Summary: "delete the data in " + m.Has.DataDir,
 		Do: func(ctx context.Context) error {
-			entries, err := m.etcdEntries(ctx)
+			entries, err := m.etcdEntries(ctx, m.Has)
 			if err != nil {
 				return err
 			}
@@ -148,22 +152,29 @@ func (m *Member) emptiable() []string {
 }
 
 // SetAside renames the stopped member's data, so that it starts empty and
-// nothing is lost.
-func (m *Member) SetAside(ctx context.Context) error {
-	entries, err := m.etcdEntries(ctx)
-	if err != nil {
-		return err
-	}
+// nothing is lost. It does the same in the directories of next, the service that is to start.
+func (m *Member) SetAside(ctx context.Context, next ...providers.Service) error {
 	suffix := asideMark + time.Now().UTC().Format("20060102-150405.000")
-	for _, entry := range entries {
-		if path.Base(entry) == "member" || entry == m.Has.WALDir {
-			if err := m.Machine.Rename(ctx, entry, entry+suffix); err != nil {
-				return fmt.Errorf("set the data aside: %w", err)
+	for _, s := range append([]providers.Service{m.Has}, next...) {
+		entries, err := m.etcdEntries(ctx, s)
+		if err != nil {
+			return err
+		}
+		for _, entry := range entries {
+			if path.Base(entry) == "member" || entry == s.WALDir {
+				if err := m.Machine.Rename(ctx, entry, entry+suffix); err != nil {
+					return fmt.Errorf("set the data aside: %w", err)
+				}
 			}
 		}
 	}
 	m.HasData = false
 	return nil
+}
+
+// NotePeers leaves on the host of a member that is leaving where its cluster goes on.
+func (m *Member) NotePeers(ctx context.Context, peerURLs []string) error {
+	return m.amend(ctx, func(d *Description) { d.Peers = peerURLs })
 }
 
 // InUse returns the programs and images of a host's members, except for those

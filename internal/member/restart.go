@@ -17,11 +17,42 @@ import (
 // version has moved past that. The caller has made sure that the cluster can
 // spare the member.
 func (m *Member) Restart(ctx context.Context, s providers.Service, patience Patience) error {
+	return m.RestartChecked(ctx, s, patience, Checks{})
+}
+
+// Checks are the caller's parts of a restart. Either may be nil.
+type Checks struct {
+	// BeforeStop is the last thing before the stop. Its error calls the restart off.
+	BeforeStop func(context.Context) error
+	// AfterStart follows once the member serves. Its error puts the member back.
+	AfterStart func(context.Context) error
+}
+
+// RestartChecked is Restart with checks.
+func (m *Member) RestartChecked(ctx context.Context, s providers.Service, patience Patience, checks Checks) error {
 	previous := m.Previous(s)
-	if err := m.replace(ctx, s); err != nil {
+	var calledOff error
+	err := m.replace(ctx, s, func(ctx context.Context) error {
+		if checks.BeforeStop != nil {
+			calledOff = checks.BeforeStop(ctx)
+		}
+		return calledOff
+	})
+	switch {
+	case calledOff != nil && previous != nil && m.CanDefineLive(*previous):
+		return errors.Join(calledOff, m.Redefine(context.WithoutCancel(ctx), *previous))
+	case calledOff != nil:
+		return calledOff
+	case err != nil:
 		return m.putBack(ctx, previous, patience, err)
 	}
-	return m.AwaitOrPutBack(ctx, s, previous, patience)
+	if err := m.AwaitOrPutBack(ctx, s, previous, patience); err != nil || checks.AfterStart == nil {
+		return err
+	}
+	if err := checks.AfterStart(ctx); err != nil {
+		return m.putBack(ctx, previous, patience, err)
+	}
+	return nil
 }
 
 // AwaitOrPutBack is Await for a member that may have an earlier definition to
@@ -41,14 +72,15 @@ func (m *Member) Previous(s providers.Service) *providers.Service { return m.des
 // KeepPrevious makes the definition that a stopped member last served with the
 // one to go back to. For a member that runs, its process tells.
 func (m *Member) KeepPrevious() {
-	if d := m.Description; d != nil && d.Previous == nil && !m.State.Running && m.State.Defined && m.State.Guarded && m.HasData {
+	if d := m.Description; d != nil && d.Previous == nil && !m.State.Running && m.State.Defined && m.State.Guarded && m.HasData && !m.Relocated {
 		served := d.Service
 		served.Manual = false
 		d.Previous = &served
 	}
 }
 
-func (m *Member) replace(ctx context.Context, s providers.Service) error {
+// replace calls beforeStop, if it is not nil, when all that can be done beside the old process is done.
+func (m *Member) replace(ctx context.Context, s providers.Service, beforeStop func(context.Context) error) error {
 	// An interrupt between the stop and the start would leave the member down.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*providers.StopTimeout)
 	defer cancel()
@@ -56,6 +88,11 @@ func (m *Member) replace(ctx context.Context, s providers.Service) error {
 	if live {
 		// A full disk or the like shows now, while the member still serves.
 		if err := m.Redefine(ctx, s); err != nil {
+			return err
+		}
+	}
+	if beforeStop != nil {
+		if err := beforeStop(ctx); err != nil {
 			return err
 		}
 	}
@@ -87,7 +124,7 @@ func (m *Member) putBack(ctx context.Context, previous *providers.Service, patie
 	case state.Running && fingerprintOf(state.Env) == fingerprintOf(previous.Env) && m.State.Instance == state.Instance:
 		err = m.Redefine(ctx, *previous)
 	default:
-		err = m.replace(ctx, *previous)
+		err = m.replace(ctx, *previous, nil)
 	}
 	if err == nil {
 		err = m.Await(ctx, *previous, patience)
@@ -95,14 +132,14 @@ func (m *Member) putBack(ctx context.Context, previous *providers.Service, patie
 	if err != nil && change.ClassOf(err) != change.Waiting {
 		return fmt.Errorf("%w\nPutting it back as it was failed too: %s", cause, err.Error())
 	}
-	return fmt.Errorf("%w\nThe member was put back as it was, and no other was touched after it", cause)
+	return rolledBack{cause}
 }
 
 // ForceNew makes the member the only one of its cluster, with the data that it
 // has. The flag is in its definition only while nothing but etcdform can start it.
 func (m *Member) ForceNew(ctx context.Context, forced, normal providers.Service) error {
 	forced.Manual = true
-	err := m.replace(ctx, forced)
+	err := m.replace(ctx, forced, nil)
 	if err == nil {
 		err = m.Await(ctx, forced, Patience{})
 	}
@@ -112,7 +149,7 @@ func (m *Member) ForceNew(ctx context.Context, forced, normal providers.Service)
 		err = m.amend(ctx, func(d *Description) { d.Forced = true })
 	}
 	m.running = nil
-	if err := errors.Join(err, m.replace(ctx, normal)); err != nil {
+	if err := errors.Join(err, m.replace(ctx, normal, nil)); err != nil {
 		return err
 	}
 	return m.Await(ctx, normal, Patience{})

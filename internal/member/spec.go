@@ -57,6 +57,9 @@ type Spec struct {
 	Timeout     time.Duration
 	AutoRestart bool
 	Login       Login
+
+	// v2 is what the check for v2 data found. It reads the whole log, so a run does it once.
+	v2 *verdict
 }
 
 // Declared is an installation block.

@@ -91,7 +91,8 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 			return err
 		}
 		if state.Crashed || (!state.Running && !state.Starting) {
-			return &exitedError{Unit: s.Unit, Reason: m.exitReason(ctx, s)}
+			reason, _ := m.exitReason(ctx, s)
+			return &exitedError{Unit: s.Unit, Reason: reason}
 		}
 		if time.Now().Before(surveyAt) || a.Proxy {
 			continue
@@ -159,26 +160,6 @@ func (m *Member) explainTimeout(ctx context.Context, s providers.Service, a Acce
 		}
 	}
 	return errors.Join(errors.New(text), m.guardUnwatched(ctx, s))
-}
-
-// exitedError is a member whose process ended before it served.
-type exitedError struct{ Unit, Reason string }
-
-func (e *exitedError) Error() string { return e.Unit + " exited: " + e.Reason }
-
-// exitReason allows for a journal that is a moment behind the process.
-func (m *Member) exitReason(ctx context.Context, s providers.Service) (reason string) {
-	_ = change.Poll(ctx, time.Second, func() (bool, error) {
-		log, err := m.log(ctx, s)
-		if err != nil {
-			reason = "its log cannot be read: " + err.Error()
-			return true, nil
-		}
-		var sure bool
-		reason, sure = fatalLine(log)
-		return sure, nil
-	})
-	return reason
 }
 
 // markServed arms the guard, and forgets the definition to go back to.

@@ -7,9 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	clientv3 "go.etcd.io/etcd/client/v3"
+	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/status"
 )
 
@@ -24,27 +25,40 @@ func (m *Member) Status(ctx context.Context, a Access) status.Member {
 		return row
 	}
 	row.Endpoint = URLs(m.Actual, "advertise_client_urls")[0]
-	if !m.State.Running {
-		row.Health = status.Stopped
-		if m.State.Guarded && !m.HasData {
-			row.Detail = "it has served, but its data in " + m.Has.DataDir + " is missing: mount its disk, or see `etcdform plan`"
-		} else if m.State.Crashed {
-			row.Detail = m.exitReason(ctx, m.Has)
+	var err error
+	if m.State.Running {
+		if err = Look(ctx, a, m.Actual); err != nil {
+			m.NoticeCrash(ctx)
 		}
-		return row
 	}
 	var lacks *LacksPeers
-	if err := Look(ctx, a, m.Actual); errors.As(err, &lacks) {
+	switch {
+	case !m.State.Running:
+		row.Health, row.Detail = m.whyDown(ctx)
+	case errors.Is(err, host.ErrDialForbidden):
+		row.Health, row.Detail = status.Unreachable, err.Error()
+	case errors.As(err, &lacks):
 		row.Health, row.Detail = status.NoQuorum, "cannot reach "+lacks.Missing
-	} else if err != nil {
+	case err != nil:
 		row.Health, row.Detail = status.Unhealthy, etcd.Reason(err)
-	} else if !a.Proxy {
+	case !a.Proxy:
 		fillStatus(ctx, a, &row)
 		if !m.HasData {
-			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.Has.DataDir+" is gone: take a snapshot now"
+			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.Has.DataDir+" is gone: save a snapshot now, with `etcdform snapshot save --file FILE`"
 		}
 	}
 	return row
+}
+
+func (m *Member) whyDown(ctx context.Context) (health, detail string) {
+	if m.State.Guarded && !m.HasData {
+		return status.Stopped, "it has served, but its data in " + m.Has.DataDir + " is missing: mount its disk, or see `etcdform plan`"
+	}
+	failure, failed := m.Failure(ctx)
+	if failed && !m.Relocated {
+		return status.Unhealthy, "it exits when it starts: " + failure.String()
+	}
+	return status.Stopped, failure.Reason
 }
 
 func fillStatus(ctx context.Context, a Access, row *status.Member) {
@@ -68,14 +82,15 @@ func fillStatus(ctx context.Context, a Access, row *status.Member) {
 	} else if s.Leader == s.Header.MemberId {
 		row.Role = "leader"
 	}
-	alarms, err := c.AlarmList(ctx)
-	if err != nil {
-		alarms = &clientv3.AlarmResponse{}
-		row.Detail = "alarms are unknown: " + etcd.Reason(err)
-	}
-	for _, alarm := range alarms.Alarms {
-		if alarm.MemberID == s.Header.MemberId {
-			row.Alarms = append(row.Alarms, alarm.Alarm.String())
+	row.Alarms = etcd.Alarms(s)
+	if v, err := semver.NewVersion(s.Version); err == nil && v.LessThan(semver.Version{Major: 3, Minor: 4}) {
+		// The status of these has no alarms.
+		if list, err := c.AlarmList(ctx); err != nil {
+			row.Detail = "alarms are unknown: " + etcd.Reason(err)
+		} else {
+			for _, alarm := range list.Alarms {
+				row.Alarms = append(row.Alarms, alarm.Alarm.String())
+			}
 		}
 	}
 	if len(row.Alarms) > 0 {

@@ -75,9 +75,21 @@ func (m *Member) CheckData(ctx context.Context, a Access, to semver.Version) ([]
 	case to.Minor == 5:
 		return m.checkAuthOff(ctx, a)
 	case to.Minor == 6:
-		return m.checkNoV2(ctx)
+		if m.v2 == nil {
+			notes, err := m.checkNoV2(ctx)
+			if err != nil && change.ClassOf(err) != change.Refused {
+				return nil, err
+			}
+			m.v2 = &verdict{notes, err}
+		}
+		return m.v2.notes, m.v2.refusal
 	}
 	return nil, nil
+}
+
+type verdict struct {
+	notes   []change.Note
+	refusal error
 }
 
 func unchecked(what string, err error) []change.Note {
@@ -114,6 +126,7 @@ func (m *Member) checkNoV2(ctx context.Context) ([]change.Note, error) {
 	if s.WALDir != "" {
 		args = append(args, "--wal-dir="+s.WALDir)
 	}
+	change.Report(ctx, change.Progress{Text: "checking " + m.NodeName() + " for v2 data"})
 	out, err := m.manager.Tool(ctx, s, "etcdutl", args...)
 	var exit *host.ExitError
 	switch {

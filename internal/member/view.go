@@ -14,6 +14,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
 )
 
 // View is a cluster as seen from one member's host.
@@ -237,6 +238,9 @@ func Look(ctx context.Context, a Access, s flags.Settings) error {
 		}
 		read <- err
 	default:
+	}
+	if self := v.Self(); self != nil && errors.Is(self.Silent, host.ErrDialForbidden) {
+		return self.Silent
 	}
 	if v.Voters(func(p Peer) bool { return p.Silent == nil || p.Self }) < v.Quorum() && len(v.Peers) > 0 {
 		return &LacksPeers{v.Missing()}

@@ -23,7 +23,12 @@ func (s Stream) printf(format string, args ...any) { _, _ = fmt.Fprintf(s.Writer
 func (s Stream) hanging(indent int, leadStyle style, lead string, textStyle style, text string) {
 	margin := strings.Repeat(" ", indent) + s.paint(leadStyle, lead)
 	for _, line := range lines(text) {
-		s.printf("%s\n", s.wrap(strings.TrimRight(margin+s.paint(textStyle, line), " "), indent+width(lead)))
+		whole := strings.TrimRight(margin+s.paint(textStyle, line), " ")
+		// An indented line is there to be copied.
+		if !strings.HasPrefix(line, "  ") {
+			whole = s.wrap(whole, indent+width(lead))
+		}
+		s.printf("%s\n", whole)
 		margin = strings.Repeat(" ", indent+width(lead))
 	}
 }

@@ -8,15 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/resources"
 )
@@ -39,6 +37,8 @@ type Cluster struct {
 	// stepped is true once this run has changed the cluster, and snapshotted once
 	// it has saved a snapshot.
 	stepped, snapshotted bool
+	// raft is nil until the members' logs have been read.
+	raft *raftFindings
 
 	mu sync.Mutex
 	// last is the latest observation that got as far as the CAs.
@@ -48,6 +48,8 @@ type Cluster struct {
 	// silent are hosts without a wanted member that did not answer. Asking again
 	// would add their timeout to every step.
 	silent map[*resources.Site]error
+	// failed are the nodes, by label, that gave up when this run started them.
+	failed map[string]member.Failure
 	// clients are those of every observation.
 	clients []*etcd.Client
 }
@@ -56,7 +58,9 @@ const (
 	// settleTime is how long a cluster that was just changed gets to calm down
 	// before a member that does not answer counts as down.
 	settleTime = 10 * time.Second
-	// freshFor is how old an observation may be when a step acts on it.
+	// electionTime is how long members that are enough for a quorum get to form one.
+	electionTime = 5 * time.Second
+	// freshFor is how long a step may wait after the observation that chose it.
 	freshFor = 2 * time.Second
 )
 
@@ -77,7 +81,16 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		steps = append(steps, s)
 	})
 	c.outlook.Store(int32(o.outlook(len(steps) > 0)))
-	o.annotate(&plan)
+	o.annotate(ctx, &plan)
+	if unmoved := all(o.nodes, func(n *node) error { return n.unmoved }); unmoved != nil {
+		// A member whose data has been moved starts before the next is stopped for its move.
+		if Next(o.state).Kind == Start && slices.ContainsFunc(o.where(isSeen), func(n *node) bool { return n.Relocated }) {
+			plan.Add(c.Address, "", steps[0])
+			unmoved = change.Errorf(change.Held, "%v", unmoved)
+		}
+		plan.Fail(c.Address, unmoved)
+		return plan
+	}
 	if o.state.DropsMajority() && !c.stepped {
 		question := fmt.Sprintf("This removes most of the members of cluster %s and adds none.", c.Name)
 		plan.Notef(c.Address, change.Warning, "%s", question)
@@ -114,6 +127,10 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	if problem != nil {
 		plan.Fail(c.Address, problem)
 	}
+	if len(steps) == 0 {
+		// A retry of the block starts them again.
+		c.failed = nil
+	}
 	return plan
 }
 
@@ -125,12 +142,16 @@ func lookAgain(context.Context) error {
 // settled observes, and looks again for a while if the result is that nothing
 // can be done: an election, or a member that was just started, looks the same.
 func (c *Cluster) settled(ctx context.Context) (o *observation, err error) {
+	began := time.Now()
 	_ = change.Poll(ctx, settleTime, func() (bool, error) {
-		if o, err = c.observe(ctx); err != nil || !c.stepped {
+		if o, err = c.observe(ctx); err != nil {
 			return true, nil
+		} else if !c.stepped {
+			return !o.state.mayBeElecting() || time.Since(began) > electionTime, nil
 		}
 		step := Next(o.state)
-		return (step.Kind != Stop || change.ClassOf(step.Err) != change.Held) && o.unhealthy() == nil, nil
+		held := step.Kind == Stop && change.ClassOf(step.Err) == change.Held && (len(c.failed) == 0 || !o.state.Quorum)
+		return !held && o.unhealthy() == nil, nil
 	})
 	return o, err
 }
@@ -187,11 +208,14 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 		}
 	}
 	if len(endpoints) == 0 {
-		err = errors.Join(fmt.Errorf("no member of cluster %s runs", c.Name), o.unseen(false))
-		if c.Outlook() == resources.Broken {
-			err = change.Errorf(change.Skipped, "no member of cluster %s runs", c.Name)
+		text := fmt.Sprintf("no member of cluster %s runs", c.Name)
+		if o.unseen(false) != nil {
+			text = fmt.Sprintf("no member of cluster %s can be reached", c.Name)
 		}
-		return nil, err
+		if c.Outlook() == resources.Broken {
+			return nil, change.Errorf(change.Skipped, "%s", text)
+		}
+		return nil, errors.Join(errors.New(text), o.unseen(false))
 	}
 	return endpoints, nil
 }
@@ -217,25 +241,4 @@ func (c *Cluster) Close() {
 		client.Close()
 	}
 	c.clients = nil
-}
-
-func (o *observation) annotate(plan *change.Plan) {
-	plan.Adopt(o.Address, o.notes...)
-	var endpoints []string
-	for _, n := range o.nodes {
-		plan.Adopt(o.Address, n.notes...)
-		if m := n.wanted; m != nil {
-			endpoints = append(endpoints, m.url(o.TLS.Enabled, m.Address, m.ClientPort))
-		}
-	}
-	for _, e := range o.state.Foreign() {
-		plan.Notef(o.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
-	}
-	if o.alarmed(pb.AlarmType_NOSPACE) {
-		plan.Notef(o.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `etcdform defrag`")
-	}
-	if o.alarmed(pb.AlarmType_CORRUPT) {
-		plan.Notef(o.Address, change.Warning, "the CORRUPT alarm is raised, as the members' data differs: `etcdform status` shows where, and docs/recovery.md how to restore a snapshot")
-	}
-	plan.Notef(o.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
 }

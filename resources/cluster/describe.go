@@ -13,7 +13,7 @@ func (o *observation) foresee(before State, step Step) change.Change {
 	return change.Change{
 		Summary:  o.describe(before, step),
 		Diff:     o.diff(step),
-		Disrupts: !slices.Contains([]Kind{Found, Start, Snapshot, AwaitVersion}, step.Kind),
+		Disrupts: !slices.Contains([]Kind{Found, Start, Snapshot, RaftSnapshot, AwaitVersion}, step.Kind),
 		Replans:  true,
 		Founds:   step.Kind == Found,
 		Do:       lookAgain,
@@ -39,6 +39,8 @@ func (o *observation) describe(before State, step Step) string {
 	case Snapshot:
 		n := o.snapshotKeeper()
 		return fmt.Sprintf("save a snapshot in %s on %s", n.snapshotDir(), n.site.Name())
+	case RaftSnapshot:
+		return "make every member take a Raft snapshot, so that it can restart"
 	case MoveLeader:
 		return "hand leadership to " + o.nameOf(before, e)
 	case Restart:
@@ -52,16 +54,28 @@ func (o *observation) describe(before State, step Step) string {
 	case Promote:
 		return "promote " + who + " to a voter"
 	case Remove:
-		why := ""
-		if before.wiped(e) {
-			why = ", which has lost its data"
-		} else if !e.Up {
-			why = ", which is down"
-		}
 		size, up := before.voters(e.ID)
-		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), why, margin(up, size))
+		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), before.whyRemoved(e), margin(up, size))
 	}
 	return "retire " + who + ", setting its data aside"
+}
+
+func (s State) whyRemoved(e Entry) string {
+	switch {
+	case e.Learner && s.rejoins(e) && s.Nodes[s.nodeOf(e)].PeerURL != e.PeerURL:
+		return ", a learner whose peer URL changes"
+	case e.Learner && !e.Served:
+		return ", a learner that never joined"
+	case e.Learner:
+		return ", a learner"
+	case s.wiped(e):
+		return ", which has lost its data"
+	case e.Voteless:
+		return ", which has no vote"
+	case !e.Up:
+		return ", which is down"
+	}
+	return ""
 }
 
 func (o *observation) nameOf(s State, e Entry) string {

@@ -23,6 +23,7 @@ func (s State) After(step Step) State {
 				n.Moved, n.Upgrades, n.NextMinor = false, false, false
 			}
 			n.Present, n.HasData, n.Running, n.Served, n.Founding = true, true, true, true, false
+			n.Answers, n.Retired, n.Damaged = true, false, false
 			if e != nil {
 				n.ID, e.Up, e.Served = e.ID, true, true
 			}
@@ -46,6 +47,8 @@ func (s State) After(step Step) State {
 		s.Snapshotted = true
 	case MoveLeader:
 		s.Leader = step.Member
+	case RaftSnapshot:
+		s.UnsafeLog = false
 	case AwaitVersion:
 		s.VersionLags = false
 	case Remove:

@@ -53,7 +53,7 @@ func (n *node) enrol(ctx context.Context, id identity, settings flags.Settings) 
 	}
 	if !resumes {
 		// Even a start that failed leaves a database that the next would trip over.
-		if err := n.SetAside(ctx); err != nil {
+		if err := n.SetAside(ctx, w.Service); err != nil {
 			return w.Service, err
 		}
 	}

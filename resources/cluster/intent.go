@@ -31,6 +31,8 @@ type intent struct {
 	// renewing is true when prepare issues certificates.
 	renewing bool
 	notes    []change.Note
+	// unmoved is the refusal to use directories that the node's data is not in yet.
+	unmoved error
 }
 
 // oldestEtcd is the first with learners.
@@ -47,7 +49,13 @@ func CheckVersion(v semver.Version) error {
 // intend works out each wanted node's intent, and refuses what cannot be done.
 func (o *observation) intend(ctx context.Context) error {
 	wanted := o.where(isWanted)
-	if err := all(wanted, func(n *node) error { return o.intendNode(ctx, n) }); err != nil {
+	if err := all(wanted, func(n *node) error {
+		err := o.intendNode(ctx, n)
+		if _, ok := errors.AsType[*member.DataMove](err); ok {
+			n.unmoved, err = err, nil
+		}
+		return err
+	}); err != nil {
 		return err
 	}
 	versions := o.versions()
@@ -165,7 +173,7 @@ func (o *observation) checkTLSStays(n *node, exists bool) error {
 	if o.TLS.Enabled {
 		way = "on"
 	}
-	return change.Refuse("TLS cannot be turned %s in a live cluster, since members with and without it cannot talk: keep tls { enabled = %t }, or restore a snapshot into a new cluster", way, !o.TLS.Enabled)
+	return change.Refuse("TLS cannot be turned %s in a live cluster, since members with and without it cannot talk: keep tls { enabled = %t }", way, !o.TLS.Enabled)
 }
 
 func (o *observation) renews() bool {

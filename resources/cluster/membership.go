@@ -38,8 +38,8 @@ func (o *observation) askAbout(id uint64) (*etcd.Client, error) {
 
 // reconfigure makes a membership call about a member. It repeats the call only
 // while etcd says "not yet". After any unclear answer the member list is read again
-// instead.
-func (o *observation) reconfigure(ctx context.Context, about uint64, patience time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
+// instead. Before each try the step is confirmed, unless it is the zero Step, which stands for undoing one.
+func (o *observation) reconfigure(ctx context.Context, step Step, about uint64, patience time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
 	if len(o.where((*node).votes)) == 0 {
 		return lookAgain(ctx)
 	}
@@ -48,6 +48,11 @@ func (o *observation) reconfigure(ctx context.Context, about uint64, patience ti
 		return err
 	}
 	err = change.Poll(ctx, patience, func() (bool, error) {
+		if step.Kind != Done {
+			if err := o.confirm(ctx, step); err != nil {
+				return true, err
+			}
+		}
 		attempt, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		err := call(attempt, via)
@@ -62,6 +67,8 @@ func (o *observation) reconfigure(ctx context.Context, about uint64, patience ti
 		return nil
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
+	case change.ClassOf(err) == change.Outdated:
+		return err
 	case etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted):
 		return errors.Join(fmt.Errorf("etcd still refuses after %s: %s", patience, etcd.Reason(err)), o.checkMesh(ctx, o.where(isRunning), 0))
 	case etcd.Transient(err):
@@ -70,8 +77,9 @@ func (o *observation) reconfigure(ctx context.Context, about uint64, patience ti
 	return errors.New(etcd.Reason(err))
 }
 
-func (o *observation) addLearner(ctx context.Context, n *node) error {
-	return o.reconfigure(ctx, 0, connectedTime, func(ctx context.Context, c *etcd.Client) error {
+func (o *observation) addLearner(ctx context.Context, step Step) error {
+	n := o.nodes[step.Nodes[0]]
+	return o.reconfigure(ctx, step, 0, connectedTime, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberAddAsLearner(ctx, []string{n.wanted.PeerURL(o.TLS.Enabled)})
 		return err
 	}, rpctypes.ErrPeerURLExist, rpctypes.ErrMemberExist)
@@ -107,19 +115,33 @@ func (o *observation) join(ctx context.Context, at int) error {
 	if err := all(voters, func(v *node) error { return v.client.Serves(ctx) }); err != nil {
 		return change.Errorf(change.Outdated, "%v", err)
 	}
-	if err := o.launch(ctx, []*node{n}, []providers.Service{service}, append(voters, n), nil); err != nil {
+	stop := o.showCatchingUp(ctx, n)
+	err = o.launch(ctx, []*node{n}, []providers.Service{service}, append(voters, n), nil)
+	stop()
+	if err != nil {
 		return fmt.Errorf("%w\nThe cluster is unharmed, and the next apply resumes with this member", err)
 	}
 	return n.settle(ctx)
 }
 
-func (o *observation) promote(ctx context.Context, at int, id uint64) error {
-	n := o.nodes[at]
+func (o *observation) promote(ctx context.Context, step Step) error {
+	n, id := o.nodes[step.Nodes[0]], step.Member
+	if !n.serves() {
+		// An earlier run started it, and it may still be copying the database.
+		stop := o.showCatchingUp(ctx, n)
+		err := n.Await(ctx, n.Has, member.Patience{})
+		stop()
+		if o.noteFailure(n, err) {
+			return change.Errorf(change.Outdated, "%v", err)
+		} else if err != nil {
+			return fmt.Errorf("member %s: %w", n.label(), err)
+		}
+	}
 	// A voter that its peers cannot reach would count against the quorum.
 	if err := o.checkMesh(ctx, append(o.where((*node).votes), n), meshTime); err != nil {
 		return err
 	}
-	err := o.reconfigure(ctx, id, n.Timeout, func(ctx context.Context, c *etcd.Client) error {
+	err := o.reconfigure(ctx, step, id, n.Timeout, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberPromote(ctx, id)
 		return err
 	}, rpctypes.ErrMemberNotLearner)
@@ -134,15 +156,19 @@ func (o *observation) promote(ctx context.Context, at int, id uint64) error {
 	})
 }
 
-func (o *observation) remove(ctx context.Context, id uint64) error {
-	return o.reconfigure(ctx, id, connectedTime, func(ctx context.Context, c *etcd.Client) error {
-		_, err := c.MemberRemove(ctx, id)
+func (o *observation) remove(ctx context.Context, step Step) error {
+	if o.raft != nil && len(o.raft.voteless) > 0 {
+		// This may be the last member whose vote is sure.
+		o.raft = nil
+	}
+	return o.reconfigure(ctx, step, step.Member, connectedTime, func(ctx context.Context, c *etcd.Client) error {
+		_, err := c.MemberRemove(ctx, step.Member)
 		return err
 	}, rpctypes.ErrMemberNotFound)
 }
 
-func (o *observation) updatePeerURL(ctx context.Context, id uint64, url string) error {
-	return o.reconfigure(ctx, id, connectedTime, func(ctx context.Context, c *etcd.Client) error {
+func (o *observation) updatePeerURL(ctx context.Context, step Step, id uint64, url string) error {
+	return o.reconfigure(ctx, step, id, connectedTime, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberUpdate(ctx, id, []string{url})
 		return err
 	})

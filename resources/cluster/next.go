@@ -34,6 +34,8 @@ const (
 	Remove
 	// Retire stops a node that is off the list, and sets its data aside.
 	Retire
+	// RaftSnapshot has every voter take one, so that no start replays the log so far.
+	RaftSnapshot
 )
 
 // Step is one thing to do before looking again.
@@ -59,10 +61,12 @@ func Next(s State) Step {
 		return s.found()
 	case !s.Quorum:
 		return s.recover()
+	case s.UnsafeLog:
+		return Step{Kind: RaftSnapshot}
 	}
 	// Repairs come first, then growth, which tries new settings on a learner, and
 	// only then whatever takes a healthy member away.
-	for _, rule := range []func() Step{s.retire, s.removeDead, s.start, s.restartDown, s.finishJoining, s.add, s.replaceWiped, s.roll, s.removeLive} {
+	for _, rule := range []func() Step{s.retire, s.removeDead, s.start, s.restartDown, s.finishJoining, s.add, s.replace, s.roll, s.removeLive} {
 		step := rule()
 		if step.Kind == Done {
 			continue
@@ -72,54 +76,13 @@ func Next(s State) Step {
 		}
 		return step
 	}
+	if s.some(func(n Node) bool { return n.Failed }) {
+		return stop(change.Failed, "all other changes are made, but a member does not start")
+	}
 	if s.VersionLags {
 		return Step{Kind: AwaitVersion}
 	}
 	return Step{}
-}
-
-func (s State) found() Step {
-	served := slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.Served })
-	begun := slices.ContainsFunc(s.Nodes, func(n Node) bool { return n.Founding })
-	switch {
-	case s.Blind && (s.Known || served):
-		return stop(change.Refused, "no host that answers has the cluster's data, and nothing is founded while one cannot be seen. Bring that host back; if the data is lost for good, restore a snapshot with `etcdform snapshot restore`")
-	case s.Blind:
-		return stop(change.Refused, "nothing is founded while a declared host cannot be seen, since it may hold this cluster's data. Make it reachable, or remove its block; if the cluster existed and has lost its disks, restore a snapshot with `etcdform snapshot restore`")
-	case !s.Refound && (served || (s.Known && !begun)):
-		return stop(change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a snapshot with `etcdform snapshot restore`, or found an empty cluster with --refound")
-	}
-	return on(Found, s.nodes(func(_ int, n Node) bool { return n.Wanted })...)
-}
-
-// recover does what needs no quorum, and may bring one.
-func (s State) recover() Step {
-	if stopped := s.nodes(func(_ int, n Node) bool { return n.HasData && !n.Running }); len(stopped) > 0 {
-		return on(Start, stopped...)
-	}
-	size, possible := 0, 0
-	for _, e := range s.Entries {
-		at := s.nodeOf(e)
-		if at != none && s.Nodes[at].Wanted {
-			switch n := s.Nodes[at]; {
-			case n.Founding && !n.HasData && !n.Served && !e.Served:
-				return on(Join, at)
-			case n.Moved && n.HasData && n.PeerURL == e.PeerURL:
-				// Its peers already dial the new URL.
-				return on(Restart, at)
-			}
-		}
-		if !e.Learner {
-			size++
-			if at == none || !s.Nodes[at].Seen || s.Nodes[at].HasData {
-				possible++
-			}
-		}
-	}
-	if size > 0 && possible < quorumOf(size) {
-		return stop(change.Refused, "only %d of %d members have their data, too few for a quorum. If the other disks are not mounted, mount them; otherwise restore a snapshot with `etcdform snapshot restore`", possible, size)
-	}
-	return stop(change.Held, "the cluster has no quorum, and no change is safe without one. Bring a majority of its members back; if they are lost for good, restore a snapshot with `etcdform snapshot restore`")
 }
 
 func (s State) first(kind Kind, condition func(int, Node) bool) Step {
@@ -138,7 +101,7 @@ func (s State) retire() Step {
 // removeDead costs no vote, and etcd adds no member while a voter is down.
 func (s State) removeDead() Step {
 	for _, e := range s.Entries {
-		if (s.leaving(e) || s.wiped(e)) && (e.Learner || !e.Up) {
+		if (s.leaving(e) || s.rejoins(e)) && (e.Learner || !e.Up) {
 			return Step{Kind: Remove, Member: e.ID}
 		}
 	}
@@ -147,7 +110,7 @@ func (s State) removeDead() Step {
 
 func (s State) start() Step {
 	stopped := s.nodes(func(i int, n Node) bool {
-		return n.Wanted && n.HasData && !n.Running && s.entryOf(i).PeerURL == n.PeerURL
+		return n.Wanted && n.startable() && s.entryOf(i).PeerURL == n.PeerURL
 	})
 	if len(stopped) > 0 {
 		return on(Start, stopped...)
@@ -156,7 +119,7 @@ func (s State) start() Step {
 }
 
 func (s State) needsRestart(i int, n Node) bool {
-	return n.Wanted && n.HasData && (n.Stale || s.entryOf(i).PeerURL != n.PeerURL)
+	return n.Wanted && n.HasData && !n.Failed && (n.Stale || s.entryOf(i).PeerURL != n.PeerURL)
 }
 
 func (s State) restartDown() Step {
@@ -196,9 +159,9 @@ func (s State) add() Step {
 		case e.PeerURL == n.PeerURL && s.leaving(e):
 			return s.remove(e)
 		case e.PeerURL == n.PeerURL:
-			return stop(change.Held, "%s cannot be added while member %s has its peer URL %s: make one change at a time", n.Name, e.Name, e.PeerURL)
+			return stop(change.Held, "%s cannot be added while member %s has its peer URL %s: give it another peer_port, or first change that member in an apply of its own", n.Name, e.Name, e.PeerURL)
 		case e.Learner:
-			return stop(change.Held, "%s cannot be added while %s is a learner: bring that member's host back, promote it, or remove it", n.Name, e.Name)
+			return stop(change.Held, "%s cannot be added while %s is a learner: bring that member's host back, or remove the member, which takes apply --prune if it was added by hand", n.Name, e.Name)
 		}
 	}
 	if down := s.down(); len(down) > 0 {
@@ -207,8 +170,8 @@ func (s State) add() Step {
 	return step
 }
 
-func (s State) replaceWiped() Step {
-	if at := slices.IndexFunc(s.Entries, s.wiped); at != none {
+func (s State) replace() Step {
+	if at := slices.IndexFunc(s.Entries, s.rejoins); at != none {
 		return s.remove(s.Entries[at])
 	}
 	return Step{}
@@ -225,10 +188,12 @@ func (s State) roll() Step {
 	size, up := s.voters(0)
 	_, others := s.voters(e.ID)
 	switch down := strings.Join(s.down(), ", "); {
+	case s.Corrupt:
+		return holdUnderAlarm(n.Name, "restarted")
 	case others < quorumOf(size) && (size > 2 || up < size):
 		return stop(change.Held, "%s is not restarted, since that would cost the quorum of %d in %d while these are down: %s. Bring them back, or remove their member blocks", n.Name, quorumOf(size), size, down)
 	case n.NextMinor && up < size:
-		return stop(change.Held, "an upgrade to the next minor needs every member up, and these are down: %s", down)
+		return stop(change.Held, "an upgrade to the next minor needs every member up, and these are down: %s. Bring them back, or remove their member blocks", down)
 	case n.Upgrades && !s.Snapshotted:
 	case e.ID == s.Leader && size > 1:
 		return Step{Kind: MoveLeader, Member: s.successor()}
@@ -244,7 +209,7 @@ func (s State) successor() (best uint64) {
 			continue
 		}
 		rank := 1
-		if !s.leaving(e) && !s.wiped(e) {
+		if !s.leaving(e) && !s.rejoins(e) {
 			rank = 2
 			if n := s.nodeOf(e); n != none && s.Nodes[n].Seen && !s.needsRestart(n, s.Nodes[n]) {
 				rank = 3
@@ -263,17 +228,25 @@ func (s State) removeLive() Step {
 		return Step{}
 	}
 	e := leaving[max(0, slices.IndexFunc(leaving, func(e Entry) bool { return e.ID != s.Leader }))]
+	if s.Corrupt {
+		return holdUnderAlarm(e.Name, "removed")
+	}
 	if unseen := s.nodes(func(_ int, n Node) bool { return n.Wanted && !n.Seen }); len(unseen) > 0 {
 		return stop(change.Held, "%s is not removed while the host of %s cannot be seen", e.Name, s.Nodes[unseen[0]].Name)
 	}
 	return s.remove(e)
 }
 
+// holdUnderAlarm keeps every serving member as it is: it may be the one with the right keys.
+func holdUnderAlarm(name, action string) Step {
+	return stop(change.Held, "%s is not %s while the CORRUPT alarm is raised", name, action)
+}
+
 // remove takes away a voter that is up.
 func (s State) remove(e Entry) Step {
 	switch size, up := s.voters(e.ID); {
 	case size == 0:
-		return stop(change.Held, "%s is the only member, so it cannot be replaced in place: save a snapshot now, and restore it", e.Name)
+		return stop(change.Held, "%s is the only member and still runs, but its data is gone from the disk. Do not stop it. First %s", e.Name, s.rebuildAdvice())
 	case up < quorumOf(size):
 		return stop(change.Held, "%s is not removed, since that would cost the quorum while these are down: %s", e.Name, strings.Join(s.down(), ", "))
 	case e.ID == s.Leader:

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"flag"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/raftlog"
 )
 
 // explore runs a property over thousands of cases from a fixed seed, unless the
@@ -66,7 +68,7 @@ func (w *world) edit() {
 
 func (w *world) fail() {
 	m := rapid.SampledFrom(w.machines).Draw(w.t, "failed")
-	switch rapid.SampledFrom([]string{"stop", "wipe", "wipe while running", "new disk", "power", "ssh", "return", "election"}).Draw(w.t, "failure") {
+	switch rapid.SampledFrom([]string{"stop", "wipe", "wipe while running", "new disk", "power", "ssh", "return", "election", "damage", "alarm"}).Draw(w.t, "failure") {
 	case "stop":
 		m.running = false
 	case "wipe":
@@ -80,31 +82,87 @@ func (w *world) fail() {
 	case "ssh":
 		m.seen = false
 	case "return":
-		m.seen, m.running = true, m.data && w.member(m.id) != nil
+		if m.seen = !m.undeclared; !m.running {
+			w.boot(m)
+		}
+	case "damage":
+		m.running, m.damaged = false, m.data
+	case "alarm":
+		w.corrupt = !w.corrupt
 	case "election":
 		w.leader = 0
 	}
 }
 
-// run takes steps until Next ends them, and fails if it does not.
-func (w *world) run(between func()) Step {
-	var last Step
+// harm does what an earlier release did by updating a learner.
+func (w *world) harm() {
+	switch rapid.SampledFrom([]string{"none", "none", "none", "vote", "log"}).Draw(w.t, "harm") {
+	case "vote":
+		if m := rapid.SampledFrom(w.members).Draw(w.t, "voteless"); len(w.members) > 1 && m.id != w.leader {
+			m.voteless = true
+		}
+	case "log":
+		w.unsafeLog = true
+	}
+}
+
+// run is one apply. It takes steps until Next ends them, and fails if it does not. late, which may be nil, happens
+// between an observation and the step that it chose, and between happens after each step.
+func (w *world) run(late, between func()) Step {
+	for _, m := range w.machines {
+		m.failed = false
+	}
 	for range 200 {
 		state := w.observe()
 		state.Forecast(func(State, Step) {})
 		step := Next(state)
-		// The engine gives up on a step that does not have its effect, as the start
-		// of a removed member has none.
-		if step.Kind == Done || step.Kind == Stop || (step.Kind == Start && last.Kind == Start && slices.Equal(step.Nodes, last.Nodes) && !state.Quorum) {
+		if step.Kind == Done || step.Kind == Stop {
+			w.requireGentleAdvice(state, step)
 			return step
+		}
+		if late != nil && state.Quorum && slices.Contains([]Kind{MoveLeader, Restart, AddLearner, Promote, Remove}, step.Kind) {
+			if late(); !state.Holds(step, w.probe()) {
+				continue
+			}
 		}
 		w.t.Logf("%+v", step)
 		w.take(step)
 		between()
-		last = step
 	}
 	w.t.Fatal("the steps do not end")
 	return Step{}
+}
+
+// crashLate ends a process, or the leader's term, when the step has been chosen already.
+func (w *world) crashLate() {
+	switch m := rapid.SampledFrom(w.machines).Draw(w.t, "late"); rapid.IntRange(0, 19).Draw(w.t, "late failure") {
+	case 18:
+		m.running = false
+	case 19:
+		w.leader = 0
+	}
+}
+
+// requireGentleAdvice checks that a restore is never the advice, unless with a condition that the operator can check,
+// while a quorum could come back with its data.
+func (w *world) requireGentleAdvice(s State, end Step) {
+	size, sound := 0, 0
+	for _, it := range w.members {
+		if !it.learner {
+			size++
+			// Of a member that was added by hand, the hosts know nothing.
+			if slices.ContainsFunc(w.machines, func(m *machine) bool { return m.id == it.id && m.data && !m.damaged }) {
+				sound++
+			}
+		}
+	}
+	if end.Err != nil && strings.Contains(end.Err.Error(), "snapshot restore") && !strings.Contains(end.Err.Error(), "Only if") {
+		w.require(2*sound <= size, "%d of %d voters have their data, and the advice is: %v", sound, size, end.Err)
+	}
+	for i := range s.Nodes {
+		w.require(s.RemedyFor(i) != Rebuild || 2*sound <= size, "a rebuild is advised while %d of %d voters have their data", sound, size)
+		w.require(s.RemedyFor(i) != Replace || w.quorum(), "data is to be given up without a quorum")
+	}
 }
 
 func (w *world) requireConverged() {
@@ -113,7 +171,7 @@ func (w *world) requireConverged() {
 		switch {
 		case !m.seen:
 		case m.wanted:
-			w.require(it != nil && !it.learner && w.alive(it) && m.data && !m.stale && !m.upgrades && it.url == m.wantURL, "%+v is not as wanted", *m)
+			w.require(it != nil && !it.learner && !it.voteless && w.alive(it) && m.data && !m.stale && !m.upgrades && it.url == m.wantURL, "%+v is not as wanted", *m)
 		default:
 			w.require(it == nil && !m.running && !m.data, "%+v is left over", *m)
 		}
@@ -123,6 +181,7 @@ func (w *world) requireConverged() {
 func TestNoStepCostsAQuorumAndTheStepsEnd(t *testing.T) {
 	explore(t, func(t *rapid.T) {
 		w := healthyWorld(t)
+		w.harm()
 		for range rapid.IntRange(0, 4).Draw(t, "edits") {
 			w.edit()
 		}
@@ -130,7 +189,7 @@ func TestNoStepCostsAQuorumAndTheStepsEnd(t *testing.T) {
 			w.fail()
 		}
 		surprises := 3
-		end := w.run(func() {
+		end := w.run(w.crashLate, func() {
 			if surprises > 0 && rapid.IntRange(0, 7).Draw(t, "surprise") == 0 {
 				surprises--
 				rapid.SampledFrom([]func(){w.edit, w.fail}).Draw(t, "which")()
@@ -150,13 +209,92 @@ func TestEveryEditOfAHealthyClusterGoesThroughAsForecast(t *testing.T) {
 		}
 		foreseen, taken := 0, 0
 		w.observe().Forecast(func(State, Step) { foreseen++ })
-		end := w.run(func() { taken++ })
+		end := w.run(nil, func() { taken++ })
 		w.require(end.Kind == Done, "stopped: %v", end.Err)
 		w.requireConverged()
 		w.require(taken == foreseen, "%d steps were foreseen, and %d taken", foreseen, taken)
 		// A sole survivor that needs a restart can only lend leadership to one that leaves.
 		w.require(w.handovers <= 1 || (len(w.members) == 1 && w.handovers == 2), "leadership moved %d times", w.handovers)
 	})
+}
+
+// The operator heals what is broken and follows the advice. Whatever the edits and their timing, that ends well.
+func TestFollowingTheAdviceConverges(t *testing.T) {
+	explore(t, func(t *rapid.T) {
+		w := healthyWorld(t)
+		w.harm()
+		w.run(nil, func() {})
+		edits := 2
+		if size, _ := w.count(); size >= 3 {
+			m := rapid.SampledFrom(w.machines).Draw(t, "damaged")
+			m.running, m.damaged = false, m.data
+		}
+		for range rapid.IntRange(0, 3).Draw(t, "edits") {
+			w.edit()
+		}
+		for range 6 {
+			end := w.run(nil, func() {
+				if edits > 0 && rapid.IntRange(0, 4).Draw(t, "change of mind") == 0 {
+					edits--
+					w.edit()
+				}
+			})
+			if end.Kind == Done {
+				w.requireConverged()
+				return
+			}
+			s := w.observe()
+			for i, m := range w.machines {
+				if s.RemedyFor(i) == Replace {
+					m.data = false
+				}
+			}
+		}
+		t.Fatalf("a dead end: %v", Next(w.observe()).Err)
+	})
+}
+
+// The model fails any step that founds a cluster.
+func TestOldFilesNeverCreateASecondCluster(t *testing.T) {
+	explore(t, func(t *rapid.T) {
+		w := healthyWorld(t)
+		old := slices.Clone(w.machines)
+		for _, m := range old {
+			if rapid.IntRange(0, 3).Draw(t, "moves") > 0 {
+				m.wanted = false
+				w.addMachine()
+			}
+		}
+		w.run(nil, func() {})
+		w.recordLost = true
+		for _, m := range w.machines {
+			m.wanted = slices.Contains(old, m)
+			m.seen, m.undeclared = m.wanted, !m.wanted
+		}
+		for range rapid.IntRange(0, 2).Draw(t, "stopped") {
+			rapid.SampledFrom(w.machines).Draw(t, "machine").running = false
+		}
+		w.run(nil, func() {})
+	})
+}
+
+func TestWhatAReplayOfTheLogFinds(t *testing.T) {
+	for name, c := range map[string]struct {
+		files raftlog.Membership
+		want  raftFindings
+	}{
+		"a sound join":                     {raftlog.Membership{Joined: []uint64{2}}, raftFindings{}},
+		"never promoted":                   {raftlog.Membership{Joined: []uint64{2}, Learners: []uint64{2}}, raftFindings{voteless: []uint64{2}}},
+		"updated beside a steady voter":    {raftlog.Membership{Joined: []uint64{2}, Updated: []uint64{2}}, raftFindings{voteless: []uint64{2}}},
+		"updated, and removed since":       {raftlog.Membership{Joined: []uint64{3}, Updated: []uint64{3}}, raftFindings{}},
+		"updated with no steady voter":     {raftlog.Membership{Joined: []uint64{1, 2}, Updated: []uint64{2}}, raftFindings{unsafeLog: true}},
+		"once the only voter, and no more": {raftlog.Membership{Joined: []uint64{3, 1, 2}, Updated: []uint64{3}}, raftFindings{unsafeLog: true}},
+	} {
+		var got raftFindings
+		if got.add(c.files, []uint64{1, 2}); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
 }
 
 func TestWhenNothingIsFounded(t *testing.T) {
@@ -171,6 +309,8 @@ func TestWhenNothingIsFounded(t *testing.T) {
 		"a host is silent":                {State{Nodes: []Node{empty, {Wanted: true}}, Blind: true, Refound: true}, false},
 		"the record knows it":             {State{Nodes: []Node{empty}, Known: true}, false},
 		"a host remembers it":             {State{Nodes: []Node{empty, wiped}}, false},
+		"a member was retired here":       {State{Nodes: []Node{{Wanted: true, Seen: true, Retired: true}}}, false},
+		"a learner was about to join":     {State{Nodes: []Node{{Wanted: true, Seen: true, ID: 7}}}, false},
 		"refounded":                       {State{Nodes: []Node{empty, wiped}, Known: true, Refound: true}, true},
 		"a refounding that was cut short": {State{Nodes: []Node{empty, founding}, Known: true}, true},
 	} {

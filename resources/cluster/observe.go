@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
-	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 )
 
@@ -40,6 +39,9 @@ func (c *Cluster) inquire(ctx context.Context) (*observation, error) {
 	if err := all(o.where(isRunning), func(n *node) error { return o.ask(ctx, n) }); err != nil {
 		return nil, err
 	}
+	if err := all(o.where(func(n *node) bool { return n.status == nil }), func(n *node) error { return n.examine(ctx) }); err != nil {
+		return nil, err
+	}
 	if err := o.readList(ctx); err != nil {
 		return nil, err
 	}
@@ -50,6 +52,7 @@ func (c *Cluster) inquire(ctx context.Context) (*observation, error) {
 func (o *observation) buildState(ctx context.Context) {
 	s := &o.state
 	s.Blind, s.Known, s.Refound, s.Prune, s.Snapshotted = o.unseen(true) != nil, o.Known, o.Refound, o.Prune, o.snapshotted
+	s.Name, s.Corrupt = o.Name, o.alarmed(pb.AlarmType_CORRUPT)
 	var roster []string
 	for _, n := range o.nodes {
 		s.Nodes = append(s.Nodes, o.nodeState(n))
@@ -80,6 +83,15 @@ func (o *observation) buildState(ctx context.Context) {
 	for i := range up {
 		s.Entries[i].Up = up[i]
 	}
+	raft := o.readRaft(ctx)
+	for i, e := range s.Entries {
+		s.Entries[i].Voteless = slices.Contains(raft.voteless, e.ID)
+	}
+	s.UnsafeLog = raft.unsafeLog
+	if !s.Quorum {
+		s.Elsewhere = o.elsewhere()
+		s.AnswersElsewhere = o.answersElsewhere(ctx)
+	}
 	v := o.versions()
 	level, known := v.Level()
 	s.VersionLags = s.Quorum && known && v.Complete && v.Cluster != nil && v.Cluster.LessThan(level) && len(s.down()) == 0
@@ -94,7 +106,7 @@ func (o *observation) nodeState(n *node) Node {
 		return state
 	}
 	state.PeerURL = cmp.Or(state.PeerURL, n.peerURL())
-	state.ID = n.identity.ID
+	state.ID = cmp.Or(n.dataID, n.identity.ID)
 	if n.status != nil {
 		state.ID = n.status.Header.MemberId
 	}
@@ -104,7 +116,37 @@ func (o *observation) nodeState(n *node) Node {
 	// A retired node keeps its guard, but has left the cluster in good order.
 	state.Served = n.State.Guarded && (state.Present || n.HasData)
 	state.Moved = n.HasData && n.Exists() && n.peerURL() != state.PeerURL
+	state.Answers = n.State.Running && n.versions != nil && !etcd.Rejected(n.unready)
+	if failure, failed := o.failed[n.label()]; failed && n.HasData && !n.serves() {
+		n.failure, state.Failed = failure, true
+	}
+	state.Damaged = n.failure.Damaged()
+	state.Retired = n.failure.Removed() || (n.Description != nil && n.Description.Cluster == o.Name && n.State.Guarded && !state.Present && !n.HasData)
 	return state
+}
+
+// elsewhere lists the members that the hosts remember, on addresses that no node has.
+func (o *observation) elsewhere() (urls []string) {
+	for _, n := range o.where(isSeen) {
+		if n.identity.Founders == "" {
+			urls = append(urls, n.identity.Roster...)
+		}
+		if n.Description != nil && n.Description.Cluster == o.Name {
+			urls = append(urls, n.Description.Peers...)
+		}
+	}
+	urls = slices.DeleteFunc(urls, func(peerURL string) bool {
+		return slices.ContainsFunc(o.state.Nodes, func(n Node) bool { return hostOf(n.PeerURL) == hostOf(peerURL) })
+	})
+	slices.Sort(urls)
+	return slices.Compact(urls)
+}
+
+func hostOf(raw string) string {
+	if u, err := url.Parse(raw); err == nil {
+		return u.Hostname()
+	}
+	return raw
 }
 
 // peerURL is the one that the node runs with.
@@ -142,44 +184,4 @@ func (o *observation) oldest() *semver.Version {
 		return &v
 	}
 	return nil
-}
-
-// unhealthy names the wanted members that run and do not serve.
-func (o *observation) unhealthy() error {
-	if !o.state.Quorum {
-		return nil
-	}
-	return all(o.where(isWanted), func(n *node) error {
-		if n.State.Running && !n.serves() && n.stale == "" {
-			return fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.unready))
-		}
-		return nil
-	})
-}
-
-// explain adds to a refusal what was seen of the hosts and members behind it.
-func (o *observation) explain(ctx context.Context, err error) error {
-	text := err.Error()
-	if change.ClassOf(err) == change.Refused && !o.state.Exists() && !o.state.Blind {
-		text += " " + o.Name
-	}
-	if unseen := o.unseen(true); errors.Is(unseen, host.ErrNeedsRoot) {
-		// Nothing suggests that data is lost, so advice on recovery would mislead.
-		text = unseen.Error()
-	} else if unseen != nil {
-		text = unseen.Error() + "\n" + text
-	}
-	running := o.where(isRunning)
-	if unready := all(running, func(n *node) error {
-		if n.unready != nil {
-			return errors.New(etcd.Reason(n.unready))
-		}
-		return nil
-	}); unready != nil {
-		text += "\n" + unready.Error()
-		if blocked := o.checkMesh(ctx, running, 0); blocked != nil {
-			text += "\n" + blocked.Error()
-		}
-	}
-	return change.Errorf(change.ClassOf(err), "%s", text)
 }

@@ -4,15 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/etcd"
-	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/resources"
 )
@@ -65,52 +61,4 @@ func (o *observation) checkClock(ctx context.Context, n *node) error {
 		return change.Refuse("the host's clock differs from this machine's by %s, so it would not accept a certificate issued now: set the one that is wrong", skew.Round(time.Second))
 	}
 	return nil
-}
-
-// meshTime is how long a peer port that is open on its own host may stay out of
-// another's reach.
-const meshTime = 8 * time.Second
-
-// checkMesh dials each node's peer port from every other node's host. A cluster
-// can form with one direction blocked, and then fails at the next election.
-func (o *observation) checkMesh(ctx context.Context, nodes []*node, patience time.Duration) error {
-	dial := func(from *node, address string) error {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		conn, err := from.site.Dial(ctx, "tcp", address)
-		if err == nil {
-			conn.Close()
-		}
-		return err
-	}
-	reach := func(from *node, address string, patience time.Duration) error {
-		return change.Poll(ctx, patience, func() (bool, error) {
-			err := dial(from, address)
-			return err == nil, err
-		})
-	}
-	return all(nodes, func(to *node) error {
-		peerURL := to.peerURL()
-		if to.wanted != nil && !to.HasData {
-			peerURL = to.wanted.PeerURL(o.TLS.Enabled)
-		}
-		u, err := url.Parse(peerURL)
-		if err != nil || (member.IsLoopback(peerURL) && len(nodes) == 1) {
-			return err
-		}
-		if err := reach(to, u.Host, min(to.Timeout, 10*patience)); err != nil {
-			return fmt.Errorf("its peer port %s is not open on its own host: %w", u.Host, err)
-		}
-		blocked := make([]error, len(nodes))
-		_ = all(nodes, func(from *node) error {
-			if from.site == to.site {
-				return nil
-			}
-			if err := reach(from, u.Host, patience); err != nil && ctx.Err() == nil {
-				blocked[slices.Index(nodes, from)] = fmt.Errorf("member %s cannot reach its peer port %s (%s): open that port between the members", from.label(), u.Host, etcd.Reason(err))
-			}
-			return nil
-		})
-		return errors.Join(blocked...)
-	})
 }

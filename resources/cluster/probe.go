@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/host"
 )
 
 // probe is what a running member said.
@@ -34,13 +34,6 @@ func (n *node) serves() bool { return n.seen() && n.client != nil && n.unready =
 // votes is false for a member that serves but would not give its status.
 func (n *node) votes() bool { return n.serves() && n.status != nil && !n.status.IsLearner }
 
-// alarmed goes by the members' statuses, which list the cluster's alarms as text.
-func (o *observation) alarmed(alarm pb.AlarmType) bool {
-	return slices.ContainsFunc(o.nodes, func(n *node) bool {
-		return n.status != nil && strings.Contains(strings.Join(n.status.Errors, " "), alarm.String())
-	})
-}
-
 func (c *Cluster) open(e etcd.Endpoint) (*etcd.Client, error) {
 	client, err := etcd.Open(e)
 	if err == nil {
@@ -56,7 +49,7 @@ func (o *observation) ask(ctx context.Context, n *node) (err error) {
 		return err
 	}
 	var asks sync.WaitGroup
-	var statusErr error
+	var statusErr, peerErr error
 	asks.Go(func() { n.unready = n.client.Serves(ctx) })
 	asks.Go(func() {
 		ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
@@ -64,11 +57,17 @@ func (o *observation) ask(ctx context.Context, n *node) (err error) {
 		n.status, statusErr = n.client.Status(ctx, n.access.Client.URL)
 	})
 	asks.Go(func() {
-		if v, err := n.access.Peer.PeerVersions(ctx); err == nil {
+		var v etcd.Versions
+		if v, peerErr = n.access.Peer.PeerVersions(ctx); peerErr == nil {
 			n.versions = &v
 		}
 	})
 	asks.Wait()
+	if statusErr != nil && errors.Is(peerErr, host.ErrDialForbidden) {
+		// Nothing is known of the member, and nothing that is done to it could be checked.
+		n.Member, n.err = nil, peerErr
+		return nil
+	}
 	if etcd.Denied(statusErr) && etcd.Learner(n.unready) {
 		n.status, statusErr = n.learnerStatus(ctx)
 	}
@@ -87,6 +86,20 @@ func (o *observation) ask(ctx context.Context, n *node) (err error) {
 		n.clusterID = fmt.Sprintf("%x", n.status.Header.ClusterId)
 	}
 	return nil
+}
+
+// examine finds out from its host what a member that gave no status could not say.
+func (n *node) examine(ctx context.Context) (err error) {
+	if n.State.Running {
+		n.NoticeCrash(ctx)
+	}
+	if failure, failed := n.Failure(ctx); failed && n.HasData && !n.Relocated {
+		n.failure = failure
+	}
+	if n.HasData {
+		n.dataID, err = n.Log().MemberID(ctx)
+	}
+	return err
 }
 
 // learnerStatus asks the peer port: with auth on, a learner's client port wants a

@@ -5,6 +5,8 @@ import "slices"
 // State is all that the choice of the next step depends on: what the files
 // want and what was observed, with nothing in it that can act.
 type State struct {
+	// Name is the cluster's, for messages.
+	Name  string
 	Nodes []Node
 	// Entries are the cluster's member list. They are certain only with Quorum,
 	// and empty when no member runs.
@@ -14,6 +16,14 @@ type State struct {
 	Leader uint64
 	// VersionLags is true when the cluster has yet to adopt its members' minor.
 	VersionLags bool
+	// Corrupt is true under the CORRUPT alarm.
+	Corrupt bool
+	// UnsafeLog is true when a member that replays its log may end with no voter, and then never starts again.
+	UnsafeLog bool
+	// Elsewhere are the peer URLs that the hosts remember and the files do not declare. They are set only without a
+	// quorum. AnswersElsewhere is true when something listens at one of them.
+	Elsewhere        []string
+	AnswersElsewhere bool
 
 	// Blind is true when a declared host, which may hold the cluster, was not seen.
 	Blind bool
@@ -43,6 +53,13 @@ type Node struct {
 	Served bool
 	// Founding is true while the node is set up to found the cluster.
 	Founding bool
+	// Retired is true when the node has been a member, and has been removed.
+	Retired bool
+	// Answers is true when etcdform gets through to the process, which needs no quorum.
+	Answers bool
+	// Damaged is true when the process last gave up over its data. Failed is true when it has given up, for any
+	// reason, since this run started it.
+	Damaged, Failed bool
 
 	// Stale is true when the process differs from what is wanted. Moved adds that
 	// its peer URL does, Upgrades that its version differs from the wanted one
@@ -62,6 +79,26 @@ type Entry struct {
 	Up bool
 	// Ours is true when etcdform added it.
 	Ours bool
+	// Voteless is true of a listed voter that Raft takes for a learner, or will after a restart.
+	Voteless bool
+}
+
+// startable gives a member that gave up one try in each run: its disk may have been repaired.
+func (n Node) startable() bool { return n.HasData && !n.Running && !n.Failed }
+
+// Probe is what the members say just before a step.
+type Probe struct {
+	// Up are the IDs of those that serve.
+	Up     []uint64
+	Leader uint64
+}
+
+// Holds reports whether what the choice of a step rested on is still so.
+func (s State) Holds(step Step, now Probe) bool {
+	return now.Leader == s.Leader && !slices.ContainsFunc(s.Entries, func(e Entry) bool {
+		needed := e.Up || (step.Kind == Promote && e.ID == step.Member)
+		return needed && !slices.Contains(now.Up, e.ID)
+	})
 }
 
 const none = -1
@@ -102,6 +139,18 @@ func (s State) entryOf(node int) *Entry {
 func (s State) wiped(e Entry) bool {
 	n := s.nodeOf(e)
 	return n != none && s.Nodes[n].Wanted && s.Nodes[n].Seen && !s.Nodes[n].HasData && e.Served
+}
+
+// rejoins reports whether a wanted member must be removed and added again. A learner is never updated instead: etcd
+// then lists it as a voter without giving it a vote.
+func (s State) rejoins(e Entry) bool {
+	at := s.nodeOf(e)
+	if at == none || !s.Nodes[at].Wanted || !s.Nodes[at].Seen {
+		return false
+	}
+	n := s.Nodes[at]
+	others, _ := s.voters(e.ID)
+	return s.wiped(e) || (e.Voteless && others > 0) || (e.Learner && (n.PeerURL != e.PeerURL || n.Failed))
 }
 
 // leaving reports whether the files have dropped the member.

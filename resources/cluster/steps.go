@@ -2,15 +2,12 @@ package cluster
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
-	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/resources"
 )
 
@@ -41,88 +38,37 @@ func (o *observation) take(ctx context.Context, step Step) error {
 	case Snapshot:
 		return o.snapshot(ctx)
 	case MoveLeader:
-		return o.moveLeader(ctx, step.Member)
+		return o.moveLeader(ctx, step)
 	case Restart:
-		return o.restart(ctx, step.Nodes[0])
+		return o.restart(ctx, step)
 	case AwaitVersion:
 		level, _ := o.versions().Level()
 		n := o.where((*node).votes)[0]
 		return member.AwaitClusterVersion(ctx, n.access.Peer, level, n.Timeout)
 	case AddLearner:
-		return o.addLearner(ctx, nodes[0])
+		return o.addLearner(ctx, step)
 	case Join:
 		return o.join(ctx, step.Nodes[0])
 	case Promote:
-		return o.promote(ctx, step.Nodes[0], step.Member)
+		return o.promote(ctx, step)
 	case Remove:
-		return o.remove(ctx, step.Member)
+		return o.remove(ctx, step)
+	case RaftSnapshot:
+		return o.forceRaftSnapshot(ctx)
 	}
-	return nodes[0].retire(ctx)
+	return o.retire(ctx, nodes[0])
 }
 
-// keepsDefinition reports whether a stopped node starts as it was. A new version
-// or peer URL has to wait for a snapshot or a member update, which need a quorum.
-func (o *observation) keepsDefinition(at int) bool {
-	n, state := o.nodes[at], o.state.Nodes[at]
-	return n.wanted == nil || ((state.Upgrades || state.Moved) && n.State.Defined)
+// retire leaves word of where the cluster is, for whoever applies older files to this host.
+func (o *observation) retire(ctx context.Context, n *node) error {
+	delete(o.failed, n.label())
+	if err := n.NotePeers(ctx, o.roster()); err != nil {
+		return err
+	}
+	return n.retire(ctx)
 }
 
-func (o *observation) start(ctx context.Context, nodes []*node) error {
-	service := func(n *node) providers.Service {
-		if o.keepsDefinition(slices.Index(o.nodes, n)) {
-			return n.asDefined()
-		}
-		return n.want.Service
-	}
-	previous := map[*node]*providers.Service{}
-	for _, n := range nodes {
-		n.KeepPrevious()
-		previous[n] = n.Previous(service(n))
-	}
-	failed := make([]error, len(nodes))
-	_ = all(nodes, func(n *node) error {
-		failed[slices.Index(nodes, n)] = n.StartAs(ctx, service(n))
-		return nil
-	})
-	err := all(nodes, func(n *node) error {
-		at := slices.Index(nodes, n)
-		if failed[at] == nil {
-			// Where the others are too few, the next observation says so.
-			failed[at] = n.AwaitOrPutBack(ctx, service(n), previous[n], member.Patience{Brief: !o.state.Quorum})
-		}
-		if change.ClassOf(failed[at]) == change.Waiting {
-			return nil
-		}
-		return failed[at]
-	})
-	if !o.state.Quorum && slices.Contains(failed, nil) && !slices.ContainsFunc(nodes, func(n *node) bool { return previous[n] != nil }) {
-		// With the quorum back, the member list tells whether one that exited still belongs.
-		return nil
-	}
-	return err
-}
-
-func (o *observation) restart(ctx context.Context, at int) error {
-	n, e := o.nodes[at], o.state.entryOf(at)
-	wanted := o.state.Nodes[at].PeerURL
-	n.KeepPrevious()
-	previous := n.Previous(n.want.Service)
-	if e.PeerURL != wanted {
-		if err := o.updatePeerURL(ctx, e.ID, wanted); err != nil {
-			return err
-		}
-	}
-	err := n.Restart(ctx, n.want.Service, member.Patience{})
-	if err != nil && e.PeerURL != wanted && previous != nil && ctx.Err() == nil {
-		err = errors.Join(err, o.updatePeerURL(ctx, e.ID, e.PeerURL))
-	}
-	if err != nil {
-		return fmt.Errorf("member %s: %w", n.label(), err)
-	}
-	return nil
-}
-
-func (o *observation) moveLeader(ctx context.Context, to uint64) error {
+func (o *observation) moveLeader(ctx context.Context, step Step) error {
 	at := slices.IndexFunc(o.listed, func(m etcd.Member) bool { return m.ID == o.state.Leader })
 	if at == none {
 		return lookAgain(ctx)
@@ -132,9 +78,12 @@ func (o *observation) moveLeader(ctx context.Context, to uint64) error {
 	if err != nil {
 		return err
 	}
+	if err := o.confirm(ctx, step); err != nil {
+		return err
+	}
 	call, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if _, err := leader.MoveLeader(call, to); etcd.Denied(err) {
+	if _, err := leader.MoveLeader(call, step.Member); etcd.Denied(err) {
 		return err
 	} else if err != nil {
 		return change.Errorf(change.Outdated, "leadership did not move: %s", etcd.Reason(err))

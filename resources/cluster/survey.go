@@ -13,7 +13,6 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
-	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/resources"
 )
 
@@ -49,6 +48,10 @@ type node struct {
 	// stored are the CAs on the node's host.
 	stored [len(sides)]pki.Pair
 	access member.Access
+	// dataID is the member that wrote the node's log, where no process says so.
+	dataID uint64
+	// failure is why the process gave up, if it did.
+	failure member.Failure
 
 	probe
 	intent
@@ -182,7 +185,7 @@ func (c *Cluster) search(ctx context.Context, site *resources.Site) (found []*no
 		}
 		n := &node{name: name, site: site}
 		first := c.Members[0].Spec
-		n.look(ctx, &member.Spec{Name: name, Cluster: c.Name, Machine: site.Machine, Timeout: first.Timeout, Login: first.Login, MayInstall: true, Settings: member.SettingsOf(d.Service)})
+		n.look(ctx, &member.Spec{Name: name, Cluster: c.Name, Machine: site.Machine, Timeout: first.Timeout, Login: first.Login, MayInstall: true, Settings: member.SettingsOf(d.Service).Without("data_dir", "wal_dir")})
 		if n.err != nil {
 			return nil, n.err
 		}
@@ -213,9 +216,9 @@ func (o *observation) settleToken() error {
 		case holder == nil:
 			holder, o.token = n, token
 		case n.wanted != nil && (n.identity.Founders == "" || n.State.Guarded):
-			return change.Refuse("members %s and %s hold the data of two different clusters: remove the block of the one that does not belong, or restore a snapshot onto all", holder.label(), n.label())
+			return change.Refuse("members %s and %s hold the data of two different clusters: remove the block of the member that does not belong", holder.label(), n.label())
 		case n.wanted == nil:
-			o.notes = append(o.notes, change.Note{Kind: change.Warning, Text: fmt.Sprintf("member %s belongs to an earlier or other cluster named %s, and is left alone", n.label(), o.Name)})
+			o.warnf("member %s belongs to an earlier or other cluster named %s, and is left alone", n.label(), o.Name)
 			o.nodes = slices.DeleteFunc(o.nodes, func(other *node) bool { return other == n })
 		}
 	}
@@ -229,11 +232,4 @@ func (o *observation) unseen(everyHost bool) error {
 		return errors.Join(append(slices.Clone(o.blind), err)...)
 	}
 	return err
-}
-
-// asDefined is the node as its host has it, ready to be started.
-func (n *node) asDefined() providers.Service {
-	s := n.Has
-	s.Manual = false
-	return s
 }

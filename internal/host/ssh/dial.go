@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/etcdform/etcdform/internal/host"
 )
 
 const (
@@ -29,7 +31,7 @@ func (f forwarder) dial(ctx context.Context, network, address string) (net.Conn,
 	case !errors.As(err, &refusal):
 		return conn, err
 	case refusal.Reason == ssh.Prohibited:
-		return nil, errors.New("sshd forbids forwarding: set `AllowTcpForwarding local` in sshd_config, and check PermitOpen and the key's options in authorized_keys")
+		return nil, host.ErrDialForbidden
 	case errnoOf(refusal.Message) == syscall.ECONNREFUSED:
 		return nil, syscall.ECONNREFUSED
 	}

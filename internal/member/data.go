@@ -1,0 +1,117 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/raftlog"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Log is the member's Raft log.
+func (m *Member) Log() raftlog.Files {
+	return raftlog.Files{Host: m.Machine, DataDir: m.Has.DataDir, WALDir: m.Has.WAL()}
+}
+
+// findMovedData looks for a stopped member's database and log where the files now want them. Only one of the two may
+// have been moved so far.
+func (m *Member) findMovedData(ctx context.Context) error {
+	data, wal := m.directories()
+	wals := []string{m.Has.WALDir, wal}
+	if wal != "" {
+		wals = append(wals, path.Join(wal, "wal"), "")
+	}
+	for _, dataDir := range slices.Compact([]string{m.Has.DataDir, data}) {
+		for _, walDir := range slices.Compact(wals) {
+			s := m.Has
+			if s.DataDir, s.WALDir = dataDir, walDir; dataDir == m.Has.DataDir && walDir == m.Has.WALDir {
+				continue
+			}
+			if found, err := providers.HasData(ctx, m.Machine, s); err != nil {
+				return err
+			} else if found {
+				m.Has, m.HasData, m.Relocated = s, true, true
+				// No earlier definition would find the data.
+				m.ForgetPrevious()
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+// DataMove is the refusal to point a member at directories that its data is not in yet.
+type DataMove struct{ text string }
+
+func (d *DataMove) Error() string { return d.text }
+
+// checkDirectories refuses to point a member that has data anywhere else.
+func (m *Member) checkDirectories(ctx context.Context, want providers.Service) error {
+	has := m.Has
+	if !m.Exists() || m.Relocated || want.DataDir != has.DataDir {
+		if err := m.checkOverlap(ctx, want); err != nil {
+			return err
+		}
+	}
+	const advice = "%s would change from %s, which holds the member's %s, to %s. Keep the old one, or move it yourself, one member at a time. To move it, run this as root on %s, and then apply again:\n  %s"
+	refuse := func(setting, what, from, to, source string) error {
+		command := m.afterStop(fmt.Sprintf("mkdir -p %s && mv %s %[1]s/", shellWord(to), source))
+		return change.Refuse("%w", &DataMove{fmt.Sprintf(advice, setting, from, what, to, m.Machine.Name(), command)})
+	}
+	switch {
+	case !m.HasData && !m.State.Running:
+	case want.DataDir != has.DataDir && want.Image != "":
+		return refuse("the data directory (host_data_path)", "data", has.DataDir, want.DataDir, shellWord(path.Join(has.DataDir, "member")))
+	case want.DataDir != has.DataDir:
+		return refuse("data_dir", "data", has.DataDir, want.DataDir, shellWord(path.Join(has.DataDir, "member")))
+	case want.WAL() != has.WAL():
+		return refuse("wal_dir", "log", has.WAL(), want.WAL(), shellWord(has.WAL())+"/*.wal")
+	}
+	return nil
+}
+
+func (m *Member) checkOverlap(ctx context.Context, want providers.Service) error {
+	others, err := Describe(ctx, m.Machine)
+	for _, other := range others {
+		dir := other.Service.DataDir
+		if !other.Removed && other.Service.Name != m.Name && (host.Within(dir, want.DataDir) || host.Within(want.DataDir, dir)) {
+			return change.Refuse("the data directory %s overlaps %s, which belongs to member %s: give each member its own data_dir", want.DataDir, dir, other.Service.Name)
+		}
+	}
+	return err
+}
+
+// RenameDataCommand is the shell command that stops the member and leaves it without data, deleting nothing.
+func (m *Member) RenameDataCommand() string {
+	dir := path.Join(m.Has.DataDir, "member")
+	return m.afterStop(fmt.Sprintf("mv %s %s", shellWord(dir), shellWord(dir+asideMark+time.Now().UTC().Format("20060102-150405"))))
+}
+
+// afterStop is a shell command that stops the member first.
+func (m *Member) afterStop(command string) string {
+	switch {
+	case m.Choice.Manager == providers.Systemd && m.State.Defined:
+		return "systemctl stop " + m.Has.Unit + " && " + command
+	case m.Choice.Manager == providers.Docker && m.State.Defined:
+		return "docker stop " + m.Has.Unit + " && " + command
+	case m.State.Running:
+		return fmt.Sprintf("kill %d && while ps -o stat= -p %[1]d | grep -qv Z; do sleep 1; done && %s", m.State.PID, command)
+	}
+	return command
+}
+
+var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

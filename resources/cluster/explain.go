@@ -1,0 +1,108 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/host"
+)
+
+func (o *observation) warnf(format string, args ...any) {
+	o.notes = append(o.notes, change.Note{Kind: change.Warning, Text: fmt.Sprintf(format, args...)})
+}
+
+func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
+	plan.Adopt(o.Address, o.notes...)
+	var endpoints []string
+	for i, n := range o.nodes {
+		plan.Adopt(o.Address, n.notes...)
+		if m := n.wanted; m != nil {
+			endpoints = append(endpoints, m.url(o.TLS.Enabled, m.Address, m.ClientPort))
+		}
+		// Once this run has tried it too, it is an error.
+		if state := o.state.Nodes[i]; state.Damaged && !state.Failed && o.state.RemedyFor(i) != NoRemedy {
+			plan.Notef(o.Address, change.Warning, "member %s: %s", n.label(), o.describeFailure(i))
+		}
+	}
+	for _, e := range o.state.Entries {
+		if e.Voteless {
+			plan.Notef(o.Address, change.Warning, "member %s: %s", o.nameOf(o.state, e), votelessAdvice)
+		}
+	}
+	if o.state.UnsafeLog {
+		plan.Notef(o.Address, change.Warning, unsafeLogAdvice)
+	}
+	for _, e := range o.state.Foreign() {
+		plan.Notef(o.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
+	}
+	if o.alarmed(pb.AlarmType_NOSPACE) {
+		plan.Notef(o.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `etcdform defrag`")
+	}
+	if o.state.Corrupt {
+		plan.Notef(o.Address, change.Warning, "%s", o.describeCorruption(ctx))
+	}
+	plan.Notef(o.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
+}
+
+// describeFailure says why a node does not start, and what to do if its data is the cause.
+func (o *observation) describeFailure(at int) string {
+	n := o.nodes[at]
+	text := "it exits when it starts: " + n.failure.String()
+	switch o.state.RemedyFor(at) {
+	case Replace:
+		return text + ".\n" + n.replaceAdvice()
+	case Rebuild:
+		return fmt.Sprintf("%s.\nNo member can start on its data. If a disk is missing or old, mount the right one. Otherwise %s\nIf nothing can be saved, restore your newest backup", text, o.state.rebuildAdvice())
+	}
+	return text
+}
+
+func (n *node) replaceAdvice() string {
+	return fmt.Sprintf("The other members have a quorum and all the data. To replace this one, run this as root on %s, and then apply:\n  %s", n.site.Name(), n.RenameDataCommand())
+}
+
+// unhealthy names the wanted members that run and do not serve.
+func (o *observation) unhealthy() error {
+	if !o.state.Quorum {
+		return nil
+	}
+	return all(o.where(isWanted), func(n *node) error {
+		if n.State.Running && !n.serves() && n.stale == "" {
+			return fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.unready))
+		}
+		return nil
+	})
+}
+
+// explain puts before a refusal what was seen of the hosts and members behind it, so that the advice comes last.
+func (o *observation) explain(ctx context.Context, refusal error) error {
+	unseen := o.unseen(true)
+	if errors.Is(unseen, host.ErrNeedsRoot) {
+		// Nothing suggests that data is lost, so advice on recovery would mislead.
+		return change.Errorf(change.ClassOf(refusal), "%v", unseen)
+	}
+	running := o.where(isRunning)
+	unready := all(running, func(n *node) error {
+		if n.unready != nil {
+			return errors.New(etcd.Reason(n.unready))
+		}
+		return nil
+	})
+	var blocked error
+	if unready != nil {
+		blocked = o.checkMesh(ctx, o.where(func(n *node) bool { return n.versions != nil }), 0)
+	}
+	facts := []error{unseen, unready, blocked, refusal}
+	for i, n := range o.nodes {
+		if o.state.Nodes[i].Failed {
+			facts = append(facts, fmt.Errorf("member %s: %s", n.label(), o.describeFailure(i)))
+		}
+	}
+	return change.Errorf(change.ClassOf(refusal), "%v", errors.Join(facts...))
+}
