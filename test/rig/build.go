@@ -66,9 +66,13 @@ func goBuild(module, pkg, out string, flags ...string) error {
 	if err != nil {
 		return err
 	}
+	return goBuildIn(filepath.Join(root, module), pkg, out, flags...)
+}
+
+func goBuildIn(dir, pkg, out string, flags ...string) error {
 	args := slices.Concat([]string{"build", "-ldflags=-s -w", "-o", out}, flags, []string{pkg})
 	cmd := command([]string{"CGO_ENABLED=0", "GOWORK=off"}, "go", args...)
-	cmd.Dir = filepath.Join(root, module)
+	cmd.Dir = dir
 	return run(cmd)
 }
 

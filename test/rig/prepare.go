@@ -34,6 +34,14 @@ func Prepare(log io.Writer) error {
 		return report("kube-apiserver", func() error { _, err := kubeAPIServer(); return err })
 	})
 	group.Go(func() error {
+		for _, commit := range Releases {
+			if err := report("etcdform "+commit, func() error { _, err := releasedBinary(commit); return err }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	group.Go(func() error {
 		// In turn, since neighbouring versions share most of what is compiled.
 		for _, version := range versions {
 			if err := report("etcd "+version, func() error { _, err := releaseDir(version); return err }); err != nil {
