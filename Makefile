@@ -15,11 +15,12 @@ build:
 # Both runs happen even if the first fails. Neither may come from go test's cache, which knows nothing of the hosts or
 # of the binary under test. Vetting is left to lint.
 test: test-setup
-	@export ETCDFORM_TEST_SKIPS="$$(mktemp)"; status=0; \
+	@export ETCDFORM_TEST_SKIPS="$$(mktemp)" ETCDFORM_TEST_SEED_FILE="$$(mktemp)"; status=0; \
 	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 30m $(TESTFLAGS) \
 		$$(go list ./... | grep -vx "$$(go list -m)/test") || status=1; \
 	go test -vet=off -count=1 -parallel 3 -timeout 90m $(TESTFLAGS) ./test || status=1; \
-	sort "$$ETCDFORM_TEST_SKIPS"; rm -f "$$ETCDFORM_TEST_SKIPS"; exit $$status
+	sort "$$ETCDFORM_TEST_SKIPS"; cat "$$ETCDFORM_TEST_SEED_FILE"; \
+	rm -f "$$ETCDFORM_TEST_SKIPS" "$$ETCDFORM_TEST_SEED_FILE"; exit $$status
 
 # test kills etcdform at a few points of each change, which ETCDFORM_TEST_SEED picks. This kills it at every one.
 test-all-steps: test-setup

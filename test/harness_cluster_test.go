@@ -10,14 +10,12 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
-	mathrand "math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -345,7 +343,7 @@ func allSteps() bool { return os.Getenv("ETCDFORM_TEST_ALL_STEPS") == "1" }
 // killedAtSteps kills an apply at the beginning, parts and end of its steps. Before each run, prepare brings about the
 // state that it starts from; afterwards, finish applies again and checks the outcome.
 //
-// ETCDFORM_TEST_ALL_STEPS=1 tries every point. Otherwise ETCDFORM_TEST_SEED picks a few, spread over a whole run.
+// ETCDFORM_TEST_ALL_STEPS=1 tries every point. Otherwise testSeed picks a few, spread over a whole run.
 func killedAtSteps(t *testing.T, o *operator, prepare, finish func(*testing.T)) {
 	t.Helper()
 	try := func(n int) (points []string, killed bool) {
@@ -365,10 +363,13 @@ func killedAtSteps(t *testing.T, o *operator, prepare, finish func(*testing.T)) 
 		}
 		return
 	}
+	random := testRandom(t)
 	points, _ := try(0)
-	seed, _ := strconv.ParseUint(os.Getenv("ETCDFORM_TEST_SEED"), 10, 64)
-	random, stride := mathrand.New(mathrand.NewPCG(seed, 0)), max(len(points)/sampledCrashes, 1)
 	for i := range sampledCrashes {
-		try(1 + i*stride + random.IntN(stride))
+		// The parts cover the whole run, so that every point has its turn.
+		from, to := i*len(points)/sampledCrashes, (i+1)*len(points)/sampledCrashes
+		if from < to {
+			try(1 + from + random.IntN(to-from))
+		}
 	}
 }
