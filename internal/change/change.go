@@ -38,7 +38,9 @@ type Change struct {
 	// order. A change without a lane waits for all before it.
 	Lane string
 	// Shared identifies work that several blocks may ask for, such as creating
-	// a user. It is done and reported once in a run.
+	// a user. The engine does and reports it once in a run. It cannot see a change
+	// that Run makes, nor that two host blocks are one machine, so Do must be
+	// harmless beside another of its kind, or wait its turn and look again.
 	Shared string
 	// Do makes the change. It must be safe to kill at any point.
 	Do func(ctx context.Context) error
@@ -113,7 +115,8 @@ func (p *Plan) Fail(address string, err error) {
 	p.Problems = append(p.Problems, Problem{Address: address, Err: err})
 }
 
-// Run makes changes in order, as the parts of one larger change.
+// Run makes changes in order, as the parts of one larger change. It ignores
+// Shared.
 func Run(ctx context.Context, changes []Change) error {
 	for _, c := range changes {
 		if err := c.Do(ctx); err != nil {

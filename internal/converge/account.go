@@ -81,20 +81,34 @@ func (a *Account) Plan(h host.Host) []change.Change {
 	}}
 }
 
+// unlessUserExists takes a user's name and a command. useradd looks for the name
+// before it locks the password file, so a second one at the same time succeeds, and
+// gives the user another ID. Only a lock on the host holds back every second one:
+// that of another member, of another host block, or of a run that was killed.
+const unlessUserExists = `lock=/run/etcdform-users.lock user=$1
+shift
+(umask 077 && : >>"$lock") && exec 9>>"$lock" && flock 9 || exit 125
+id -- "$user" >/dev/null 2>&1 || "$@" 9>&-`
+
 func (a *Account) create(ctx context.Context, h host.Host) error {
 	const nameInUse = 9
+	once := func(argv ...string) error {
+		_, err := h.Run(ctx, append([]string{"sh", "-c", unlessUserExists, "sh", a.Name}, argv...)...)
+		if exit, ok := errors.AsType[*host.ExitError](err); ok {
+			exit.Program = argv[0]
+		}
+		return err
+	}
 	useradd := []string{"useradd", "--system", "--no-create-home", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin"}
-	_, err := h.Run(ctx, append(useradd, "--user-group", a.Name)...)
+	err := once(append(useradd, "--user-group", a.Name)...)
 	var exit *host.ExitError
 	switch {
 	case !errors.As(err, &exit):
 	case exit.Code == nameInUse:
-		// Either the user has appeared meanwhile, or only its group exists.
-		if _, err = a.IDs(ctx, h); err != nil {
-			_, err = h.Run(ctx, append(useradd, "--gid", a.Name, a.Name)...)
-		}
+		// Only the user's group exists.
+		err = once(append(useradd, "--gid", a.Name, a.Name)...)
 	case exit.Code == host.NotFound:
-		_, err = h.Run(ctx, "adduser", "-S", "-D", "-H", a.Name)
+		err = once("adduser", "-S", "-D", "-H", a.Name)
 	}
 	return err
 }

@@ -91,20 +91,15 @@ func (i *Installer) Install(ctx context.Context, want providers.Installation) (p
 		return g.etcd(known), plan, g.accept(*known)
 	case g.version == nil:
 		return providers.Etcd{}, plan, change.Refuse("the tag of %s does not say which etcd it holds: set `version`", g.image)
-	case id != "":
-		plan.Changes = []change.Change{{Do: func(ctx context.Context) error { return i.verify(ctx, g) }}}
-	default:
+	case id == "":
 		plan.Changes = []change.Change{{
 			Summary: "pull " + g.image,
-			Shared:  fmt.Sprintf("%s pull %s %s", i.engine.host.Name(), g.image, g.version),
-			Do: func(ctx context.Context) error {
-				if err := i.pull(ctx, g.image); err != nil {
-					return err
-				}
-				return i.verify(ctx, g)
-			},
+			Shared:  i.engine.host.Name() + " pull " + g.image,
+			Do:      func(ctx context.Context) error { return i.pull(ctx, g.image) },
 		}}
 	}
+	// Blocks that share a pull may each expect another version or program in the image.
+	plan.Changes = append(plan.Changes, change.Change{Do: func(ctx context.Context) error { return i.verify(ctx, g) }})
 	return g.etcd(g.version), plan, nil
 }
 
