@@ -26,7 +26,13 @@ of a cluster's members, show the plan and ask.`,
 				return err
 			}
 			options.Targets = a.targets
-			return a.apply(cmd.Context(), config, options, func(r *etcdform.Result) { a.printer().Applied(r, a.removal(paths)) })
+			return a.apply(cmd.Context(), config, options, func(r *etcdform.Result) {
+				removal := ""
+				if a.isLocalTrial(cmd.Context(), config, r) {
+					removal = a.removal(paths)
+				}
+				a.printer().Applied(r, removal)
+			})
 		},
 	}
 	cmd.Flags().StringArrayVar(&options.Refound, "refound", nil, "let `NAME` start on empty data although it has served (repeatable)")

@@ -1,13 +1,17 @@
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/report"
 )
 
 var (
@@ -16,6 +20,20 @@ var (
 	goRun     = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
 	shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 )
+
+// isLocalTrial reports whether an apply created a cluster, and all that destroy
+// would delete is on this machine. What is on other hosts is likely meant to last.
+func (a *app) isLocalTrial(ctx context.Context, config *etcdform.Config, result *etcdform.Result) bool {
+	elsewhere := func(name string) bool { return name != "" && name != new(host.Local).Name() }
+	if !report.CreatedCluster(result) || slices.ContainsFunc(result.Resources, func(r etcdform.Resource) bool { return elsewhere(r.Host) }) {
+		return false
+	}
+	// A result does not say where the members of an etcd_cluster are.
+	status, err := config.Status(ctx, etcdform.StatusOptions{Targets: a.targets})
+	return err == nil && !slices.ContainsFunc(status.Clusters, func(c etcdform.Cluster) bool {
+		return slices.ContainsFunc(c.Members, func(m etcdform.Member) bool { return elsewhere(m.Host) })
+	})
+}
 
 // removal returns the command that removes what apply made from paths, spelled
 // as the user spelled this one. Values of --var may be secrets, and are left out.

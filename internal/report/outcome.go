@@ -15,7 +15,8 @@ const (
 	besideAddress = len("x   changed   99 changes")
 )
 
-// Applied prints the end of an apply. removal is the command that undoes it.
+// Applied prints the end of an apply. removal is the command that undoes it, or
+// empty where none is to be offered.
 func (p Printer) Applied(result *etcdform.Result, removal string) {
 	p.outcomes(result)
 	p.summary(result, "Apply", "changed")
@@ -39,7 +40,7 @@ func (p Printer) Applied(result *etcdform.Result, removal string) {
 		p.hint(hint)
 	}
 	// A change to something that is in use is no occasion for a command that deletes data.
-	if slices.ContainsFunc(result.Resources, founds) {
+	if removal != "" && CreatedCluster(result) {
 		p.Out.printf("\nTo remove it all, data included:\n")
 		p.Out.printf("  %s\n", p.Out.paint(cyan, printable(removal)))
 	}
@@ -55,8 +56,11 @@ func (p Printer) hint(text string) {
 	}
 }
 
-func founds(r etcdform.Resource) bool {
-	return slices.ContainsFunc(r.Changes, func(c etcdform.Change) bool { return c.Founds })
+// CreatedCluster reports whether an apply started members as a new cluster.
+func CreatedCluster(result *etcdform.Result) bool {
+	return slices.ContainsFunc(result.Resources, func(r etcdform.Resource) bool {
+		return slices.ContainsFunc(r.Changes, func(c etcdform.Change) bool { return c.Founds })
+	})
 }
 
 // Finished prints the end of the named operation.
