@@ -6,14 +6,15 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/scratch"
 )
 
 // NoteSuffix turns a snapshot's path into that of its SnapshotNote.
@@ -37,46 +38,104 @@ func (once) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
 type SnapshotSave struct {
 	once
 	Address, Cluster string
-	Route            Route
+	Route            HostRoute
 	// File is on this machine.
 	File string
+	// Rebuild serves where no member gives a snapshot.
+	Rebuild Rebuild
+
+	saved    bool
+	warnings []string
 }
 
 // Plan implements change.Resource.
 func (s *SnapshotSave) Plan(context.Context) (plan change.Plan) {
+	if s.saved {
+		for _, warning := range s.warnings {
+			plan.Notef(s.Address, change.Warning, "%s", warning)
+		}
+		return plan
+	}
 	if err := checkReplaceable(s.File); err != nil {
 		plan.Fail(s.Address, err)
 		return plan
 	}
-	plan.Add(s.Address, "", change.Change{Summary: "save a snapshot in " + s.File, Do: s.save})
+	// Only a plan has notes, so it takes another to give the warnings.
+	plan.Add(s.Address, "", change.Change{Summary: "save a snapshot in " + s.File, Replans: true, Do: s.save})
 	return plan
 }
 
 func (s *SnapshotSave) save(ctx context.Context) error {
-	endpoints, err := s.Route.Endpoints(ctx)
+	dir := filepath.Dir(s.File)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	scratch.Sweep(dir)
+	work, err := scratch.New(dir)
 	if err != nil {
 		return err
 	}
+	defer work.Remove()
+	s.warnings = nil
+	taken, err := s.take(ctx, work.Path)
+	if err != nil {
+		return err
+	}
+	if taken.corrupt {
+		s.warnings = append(s.warnings, "the CORRUPT alarm is raised, so the data in this snapshot may be damaged")
+	}
+	note, err := json.Marshal(SnapshotNote{Format: 1, EtcdVersion: taken.version, Cluster: s.Cluster, Time: time.Now().UTC().Truncate(time.Second)})
+	if err != nil {
+		return err
+	}
+	here := &host.Local{}
+	if err := here.Rename(ctx, taken.file, s.File); err != nil {
+		return err
+	}
+	s.saved = true
+	return here.WriteFile(ctx, s.File+NoteSuffix, bytes.NewReader(append(note, '\n')), host.Access{Mode: 0o600})
+}
+
+// takenSnapshot is a verified snapshot that is not in its place yet.
+type takenSnapshot struct {
+	file, version string
+	corrupt       bool
+}
+
+func (s *SnapshotSave) take(ctx context.Context, dir string) (takenSnapshot, error) {
+	placements, err := s.Route.Placements(ctx)
+	if err != nil {
+		return takenSnapshot{}, err
+	}
+	var endpoints []etcd.Endpoint
+	for _, p := range placements {
+		if p.Runs() {
+			endpoints = append(endpoints, p.Client)
+		}
+	}
 	c, err := etcd.Connect(ctx, endpoints, etcd.ProbeTimeout)
 	if err != nil {
-		return fmt.Errorf("%w\nA member without a quorum may lack the latest writes. To save what one still has: etcdform ctl -- snapshot save FILE", err)
+		return s.takeFromSurvivor(ctx, placements, dir, err)
 	}
 	defer c.Close()
+	return download(ctx, c, dir)
+}
+
+func download(ctx context.Context, c *etcd.Client, dir string) (takenSnapshot, error) {
 	call, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
 	defer cancel()
 	status, err := c.Status(call, c.Endpoint.URL)
 	if err != nil {
-		return errors.New(etcd.Reason(err))
+		return takenSnapshot{}, errors.New(etcd.Reason(err))
 	}
-	here, private := &host.Local{}, host.Access{Mode: 0o600}
-	note, err := json.Marshal(SnapshotNote{Format: 1, EtcdVersion: status.Version, Cluster: s.Cluster, Time: time.Now().UTC().Truncate(time.Second)})
-	if err != nil {
-		return err
+	taken := takenSnapshot{file: filepath.Join(dir, "snapshot"), version: status.Version, corrupt: etcd.Corrupt(status)}
+	write := func(r io.Reader) error {
+		return new(host.Local).WriteFile(ctx, taken.file, r, host.Access{Mode: 0o600})
 	}
-	if err := c.SaveSnapshot(ctx, func(r io.Reader) error { return here.WriteFile(ctx, s.File, r, private) }); err != nil {
-		return errors.New(etcd.Reason(err))
+	if err := c.SaveSnapshot(ctx, write); err != nil {
+		return taken, errors.New(etcd.Reason(err))
 	}
-	return here.WriteFile(ctx, s.File+NoteSuffix, bytes.NewReader(append(note, '\n')), private)
+	return taken, nil
 }
 
 // checkReplaceable lets a snapshot take the place of an earlier one, and of

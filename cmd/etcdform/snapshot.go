@@ -14,7 +14,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return errors.New("say which: snapshot save, or snapshot restore")
 	}
-	var task config.Task
+	task := config.Task{Rebuild: snapshot.Rebuild}
 	var file string
 	var yes bool
 	cmd.PersistentFlags().StringVar(&file, "file", "", "the snapshot's `FILE` on this machine")
@@ -30,8 +30,12 @@ func (a *app) snapshotCommand() *cobra.Command {
 		return paths[0], nil
 	}
 	save := &cobra.Command{
-		Use:               "save [PATH...] --file FILE",
-		Short:             "Save a verified snapshot on this machine",
+		Use:   "save [PATH...] --file FILE",
+		Short: "Save a verified snapshot on this machine",
+		Long: `Save a verified snapshot on this machine.
+
+Without a quorum it saves the data of the voter that is furthest ahead, also
+one that is stopped, and warns that the last writes may be missing.`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			if task.Save, err = path(); err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 
@@ -18,13 +17,17 @@ import (
 // cluster's or any of its services', and may be empty where there is only one.
 func (r *Run) Endpoints(ctx context.Context, name string) ([]etcd.Endpoint, error) {
 	s, err := r.chooseServer(name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case s.cluster != nil:
-		return r.clusters[s.cluster.Address].Endpoints(ctx)
 	}
-	return serviceEndpoints(ctx, s.resource.(*resources.Services).Members)
+	return r.routeTo(s).Endpoints(ctx)
+}
+
+func (r *Run) routeTo(s server) resources.HostRoute {
+	if s.cluster != nil {
+		return r.clusters[s.cluster.Address]
+	}
+	return serviceRoute(s.resource.(*resources.Services).Members)
 }
 
 func (r *Run) chooseServer(name string) (server, error) {
@@ -47,20 +50,38 @@ func (r *Run) chooseServer(name string) (server, error) {
 	return chosen[0], nil
 }
 
-func serviceEndpoints(ctx context.Context, services []*resources.Service) ([]etcd.Endpoint, error) {
-	endpoints, errs := make([]etcd.Endpoint, len(services)), make([]error, len(services))
+// serviceRoute leads to services that form one cluster.
+type serviceRoute []*resources.Service
+
+func (services serviceRoute) Placements(ctx context.Context) ([]resources.Placement, error) {
+	placements := make([]resources.Placement, len(services))
 	var all sync.WaitGroup
 	for i, s := range services {
 		all.Go(func() {
-			var m *member.Member
-			if m, errs[i] = member.Observe(ctx, s.Spec); errs[i] == nil && m.State.Running {
-				endpoints[i] = m.Access(ctx, m.Actual).Client
+			p := &placements[i]
+			p.Label = s.Spec.Name + " on " + s.Spec.Machine.Name()
+			m, err := member.Observe(ctx, s.Spec)
+			if p.Unreachable = err; err != nil {
+				return
+			}
+			if p.Member = m; m.State.Running {
+				p.Client = m.Access(ctx, m.Actual).Client
 			}
 		})
 	}
 	all.Wait()
-	if endpoints = slices.DeleteFunc(endpoints, func(e etcd.Endpoint) bool { return e.URL == "" }); len(endpoints) == 0 {
-		return nil, cmp.Or(errors.Join(errs...), errors.New("no member runs: apply starts them, and status says more"))
+	return placements, nil
+}
+
+func (services serviceRoute) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err error) {
+	placements, err := services.Placements(ctx)
+	for _, p := range placements {
+		if err = errors.Join(err, p.Unreachable); p.Runs() {
+			endpoints = append(endpoints, p.Client)
+		}
+	}
+	if len(endpoints) == 0 {
+		return nil, cmp.Or(err, errors.New("no member runs: apply starts them, and status says more"))
 	}
 	return endpoints, nil
 }

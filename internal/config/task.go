@@ -6,7 +6,6 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
-	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/resources"
 	"github.com/etcdform/etcdform/resources/cluster"
 )
@@ -17,7 +16,9 @@ type Task struct {
 	// Cluster may be empty where the files have only one.
 	Cluster string
 	// Save is the absolute path of a snapshot to write.
-	Save    string
+	Save string
+	// Rebuild goes with Save.
+	Rebuild resources.Rebuild
 	Restore *cluster.SnapshotFile
 	Defrag  bool
 }
@@ -40,10 +41,6 @@ func TaskOf(ctx context.Context) *Task {
 // snapshot must be possible while someone is applying.
 func (r *Run) ReadOnly() bool { return r.options.Task != nil && r.options.Task.Save != "" }
 
-type routeFunc func(context.Context) ([]etcd.Endpoint, error)
-
-func (f routeFunc) Endpoints(ctx context.Context) ([]etcd.Endpoint, error) { return f(ctx) }
-
 // takeOnTask replaces the run's nodes with the task's one.
 func (r *Run) takeOnTask(t Task) error {
 	s, err := r.chooseServer(t.Cluster)
@@ -51,13 +48,13 @@ func (r *Run) takeOnTask(t Task) error {
 		return err
 	}
 	block := engine.Block{Address: s.node.Blocks[0].Address, Base: s.node.Blocks[0].Base}
-	route := routeFunc(func(ctx context.Context) ([]etcd.Endpoint, error) { return r.Endpoints(ctx, t.Cluster) })
+	route := r.routeTo(s)
 	var work change.Resource
 	switch {
 	case t.Defrag:
 		work = &resources.Defrag{Address: block.Address, Route: route}
 	case t.Restore == nil:
-		work = &resources.SnapshotSave{Address: block.Address, Cluster: s.name(), Route: route, File: t.Save}
+		work = &resources.SnapshotSave{Address: block.Address, Cluster: s.name(), Route: route, File: t.Save, Rebuild: t.Rebuild}
 	case s.cluster == nil:
 		return fmt.Errorf("snapshot restore works on an etcd_cluster, and %s is a service: describe its members as a cluster, or use etcdutl snapshot restore", block.Address)
 	default:

@@ -39,12 +39,11 @@ func (c Command) Run(ctx context.Context, endpoints []etcd.Endpoint) (code int, 
 		return 1, err
 	}
 	if wantsOneMember(c.Args) {
-		client, err := etcd.Connect(ctx, endpoints, 0)
+		source, err := c.snapshotSource(ctx, endpoints)
 		if err != nil {
 			return 1, err
 		}
-		client.Close()
-		endpoints = []etcd.Endpoint{client.Endpoint}
+		endpoints = []etcd.Endpoint{source}
 	}
 	dir, err := socketDir()
 	if err != nil {
@@ -74,6 +73,27 @@ func (c Command) Run(ctx context.Context, endpoints []etcd.Endpoint) (code int, 
 		}
 	}
 	return code, err
+}
+
+// snapshotSource is a member with a quorum, or else the voter that is furthest ahead.
+func (c Command) snapshotSource(ctx context.Context, endpoints []etcd.Endpoint) (etcd.Endpoint, error) {
+	client, noQuorum := etcd.Connect(ctx, endpoints, 0)
+	if noQuorum == nil {
+		client.Close()
+		return client.Endpoint, nil
+	}
+	var best etcd.Survivor
+	for _, e := range endpoints {
+		s, err := etcd.ProbeSurvivor(ctx, e)
+		if err == nil && !s.Status.IsLearner && (best.Status == nil || s.Status.RaftAppliedIndex > best.Status.RaftAppliedIndex) {
+			best = s
+		}
+	}
+	if best.Status == nil {
+		return best.Endpoint, fmt.Errorf("%w\nNo voter gives etcdctl a snapshot. To copy a member's data from its disk, run `etcdform snapshot save --file FILE`", noQuorum)
+	}
+	_, err := fmt.Fprintf(c.Stderr, "Warning: %s has no quorum, so its snapshot may lack the last writes.\n", best.Endpoint.URL)
+	return best.Endpoint, err
 }
 
 func (c Command) execute(ctx context.Context, env []string) (int, error) {

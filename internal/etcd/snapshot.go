@@ -9,6 +9,8 @@ import (
 	"io"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+
 	"github.com/etcdform/etcdform/internal/change"
 )
 
@@ -23,17 +25,50 @@ func (c *Client) SaveSnapshot(ctx context.Context, save func(io.Reader) error) e
 	defer cancel(nil)
 	stall := time.AfterFunc(snapshotStall, func() { cancel(errors.New("the snapshot stalled")) })
 	defer stall.Stop()
-	resp, err := c.SnapshotWithVersion(ctx)
+	stream, err := pb.NewMaintenanceClient(c.conn).Snapshot(ctx, &pb.SnapshotRequest{})
 	if err != nil {
 		return err
 	}
-	defer resp.Snapshot.Close()
-	var done int64
-	return save(&verifier{from: resp.Snapshot, sum: sha256.New(), read: func(n int) {
+	from := &snapshotReader{stream: stream}
+	if err := from.receive(); err != nil {
+		return err
+	}
+	progress := change.Progress{Text: "saving a snapshot", Total: from.size}
+	return save(&verifier{from: from, sum: sha256.New(), read: func(n int) {
 		stall.Reset(snapshotStall)
-		done += int64(n)
-		change.Report(ctx, change.Progress{Text: "saving a snapshot", Done: done})
+		progress.Done += int64(n)
+		change.Report(ctx, progress)
 	}})
+}
+
+// snapshotReader reads the stream itself, since the client library drops the size.
+type snapshotReader struct {
+	stream pb.Maintenance_SnapshotClient
+	unread []byte
+	// size includes the digest, and is known from the first message on.
+	size int64
+}
+
+func (r *snapshotReader) receive() error {
+	message, err := r.stream.Recv()
+	if err != nil {
+		return err
+	}
+	if r.unread = message.Blob; r.size == 0 {
+		r.size = int64(len(message.Blob)) + int64(message.RemainingBytes) + sha256.Size
+	}
+	return nil
+}
+
+func (r *snapshotReader) Read(p []byte) (int, error) {
+	for len(r.unread) == 0 {
+		if err := r.receive(); err != nil {
+			return 0, err
+		}
+	}
+	n := copy(p, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
 }
 
 type verifier struct {

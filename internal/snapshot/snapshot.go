@@ -1,4 +1,4 @@
-// Package snapshot verifies a snapshot file and turns it into a member's data.
+// Package snapshot turns a snapshot file into a member's data, and a member's data into a snapshot file.
 // It links parts of the etcd server, so only the command imports it.
 package snapshot
 
@@ -72,13 +72,17 @@ func verify(path string) error {
 	return err
 }
 
-func inspect(s *cluster.SnapshotFile) error {
-	db, err := bolt.Open(s.Path, 0o400, &bolt.Options{ReadOnly: true, Timeout: time.Second})
+func view(database string, read func(*bolt.Tx) error) error {
+	db, err := bolt.Open(database, 0o400, &bolt.Options{ReadOnly: true, Timeout: time.Second})
 	if err != nil {
 		return err
 	}
 	defer db.Close()
-	return db.View(func(tx *bolt.Tx) error {
+	return db.View(read)
+}
+
+func inspect(s *cluster.SnapshotFile) error {
+	return view(s.Path, func(tx *bolt.Tx) error {
 		keys := tx.Bucket([]byte("key"))
 		if keys == nil {
 			return errors.New("it has no keyspace")
