@@ -82,14 +82,13 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	})
 	c.outlook.Store(int32(o.outlook(len(steps) > 0)))
 	o.annotate(ctx, &plan)
-	if unmoved := all(o.nodes, func(n *node) error { return n.unmoved }); unmoved != nil {
-		// A member whose data has been moved starts before the next is stopped for its move.
-		if Next(o.state).Kind == Start && slices.ContainsFunc(o.where(isSeen), func(n *node) bool { return n.Relocated }) {
-			plan.Add(c.Address, "", steps[0])
-			unmoved = change.Errorf(change.Held, "%v", unmoved)
+	if errors.Is(end.Err, errUnmoved) {
+		n := o.nodes[end.Nodes[0]]
+		end.Err = fmt.Errorf("member %s: %w", n.label(), n.unmoved)
+		// Repairs come first, among them the start of the member whose data was moved last.
+		if len(steps) > 0 && (c.stepped || o.state.degraded()) {
+			end.Err = change.Errorf(change.Held, "%w", end.Err)
 		}
-		plan.Fail(c.Address, unmoved)
-		return plan
 	}
 	if o.state.DropsMajority() && !c.stepped {
 		question := fmt.Sprintf("This removes most of the members of cluster %s and adds none.", c.Name)

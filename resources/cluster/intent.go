@@ -51,7 +51,7 @@ func (o *observation) intend(ctx context.Context) error {
 	wanted := o.where(isWanted)
 	if err := all(wanted, func(n *node) error {
 		err := o.intendNode(ctx, n)
-		if _, ok := errors.AsType[*member.DataMove](err); ok {
+		if _, ok := errors.AsType[*member.DataMove](err); ok && o.state.Exists() {
 			n.unmoved, err = err, nil
 		}
 		return err
@@ -70,6 +70,7 @@ func (o *observation) intend(ctx context.Context) error {
 		if n.HasData {
 			has = n.Version()
 		}
+		state.Unmoved = n.unmoved != nil
 		state.Stale = n.stale != "" && n.AutoRestart
 		state.Upgrades = has != nil && *has != n.want.Version && (n.HasData || !slices.Contains(versions.Members, n.want.Version))
 		state.NextMinor = state.Upgrades && has.Minor < n.want.Version.Minor

@@ -66,7 +66,7 @@ func Next(s State) Step {
 	}
 	// Repairs come first, then growth, which tries new settings on a learner, and
 	// only then whatever takes a healthy member away.
-	for _, rule := range []func() Step{s.retire, s.removeDead, s.start, s.restartDown, s.finishJoining, s.add, s.replace, s.roll, s.removeLive} {
+	for _, rule := range []func() Step{s.retire, s.removeDead, s.start, s.restartDown, s.finishJoining, s.add, s.replace, s.awaitMove, s.roll, s.removeLive} {
 		step := rule()
 		if step.Kind == Done {
 			continue
@@ -119,7 +119,7 @@ func (s State) start() Step {
 }
 
 func (s State) needsRestart(i int, n Node) bool {
-	return n.Wanted && n.HasData && !n.Failed && (n.Stale || s.entryOf(i).PeerURL != n.PeerURL)
+	return n.Wanted && n.HasData && !n.Failed && !n.Unmoved && (n.Stale || s.entryOf(i).PeerURL != n.PeerURL)
 }
 
 func (s State) restartDown() Step {
@@ -138,7 +138,7 @@ func (s State) restartDown() Step {
 func (s State) finishJoining() Step {
 	for i, n := range s.Nodes {
 		switch e := s.entryOf(i); {
-		case !n.Wanted || !n.Seen || e == nil:
+		case !n.Wanted || !n.Seen || e == nil || (n.Unmoved && !n.HasData):
 		case !n.HasData && !e.Served:
 			return on(Join, i)
 		case e.Learner:
@@ -177,6 +177,28 @@ func (s State) replace() Step {
 	return Step{}
 }
 
+// errUnmoved stands for each node's own words on how to move its data.
+var errUnmoved = change.Refuse("the data has to be moved by hand")
+
+// awaitMove asks the operator to stop a member only when etcdform itself would.
+func (s State) awaitMove() Step {
+	unmoved := s.nodes(func(i int, n Node) bool { return n.Unmoved && s.entryOf(i) != nil })
+	if len(unmoved) == 0 {
+		return Step{}
+	}
+	if at := slices.IndexFunc(unmoved, func(i int) bool { return s.canSpare(*s.entryOf(i)) }); at != none {
+		return Step{Kind: Stop, Nodes: unmoved[at : at+1], Err: errUnmoved}
+	}
+	return stop(change.Held, "the data of %s cannot be moved while these members are down: %s. Bring them back first", s.Nodes[unmoved[0]].Name, strings.Join(s.down(), ", "))
+}
+
+// canSpare reports whether a member may stop. A healthy cluster of one or two has no choice but to pause.
+func (s State) canSpare(e Entry) bool {
+	size, up := s.voters(0)
+	_, others := s.voters(e.ID)
+	return others >= quorumOf(size) || (size <= 2 && up == size)
+}
+
 // roll takes followers first, so that leadership moves once, to a member that is done.
 func (s State) roll() Step {
 	pending := s.nodes(s.needsRestart)
@@ -186,11 +208,10 @@ func (s State) roll() Step {
 	at := pending[max(0, slices.IndexFunc(pending, func(i int) bool { return s.entryOf(i).ID != s.Leader }))]
 	n, e := s.Nodes[at], s.entryOf(at)
 	size, up := s.voters(0)
-	_, others := s.voters(e.ID)
 	switch down := strings.Join(s.down(), ", "); {
 	case s.Corrupt:
 		return holdUnderAlarm(n.Name, "restarted")
-	case others < quorumOf(size) && (size > 2 || up < size):
+	case !s.canSpare(*e):
 		return stop(change.Held, "%s is not restarted, since that would cost the quorum of %d in %d while these are down: %s. Bring them back, or remove their member blocks", n.Name, quorumOf(size), size, down)
 	case n.NextMinor && up < size:
 		return stop(change.Held, "an upgrade to the next minor needs every member up, and these are down: %s. Bring them back, or remove their member blocks", down)

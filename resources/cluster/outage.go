@@ -53,7 +53,7 @@ func (s State) recover() Step {
 		switch n := s.Nodes[at]; {
 		case n.Founding && !n.HasData && !n.Served && !e.Served:
 			return on(Join, at)
-		case n.Moved && n.HasData && !n.Failed && n.PeerURL == e.PeerURL:
+		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && n.PeerURL == e.PeerURL:
 			// Its peers already dial the new URL.
 			return on(Restart, at)
 		}

@@ -60,6 +60,8 @@ type Node struct {
 	// Damaged is true when the process last gave up over its data. Failed is true when it has given up, for any
 	// reason, since this run started it.
 	Damaged, Failed bool
+	// Unmoved is true when the files want the data in other directories, and the operator has yet to move it.
+	Unmoved bool
 
 	// Stale is true when the process differs from what is wanted. Moved adds that
 	// its peer URL does, Upgrades that its version differs from the wanted one
@@ -193,6 +195,11 @@ func (s State) down() (names []string) {
 		}
 	}
 	return names
+}
+
+// degraded reports whether the cluster needs a repair, whatever the edit.
+func (s State) degraded() bool {
+	return !s.Quorum || slices.ContainsFunc(s.Entries, func(e Entry) bool { return !e.Up || e.Learner || s.rejoins(e) })
 }
 
 func (s State) nodes(condition func(int, Node) bool) (found []int) {
