@@ -7,7 +7,7 @@ TESTFLAGS ?=
 RUNS ?= 7
 LINT := bin/golangci-lint
 
-.PHONY: build test test-all-steps test-setup bench fuzz dist lint clean
+.PHONY: build test test-all-steps walk test-setup bench fuzz dist lint clean
 
 build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
@@ -25,6 +25,13 @@ test: test-setup
 # test kills etcdform at a few points of each change, which ETCDFORM_TEST_SEED picks. This kills it at every one.
 test-all-steps: test-setup
 	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h -run 'Killed|RestoreOverALiveCluster' $(TESTFLAGS) ./test
+
+# Random edits, kills and faults on real hosts. SEED defaults to the commit's, and CLUSTER repeats one cluster of a walk.
+ROUNDS ?= 20
+WALKERS ?= 4
+walk: test-setup
+	ETCDFORM_TEST_SEED=$(SEED) ETCDFORM_TEST_ROUNDS=$(ROUNDS) go test -count=1 -v -parallel $(WALKERS) -timeout 24h \
+		-run '^TestWalk$$/$(CLUSTER)' $(TESTFLAGS) ./test
 
 test-setup:
 	test/tools/install-packages

@@ -209,11 +209,16 @@ func (p *process) kill() {
 
 func (p *process) wait() *result {
 	p.t.Helper()
+	return p.waitUpTo(runLimit)
+}
+
+func (p *process) waitUpTo(limit time.Duration) *result {
+	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(runLimit):
+	case <-time.After(limit):
 		p.kill()
-		p.t.Fatalf("%s did not end within %s:\n%s%s", p.cmd, runLimit, &p.stdout, &p.stderr)
+		p.t.Fatalf("%s did not end within %s:\n%s%s", p.cmd, limit, &p.stdout, &p.stderr)
 	}
 	return &result{
 		t:       p.t,

@@ -1,0 +1,186 @@
+package test
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+// walkFiles are one version of the operator's files. An edit copies members before it changes them.
+type walkFiles struct {
+	members         []walkMember
+	version, mirror string
+	txnOps          int
+	tls, auth       bool
+}
+
+// A walkMember's ports depend on its name, so that two members can share a host while one of them is leaving.
+type walkMember struct {
+	member
+	dataPath string
+}
+
+const (
+	walkNames = 7
+	// portChoices is how many client ports a name has, and as many peer ports.
+	portChoices            = 3
+	firstClient, firstPeer = 2400, 2500
+	peerPorts              = "2500-2599"
+)
+
+func newWalkMember(number int, h *rig.Host) walkMember {
+	m := member{fmt.Sprint("m", number), h.Address, firstClient + number*portChoices, firstPeer + number*portChoices, h}
+	return walkMember{m, m.dataDir()}
+}
+
+func (f walkFiles) String() string {
+	text := fmt.Sprintf("etcd %s, max_txn_ops %d", f.version, f.txnOps)
+	for _, m := range f.members {
+		text += fmt.Sprintf(", %s on %s:%d/%d in %s", m.name, m.host.Name, m.clientPort, m.peerPort, m.dataPath)
+	}
+	return text
+}
+
+func (f walkFiles) hosts() (hosts []*rig.Host) {
+	for _, m := range f.members {
+		hosts = append(hosts, m.host)
+	}
+	return hosts
+}
+
+func (f walkFiles) url(m walkMember) string {
+	if f.tls {
+		return m.secureURL()
+	}
+	return m.clientURL()
+}
+
+func (f walkFiles) text(hosts []*rig.Host) string {
+	lines := []string{
+		set("version", f.version), set("mirror", f.mirror), fmt.Sprint("max_txn_ops = ", f.txnOps),
+		tlsBlock(fmt.Sprint("enabled = ", f.tls)), "service_timeout = 45", "bcrypt_cost = 4",
+	}
+	for _, m := range f.members {
+		lines = append(lines, m.block(set("data_dir", m.dataPath)))
+	}
+	text := hostBlocks(hosts) + block("etcd_cluster", "main", lines...)
+	if f.auth {
+		text += block("etcd_auth", "main", inCluster, set("root_password", rootPassword))
+	}
+	return text
+}
+
+var walkVersions = []string{rig.V35, rig.V36Old, rig.V36, rig.V37}
+
+func (w *walk) firstFiles() walkFiles {
+	f := walkFiles{
+		version: pick(w, []string{rig.V35, rig.V36Old, rig.V36}), mirror: w.lab.Mirror().URL, txnOps: 128,
+		tls: w.random.IntN(2) == 0, auth: w.random.IntN(2) == 0,
+	}
+	for i := range pick(w, []int{1, 2, 3, 3, 3, 4, 5}) {
+		f.members = append(f.members, newWalkMember(i, w.lab.Hosts[i]))
+	}
+	return f
+}
+
+// touch keeps the blocks of a version's hosts for the rest of the round, and lets the writer find its members.
+func (w *walk) touch(f walkFiles) {
+	for _, m := range f.members {
+		if !slices.Contains(w.touched, m.host) {
+			w.touched = append(w.touched, m.host)
+		}
+		if w.writer != nil {
+			w.writer.learn(f.url(m))
+		}
+	}
+}
+
+// save writes the files.
+func (w *walk) save() *operator {
+	w.touch(w.files)
+	return w.configure(w.files.text(w.touched))
+}
+
+// walkEdits change the files, and return false where they do not apply. m is a member that was picked at random.
+var walkEdits = []struct {
+	name  string
+	apply func(w *walk, f *walkFiles, m *walkMember) bool
+}{
+	{"setting", func(_ *walk, f *walkFiles, _ *walkMember) bool {
+		f.txnOps++
+		return true
+	}},
+	{"version", func(w *walk, f *walkFiles, _ *walkMember) bool {
+		at := slices.Index(walkVersions, f.version) + pick(w, []int{1, 1, 1, -1})
+		if at < 0 || at == len(walkVersions) {
+			return false
+		}
+		f.version = walkVersions[at]
+		return true
+	}},
+	{"add", func(w *walk, f *walkFiles, _ *walkMember) bool {
+		m := newWalkMember(w.random.IntN(walkNames), w.freeHost(*f))
+		if len(f.members) == 5 || slices.ContainsFunc(f.members, func(other walkMember) bool { return other.name == m.name }) {
+			return false
+		}
+		f.members = append(f.members, m)
+		return true
+	}},
+	{"remove", func(_ *walk, f *walkFiles, m *walkMember) bool {
+		if len(f.members) == 1 {
+			return false
+		}
+		leaving := *m
+		f.members = slices.DeleteFunc(f.members, func(other walkMember) bool { return other == leaving })
+		return true
+	}},
+	{"move", func(w *walk, f *walkFiles, m *walkMember) bool {
+		m.host = w.freeHost(*f)
+		m.ip = m.host.Address
+		return true
+	}},
+	{"client port", func(w *walk, _ *walkFiles, m *walkMember) bool {
+		m.clientPort = w.otherPort(m.clientPort, firstClient)
+		return true
+	}},
+	{"peer port", func(w *walk, _ *walkFiles, m *walkMember) bool {
+		m.peerPort = w.otherPort(m.peerPort, firstPeer)
+		return true
+	}},
+	{"every peer port", func(w *walk, f *walkFiles, _ *walkMember) bool {
+		for i, m := range f.members {
+			f.members[i].peerPort = w.otherPort(m.peerPort, firstPeer)
+		}
+		return true
+	}},
+	{"data directory", func(_ *walk, _ *walkFiles, m *walkMember) bool {
+		if m.dataPath == m.dataDir() {
+			m.dataPath = "/srv/etcd data/" + m.name
+		} else {
+			m.dataPath = m.dataDir()
+		}
+		return true
+	}},
+}
+
+func (w *walk) edit() {
+	for {
+		e, f := pick(w, walkEdits), w.files
+		f.members = slices.Clone(f.members)
+		if e.apply(w, &f, &f.members[w.random.IntN(len(f.members))]) {
+			w.files = f
+			w.note("edit: "+e.name, "-> %s", f)
+			return
+		}
+	}
+}
+
+func (w *walk) freeHost(f walkFiles) *rig.Host {
+	return pick(w, slices.DeleteFunc(slices.Clone(w.lab.Hosts), func(h *rig.Host) bool { return slices.Contains(f.hosts(), h) }))
+}
+
+func (w *walk) otherPort(port, first int) int {
+	choice := (port - first) % portChoices
+	return port - choice + (choice+1+w.random.IntN(portChoices-1))%portChoices
+}

@@ -1,0 +1,228 @@
+package test
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+const (
+	// roundsPerCluster keeps a failure quick to repeat, and lets clusters walk side by side.
+	roundsPerCluster = 5
+	sampledRounds    = 3
+	walkHosts        = 6
+)
+
+// A walk is one cluster that an operator edits at random while things go wrong.
+type walk struct {
+	*operator
+	lab    *rig.Lab
+	random *rand.Rand
+	tally  *tally
+	// tls is nil for a cluster without.
+	tls    *tls.Config
+	writer *walkWriter
+
+	// files are what the operator wants now, and history all that has been applied to its end.
+	files   walkFiles
+	history []walkFiles
+	// touched are the hosts that may have a member, whose blocks stay until the round has converged.
+	touched []*rig.Host
+	images  []diskImage
+	// story is all that was done, for the report of a failure.
+	story []string
+}
+
+// A tally counts what the clusters of a walk went through.
+type tally struct {
+	mu     sync.Mutex
+	counts map[string]int
+}
+
+// note counts something of a kind, and adds it to the story.
+func (w *walk) note(kind, format string, args ...any) {
+	w.story = append(w.story, time.Now().Format(time.TimeOnly)+" "+strings.TrimSpace(kind+" "+fmt.Sprintf(format, args...)))
+	w.tally.mu.Lock()
+	defer w.tally.mu.Unlock()
+	if kind != "" {
+		w.tally.counts[kind]++
+	}
+}
+
+func pick[T any](w *walk, choices []T) T { return choices[w.random.IntN(len(choices))] }
+
+// TestWalk takes a few rounds, or ETCDFORM_TEST_ROUNDS of them. docs/testing.md says what a round is.
+func TestWalk(t *testing.T) {
+	t.Parallel()
+	seed := testSeed(t)
+	rounds, err := strconv.Atoi(cmp.Or(os.Getenv("ETCDFORM_TEST_ROUNDS"), strconv.Itoa(sampledRounds)))
+	must(t, err)
+	all := &tally{counts: map[string]int{}}
+	t.Cleanup(func() {
+		for _, kind := range slices.Sorted(maps.Keys(all.counts)) {
+			t.Logf("seed %d: %4d %s", seed, all.counts[kind], kind)
+		}
+	})
+	for first := 0; first < rounds; first += roundsPerCluster {
+		number := first / roundsPerCluster
+		t.Run(fmt.Sprintf("cluster-%02d", number), func(t *testing.T) {
+			t.Parallel()
+			lab := rig.NewLab(t, walkHosts)
+			w := &walk{operator: overSSH(t, lab, "root"), lab: lab, tally: all}
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Logf("seed %d; to repeat: sudo make walk SEED=%[1]d ROUNDS=%d CLUSTER=%02d\n%s", seed, rounds, number, strings.Join(w.story, "\n"))
+				}
+			})
+			// Each round has its own numbers, so that its edits do not depend on the timing of the rounds before.
+			source := func(round int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(number<<8|round))) }
+			w.random = source(0)
+			w.create()
+			for round := 1; round <= min(roundsPerCluster, rounds-first); round++ {
+				w.random = source(round)
+				w.note("", "--- round %d", round)
+				w.round()
+				w.note("rounds passed", "")
+			}
+		})
+	}
+}
+
+func (w *walk) create() {
+	w.files = w.firstFiles()
+	w.note(fmt.Sprintf("cluster of %d", len(w.files.members)), "%s", w.files)
+	w.note(fmt.Sprintf("cluster with tls %t and auth %t", w.files.tls, w.files.auth), "")
+	w.save().apply().changed(mainCluster)
+	if w.files.tls {
+		w.tls = w.files.members[0].authority("ca").login(w.t)
+	}
+	w.writer = w.startWriter()
+	w.history = []walkFiles{w.files}
+}
+
+func (w *walk) round() {
+	w.touched = w.files.hosts()
+	w.takeImage()
+	before := w.files
+	fault, moment := pick(w, walkFaults), w.random.IntN(3)
+	heal := func() {}
+	inject := func(amidApply bool) { heal = w.inject(fault, amidApply) }
+
+	for range 1 + w.random.IntN(3) {
+		w.edit()
+	}
+	if w.random.IntN(2) == 0 {
+		w.moveDataAsTold()
+	}
+	if moment == 0 {
+		inject(false)
+	}
+	// Data is taken away only from a cluster that is seen to have it elsewhere, so never amid an apply.
+	if moment == 1 && !fault.losesData {
+		w.applyAndKill(func() { inject(true) })
+	} else if w.applyAndKill(nil); moment != 0 {
+		inject(false)
+	}
+
+	switch mind := pick(w, []string{"repeat", "change", "revert", "older copy"}); mind {
+	case "older copy":
+		w.applyOlderCopy()
+	case "change":
+		w.note("then change", "")
+		w.edit()
+		w.try(w.save())
+	case "revert":
+		w.note("then revert", "")
+		w.files = before
+		w.try(w.save())
+	default:
+		w.note("then repeat", "")
+		w.try(w.save())
+	}
+
+	heal()
+	w.note("", "healed")
+	w.converge()
+	w.check()
+	w.restartEveryMember()
+	w.check()
+	w.writer.demandService()
+	w.history = append(w.history, w.files)
+}
+
+// walkFlags let a run wait for the lock of one that was killed behind a partition.
+var walkFlags = []string{"--json", "--yes", "--lock-timeout", "90s"}
+
+// try is an apply that may fail, as long as it says why.
+func (w *walk) try(o *operator) *result {
+	w.t.Helper()
+	r := o.start("apply", walkFlags...).waitUpTo(3 * runLimit)
+	var lines []string
+	for _, resource := range r.document().Resources {
+		for _, c := range resource.Changes {
+			lines = append(lines, "  + "+c.Summary)
+		}
+		if resource.Error != "" {
+			lines = append(lines, "  ! "+resource.Address+": "+resource.Error)
+		}
+	}
+	w.note("", "apply exits %d %s\n%s", r.code, r.stderr[max(0, len(r.stderr)-200):], strings.Join(lines, "\n"))
+	if r.code != 0 && r.code != 1 || strings.Contains(r.text(), "internal error") {
+		r.fail("the run broke down")
+	}
+	return r
+}
+
+// applyAndKill kills an apply at the edge of a step, or after some time. meanwhile may be nil.
+func (w *walk) applyAndKill(meanwhile func()) {
+	crashing := *w.save()
+	var err error
+	crashing.binary, err = crashingBinary()
+	must(w.t, err)
+	point, delay, share := 0, time.Duration(w.random.Int64N(int64(15*time.Second))), w.random.Float64()
+	if w.random.IntN(2) == 0 {
+		point, delay = 3+w.random.IntN(50), 45*time.Second
+	}
+	crashing.env = append(slices.Clone(w.env), fmt.Sprint("ETCDFORM_CRASH_AT=", point))
+	p := crashing.start("apply", walkFlags...)
+	await := func(d time.Duration) {
+		select {
+		case <-p.done:
+		case <-time.After(d):
+		}
+	}
+	if meanwhile != nil {
+		first := time.Duration(share * float64(min(delay, 10*time.Second)))
+		await(first)
+		meanwhile()
+		delay -= first
+	}
+	await(delay)
+	p.kill()
+	r := p.wait()
+	points := append([]string{"before its first step"}, crashPoint.FindAllString(r.stderr, -1)...)
+	if r.code == -1 {
+		w.note("apply killed", "%s", points[len(points)-1])
+	} else {
+		w.note("apply ended before the kill", "exit %d, %s", r.code, points[len(points)-1])
+	}
+}
+
+// applyOlderCopy is a colleague with an old checkout, who has no record and knows only the hosts of that time.
+func (w *walk) applyOlderCopy() {
+	old := pick(w, w.history)
+	w.note("then an older copy", "%s", old)
+	w.touch(old)
+	w.try(overSSH(w.t, w.lab, "root").configure(old.text(old.hosts())))
+}
