@@ -24,7 +24,7 @@ test: test-setup
 
 # test kills etcdform at a few points of each change, which ETCDFORM_TEST_SEED picks. This kills it at every one.
 test-all-steps: test-setup
-	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h -run 'Killed|RestoreOverALiveCluster' $(TESTFLAGS) ./test
+	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h -run 'Killed|RestoreOverALiveCluster|LargeDatabase' $(TESTFLAGS) ./test
 
 # Random edits, kills and faults on real hosts. SEED defaults to the commit's, and CLUSTER repeats one cluster of a walk.
 ROUNDS ?= 20

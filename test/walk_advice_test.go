@@ -4,30 +4,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/etcdform/etcdform/test/rig"
 )
 
-var (
-	// hostCommand is how a message gives a command for a host.
-	hostCommand = regexp.MustCompile(`run this as root on (\S+),.*:\n +(.*)`)
-	otherMinor  = regexp.MustCompile(`Keep a (3\.\d) release|upgrade every member to (3\.\d) first`)
-)
-
-// runAsTold runs the first command that a result gives for a host, and reports whether there was one.
-func (r *result) runAsTold(hosts []*rig.Host) bool {
-	r.t.Helper()
-	found := hostCommand.FindStringSubmatch(r.text())
-	if found == nil {
-		return false
-	}
-	at := slices.IndexFunc(hosts, func(h *rig.Host) bool { return h.Name == found[1] || h.Address == found[1] })
-	if at < 0 {
-		r.fail("the command is for the unknown host %s", found[1])
-	}
-	hosts[at].Sh(found[2])
-	return true
-}
+var otherMinor = regexp.MustCompile(`Keep a (3\.\d) release|upgrade every member to (3\.\d) first`)
 
 // moveDataAsTold moves a member's data before the run that is killed, if the plan asks for that.
 func (w *walk) moveDataAsTold() {

@@ -116,10 +116,9 @@ func (m member) hasRaftVoters(t *testing.T, ids []string) {
 func (w *walk) restartEveryMember() {
 	w.try(w.operator).unchanged()
 	w.writer.excuse()
+	var ms members
 	for _, m := range w.files.members {
-		m.host.Sh("systemctl kill -s KILL " + m.unit() + "; systemctl stop " + m.unit())
+		ms = append(ms, m.member)
 	}
-	for _, m := range w.files.members {
-		m.host.Sh("systemctl start --no-block " + m.unit())
-	}
+	ms.crashAndStart()
 }

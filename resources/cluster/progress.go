@@ -19,10 +19,11 @@ func (o *observation) showCatchingUp(ctx context.Context, n *node) (stop func())
 		}
 	}
 	change.Report(ctx, progress)
-	ctx, cancel := context.WithCancel(ctx)
+	ticking, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for change.Sleep(ctx, 500*time.Millisecond) == nil {
+		for ended := false; !ended; {
+			ended = change.Sleep(ticking, 500*time.Millisecond) != nil
 			progress.Done = min(max(progress.Done, n.databaseBytes(ctx)), progress.Total)
 			change.Report(ctx, progress)
 		}
