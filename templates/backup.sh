@@ -97,6 +97,15 @@ computed=$(head -c $((size - 32)) "$snapshot" | sha256sum)
 stored=$(tail -c 32 "$snapshot" | od -An -v -tx1 | tr -d ' \n')
 [ "${computed%% *}" = "$stored" ] || fail "the snapshot does not match its checksum"
 
+# Data that may be damaged gets a name of its own, so that it never counts towards keep.
+suspect=
+if ! alarms=$(ctl alarm list); then
+	suspect="$member did not list its alarms"
+elif [ "${alarms#*CORRUPT}" != "$alarms" ]; then
+	suspect="the CORRUPT alarm is raised"
+fi
+[ -z "$suspect" ] || file=$directory/${prefix}suspect.db
+
 printf '{"format": 1, "etcd_version": "%s", "cluster": "%s", "time": "%s"}\n' "$version" "$cluster" "$time" >"$snapshot.json"
 chmod 600 "$snapshot" "$snapshot.json"
 sync "$snapshot" "$snapshot.json"
@@ -108,6 +117,7 @@ mv "$snapshot" "$file" || {
 }
 sync "$directory"
 echo "saved $file"
+[ -z "$suspect" ] || fail "$suspect, so this snapshot may be damaged, and no older one was pruned"
 
 # Names sort by time. The new one stays even if the clock was set back.
 set --

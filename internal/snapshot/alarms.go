@@ -1,7 +1,9 @@
 package snapshot
 
 import (
+	"errors"
 	"slices"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -25,4 +27,20 @@ func alarms(tx *bolt.Tx) (kinds []pb.AlarmType) {
 		}
 	}
 	return kinds
+}
+
+// clearAlarms edits a restored database. Its alarms name members that are gone, and would stop all writes.
+func clearAlarms(database string) error {
+	db, err := bolt.Open(database, 0o600, &bolt.Options{NoFreelistSync: true, Timeout: time.Second})
+	if err != nil {
+		return err
+	}
+	err = db.Update(func(tx *bolt.Tx) error {
+		if err := tx.DeleteBucket([]byte(alarmBucket)); err != nil {
+			return err
+		}
+		_, err := tx.CreateBucket([]byte(alarmBucket))
+		return err
+	})
+	return errors.Join(err, db.Close())
 }

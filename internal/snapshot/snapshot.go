@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
@@ -40,10 +41,14 @@ func Open(path string) (cluster.SnapshotFile, error) {
 		}
 	}
 	s.Unpack = func(dir string, m cluster.RestoredMember) error {
-		return etcdutl.NewV3(zap.NewNop()).Restore(etcdutl.RestoreConfig{
+		err := etcdutl.NewV3(zap.NewNop()).Restore(etcdutl.RestoreConfig{
 			SnapshotPath: path, OutputDataDir: dir, Name: m.Name, PeerURLs: []string{m.PeerURL},
 			InitialCluster: m.Founders, InitialClusterToken: m.Token, RevisionBump: m.Bump, MarkCompacted: true,
 		})
+		if err != nil || len(s.Alarms) == 0 {
+			return err
+		}
+		return clearAlarms(filepath.Join(dir, "member", "snap", "db"))
 	}
 	return s, nil
 }
@@ -87,6 +92,7 @@ func inspect(s *cluster.SnapshotFile) error {
 		if keys == nil {
 			return errors.New("it has no keyspace")
 		}
+		s.Alarms = alarms(tx)
 		if last, _ := keys.Cursor().Last(); len(last) >= 8 {
 			s.Revision = int64(binary.BigEndian.Uint64(last))
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-semver/semver"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
@@ -21,7 +22,9 @@ type SnapshotFile struct {
 	// Server is the etcd that it was taken from, if that was recorded.
 	Server   *semver.Version
 	Revision int64
-	// Unpack writes a member's data directory on this machine.
+	// Alarms were raised when it was saved.
+	Alarms []pb.AlarmType
+	// Unpack writes a member's data directory on this machine, without the alarms.
 	Unpack func(dir string, m RestoredMember) error
 }
 
@@ -49,6 +52,13 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	nodes := o.where(isWanted)
 	plan.Adopt(r.Address, o.notes...)
+	for _, alarm := range r.Snapshot.Alarms {
+		caveat := "The snapshot's data may be damaged"
+		if alarm == pb.AlarmType_NOSPACE {
+			caveat = "The alarm returns if the database is still over its quota"
+		}
+		plan.Notef(r.Address, change.Warning, "the snapshot was saved under the %s alarm, which the restore clears. %s", alarm, caveat)
+	}
 	for _, err := range o.blind {
 		plan.Notef(r.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; stop it before clients find it", err)
 	}
@@ -61,7 +71,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	for _, n := range nodes {
 		// One at a time, since each needs room for the database on this machine.
 		plan.Add(r.Address, "", change.Change{
-			Summary: n.label() + ": put the snapshot's data beside what it has",
+			Summary: n.label() + ": upload the snapshot's data",
 			Do: func(ctx context.Context) error {
 				m := m
 				m.Name, m.PeerURL = n.name, n.wanted.PeerURL(r.TLS.Enabled)
@@ -76,7 +86,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	for _, n := range nodes {
 		id := identity{Token: m.Token, ID: founderID(n.wanted.PeerURL(r.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: revision}
 		plan.Add(r.Address, n.label(), change.Change{
-			Summary: n.label() + ": set its data aside, and take the snapshot's",
+			Summary: n.label() + ": rename its data to member.aside-TIME, and use the snapshot's",
 			Do:      func(ctx context.Context) error { return n.takeStaged(ctx, id) },
 		})
 	}
