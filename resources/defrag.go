@@ -1,9 +1,11 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -23,7 +25,7 @@ const defragTimeout = 30 * time.Minute
 type Defrag struct {
 	once
 	Address string
-	Route   Route
+	Route   HostRoute
 
 	// sizes says what became of each member's database, once it is defragmented.
 	sizes []string
@@ -31,7 +33,7 @@ type Defrag struct {
 
 // voter is a member that served when the plan was made.
 type voter struct {
-	etcd.Endpoint
+	Placement
 	name   string
 	status *clientv3.StatusResponse
 }
@@ -59,27 +61,42 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 		}
 		return plan
 	}
-	voters, alarms, err := d.observe(ctx)
+	placements, err := d.Route.Placements(ctx)
 	if err != nil {
 		plan.Fail(d.Address, err)
 		return plan
 	}
-	step := func(summary string, v voter, calls func(context.Context, *etcd.Client) error) {
-		plan.Add(d.Address, "", change.Change{Summary: summary, Do: func(ctx context.Context) error { return onMember(ctx, v.Endpoint, defragTimeout, calls) }})
+	voters, alarms, err := probeVoters(ctx, placements)
+	if err != nil {
+		plan.Fail(d.Address, err)
+		return plan
 	}
-	leader := voters[len(voters)-1]
+	step := func(summary string, do func(context.Context) error) {
+		plan.Add(d.Address, "", change.Change{Summary: summary, Do: do})
+	}
 	if len(alarms) > 0 {
-		step("compact the history, to free space", leader, compact)
+		step("compact the history, to free space", func(ctx context.Context) error { return compact(ctx, voters) })
 	}
 	if len(voters) <= 2 {
 		plan.Notef(d.Address, change.Remark, "a member serves nothing while it is defragmented")
 	}
-	for _, v := range voters {
+	for i, v := range voters {
 		summary := fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
-		step(summary, v, func(ctx context.Context, c *etcd.Client) error { return d.defragment(ctx, c, v) })
+		step(summary, func(ctx context.Context) error {
+			if err := checkDefragSpace(ctx, voters[i:]); err != nil {
+				return err
+			}
+			// Health comes last, as the plan may be many minutes old.
+			if _, _, err := probeVoters(ctx, placements); err != nil {
+				return err
+			}
+			return onMember(ctx, v.Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return d.defragment(ctx, c, v) })
+		})
 	}
 	if len(alarms) > 0 {
-		step("disarm the space alarm", leader, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, alarms) })
+		step("disarm the space alarm", func(ctx context.Context) error {
+			return onMember(ctx, voters[0].Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, alarms) })
+		})
 	}
 	// Only a plan has notes, so it takes another to tell the sizes.
 	plan.Add(d.Address, "", change.Change{Replans: true, Do: func(context.Context) error { return nil }})
@@ -87,14 +104,14 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 }
 
 func (d *Defrag) defragment(ctx context.Context, c *etcd.Client, v voter) error {
-	if _, err := c.Defragment(ctx, v.URL); err != nil {
+	if _, err := c.Defragment(ctx, v.Client.URL); err != nil {
 		return err
 	}
 	return change.Poll(ctx, time.Minute, func() (bool, error) {
 		if err := c.Serves(ctx); err != nil {
 			return false, err
 		}
-		after, err := c.Status(ctx, v.URL)
+		after, err := c.Status(ctx, v.Client.URL)
 		if err != nil {
 			return false, err
 		}
@@ -105,14 +122,42 @@ func (d *Defrag) defragment(ctx context.Context, c *etcd.Client, v voter) error 
 
 func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 
-// observe returns every voter, the leader last, and the space alarms.
-func (d *Defrag) observe(ctx context.Context) (voters []voter, alarms []*pb.AlarmMember, err error) {
-	endpoints, err := d.Route.Endpoints(ctx)
-	if err != nil {
-		return nil, nil, err
+// checkDefragSpace refuses unless each disk has room for a copy of the data in use. Only after a compaction is that
+// amount known, so the members are asked again.
+func checkDefragSpace(ctx context.Context, voters []voter) error {
+	for _, v := range voters {
+		var inUse int64
+		err := onMember(ctx, v.Client, etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
+			status, err := c.Status(ctx, v.Client.URL)
+			if err == nil {
+				inUse = status.DbSizeInUse
+			}
+			return err
+		})
+		if err != nil {
+			return notAllUp(err)
+		}
+		// The tenth is for pages that are not full, and for the writes until then.
+		if err := CheckSpace(ctx, v.Member.Machine, path.Dir(v.Member.Has.Database()), inUse+inUse/10); err != nil {
+			return fmt.Errorf("member %s writes a new database beside its old one: %w", v.Label, err)
+		}
 	}
+	return nil
+}
+
+func notAllUp(cause error) error {
+	return change.Errorf(change.Held, "defrag takes each member away in turn, so it needs all of them up: %v", cause)
+}
+
+// probeVoters returns every voter, the leader last, and the space alarms. It fails unless every voter serves.
+func probeVoters(ctx context.Context, placements []Placement) (voters []voter, alarms []*pb.AlarmMember, err error) {
 	var members []*pb.Member
-	for _, e := range endpoints {
+	var unreachable error
+	for _, p := range placements {
+		if unreachable = errors.Join(unreachable, p.Unreachable); !p.Runs() {
+			continue
+		}
+		e := p.Client
 		err = errors.Join(err, onMember(ctx, e, 3*etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
 			status, err := c.Status(ctx, e.URL)
 			if err != nil || status.IsLearner {
@@ -130,7 +175,7 @@ func (d *Defrag) observe(ctx context.Context) (voters []voter, alarms []*pb.Alar
 				return err
 			}
 			members, alarms = list.Members, slices.DeleteFunc(raised.Alarms, func(a *pb.AlarmMember) bool { return a.Alarm != pb.AlarmType_NOSPACE })
-			voters = append(voters, voter{Endpoint: e, status: status})
+			voters = append(voters, voter{Placement: p, status: status})
 			return nil
 		}))
 	}
@@ -142,7 +187,7 @@ func (d *Defrag) observe(ctx context.Context) (voters []voter, alarms []*pb.Alar
 		}
 	}
 	if err != nil || len(voters) == 0 {
-		return nil, nil, change.Errorf(change.Held, "defrag takes each member away in turn, so it needs all of them up: %v", err)
+		return nil, nil, notAllUp(cmp.Or(errors.Join(err, unreachable), errors.New("no voter runs")))
 	}
 	if at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Leader == v.status.Header.MemberId }); at >= 0 {
 		voters[at], voters[len(voters)-1] = voters[len(voters)-1], voters[at]
@@ -150,15 +195,31 @@ func (d *Defrag) observe(ctx context.Context) (voters []voter, alarms []*pb.Alar
 	return voters, alarms, nil
 }
 
-func compact(ctx context.Context, c *etcd.Client) error {
-	now, err := c.Get(ctx, "health", clientv3.WithCountOnly())
-	if err != nil {
-		return err
+// compact asks every voter for the same compaction, since a request waits only for the member that gets it. All but
+// the first answer that it has been made, once their own is finished. The second round has each member commit again,
+// and only then does it count the pages as free.
+func compact(ctx context.Context, voters []voter) error {
+	var revision int64
+	for _, v := range slices.Concat(voters, voters) {
+		change.Report(ctx, change.Progress{Text: "waiting for the compaction on " + v.name})
+		err := onMember(ctx, v.Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error {
+			if revision == 0 {
+				now, err := c.Get(ctx, "health", clientv3.WithCountOnly())
+				if err != nil {
+					return err
+				}
+				revision = now.Header.Revision
+			}
+			if _, err := c.Compact(ctx, revision, clientv3.WithCompactPhysical()); !etcd.Is(err, rpctypes.ErrCompacted) {
+				return err
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 	}
-	if _, err = c.Compact(ctx, now.Header.Revision, clientv3.WithCompactPhysical()); etcd.Is(err, rpctypes.ErrCompacted) {
-		return nil
-	}
-	return err
+	return nil
 }
 
 // disarm then asks for a lease, the one write that leaves nothing behind. If the

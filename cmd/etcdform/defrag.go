@@ -14,7 +14,7 @@ func (a *app) defragCommand() *cobra.Command {
 		Long: `Defragment each member in turn, the leader last.
 
 Under a space alarm it first compacts the whole history, and at the end disarms
-the alarm.`,
+the alarm. Each member's disk needs room for a copy of the data in use.`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			return a.runTask(cmd.Context(), paths, task, "Defrag", "")
