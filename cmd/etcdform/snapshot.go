@@ -2,10 +2,12 @@ package main
 
 import (
 	"errors"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
@@ -49,20 +51,21 @@ one that is stopped, and warns that the last writes may be missing.`,
 		Short: "Replace a cluster's data with a snapshot's",
 		Long: `Replace a cluster's data with a snapshot's, after showing the plan and asking.
 
-It needs no quorum, and the hosts may be new. What the members had is set
-aside, not deleted. A restore that is killed is finished by running it again.`,
+It needs no quorum, and the hosts may be new. The members' old data is renamed,
+not deleted. A restore that is killed is finished by running it again.`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			file, err := path()
 			if err != nil {
 				return err
 			}
+			scratch.Sweep(filepath.Dir(file))
 			verified, err := snapshot.Open(file)
 			if err != nil {
 				return err
 			}
 			task.Restore = &verified
-			question := "Stop the cluster, and go back to this snapshot? Later writes are set aside."
+			question := "Stop the cluster, and go back to this snapshot? All later writes will be lost."
 			if yes {
 				question = ""
 			}

@@ -15,6 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/resources"
 )
 
@@ -44,13 +45,14 @@ func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) erro
 	if err := resources.CheckSpace(ctx, n.site, n.want.DataDir, info.Size()+logSpace); err != nil {
 		return err
 	}
-	local, err := os.MkdirTemp("", "etcdform-restore-")
+	local, err := scratch.New(os.TempDir())
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(local)
-	if err := s.Unpack(local, m); err != nil {
-		return fmt.Errorf("unpack the snapshot in %s: %w", local, err)
+	defer local.Remove()
+	change.Report(ctx, change.Progress{Text: "unpacking the snapshot"})
+	if err := s.Unpack(local.Path, m); err != nil {
+		return fmt.Errorf("unpack the snapshot in %s: %w", local.Path, err)
 	}
 	if there, err := host.Exists(ctx, n.site, n.want.DataDir); err != nil {
 		return err
@@ -59,7 +61,7 @@ func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) erro
 			return err
 		}
 	}
-	top := filepath.Join(local, "member")
+	top := filepath.Join(local.Path, "member")
 	return filepath.WalkDir(top, func(file string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return err
@@ -82,7 +84,11 @@ func (n *node) upload(ctx context.Context, file, target string) error {
 		return err
 	}
 	defer f.Close()
-	var content io.Reader = f
+	info, err := f.Stat()
+	if err != nil {
+		return err
+	}
+	size := info.Size()
 	switch filepath.Ext(file) {
 	case ".tmp":
 		return nil
@@ -94,10 +100,24 @@ func (n *node) upload(ctx context.Context, file, target string) error {
 		if err != nil {
 			return err
 		}
-		content = bytes.NewReader(log[:min(len(log), (len(bytes.TrimRight(log, "\x00"))/margin+2)*margin)])
+		size = min(size, int64(len(bytes.TrimRight(log, "\x00"))/margin+2)*margin)
 	}
-	change.Report(ctx, change.Progress{Text: "uploading " + filepath.Base(file)})
+	content := &meteredReader{ctx: ctx, from: io.NewSectionReader(f, 0, size), progress: change.Progress{Text: "uploading " + filepath.Base(file), Total: size}}
 	return n.site.WriteFile(ctx, target, content, host.Access{Mode: 0o600})
+}
+
+// meteredReader reports how much of a transfer is done.
+type meteredReader struct {
+	ctx      context.Context
+	from     io.Reader
+	progress change.Progress
+}
+
+func (m *meteredReader) Read(p []byte) (int, error) {
+	n, err := m.from.Read(p)
+	m.progress.Done += int64(n)
+	change.Report(m.ctx, m.progress)
+	return n, err
 }
 
 func (n *node) takeStaged(ctx context.Context, id identity) error {

@@ -10,7 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/resources"
 )
 
@@ -26,6 +28,33 @@ func (n *node) snapshotDir() string { return path.Join(n.Has.DataDir, "snapshots
 func (o *observation) snapshotKeeper() *node {
 	holders := o.where(hasData)
 	return holders[max(0, slices.IndexFunc(holders, func(n *node) bool { return n.wanted != nil && n.votes() }))]
+}
+
+// checkSnapshotSpace lets a plan refuse an upgrade whose snapshot has no room. Without a member that serves, the size
+// is not known before the step.
+func (o *observation) checkSnapshotSpace(ctx context.Context) error {
+	var size int64
+	for _, voter := range o.where((*node).votes) {
+		size = max(size, voter.status.DbSize)
+	}
+	if size == 0 || len(o.where(hasData)) == 0 {
+		return nil
+	}
+	n := o.snapshotKeeper()
+	// What killed runs left is removed before the snapshot is saved.
+	partial, err := n.partialSnapshots(ctx)
+	if err != nil {
+		return err
+	}
+	for _, file := range append(partial, path.Join(n.Has.DataDir, "member"+member.StagedSuffix, "snap", "db")) {
+		if info, err := n.site.Stat(ctx, file); err == nil {
+			size -= info.Size
+		}
+	}
+	if err := resources.CheckSpace(ctx, n.site, n.snapshotDir(), size+logSpace); err != nil {
+		return fmt.Errorf("member %s keeps the snapshot that an upgrade needs: %w", n.label(), err)
+	}
+	return nil
 }
 
 func (o *observation) snapshot(ctx context.Context) error {
@@ -47,6 +76,10 @@ func (o *observation) snapshot(ctx context.Context) error {
 		return fmt.Errorf("no version is changed without a snapshot: %w", err)
 	}
 	o.snapshotted = true
+	if etcd.Corrupt(source.status) {
+		// The older snapshots may be the only sound ones.
+		return nil
+	}
 	names, err := n.site.ReadDir(ctx, n.snapshotDir())
 	names = slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, snapshotPrefix) })
 	for _, old := range names[:max(0, len(names)-keptSnapshots)] {
