@@ -127,6 +127,7 @@ func (o *observation) intendNode(ctx context.Context, n *node) error {
 			return err
 		})
 	}
+	looks.Go(func() error { return o.planLeftovers(ctx, n) })
 	n.stale = n.Stale(ctx, n.want, len(install.Changes) > 0)
 	if err := looks.Wait(); err != nil {
 		return err
