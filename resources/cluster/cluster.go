@@ -69,8 +69,12 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		return plan
 	}
 	var steps []change.Change
+	var noRoom error
 	end := o.state.Forecast(func(before State, step Step) {
 		s := o.foresee(before, step)
+		if step.Kind == Snapshot {
+			noRoom = o.checkSnapshotSpace(ctx)
+		}
 		if len(steps) == 0 {
 			s.Do = func(ctx context.Context) error { return c.take(ctx, o, step) }
 		}
@@ -78,6 +82,10 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	})
 	c.outlook.Store(int32(o.outlook(len(steps) > 0)))
 	o.annotate(&plan)
+	if noRoom != nil {
+		plan.Fail(c.Address, noRoom)
+		return plan
+	}
 	if o.state.DropsMajority() && !c.stepped {
 		question := fmt.Sprintf("This removes most of the members of cluster %s and adds none.", c.Name)
 		plan.Notef(c.Address, change.Warning, "%s", question)
