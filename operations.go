@@ -2,9 +2,11 @@ package etcdform
 
 import (
 	"context"
+	"os"
 
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/scratch"
 )
 
 // ApplyOptions narrows [Config.Plan] and [Config.Apply].
@@ -60,6 +62,7 @@ func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
 // no further change; the next Apply finishes the work.
 func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
 	return c.operate(ctx, request{name: "apply", locks: true, ApplyOptions: o}, func(ctx context.Context, op operation) (*engine.Result, error) {
+		scratch.Sweep(os.TempDir())
 		if op.run.ReadOnly() {
 			return op.graph.Apply(ctx, op.listen), nil
 		}
