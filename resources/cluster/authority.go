@@ -94,7 +94,7 @@ func (o *observation) settleAuthority(i int) (*pki.Authority, error) {
 	case err != nil:
 		return nil, err
 	case given != nil && exists && found != nil && !found.Same(given):
-		return nil, change.Refuse("tls names another %s CA than the members trust, and etcdform cannot yet change the CA of a live cluster: keep the old one, or restore a snapshot into a new cluster", s.name)
+		return nil, change.Refuse("tls names another %s CA than the members trust, and etcdform cannot yet change the CA of a live cluster: set tls back to the old CA", s.name)
 	case given != nil && (found != nil || !exists):
 		return given, nil
 	case found != nil && (found.Key != nil || exists):
@@ -112,7 +112,8 @@ func (o *observation) settleAuthority(i int) (*pki.Authority, error) {
 			return given, nil
 		}
 		cert, _ := holders[0].caPaths(s)
-		return nil, change.Refuse("no member that answers has the %s CA (%s), and a cluster that exists never gets a new one: put the file back from a backup, or restore a snapshot", s.name, cert)
+		return nil, change.Refuse("no member that answers has the %s CA (%s), and a cluster that exists never gets a new one: put the file back from a backup. "+
+			"Only if no copy is left, run `etcdform snapshot save` and then `etcdform snapshot restore`, which makes a new CA", s.name, cert)
 	}
 	o.mu.Lock()
 	defer o.mu.Unlock()

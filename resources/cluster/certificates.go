@@ -87,7 +87,7 @@ func (o *observation) checkBrought(n *node, i int, leaf pki.Pair, trusted []byte
 		return change.Refuse("%scert_file %s cannot be used: %v", s.prefix, file, err)
 	}
 	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.TLS.RenewBefore {
-		n.warnf("%s on %s expires on %s, and is yours to renew", file, n.site.Name(), ends.Format(time.DateOnly))
+		n.warnf("%s on %s expires on %s, and etcdform did not issue it: replace it with a new one", file, n.site.Name(), ends.Format(time.DateOnly))
 	}
 	return nil
 }
