@@ -1,11 +1,17 @@
 package test
 
 import (
+	"context"
 	"encoding/json"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -70,6 +76,9 @@ func TestBackup(t *testing.T) {
 		o.configure(cluster(rig.V36Old, mirror), backupBlock("now and then")).refuses("does not accept the schedule")
 		o.configure(cluster(rig.V36Old, mirror), backupBlock("daily\nUnit=other.service")).refuses("OnCalendar")
 		o.configure(cluster(rig.V36Old, mirror, `service_manager = "process"`), backupBlock("daily")).refuses("systemd or Docker")
+		o.configure(cluster(rig.V36Old, mirror), block("etcd_backup", "often", inCluster, set("directory", m.dataDir()+"/backups")))
+		// The next step gives them one.
+		o.apply().exits(1).advises(advice.Words("give the snapshots a directory of their own"))
 	})
 	step(t, "the timer fires with auth on", func(t *testing.T) {
 		o := root.in(t).configure(cluster(rig.V36Old, mirror), backupBlock(rarely))
@@ -96,10 +105,29 @@ func TestBackup(t *testing.T) {
 		equal(t, "snapshots", len(m.backups()), 2)
 		h.Sh(inBackups + "ls " + foreign)
 	})
+	step(t, "an alarm keeps the good snapshots", func(t *testing.T) {
+		o, good := root.in(t), m.backups()
+		raiseCorruptAlarm(t, ms.secureClient(t))
+		_, err := h.Try("systemctl start " + service)
+		equal(t, "snapshots", m.backups(), good)
+		must(t, unless(err != nil, "a backup under the alarm passed for a good one"))
+		h.Sh(inBackups + "test -s main+often+etcd0+suspect.db")
+		o.run("status").advises(advice.Words("the last run failed: see journalctl"))
+		rig.Eventually(t, patience, "the journal to give the cause", func() error {
+			_, err := h.Try("journalctl -u " + service + " | grep 'CORRUPT alarm is raised.*no older one was pruned'")
+			return err
+		})
+		call(t, func(ctx context.Context) (*clientv3.AlarmResponse, error) {
+			return ms.secureClient(t).AlarmDisarm(ctx, &clientv3.AlarmMember{Alarm: pb.AlarmType_CORRUPT})
+		})
+		newest := m.backUp(t)
+		equal(t, "snapshots", m.backups(), []string{good[1], newest})
+		o.run("status").exits(0).hides("the last run failed")
+	})
 	step(t, "drift is repaired", func(t *testing.T) {
 		h.Sh("systemctl disable --now " + timer + "; rm /etc/etcdform-backup/main/*/client.key; echo Nice=1 >>/etc/systemd/system/" + service)
 		o := root.in(t)
-		o.run("status").says("timer does not run")
+		o.run("status").advises(advice.Words("its timer does not run: etcdform apply starts it"))
 		o.apply().changed(backupAddress)
 		o.converged()
 		h.Sh("systemctl is-active " + timer + " && systemctl is-enabled " + timer)
@@ -134,6 +162,22 @@ func TestBackup(t *testing.T) {
 		equal(t, "restored key", get(t, ms.secureClient(t), "/kept"), "yes")
 		o.apply().changed(backupAddress)
 		m.backUp(t)
+		o.destroy("--delete-data").changed(backupAddress)
+	})
+	step(t, "an etcd of one's own", func(t *testing.T) {
+		h.Install(filepath.Join(rig.Etcd(t, rig.V36), "etcd"), "/srv/own/etcd")
+		o := root.in(t).configure(block("etcd_cluster", "main", set("etcd_bin", "/srv/own/etcd"), block("member", m.name)), backupBlock(rarely))
+		o.apply().exits(1).advises(advice.Words("beside etcd_bin: install it"))
+		h.Install(filepath.Join(rig.Etcd(t, rig.V36), "etcdctl"), "/srv/own/etcdctl")
+		o.apply().changed(mainCluster, backupAddress)
+		m.backUp(t)
+
+		// A backup that cannot tell whether there is an alarm prunes nothing either.
+		good := m.backups()
+		h.Sh("mv /srv/own/etcdctl /srv/own/real")
+		h.WriteFile("/srv/own/etcdctl", []byte("#!/bin/sh\ncase \"$*\" in *alarm*) exit 1 ;; esac\nexec /srv/own/real \"$@\"\n"), 0o755)
+		h.Sh(inBackups + "rm -f *suspect.db; ! systemctl start " + service + " && test -s main+often+etcd0+suspect.db")
+		equal(t, "snapshots", m.backups(), good)
 		o.destroy("--delete-data").changed(backupAddress)
 	})
 	step(t, "Docker with TLS", func(t *testing.T) {

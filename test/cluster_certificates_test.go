@@ -4,9 +4,12 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -206,12 +209,13 @@ func TestClusterWithOwnCertificates(t *testing.T) {
 		m.host.WriteFile("/etc/own/ca.crt", ca.cert, 0o644)
 		m.host.WriteFile("/etc/own/peer-ca.crt", peerCA.cert, 0o644)
 		write("peer", peerCA.issue(t, leaf(m.name, m.ip)))
-		o := o.in(t).configure(hostBlocks(lab.Hosts), block("etcd_cluster", "main", m.block(
+		own := block("etcd_cluster", "main", m.block(
 			set("cert_file", "/etc/own/server.crt"), set("key_file", "/etc/own/server.key"),
 			set("trusted_ca_file", "/etc/own/ca.crt"), "client_cert_auth = true",
 			set("peer_cert_file", "/etc/own/peer.crt"), set("peer_key_file", "/etc/own/peer.key"),
 			set("peer_trusted_ca_file", "/etc/own/peer-ca.crt"), "peer_client_cert_auth = true",
-		)))
+		))
+		o := o.in(t).configure(hostBlocks(lab.Hosts), own)
 		good, old := ca.issue(t, leaf(m.name, m.ip, "127.0.0.1")), leaf(m.name, m.ip, "127.0.0.1")
 		old.NotAfter = past
 		check(t, o, func(p keyPair) { write("server", p) }, good,
@@ -219,5 +223,94 @@ func TestClusterWithOwnCertificates(t *testing.T) {
 			flaw{ca.issue(t, old), "expired|valid only"},
 			flaw{ca.issue(t, leaf(m.name, "192.0.2.7")), "does not name"},
 		)
+
+		o.configure(hostBlocks(lab.Hosts), ms.cluster()).apply().exits(1).advises(advice.Words("cert_file and the rest"))
+		o.configure(hostBlocks(lab.Hosts), own).converged()
+
+		old.NotAfter = time.Now().AddDate(0, 0, 2)
+		write("server", ca.issue(t, old))
+		o.plan().advises(advice.Words("etcdform did not issue it: replace it"))
+		write("server", good)
+		o.apply().exits(0).hides("did not issue it")
+		equal(t, "/own", get(t, ms.clientWith(t, ca.login(t)), "/own"), "yes")
+	})
+}
+
+func TestTroubleWithTheCA(t *testing.T) {
+	t.Parallel()
+	ms, o := freeMembers(t, 2), onThisMachine(t)
+	o.configure(ms.cluster()).apply().changed(mainCluster)
+	o.ctl("put", "/kept", "yes").exits(0)
+	file := func(m member, name string) string { return filepath.Join(o.root, m.file(name)) }
+	// lose takes a file from these members, and returns its content and the way to put it back.
+	lose := func(t *testing.T, name string, from members) (content []byte, putBack func()) {
+		content, err := os.ReadFile(file(ms[0], name))
+		must(t, err)
+		for _, m := range from {
+			must(t, os.Remove(file(m, name)))
+		}
+		return content, func() { o.in(t).put(file(from[0], name), content) }
+	}
+	healthy := func(o *operator) {
+		o.t.Helper()
+		o.apply().exits(0).hides("no member that answers")
+		o.run("status").exits(0)
+		equal(o.t, "/kept", o.value("/kept"), "yes")
+	}
+	other, snapshot := newAuthority(t, "other", time.Now().AddDate(10, 0, 0)), filepath.Join(o.dir, "etcd.db")
+	named := []string{set("ca_cert_file", "ca.crt"), set("ca_key_file", "ca.key")}
+
+	step(t, "tls names another", func(t *testing.T) {
+		o := o.in(t).configure(ms.cluster(tlsBlock(named...)))
+		o.write("ca.crt", string(other.cert))
+		o.write("ca.key", string(other.key))
+		o.apply().exits(1).advises(advice.Words("set tls back to the old CA"))
+		o.save(snapshot).exits(0).hides("quorum")
+		healthy(o.configure(ms.cluster()))
+	})
+	step(t, "the members disagree", func(t *testing.T) {
+		o := o.in(t)
+		_, putBack := lose(t, "pki/ca.crt", ms[1:])
+		o.put(file(ms[1], "pki/ca.crt"), other.cert)
+		o.apply().exits(1).advises(advice.Words("in the majority: put the right one back"))
+		putBack()
+		healthy(o)
+	})
+	step(t, "its key is missing", func(t *testing.T) {
+		o := o.in(t)
+		cert, err := os.ReadFile(file(ms[0], "pki/ca.crt"))
+		must(t, err)
+		for i, mend := range []func(key []byte, putBack func(), san string){
+			func(_ []byte, putBack func(), _ string) { putBack() },
+			func(key []byte, _ func(), san string) {
+				o.write("ca.crt", string(cert))
+				o.write("ca.key", string(key))
+				o.configure(ms.cluster(tlsBlock(append(named, san)...)))
+			},
+		} {
+			key, putBack := lose(t, "ca.key", ms)
+			o.apply().exits(0).advises(advice.Words("so no certificate can be renewed: put it back, or name it in tls"))
+			san := fmt.Sprintf(`extra_sans = ["name%d.example.test"]`, i)
+			o.configure(ms.cluster(tlsBlock(san))).apply().exits(1).advises(advice.Words("Put the key back, or name it in tls"))
+			mend(key, putBack, san)
+			healthy(o)
+		}
+	})
+	step(t, "its certificate is missing", func(t *testing.T) {
+		o := o.in(t)
+		key, err := os.ReadFile(filepath.Join(o.dir, "ca.key"))
+		must(t, err)
+		o.put(file(ms[0], "ca.key"), key)
+		missing := advice.Words("put the file back from a backup. Only if no copy is left")
+		_, putBack := lose(t, "pki/ca.crt", ms)
+		o.configure(ms.cluster()).apply().exits(1).advises(missing)
+		putBack()
+		healthy(o)
+
+		lose(t, "pki/ca.crt", ms)
+		o.apply().exits(1).advises(missing)
+		o.save(snapshot).exits(0)
+		o.restore(snapshot).exits(0)
+		healthy(o)
 	})
 }

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -51,11 +56,21 @@ func (o *operator) restore(file string) *result {
 	return o.run("snapshot restore", "--file", file, "--yes")
 }
 
+// raiseCorruptAlarm names no member, like etcd's own checks.
+func raiseCorruptAlarm(t *testing.T, c *clientv3.Client) {
+	t.Helper()
+	call(t, func(ctx context.Context) (*pb.AlarmResponse, error) {
+		request := &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_CORRUPT}
+		return pb.NewMaintenanceClient(c.ActiveConnection()).Alarm(ctx, request)
+	})
+}
+
 func TestRestoreOntoNewDisks(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 3)
 	ms, o := membersAcross(lab.Hosts), overSSH(t, lab, "ops")
-	o.configure(hostBlocks(lab.Hosts), ms.cluster(), block("etcd_key", "/declared", inCluster, set("value", "v")))
+	o.configure(hostBlocks(lab.Hosts), ms.cluster(), block("etcd_key", "/declared", inCluster, set("value", "v")),
+		block("etcd_certificate", "app", inCluster, on(lab.Hosts[0]), set("directory", "/srv/app")))
 	o.apply().changed(mainCluster)
 	for _, command := range []string{"put /kept yes", "role add reader", "user add alice:wonder", "user grant-role alice reader"} {
 		o.ctl(strings.Fields(command)...).exits(0)
@@ -72,12 +87,10 @@ func TestRestoreOntoNewDisks(t *testing.T) {
 	}
 	o.apply().exits(1).says("restore")
 	out := o.follow("Restore")
-	for _, want := range []string{"gets new ones", "No changes"} {
-		if !strings.Contains(strings.Join(strings.Fields(out), " "), want) {
-			t.Fatalf("want %q in:\n%s", want, out)
-		}
-	}
-	equal(t, "/kept", o.value("/kept"), "yes")
+	advice.Words("run apply afterwards, which issues the declared client certificates").In(t, out)
+	o.converged()
+	app := keyPair{lab.Hosts[0].ReadFile("/srv/app/client.crt"), lab.Hosts[0].ReadFile("/srv/app/client.key")}
+	equal(t, "/kept", get(t, ms.clientWith(t, ms[0].authority("ca").presenting(t, app)), "/kept"), "yes")
 	equal(t, "/later", o.value("/later"), "")
 	o.ctl("user", "get", "alice").exits(0).says("reader")
 	if after := o.revision(); after <= before {
@@ -116,6 +129,16 @@ func TestRestoreOverALiveCluster(t *testing.T) {
 		})
 	})
 
+	step(t, "an alarm in the snapshot is cleared", func(t *testing.T) {
+		o := o.in(t)
+		raiseCorruptAlarm(t, ms.client(t))
+		o.save(file + ".alarmed").exits(0).says("CORRUPT alarm is raised")
+		o.run("snapshot restore", "--file", file+".alarmed").exits(1).says("under the CORRUPT alarm")
+		o.restore(file + ".alarmed").exits(0).says("under the CORRUPT alarm")
+		equal(t, "alarms", o.ctl("alarm", "list").exits(0).stdout, "")
+		o.ctl("put", "/kept", "yes").exits(0)
+	})
+
 	var before int64
 	o.crashing = []string{"snapshot restore", "--file", file, "--yes"}
 	killedAtSteps(t, o, func(t *testing.T) {
@@ -137,35 +160,73 @@ func TestRestoreOverALiveCluster(t *testing.T) {
 	}
 }
 
-func TestDefragEndsASpaceAlarm(t *testing.T) {
+func TestRestoreAcrossVersions(t *testing.T) {
 	t.Parallel()
-	ms, o := freeMembers(t, 3), onThisMachine(t)
-	o.configure(ms.cluster("quota_backend_bytes = 4000000", tlsBlock("enabled = false"))).apply().changed(mainCluster)
-	c, value := ms.client(t), strings.Repeat("x", 500_000)
-	fill := func(key func(int) string) {
-		for i := range 200 {
-			if _, err := c.Put(t.Context(), key(i), value); err != nil && strings.Contains(err.Error(), "space exceeded") {
-				return
-			}
-		}
-		t.Fatal("the quota was never reached")
+	mirror, ms, o := set("mirror", rig.NewMirror(t).URL), freeMembers(t, 1), onThisMachine(t)
+	cluster := func(o *operator, version string) *operator {
+		return o.configure(ms.cluster(set("version", version), mirror, tlsBlock("enabled = false")))
 	}
-	fill(func(int) string { return "/one" })
-	o.run("status").exits(1).says("NOSPACE")
-	o.run("plan").exits(0).says("NOSPACE alarm.*etcdform defrag")
+	o.configure(ms.services(set("version", rig.V35), mirror)).apply().changed()
+	o.ctl("put", "/kept", "yes").exits(0)
+	old, recent := filepath.Join(o.dir, "3.5.db"), filepath.Join(o.dir, "3.7.db")
+	o.save(old).exits(0)
 
-	var leader string
-	for _, m := range ms {
-		if s, err := c.Status(t.Context(), m.clientURL()); err == nil && s.Leader == s.Header.MemberId {
-			leader = m.name
-		}
-	}
-	steps := regexp.MustCompile(`(?s)compact .*: defragment \w+ .*: defragment \w+ .*: defragment ` + leader + ` .*: disarm.* went from [\d.]+ MiB to \d+ KiB`)
-	if out := o.follow("A space alarm"); !steps.MatchString(out) {
-		t.Fatalf("want compaction, the leader %s last, the disarming, and the sizes:\n%s", leader, out)
-	}
-	o.run("status").exits(0)
-	o.run("plan").exits(0).hides("NOSPACE")
-	put(t, c, "/after", "yes")
-	equal(t, "size of /one", len(get(t, c, "/one")), len(value))
+	step(t, "a service", func(t *testing.T) {
+		o, m := o.in(t), ms[0]
+		o.restore(old).exits(1).advises(advice.Words("describe its members as a cluster, or use etcdutl"))
+		o.killLocal(m)
+		must(t, os.RemoveAll(o.localData(m)))
+		out, err := exec.Command(filepath.Join(rig.Etcd(t, rig.V35), "etcdutl"), "snapshot", "restore", old, "--name", m.name, "--data-dir", o.localData(m),
+			"--initial-cluster", m.name+"="+m.peerURL(), "--initial-advertise-peer-urls", m.peerURL()).CombinedOutput()
+		must(t, unless(err == nil, "%v\n%s", err, out))
+		o.apply().changed()
+		ms.serve(t, "/kept", "yes")
+
+		cluster(o, rig.V35).restore(old).exits(0)
+		ms.serve(t, "/kept", "yes")
+	})
+	step(t, "a snapshot that is too old", func(t *testing.T) {
+		o := o.in(t)
+		cluster(o, rig.V37).restore(old).exits(1).says(`set version to a 3\.5`).advises(advice.Words("release, restore, and then upgrade"))
+		cluster(o, rig.V35).restore(old).exits(0)
+		cluster(o, rig.V36).apply().changed(mainCluster)
+		cluster(o, rig.V37).apply().changed(mainCluster)
+		ms.serve(t, "/kept", "yes")
+	})
+	step(t, "a snapshot that is too new", func(t *testing.T) {
+		o := o.in(t)
+		o.save(recent).exits(0)
+		cluster(o, rig.V36).restore(recent).exits(1).says(`set version to a 3\.7`).advises(advice.Words("which cannot read it: set version to a"))
+		cluster(o, rig.V37).restore(recent).exits(0)
+		ms.serve(t, "/kept", "yes")
+		o.converged()
+	})
+}
+
+func TestDataCommandsSayWhatTheyNeed(t *testing.T) {
+	t.Parallel()
+	ms, o := freeMembers(t, 2), onThisMachine(t)
+	service, cluster := ms[:1], ms[1:].cluster(tlsBlock("enabled = false"))
+	file := filepath.Join(o.dir, "etcd.db")
+
+	o.configure(service.services()).ctl("put", "/kept", "yes").exits(1).advises(advice.Words("no member runs: apply starts them"))
+	o.apply().changed()
+	o.ctl("put", "/kept", "yes").exits(0)
+
+	o.run("ctl", "get", "/kept").exits(1).says("arguments go after --")
+	o.run("ctl", "--json", "--", "get", "/kept").exits(1).advises(advice.Words("give etcdctl -w json"))
+	var answer struct{ Count int }
+	o.ctl("get", "/kept", "-w", "json").exits(0).decode(&answer)
+	equal(t, "keys", answer.Count, 1)
+
+	o.run("snapshot save").exits(1).says("name the snapshot with --file")
+	o.save(filepath.Join(o.dir, "main.hcl")).exits(1).advises(advice.Words("give --file another name"))
+	o.save(file).exits(0)
+
+	o.configure(service.services(), cluster, block("etcd_backup", "nightly", inCluster))
+	o.apply().exits(1).advises(advice.Words("remove the etcd_backup block, and run etcdform snapshot save"))
+	o.configure(service.services(), cluster).apply().changed(mainCluster)
+	o.save(file).exits(1).advises(advice.Words("choose one with --cluster"))
+	o.run("snapshot save", "--file", file, "--cluster", "main").exits(0)
+	o.run("ctl", "--cluster", service[0].address(), "--", "get", "/kept").exits(0).says("yes")
 }

@@ -82,6 +82,10 @@ func TestSurvivorOfLostHosts(t *testing.T) {
 		ms = members{m, {"etcd1", m.ip, 3379, 3380, m.host}, {"etcd2", m.ip, 4379, 4380, m.host}}
 		o.configure(hostBlocks(lab.Hosts), ms.cluster())
 		o.restore(file).exits(0).advises(advice.Words("stop it before clients find it"))
+		// An old member comes back, and does the restored cluster no harm until it is stopped.
+		lab.Hosts[1].Sh("systemctl start --no-block " + ms[1].unit())
+		o.ctl("put", "/restored", "yes").exits(0)
+		lab.Hosts[1].Sh("systemctl disable --now " + ms[1].unit())
 		o.configure(hostBlock(m.host), ms.cluster()).apply().exits(0)
 		o.run("status").exits(0)
 		equal(t, "/kept", o.value("/kept"), "yes")
