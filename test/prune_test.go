@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/test/advice"
 )
 
 func (o *operator) prune() *result {
@@ -44,7 +46,7 @@ func TestPruneKeysAndServices(t *testing.T) {
 	step(t, "a removed block is reported, and stays", func(t *testing.T) {
 		o := o.in(t).configure(service, rest)
 		o.run("plan", "--detailed-exitcode").exits(0).says(`Warning: etcd_key\["/gone"\].*--prune`, "etcd_prefix").hides("etcd_key.old")
-		o.apply().says("--prune").unchanged()
+		o.apply().advises(advice.Words("is no longer in the files: apply --prune removes it")).unchanged()
 		o.plan("--prune").changed(`etcd_key["/gone"]`)
 		o.apply("--prune").exits(1).says("--yes")
 		o.apply("--prune", "--yes", "--target", ms[0].address()).exits(1).says("--target")
@@ -54,7 +56,9 @@ func TestPruneKeysAndServices(t *testing.T) {
 		subset := o.in(t)
 		subset.dir = filepath.Join(o.dir, "main.hcl")
 		subset.apply().exits(0)
-		subset.prune().exits(1).says("other files", "extra.hcl")
+		subset.prune().exits(1).says("other files", "extra.hcl").advises(advice.Words("name all of the files, or their directory"))
+		subset.plan("--prune", filepath.Join(o.dir, "extra.hcl")).changed(`etcd_key["/gone"]`).has(`etcd_key["/extra"]`, "unchanged")
+		o.in(t).plan("--prune").changed(`etcd_key["/gone"]`).has(`etcd_key["/extra"]`, "unchanged")
 	})
 	step(t, "only what no block declares goes", func(t *testing.T) {
 		must(t, os.Remove(filepath.Join(o.dir, "extra.hcl")))
@@ -72,6 +76,13 @@ func TestPruneKeysAndServices(t *testing.T) {
 		equal(t, "/renamed", get(t, c, "/renamed"), absent)
 		equal(t, "/moved", get(t, c, "/moved"), "1")
 		o.settled()
+	})
+	step(t, "not from a server that is stopped", func(t *testing.T) {
+		o := o.in(t)
+		o.configure(ms.services(set("action", "stop"))).prune().exits(1).advises(advice.Words("the files do not run its server: start that, then prune"))
+		o.configure(service, kept).prune().changed("etcd_key.new")
+		equal(t, "/moved", get(t, c, "/moved"), absent)
+		ms.serve(t, "/kept", "1")
 	})
 	step(t, "a service goes, and its data stays", func(t *testing.T) {
 		o := o.in(t)
@@ -106,16 +117,23 @@ func TestPruneUsersAndRoles(t *testing.T) {
 	key := ms.key("/by-app", set("value", "1"), set("username", "app"), set("password", "lychee-41d2"))
 	o.configure(service, auth, role, user, key).apply().changed()
 
-	o.configure(service, auth, user).prune().exits(1).says("etcd_user.app still uses app")
-	o.configure(service).prune().exits(1).says("the record holds no password")
+	o.configure(service, auth, user).prune().exits(1).says("etcd_user.app still uses app").advises(advice.Words("change that block, or put this one back"))
+	o.configure(service, auth, role, user, key).prune().unchanged()
+	o.configure(service, auth, block("etcd_user", "app", at, set("password", "lychee-41d2"))).plan("--prune").changed("etcd_role.app")
+
+	o.configure(service).prune().exits(1).advises(advice.Words(`keep one that does, or put this block back with action = "delete"`))
 	o.configure(service, auth).prune().changed("etcd_role.app", "etcd_user.app", `etcd_key["/by-app"]`)
 	c := ms.clientAs(t, "root", rootPassword)
 	equal(t, "/by-app", get(t, c, "/by-app"), absent)
 	equal(t, "users", call(t, func(ctx context.Context) (*clientv3.AuthUserListResponse, error) { return c.UserList(ctx) }).Users, []string{"root"})
 
-	o.configure(ms.services(asRoot)).prune().changed("etcd_auth.main").says("auth stays on")
+	o.configure(ms.services(asRoot)).prune().changed("etcd_auth.main").advises(advice.Words("to turn it off, apply the block with enabled = false"))
 	equal(t, "auth", call(t, func(ctx context.Context) (*clientv3.AuthStatusResponse, error) { return c.AuthStatus(ctx) }).Enabled, true)
 	o.settled()
+
+	put(t, c, "/kept", "1")
+	o.configure(ms.services(asRoot), block("etcd_auth", "main", at, asRoot, "enabled = false")).apply().changed("etcd_auth.main")
+	ms.serve(t, "/kept", "1")
 }
 
 func TestPruneCluster(t *testing.T) {

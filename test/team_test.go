@@ -9,6 +9,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -81,6 +82,7 @@ func teamSuite(t *testing.T, ms members, backend string) {
 			locked.fail("want the command that unlocks")
 		}
 		locked.says(`Waiting up to 200ms: the record in .* is locked by .*\)\n`)
+		locked.advises(advice.Words("run again when that has ended, which frees the lock")).advises(advice.Words("If it is stuck, take the lock away by its ID"))
 		o.run("plan", brief("/late")...).exits(0)
 		o.run("status", brief("/late")...).exits(0)
 		o.run("apply", brief("/other", "--workspace", "staging")...).exits(0)
@@ -88,6 +90,8 @@ func teamSuite(t *testing.T, ms members, backend string) {
 		o.run("unlock "+id[1], brief("")...).exits(0)
 		holder.wait().exits(1).says("lost the record's lock")
 		equal(t, "the holder's next change", get(t, c, "/stuck/leave"), absent)
+		o.run("apply", brief("/late")...).exits(0)
+		equal(t, "the last change of the run that was locked out", get(t, c, "/late/leave"), "1")
 	})
 	step(t, "a killed holder lets the next run in", func(t *testing.T) {
 		hold(t, "/killed").kill()
@@ -113,7 +117,20 @@ func TestTeamSharesABackend(t *testing.T) {
 	alice.apply().changed()
 
 	step(t, "another configuration may not prune", func(t *testing.T) {
-		onThisMachine(t).configure(backend, ms.key("/c", set("value", "1"))).prune().exits(1).says("other files", "--workspace")
+		bob := onThisMachine(t).configure(backend, ms.key("/c", set("value", "1")))
+		bob.prune().exits(1).says("other files").advises(advice.Words("give each configuration its own --workspace"))
+		bob.apply("--prune", "--yes", "--workspace", "bob").changed(`etcd_key["/c"]`)
+		ms.serve(t, "/b", "1")
+	})
+	step(t, "a moved configuration may, once it has applied the block", func(t *testing.T) {
+		old, current := ms.key("/old", set("value", "1")), ms.key("/current", set("value", "1"))
+		own := etcdBackend(ms, set("prefix", "/moved/"))
+		onThisMachine(t).configure(own, old).apply().changed()
+		moved := onThisMachine(t).configure(own, current)
+		moved.prune().exits(1).advises(advice.Words("put it back and apply once from here"))
+		moved.configure(own, current, old).apply().changed()
+		moved.configure(own, current).prune().changed(`etcd_key["/old"]`)
+		ms.serve(t, "/old", absent)
 	})
 	step(t, "another checkout may", func(t *testing.T) {
 		onThisMachine(t).configure(backend, a).prune().changed(`etcd_key["/b"]`)
@@ -133,10 +150,19 @@ func TestTeamSharesABackend(t *testing.T) {
 		}
 	})
 	step(t, "a record that would not fit", func(t *testing.T) {
-		names := `values = { for i in flatten([for a in range(500) : [for b in range(120) : "${a}.${b}"]]) : sha256(i) => "" }`
-		large := block("etcd_prefix", "/large/", set("endpoints", ms[0].clientURL()), names)
-		onThisMachine(t).configure(backend, large).apply("--workspace", "large").exits(1).says("too large")
-		equal(t, "keys", read(t, c, "/large/", clientv3.WithPrefix(), clientv3.WithCountOnly()).Count, 0)
+		// Each name has 1 KiB that cannot be compressed.
+		part := func(name string) string {
+			names := `values = { for i in range(500) : join("", [for j in range(32) : sha256("` + name + `${i}.${j}")]) => "" }`
+			return block("etcd_prefix", "/large/"+name+"/", set("endpoints", ms[0].clientURL()), names)
+		}
+		keys := func() int64 { return read(t, c, "/large/", clientv3.WithPrefix(), clientv3.WithCountOnly()).Count }
+		onThisMachine(t).configure(backend, part("a"), part("b")).apply("--workspace", "large").exits(1).says("too large").
+			advises(advice.Words("split the configuration, and give each part its own --workspace"))
+		equal(t, "keys", keys(), 0)
+		for _, name := range []string{"a", "b"} {
+			onThisMachine(t).configure(backend, part(name)).apply("--workspace", name).changed()
+		}
+		equal(t, "keys", keys(), 1000)
 	})
 	step(t, "a backend that the files create", func(t *testing.T) {
 		onThisMachine(t).configure(backend, ms.services()).run("validate").exits(1).says("these files create", ms[0].address())

@@ -93,7 +93,7 @@ func (t tenant) clashes(other tenant) (diags hcl.Diagnostics) {
 	for _, dir := range t.directories() {
 		for _, theirs := range other.directories() {
 			if host.Within(dir[1], theirs[1]) || host.Within(theirs[1], dir[1]) {
-				clash(dir[0], "Two members share a data directory", "use %s and %s. Give each a directory of its own.", dir[1], theirs[1])
+				clash(dir[0], "Two members share a data directory", "use %s and %s. Give each member a directory of its own.", dir[1], theirs[1])
 			}
 		}
 	}

@@ -45,7 +45,7 @@ func (r *reader) member(manager string) member.Spec {
 		},
 	}
 	if !memberName.MatchString(s.Name) {
-		r.errorf("", "Invalid member name", "The name becomes part of a unit's name and of paths, so it may hold only letters, digits, and after the first character _ . and -. Use node_name to give etcd another.")
+		r.errorf("", "Invalid member name", "The name becomes part of a unit's name and of paths, so it may hold only letters, digits, and after the first character _ . and -. Rename the block, and set node_name if etcd must have this name.")
 	}
 	if s.RunUser != "" && !userName.MatchString(s.RunUser) {
 		r.invalid("run_user", "run_user must be a user's name: up to 32 letters, digits, _ . and -, not starting with a digit.")
@@ -152,8 +152,10 @@ func (r *reader) environment(settings flags.Settings) (env []string) {
 		setting, isSetting := flags.EnvConflict(name)
 		switch {
 		case !ok:
-		case !variableName.MatchString(name) || strings.HasPrefix(name, "ETCDFORM_") || name == "NOTIFY_SOCKET":
-			r.invalid("environment", "%q is not a variable's name that can be set: use letters, digits and _.", name)
+		case !variableName.MatchString(name):
+			r.invalid("environment", "%q is not a variable's name: use letters, digits and _, and do not start with a digit.", name)
+		case strings.HasPrefix(name, "ETCDFORM_") || name == "NOTIFY_SOCKET":
+			r.invalid("environment", "NOTIFY_SOCKET and names that start with ETCDFORM_ are reserved: choose another name for %s.", name)
 		case strings.ContainsRune(value, 0):
 			r.invalid("environment", "The value of %s must not contain a NUL character.", name)
 		case isSetting && (ownsSetting(setting) || settings.Has(setting)):

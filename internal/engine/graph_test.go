@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/test/advice"
 )
 
 var errBroken = errors.New("broken")
@@ -22,6 +23,9 @@ func TestCycleNamesBlocks(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "s2 needs key, and key needs s1") {
 		t.Fatalf("got %v", err)
 	}
+	advice.Words("remove one of these dependencies").In(t, err.Error())
+	graph(t, node(nil, block("s1"), block("s2")), node(nil, block("key", "s1")))
+	graph(t, node(nil, block("s1"), block("s2", "key")), node(nil, block("key")))
 }
 
 func TestAfterOrdersButNeverSkips(t *testing.T) {

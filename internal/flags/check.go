@@ -44,7 +44,7 @@ func (f *findings) checkSynonyms() {
 		}
 		if f.Has(def.successor) {
 			f.refuse(f.blame(name, def.successor), "Conflicting settings",
-				fmt.Sprintf("%s is an older name for %s, and both are set. Keep %[2]s.", name, def.successor))
+				fmt.Sprintf("%s is an older name for %s, and both are set. Keep only %[2]s.", name, def.successor))
 		}
 		if _, ok := f.gates()[def.gate]; ok {
 			f.refuse(f.blame(name, "feature_gates"), "Conflicting settings",

@@ -162,7 +162,7 @@ func (t *translation) dropOrRefuse(def setting, text string) {
 	}
 	advice := def.instead
 	if advice == "" {
-		advice = "Remove it, or run one of those versions."
+		advice = "Remove the setting, or run one of those versions."
 	}
 	t.refuse(def.name, fmt.Sprintf("etcd %s has no %s", t.version, def.name), detail+". "+advice)
 }

@@ -84,7 +84,7 @@ func unwrap(stored []byte) ([]byte, error) {
 
 func damaged() error {
 	return fmt.Errorf("%w: restore a copy, or move it away and apply, which writes a new one"+
-		" (but founds anew any cluster that no host has)", ErrDamaged)
+		" (but creates a new, empty cluster in place of one that no host has)", ErrDamaged)
 }
 
 func checksum(body []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(body)) }

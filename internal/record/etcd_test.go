@@ -15,6 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/record/recordtest"
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -85,13 +86,22 @@ func TestEtcd(t *testing.T) {
 			"authentication failed": func(c *record.Etcd) { c.Password = "wrong" },
 			"permission denied":     func(c *record.Etcd) { c.Prefix = "/elsewhere" },
 			"x509":                  func(c *record.Etcd) { c.CAFile = "" },
-			"set cert_file":         func(c *record.Etcd) { c.CertFile, c.KeyFile = "", "" },
 		} {
 			c := base
 			spoil(&c)
 			_, err := openEtcd(t, c).Get(ctx, "default")
 			says(t, err, reason)
 		}
+	})
+
+	t.Run("a client certificate is asked for", func(t *testing.T) {
+		c := base
+		c.CertFile, c.KeyFile = "", ""
+		_, err := openEtcd(t, c).Get(ctx, "default")
+		advice.Words("set cert_file and key_file in the backend block").In(t, fmt.Sprint(err))
+		c.CertFile, c.KeyFile = base.CertFile, base.KeyFile
+		_, err = openEtcd(t, c).Get(ctx, "default")
+		ok(t, err)
 	})
 
 	t.Run("without a lock the serial still admits one writer", func(t *testing.T) {

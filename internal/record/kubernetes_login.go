@@ -78,7 +78,7 @@ func (c Kubernetes) fromKubeconfig() (*rest.Config, string, error) {
 	case home != "":
 		rules.ExplicitPath = filepath.Join(home, ".kube", "config")
 	default:
-		return nil, "", errors.New("there is no kubeconfig: name one, or set KUBECONFIG")
+		return nil, "", errors.New("there is no kubeconfig: set kubeconfig in the backend block, or KUBECONFIG in the environment")
 	}
 	files := strings.Join(rules.GetLoadingPrecedence(), ", ")
 	loaded, err := rules.Load()

@@ -1,6 +1,7 @@
 package record_test
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"strconv"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/record/recordtest"
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -44,6 +46,9 @@ func TestKubernetes(t *testing.T) {
 		for _, err := range []error{err, b.Unlock(ctx, "default", ""), b.Put(ctx, "default", recordtest.Sample(0)), b.Delete(ctx, "default")} {
 			recordtest.Is(t, err, record.ErrForeign)
 		}
+		advice.Words("choose another secret_suffix").In(t, err.Error())
+		other := open(t, record.Kubernetes{Kubeconfig: k.Kubeconfig, SecretSuffix: "free"})
+		ok(t, other.Put(recordtest.Lock(t, other, "default"), "default", recordtest.Sample(0)))
 		for i, collection := range collections {
 			var after rig.KubeObject
 			ok(t, k.Do(http.MethodGet, collection+"/"+name, nil, &after))
@@ -74,7 +79,11 @@ func TestKubernetes(t *testing.T) {
 		_, err = unknown.Open()
 		says(t, err, `no context "unknown"`)
 		_, err = record.Kubernetes{SecretSuffix: "login"}.Open()
-		says(t, err, "no kubeconfig")
+		advice.Words("there is no kubeconfig: set kubeconfig in the backend block").In(t, fmt.Sprint(err))
+		for _, mended := range []record.Kubernetes{{SecretSuffix: "login", Kubeconfig: k.Kubeconfig}, c} {
+			_, err = open(t, mended).Get(t.Context(), "default")
+			ok(t, err)
+		}
 	})
 
 	t.Run("a holder that cannot renew stops", func(t *testing.T) {

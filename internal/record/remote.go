@@ -145,7 +145,7 @@ func packNext(r *Record) ([]byte, error) {
 		return nil, err
 	}
 	if packed.Len() > maxPacked || len(stored) > maxUnpacked {
-		return nil, fmt.Errorf("%w (%d bytes, %d compressed; the limits are %d and %d): split the configuration",
+		return nil, fmt.Errorf("%w (%d bytes, %d compressed; the limits are %d and %d): split the configuration, and give each part its own --workspace",
 			ErrTooLarge, len(stored), packed.Len(), maxUnpacked, maxPacked)
 	}
 	return packed.Bytes(), nil

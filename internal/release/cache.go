@@ -47,7 +47,7 @@ func (c cache) find(from location, checksum string) (archive, bool) {
 func (c cache) add(from location, fill func(*os.File) (string, error)) (archive, error) {
 	scratch, err := c.scratch()
 	if err != nil {
-		return archive{}, fmt.Errorf("cannot cache %s: %w; set XDG_CACHE_HOME to a writable directory", from, err)
+		return archive{}, fmt.Errorf("cannot cache %s: %w", from, err)
 	}
 	defer os.RemoveAll(scratch)
 	f, err := os.Create(filepath.Join(scratch, "download"))
@@ -87,9 +87,10 @@ func (c cache) scratch() (string, error) {
 	if c.dir == "" {
 		return "", errors.New("there is no cache directory: set Options.CacheDir")
 	}
+	const advice = "%w; set XDG_CACHE_HOME (in a Go program, Options.CacheDir) to a writable directory"
 	parent := filepath.Join(c.dir, "tmp")
 	if err := os.MkdirAll(parent, 0o700); err != nil {
-		return "", err
+		return "", fmt.Errorf(advice, err)
 	}
 	entries, _ := os.ReadDir(parent)
 	for _, e := range entries {
@@ -99,7 +100,7 @@ func (c cache) scratch() (string, error) {
 	}
 	dir, err := os.MkdirTemp(parent, "")
 	if err != nil {
-		return "", err
+		return "", fmt.Errorf(advice, err)
 	}
 	return filepath.Abs(dir)
 }

@@ -28,7 +28,7 @@ func (s *Store) published(ctx context.Context, dir, of location) (string, error)
 	checksum := ""
 	if err == nil {
 		if checksum, err = findChecksum(text, of.base()); err != nil {
-			return "", change.Refuse("%s: %w; give the archive's SHA-256 as `checksum`", sums, err)
+			return "", change.Refuse("%s: %w; repair that file, or give the archive's SHA-256 as `checksum`", sums, err)
 		}
 	} else if !errors.Is(err, errNotFound) && !errors.Is(err, fs.ErrNotExist) {
 		return "", err
