@@ -107,6 +107,7 @@ func TestAdviceOnTheCommandLine(t *testing.T) {
 		o := o.in(t).configure(ms.services())
 		o.run("apply", "--prune").exits(1).advises(advice.Words("there was no answer, and nothing was"))
 		ms.serve(t, "/mode", "test")
+		o.run("apply", "--prune", "--auto-approve").exits(1).says("--yes skips the questions")
 		o.run("apply", "--prune", "--yes").exits(0)
 		ms.serve(t, "/mode", absent)
 
@@ -125,6 +126,7 @@ func TestAdviceOnRestoringAService(t *testing.T) {
 	m, c, file := ms[0], ms.client(t), filepath.Join(t.TempDir(), "etcd.db")
 	o.configure(ms.services()).apply().changed()
 	put(t, c, "/kept", "saved")
+	o.verbatim("snapshot").exits(1).says("say which: snapshot save, or snapshot restore")
 	o.run("snapshot save").exits(1).says("name the snapshot with --file")
 	o.run("snapshot save", "--file", file).exits(0)
 	refused := func(t *testing.T) *operator {
@@ -160,12 +162,15 @@ func TestAdviceOnRemovingMembers(t *testing.T) {
 	o.configure(ms.cluster(plain)).apply().changed()
 	put(t, ms.client(t), "/kept", "1")
 
-	o.configure(ms[:1].cluster(plain)).run("plan").exits(1).advises(advice.Words("If that is meant, apply with --yes"))
+	// The command asks a question instead, and has the refusal in its log.
+	o.configure(ms[:1].cluster(plain)).run("apply", "--verbose").exits(1).advises(advice.Words("If that is meant, apply with --yes"))
 	o.apply("--yes").changed()
 	equal(t, "members", len(memberIDs(t, ms[:1].client(t))), 1)
 	ms[:1].serve(t, "/kept", "1")
 
+	// destroy needs files that are valid, so the member goes back first.
 	o.configure(block("etcd_cluster", "main", plain)).run("apply").exits(1).advises(advice.Words("To remove the cluster,"))
+	o.destroy().exits(1).says("needs members")
 	o.configure(ms[:1].cluster(plain)).destroy().changed()
 	equal(t, "processes", processesUnder(o.root), nil)
 }

@@ -3,6 +3,7 @@ package test
 import (
 	"encoding/pem"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -51,7 +52,9 @@ func TestAdviceOnAMissingHome(t *testing.T) {
 func TestAdviceOnTheCacheAndAPrivateCA(t *testing.T) {
 	t.Parallel()
 	archive, sum := rig.Archive(t, rig.V36)
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, archive) }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, archive) }))
+	server.Config.ErrorLog = slog.NewLogLogger(slog.NewTextHandler(t.Output(), nil), slog.LevelError)
+	server.StartTLS()
 	defer server.Close()
 	o, temporary := onThisMachine(t), t.TempDir()
 	o.configure(block("etcd_installation", "default", set("source", server.URL+"/etcd.tar.gz"), set("checksum", sum)))

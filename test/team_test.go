@@ -1,6 +1,7 @@
 package test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"regexp"
 	"slices"
@@ -86,6 +87,7 @@ func teamSuite(t *testing.T, ms members, backend string) {
 		o.run("plan", brief("/late")...).exits(0)
 		o.run("status", brief("/late")...).exits(0)
 		o.run("apply", brief("/other", "--workspace", "staging")...).exits(0)
+		o.verbatim("unlock").exits(1).says("give the lock's ID")
 		o.run("unlock WRONG", brief("")...).exits(1).says("another ID")
 		o.run("unlock "+id[1], brief("")...).exits(0)
 		holder.wait().exits(1).says("lost the record's lock")
@@ -152,8 +154,13 @@ func TestTeamSharesABackend(t *testing.T) {
 	step(t, "a record that would not fit", func(t *testing.T) {
 		// Each name has 1 KiB that cannot be compressed.
 		part := func(name string) string {
-			names := `values = { for i in range(500) : join("", [for j in range(32) : sha256("` + name + `${i}.${j}")]) => "" }`
-			return block("etcd_prefix", "/large/"+name+"/", set("endpoints", ms[0].clientURL()), names)
+			var values strings.Builder
+			for range 500 {
+				random := make([]byte, 1024)
+				rand.Read(random)
+				fmt.Fprintf(&values, "\"%x\" = 1\n", random)
+			}
+			return block("etcd_prefix", "/large/"+name+"/", set("endpoints", ms[0].clientURL()), "values = {", values.String(), "}")
 		}
 		keys := func() int64 { return read(t, c, "/large/", clientv3.WithPrefix(), clientv3.WithCountOnly()).Count }
 		onThisMachine(t).configure(backend, part("a"), part("b")).apply("--workspace", "large").exits(1).says("too large").

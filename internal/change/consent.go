@@ -7,7 +7,9 @@ type Consent bool
 
 type question string
 
-func (q question) Error() string { return string(q) + " If that is meant, apply with --yes." }
+func (q question) Error() string {
+	return string(q) + " If that is meant, apply with --yes (in a Go program, ApplyOptions.Confirmed)."
+}
 
 // Ask returns nil if consent is given, and otherwise a refusal that Question
 // recognises.
