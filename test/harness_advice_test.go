@@ -14,7 +14,7 @@ import (
 
 var (
 	// hostCommand and ownCommand are how a message gives a command for a host, and one of etcdform's.
-	hostCommand = regexp.MustCompile(`run this as root on ([^\s,]+),.*:\n +(.*)`)
+	hostCommand = regexp.MustCompile(`run this as root on ([^,\n]+),.*:\n +(.*)`)
 	ownCommand  = regexp.MustCompile(`(?m)^ +etcdform .*`)
 )
 
@@ -23,7 +23,7 @@ var (
 func (r *result) runAsTold(hosts []*rig.Host) bool {
 	r.t.Helper()
 	found := hostCommand.FindStringSubmatch(r.text())
-	switch at := slices.IndexFunc(hosts, func(h *rig.Host) bool { return found != nil && h.Name == found[1] }); {
+	switch at := slices.IndexFunc(hosts, func(h *rig.Host) bool { return found != nil && "host."+h.Name == found[1] }); {
 	case found == nil:
 		return false
 	case hosts == nil:

@@ -116,7 +116,7 @@ func (c *clusterBlock) plainMembers() (members []*cluster.Member) {
 func (c *clusterBlock) checkMembers(r *reader, readers []*reader) {
 	switch size := len(c.members); {
 	case size == 0:
-		r.errorf("", "A cluster needs members", `Add a block such as member "a" { on = host.a }. To remove the cluster, use etcdform destroy.`)
+		r.errorf("", "A cluster needs members", `Add a block such as member "a" { on = host.a }. To remove the cluster, put its members back and run etcdform destroy.`)
 	case size%2 == 0:
 		r.warnf("", "An even number of members", "%d members survive no more failures than %d do. Use an odd number.", size, size-1)
 	}
