@@ -95,6 +95,11 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	if len(alarms) > 0 {
 		step("disarm the space alarm", func(ctx context.Context) error {
+			// More members may have raised it since the plan.
+			_, alarms, err := probeVoters(ctx, placements)
+			if err != nil {
+				return err
+			}
 			return onMember(ctx, voters[0].Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, alarms) })
 		})
 	}
