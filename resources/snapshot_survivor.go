@@ -71,6 +71,9 @@ func (s *SnapshotSave) takeFromSurvivor(ctx context.Context, placements []Placem
 			continue
 		}
 		survivors = append(survivors, found)
+		if found.logError != nil {
+			s.warnings = append(s.warnings, fmt.Sprintf("the log of member %s cannot be read to its end (%v), so the snapshot may lack writes that are only there", p.Label, found.logError))
+		}
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -79,7 +82,7 @@ func (s *SnapshotSave) takeFromSurvivor(ctx context.Context, placements []Placem
 		return takenSnapshot{}, errors.Join(append([]error{errors.New("no member serves, and no member's data can be read")}, unread...)...)
 	}
 	best := slices.MaxFunc(survivors, func(a, b survivor) int { return a.standing.compare(b.standing) })
-	s.warnings = best.warnings(noQuorum, unread)
+	s.warnings = append(best.warnings(noQuorum, unread), s.warnings...)
 	if best.copied.file != "" {
 		return best.copied, nil
 	}
@@ -130,7 +133,7 @@ func fetchLog(ctx context.Context, h host.Host, from, to string) (copies []strin
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return !providers.IsWAL(name) })
 	for _, name := range names[max(0, len(names)-2):] {
-		if err := host.Fetch(ctx, h, path.Join(from, name), filepath.Join(to, name)); err != nil {
+		if err := host.FetchLog(ctx, h, path.Join(from, name), filepath.Join(to, name)); err != nil {
 			return copies, err
 		}
 		copies = append(copies, filepath.Join(to, name))
@@ -146,9 +149,6 @@ func (s survivor) warnings(noQuorum error, unread []error) []string {
 	warnings := []string{fmt.Sprintf("no quorum answered (%v). The snapshot is from %s, and may lack the last writes", noQuorum, source)}
 	if !s.standing.Voter {
 		warnings = append(warnings, fmt.Sprintf("no voter's data was found. Member %s is a learner or was removed, so its data may be far behind", s.label))
-	}
-	if s.logError != nil {
-		warnings = append(warnings, fmt.Sprintf("the log of member %s cannot be read to its end (%v), so the snapshot may lack writes that are only there", s.label, s.logError))
 	}
 	for _, err := range unread {
 		warnings = append(warnings, fmt.Sprintf("a member that could not be read may have later writes: %v", err))

@@ -110,9 +110,12 @@ func TestSurvivorOfLostHosts(t *testing.T) {
 func TestSurvivorIsChosenWell(t *testing.T) {
 	t.Parallel()
 	mirror, ms, o := rig.NewMirror(t), freeMembers(t, 3), onThisMachine(t)
-	// With so long a batch, the last writes are only in the log.
-	o.configure(ms.cluster(set("version", rig.V35), set("mirror", mirror.URL), set("backend_batch_interval", "1h"), asRoot, tlsBlock("enabled = false")))
+	// With so long a batch, the last writes are only in the log. Without pre_vote, as on etcd 3.4, a member that is alone
+	// writes to its log at each election.
+	o.configure(ms.cluster(set("version", rig.V35), set("mirror", mirror.URL), set("backend_batch_interval", "1h"), "pre_vote = false",
+		asRoot, tlsBlock("enabled = false")))
 	o.apply().changed(mainCluster)
+	put(t, ms.client(t), "/first", "yes")
 	enableAuth(t, ms.client(t))
 	file := filepath.Join(o.dir, "survivor.db")
 	aside := func(t *testing.T, m member) (back func()) {
@@ -144,10 +147,13 @@ func TestSurvivorIsChosenWell(t *testing.T) {
 		o.save(file).exits(1).says("no member's data can be read", "damaged")
 		back()
 		o.put(database, sound)
+
+		log := filepath.Join(o.localData(ms[0]), "member/wal/0000000000000000-0000000000000000.wal")
+		must(t, os.WriteFile(log, []byte("garbage, and no record"), 0o600))
 	})
 	step(t, "the stopped member that is furthest ahead, with its log", func(t *testing.T) {
 		o := o.in(t)
-		o.save(file).exits(0).says("from the files of member etcd1").hides("cannot be read")
+		o.save(file).exits(0).says("from the files of member etcd1", "log of member etcd0 .*cannot be read").hides("log of member etcd1")
 		o.restore(file).exits(0)
 		c := ms.clientAs(t, "root", rootPassword)
 		equal(t, "keys", fmt.Sprint(get(t, c, "/last"), get(t, c, "/gone")), "yes"+absent)

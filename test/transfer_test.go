@@ -64,6 +64,7 @@ func TestTransfers(t *testing.T) {
 	saves, temporary := t.TempDir(), t.TempDir()
 	o.env = []string{"TMPDIR=" + temporary}
 	file := filepath.Join(saves, "etcd.db")
+	o.save(file).exits(0)
 	list := func(t *testing.T, dir string) (names []string) {
 		entries, err := os.ReadDir(dir)
 		must(t, err)

@@ -50,6 +50,20 @@ func Fetch(ctx context.Context, h Host, from, to string) error {
 	return fmt.Errorf("%s keeps changing, so it cannot be copied: stop the member that writes it, and try again", from)
 }
 
+// FetchLog is Fetch for a file that is only appended to, so that one pass is enough however often it changes. The copy
+// has all that the file had at the start, and may end in a part of a later record.
+func FetchLog(ctx context.Context, h Host, from, to string) error {
+	info, err := Follow(ctx, h, from)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(to, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fetchDiffering(ctx, h, from, f, info.Size), f.Close())
+}
+
 func fetchDiffering(ctx context.Context, h Host, from string, to *os.File, size int64) error {
 	if err := to.Truncate(size); err != nil {
 		return err
