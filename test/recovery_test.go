@@ -196,7 +196,7 @@ func TestRestoreAcrossVersions(t *testing.T) {
 	step(t, "a snapshot that is too new", func(t *testing.T) {
 		o := o.in(t)
 		o.save(recent).exits(0)
-		cluster(o, rig.V36).restore(recent).exits(1).says(`set version to a 3\.7`).advises(advice.Words("which cannot read it: set version to a"))
+		cluster(o, rig.V36).restore(recent).exits(1).advises(advice.Words("which cannot read it: set version to a")).says(`set version to a 3\.7`)
 		cluster(o, rig.V37).restore(recent).exits(0)
 		ms.serve(t, "/kept", "yes")
 		o.converged()
