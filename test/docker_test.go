@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -307,14 +308,16 @@ func TestDockerPulls(t *testing.T) {
 		const password = "quince-41d7e2"
 		private := lab.PrivateRegistry("reader", password)
 		o := o.in(t).configure(install(image(private.Repo(), rig.V36)))
-		o.refuses(private.Address, "docker login")
+		logIn := func(words advice.Words) {
+			o.leavesAlone(func() { o.apply().exits(1).advises(words).says("`docker login " + private.Address + "`") })
+			h.Sh("echo " + password + " | docker login --username reader --password-stdin " + private.Address)
+			o.apply("--verbose").changed().hides(password)
+			h.Sh("docker image rm " + private.Repo() + ":v" + rig.V36)
+		}
+		logIn(advice.Words("the registry refused access without a login"))
 
 		h.WriteFile("/root/.docker/config.json", []byte(`{"auths": {"`+private.Address+`": {"auth": "cmVhZGVyOnN0YWxl"}}}`), 0o600) // reader:stale
-		o.refuses(private.Address, "docker login")
-
-		h.Sh("echo " + password + " | docker login --username reader --password-stdin " + private.Address)
-		o.apply("--verbose").changed().hides(password)
-		h.Sh("docker image inspect " + private.Repo() + ":v" + rig.V36)
+		logIn(advice.Words("the registry refused the login"))
 	})
 
 	t.Run("no engine", func(t *testing.T) {

@@ -113,7 +113,7 @@ func (m *Manager) replace(ctx context.Context, s providers.Service, at places, o
 	if id, err := m.engine.imageID(ctx, d.Image); err != nil {
 		return err
 	} else if id == "" {
-		return fmt.Errorf("%s does not have the image %s: apply again to pull it", m.host.Name(), d.Image)
+		return fmt.Errorf("the engine on %s lacks the image %s: apply again to pull it", m.host.Name(), d.Image)
 	}
 	if err := m.engine.discard(ctx, old); err != nil {
 		return err

@@ -44,8 +44,6 @@ func definitionOf(s providers.Service) (d definition, err error) {
 	switch {
 	case len(s.UnitOptions) > 0:
 		return d, change.Refuse("unit_options need systemd, but this member runs in a container")
-	case d.Network == "none" || strings.HasPrefix(d.Network, "container:"):
-		return d, change.Refuse(`with network_mode %q the host cannot reach the member: use "host", "bridge" or a network's name`, d.Network)
 	case s.LowPort && d.Network == hostNetwork && s.User != "" && s.User != "root":
 		return d, change.Refuse("in a container on the host's network only root can listen below port 1024: leave run_user out, or choose another port")
 	}

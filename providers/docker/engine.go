@@ -55,7 +55,7 @@ func (e *Engine) api(ctx context.Context) (*client.Client, error) {
 	// The client would replace the reason for a failed dial with a guess.
 	conn, err := e.host.DockerEngine(ctx)
 	if err != nil {
-		return nil, e.unreachable(err)
+		return nil, e.unreachable(ctx, err)
 	}
 	conn.Close()
 
@@ -69,20 +69,30 @@ func (e *Engine) api(ctx context.Context) (*client.Client, error) {
 	ping, err := api.Ping(ctx)
 	if err != nil {
 		api.Close()
-		return nil, e.unreachable(err)
+		// Over SSH, this is how the socket that a stopped engine has left shows.
+		return nil, fmt.Errorf("the Docker engine on %s does not answer (%s): start Docker if it is stopped", e.host.Name(), err.Error())
 	}
 	api.NegotiateAPIVersionPing(ping)
 	e.client = api
 	return api, nil
 }
 
-func (e *Engine) unreachable(err error) error {
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return fmt.Errorf("no permission to use the Docker engine on %s (%s): run etcdform with sudo, or as a member of the docker group", e.host.Name(), err.Error())
-	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
-		// Not wrapped: a missing socket must not read as a missing container.
-		return fmt.Errorf("no Docker engine is running on %s (%s): install and start Docker, or name its socket in DOCKER_HOST", e.host.Name(), err.Error())
+// unreachable does not wrap a cause that it explains: a missing socket must not
+// read as a missing container.
+func (e *Engine) unreachable(ctx context.Context, err error) error {
+	name, cause := e.host.Name(), err.Error()
+	denied, absent := errors.Is(err, fs.ErrPermission), errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+	if !denied && !absent {
+		return fmt.Errorf("cannot reach the Docker engine on %s: %w", name, err)
 	}
-	return fmt.Errorf("cannot reach the Docker engine on %s: %w", e.host.Name(), err)
+	// The operator's own privileges and variables count on this machine only.
+	switch facts, _ := e.host.Facts(ctx); {
+	case denied && facts.Local:
+		return fmt.Errorf("no permission to use the Docker engine on %s (%s): run etcdform with sudo, or as a member of the docker group", name, cause)
+	case denied:
+		return fmt.Errorf("no permission to use the Docker engine on %s (%s): set sudo = true in the host block", name, cause)
+	case facts.Local:
+		return fmt.Errorf("no Docker engine is running on %s (%s): install and start Docker, or name its socket in DOCKER_HOST", name, cause)
+	}
+	return fmt.Errorf("no Docker engine is running on %s (%s): install and start Docker there", name, cause)
 }

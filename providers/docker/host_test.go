@@ -43,6 +43,9 @@ func TestOnHost(t *testing.T) {
 	}
 	t.Run("suite", func(t *testing.T) { managertest.Run(t, s) })
 	t.Run("images", func(t *testing.T) { images(t, engine) })
+	t.Run("no version", func(t *testing.T) { noVersion(t, engine) })
+	t.Run("stalled pull", func(t *testing.T) { stalledPull(t, engine) })
+	t.Run("image removed meanwhile", func(t *testing.T) { imageRemovedMeanwhile(t, engine, s) })
 	t.Run("volumes", func(t *testing.T) { volumes(t, etcd.Image) })
 	t.Run("taint", func(t *testing.T) { taint(t, s) })
 	t.Run("caught running", func(t *testing.T) { caughtRunning(t, s) })

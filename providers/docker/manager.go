@@ -5,7 +5,6 @@ package docker
 import (
 	"context"
 	"path"
-	"regexp"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
@@ -60,15 +59,10 @@ func (m *Manager) locate(ctx context.Context, s providers.Service) (places, erro
 	}, err
 }
 
-var containerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
-
 func (m *Manager) find(ctx context.Context, s providers.Service) (places, *inspected, error) {
 	at, err := m.locate(ctx, s)
 	if err != nil {
 		return at, nil, err
-	}
-	if !containerName.MatchString(s.Unit) {
-		return at, nil, change.Refuse(`%q cannot name a container: set container_name to letters, digits, "_", "." and "-"`, s.Unit)
 	}
 	c, err := m.engine.inspect(ctx, s.Unit)
 	if c != nil && !c.foreign() && c.Config.Labels[memberLabel] != at.member {

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -48,20 +50,22 @@ func TestFailedWrites(t *testing.T) {
 	wantError(t, h.WriteFile(ctx, "/small/file", zeros(20<<20), access), "host.a", "no space left", "free some space")
 	untouched()
 	machine.Sh("cat /dev/zero >/small/filler || true")
-	wantError(t, h.WriteFile(ctx, "/small/file", zeros(10), access), "host.a", "no space left")
+	rewrite := func() error { return h.WriteFile(ctx, "/small/file", strings.NewReader("old"), access) }
+	wantAdvice(t, rewrite(), advice.Words("free some space there, then run again"))
 	machine.Sh("rm /small/filler")
 	untouched()
+	must(t, rewrite())
 
 	lock, err := h.Lock(ctx, "me")
 	must(t, err)
 	cut := trigger(func() { _ = (<-wires).Close() })
-	wantError(t, h.WriteFile(ctx, "/small/file", io.MultiReader(zeros(4<<20), cut, zeros(1<<20)), access), "host.a", "was cut", "run again")
+	wantAdvice(t, h.WriteFile(ctx, "/small/file", io.MultiReader(zeros(4<<20), cut, zeros(1<<20)), access), advice.Words("the SSH connection was cut"))
 	untouched()
 	awaitLoss(t, lock)
 	awaitLock(t, h, 5*time.Second)
 
 	machine.Sh("touch -d '1 hour ago' /small/.file.etcdform-LEFTOVER")
-	must(t, h.WriteFile(ctx, "/small/file", bytes.NewReader([]byte("old")), access))
+	must(t, rewrite())
 	untouched()
 }
 
@@ -86,8 +90,11 @@ func TestSilence(t *testing.T) {
 	failsWithin(fresh, time.Second)
 	failsWithin(h, 14*time.Second)
 	failsWithin(h, time.Second)
+	wantAdvice(t, second(h.Stat(ctx, "/")), advice.Words("check the machine and the network, then run again"))
 	awaitLoss(t, lock)
 	rig.Eventually(t, 20*time.Second, "the machine frees the lock", func() error {
 		return second(lab.Hosts[0].Try("flock -n /run/etcdform.lock true"))
 	})
+	lab.Hosts[0].Unsilence()
+	runsAgain(t, reach(t, lab, "ops"))
 }

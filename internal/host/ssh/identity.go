@@ -104,7 +104,7 @@ func readKey(file string, held []ssh.Signer) (ssh.Signer, error) {
 	public := []ssh.PublicKey{readPublicKey(file), readPublicKey(file + ".pub")}
 	if encrypted := (*ssh.PassphraseMissingError)(nil); errors.As(err, &encrypted) {
 		public = append(public, encrypted.PublicKey)
-		err = fmt.Errorf("%s is encrypted, and etcdform asks for no passphrase: run `ssh-add %s`", file, file)
+		err = fmt.Errorf("%s is encrypted, and etcdform asks for no passphrase: run `ssh-add %s`", file, quote(file))
 	} else {
 		err = fmt.Errorf("%s is not a usable private key (%w)", file, err)
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -39,13 +40,17 @@ func TestLockIsLostBeforeAnotherGetsIt(t *testing.T) {
 	lock, err := stuck.Lock(ctx, "me")
 	must(t, err)
 	// The connection lives on, as when the shell hangs on a dead mount.
-	go func() { _, _ = stuck.query(ctx, "sleep", "600") }()
+	hung := make(chan error, 1)
+	go func() { hung <- second(stuck.query(ctx, "sleep", "600")) }()
 	awaitLock(t, next, 40*time.Second)
 	select {
 	case <-lock.Lost():
 	default:
-		t.Error("two runs believe that they hold the lock")
+		t.Fatal("two runs believe that they hold the lock")
 	}
+	wantAdvice(t, <-hung, advice.Words("the shell on the machine did not answer for"))
+	next.Close()
+	runsAgain(t, reach(t, lab, "ops"))
 }
 
 func TestLockOutlastsItsTimeout(t *testing.T) {

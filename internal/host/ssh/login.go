@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -72,12 +73,14 @@ func tryLogin(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardCon
 		}
 	})()
 
-	keys := loadKeys(ctx, p)
+	// Not before the machine has answered, or an agent that hangs would pass for its silence.
+	keys := sync.OnceValue(func() *keyring { return loadKeys(ctx, p) })
+	signers := func() ([]ssh.Signer, error) { return keys().signers, nil }
 	var distrust atomic.Pointer[error]
 	var introduced atomic.Bool
 	session, channels, requests, err := ssh.NewClientConn(wire, p.address(), &ssh.ClientConfig{
 		Config: ssh.Config{Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305, ssh.CipherAES128CTR, ssh.CipherAES256CTR}},
-		User:   p.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(keys.signers...)},
+		User:   p.user, Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(signers)},
 		HostKeyAlgorithms: known.algorithms(),
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			introduced.Store(true)
@@ -98,7 +101,7 @@ func tryLogin(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardCon
 	case ctx.Err() != nil:
 		err = lasting{fmt.Errorf("the login to %s did not finish within %s: check the machine, and the SSH agent", p.address(), p.timeout+loginTimeout)}
 	case strings.Contains(err.Error(), "unable to authenticate"), strings.Contains(err.Error(), "authentication failures"):
-		err = lasting{keys.refusal(p)}
+		err = lasting{keys().refusal(p)}
 	case !introduced.Load() && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)):
 		err = errTurnedAway
 	default:

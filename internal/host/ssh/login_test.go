@@ -20,6 +20,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -136,7 +137,8 @@ func TestLoginToABusyServer(t *testing.T) {
 		return nil
 	})
 	defer other.Close()
-	wantError(t, second(reach(t, lab, "root").connect(t.Context())), "host.a", "closed every connection", "MaxStartups")
+	wantAdvice(t, second(reach(t, lab, "root").connect(t.Context())), advice.Words("its log for MaxStartups or a ban"))
+	rig.Eventually(t, time.Minute, "sshd's log to give the cause", func() error { return second(machine.Try("journalctl -u ssh | grep MaxStartups")) })
 
 	tries := 0
 	must(t, second(reach(t, lab, "root", func(c *Config) {

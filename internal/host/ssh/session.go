@@ -149,8 +149,10 @@ func (h *Host) begin(s *session, script string) error {
 		err = fmt.Errorf("cannot start sh as %s (%s): the user needs a working login shell", user, said)
 	case strings.Contains(said, "not found"), strings.Contains(said, "No such file"):
 		err = errors.New(`sudo is not installed: install it, or set user = "root"`)
+	case strings.Contains(said, "must have a tty"):
+		err = fmt.Errorf("%s cannot use sudo without a terminal (%s): add `Defaults:%s !requiretty` to the end of sudoers, or set user = \"root\"", user, said, user)
 	default:
-		err = fmt.Errorf("%s cannot use sudo without a password or terminal (%s): add `%s ALL=(ALL) NOPASSWD: ALL` to sudoers, or set user = \"root\"", user, said, user)
+		err = fmt.Errorf("%s cannot use sudo without a password (%s): add `%s ALL=(ALL) NOPASSWD: ALL` to the end of sudoers, or set user = \"root\"", user, said, user)
 	}
 	return s.conn.blame(h.failure(lasting{err}))
 }
