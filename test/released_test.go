@@ -34,8 +34,6 @@ func testWhatAReleaseLeft(t *testing.T, release string) {
 	old := *o
 	old.binary = release
 
-	// A release may fail to create one user for several members at once.
-	h.Sh("useradd --system etcd")
 	old.configure(files(), block("etcd_key", "/orphan", inCluster, set("value", "yes"))).apply().changed()
 	kept := []func(*testing.T){ms.rememberCluster(t), native.remember(t), contained.remember(t)}
 	saved, timed := o.dir+"/saved.db", o.dir+"/timed.db"

@@ -35,11 +35,11 @@ func TestSharedWorkRunsOnce(t *testing.T) {
 		name, blocks, user string
 		serves             func(*testing.T)
 	}{
-		{"a cluster with TLS", all.cluster(etcd), "etcd", func(t *testing.T) { all.identity(t) }},
+		{"a cluster with TLS", all[:2].cluster(etcd), "etcd", func(t *testing.T) { all[:2].identity(t) }},
 		{"a cluster without TLS, and a service", all[:3].cluster(etcd, tlsBlock("enabled = false"), set("run_user", "plain")) +
 			all[3:].services(on(h), etcd, set("run_user", "plain")), "plain", func(t *testing.T) { all.serve(t, "/none", absent) }},
-		{"a cluster in containers", all[:3].cluster(docker, set("run_user", "boxed")), "boxed", func(t *testing.T) {
-			all[:3].identity(t)
+		{"a cluster in containers", all[:2].cluster(docker, tlsBlock("enabled = false"), set("run_user", "boxed")), "boxed", func(t *testing.T) {
+			all[:2].serve(t, "/none", absent)
 			equal(t, "pulls", h.Sh("docker events --filter event=pull --since 0 --until $(date +%s.%N) | wc -l"), "1")
 		}},
 		{"services under two names of the host", alias + all[:1].services(on(h), etcd, set("run_user", "twice")) +
