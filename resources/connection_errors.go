@@ -101,10 +101,13 @@ func (c *Connection) explain(doing string, err error) error {
 		advice = "grant the user a role that covers the key, or set username and password to a user who has one"
 	case etcd.Denied(err):
 		advice = "authentication is on: set username and password"
+	case etcd.Is(err, rpctypes.ErrNoSpace) && c.server != nil:
+		advice = "the NOSPACE alarm is raised: run `etcdform defrag`, then apply again"
 	case etcd.Is(err, rpctypes.ErrNoSpace):
-		advice = "the NOSPACE alarm is raised: delete keys or raise quota_backend_bytes, then compact, defragment each member and run `etcdctl alarm disarm`"
+		advice = "the NOSPACE alarm is raised: run `etcdform defrag` on the files that declare this server. " +
+			"If there are none, delete keys, then run `etcdctl compact REVISION`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`"
 	case keyspace.TooLarge(err):
-		advice = "store less, or raise the server's max_request_bytes"
+		advice = "store less, or raise max_request_bytes on the server"
 	case etcd.Transient(err):
 		advice = "check the cluster's health, or raise timeout"
 	case errors.As(err, new(rpctypes.EtcdError)), errors.As(err, new(interface{ GRPCStatus() *status.Status })):

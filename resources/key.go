@@ -88,18 +88,20 @@ func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 func (k *Keys) admit(plan *change.Plan, outlook Outlook) []*Key {
 	limit := keyspace.Limits{RequestBytes: k.Connection.limits().RequestBytes}.OrDefaults().RequestBytes
 	keys := make([]*Key, 0, len(k.Keys))
-	owners := make(map[string]*Key, len(k.Keys))
+	deleted := map[string]bool{}
 	for i := range k.Keys {
 		key := &k.Keys[i]
-		switch owner := owners[key.Key]; {
-		case owner != nil:
-			plan.Fail(key.Address, change.Refuse("%s is also the key of %s: remove one of the blocks", key.name(), owner.Address))
+		switch {
+		case key.Action == keyDelete && deleted[key.Key]:
+			// Blocks that wrote one key in sequence are pruned together.
 		case k.Connection.server != nil && key.sets() && key.size() > limit:
 			plan.Fail(key.Address, key.tooLarge(limit))
 		case key.Action != keyDelete || outlook != Gone:
 			keys = append(keys, key)
 		}
-		owners[key.Key] = key
+		if key.Action == keyDelete {
+			deleted[key.Key] = true
+		}
 	}
 	return keys
 }

@@ -50,6 +50,9 @@ func (all OrphanMembers) Plan(ctx context.Context) (plan change.Plan) {
 			plan.Fail(o.Address, err)
 			continue
 		}
+		if o.Spec.Cluster == "" && len(member.Configured(stopping[i].Actual)) > 1 {
+			plan.Notef(o.Address, change.Warning, "its peers still count it as a voter: if they stay, run `etcdctl member remove ID`, with its ID from `etcdctl member list`")
+		}
 		// One at a time: a leader that stops waits many seconds to hand over to a
 		// peer that is stopping too.
 		plan.Add(o.Address, "", removals[i].Stop...)
@@ -78,9 +81,6 @@ func (o OrphanMember) removal(ctx context.Context, m *member.Member, plan *chang
 	removal, err := o.Site.PlanRemoval(ctx, m, false, false)
 	if len(removal.Stop) > 0 && m.HasData {
 		plan.Notef(o.Address, change.Remark, "the data in %s is kept", m.Has.DataDir)
-	}
-	if len(removal.Stop) > 0 && o.Spec.Cluster == "" && len(member.Configured(m.Actual)) > 1 {
-		plan.Notef(o.Address, change.Warning, "its peers still count it as a voter: if they stay, remove it with etcdctl member remove")
 	}
 	return removal, err
 }

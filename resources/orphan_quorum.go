@@ -2,6 +2,7 @@ package resources
 
 import (
 	"context"
+	"fmt"
 	"net/url"
 	"slices"
 
@@ -53,7 +54,17 @@ func (o OrphanMember) keepsQuorum(ctx context.Context, m *member.Member, seats [
 	if self == nil || self.Learner || serving == 0 || left >= view.Quorum() {
 		return nil
 	}
-	return change.Refuse("stopping %s would cost the quorum of a cluster that the files still have: %d of %d voters would serve, and %d are needed. "+
-		"Bring back any member that is down, or take this one out with `etcdctl member remove %x`, then prune",
-		m.Has.Unit, left, view.Size(), view.Quorum(), self.ID)
+	return change.Refuse("stopping %s would cost the quorum of a cluster that the files still have: %d of %d voters would serve, and %d are needed. %s",
+		m.Has.Unit, left, view.Size(), view.Quorum(), quorumRemedy(view))
+}
+
+// quorumRemedy deals with a voter that is down first: until then, etcd refuses to
+// remove one that serves.
+func quorumRemedy(view member.View) string {
+	for _, p := range view.Peers {
+		if !p.Serves && !p.Learner {
+			return fmt.Sprintf("Bring back %s, which is down, or remove it for good with `etcdctl member remove %x`. Then prune again", p.Label(), p.ID)
+		}
+	}
+	return fmt.Sprintf("Take this member out with `etcdctl member remove %x`, then prune again", view.Self().ID)
 }

@@ -50,6 +50,7 @@ type Services struct {
 // Plan implements change.Resource.
 func (g *Services) Plan(ctx context.Context) (plan change.Plan) {
 	looks := each(g.Members, func(s *Service) *look { return s.look(ctx) })
+	explainMissingData(ctx, looks)
 	g.checkVersions(ctx, looks)
 	for _, l := range looks {
 		plan.Adopt(l.Address, l.notes...)

@@ -121,7 +121,7 @@ func (l *look) planRunning(ctx context.Context) error {
 		return l.planStart(ctx)
 	}
 	if !l.HasData && l.State.Guarded {
-		l.notef(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now, since it will not start again", l.Has.Unit, l.Has.DataDir)
+		l.notef(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `etcdform snapshot save --file FILE`, since it will not start again", l.Has.Unit, l.Has.DataDir)
 		l.define = nil
 		return nil
 	}

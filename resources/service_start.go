@@ -51,15 +51,13 @@ func (l *look) planEmptyStart(ctx context.Context, start change.Change) (change.
 		service, l.joins = joining.Service, true
 		start.Summary += " as the new member that its cluster awaits"
 	case view.Listed && self != nil && self.Served():
-		return start, change.Refuse("%s has no data in %s, but its cluster knows it as member %x, which has served. If the disk is not mounted, mount it. Otherwise run `etcdctl member remove %x` and `etcdctl member add %s --peer-urls=%s`, then apply again",
-			l.NodeName(), service.DataDir, self.ID, self.ID, l.NodeName(), strings.Join(self.PeerURLs, ","))
+		return start, errDataMissing
 	case !l.State.Guarded:
 		return start, nil
 	case l.Refound:
 		start.Summary += " on an empty data directory, as --refound asks"
 	default:
-		return start, change.Refuse("%s has served before, and its data directory %s is now empty; starting it could found a second, empty cluster. If the disk is not mounted, mount it. If its cluster lives on, remove the member and add it again with etcdctl. Otherwise restore a snapshot, or start afresh with --refound %s",
-			l.NodeName(), service.DataDir, l.Name)
+		return start, errDataMissing
 	}
 	start.Do = func(ctx context.Context) error {
 		if err := errors.Join(l.Stop(ctx), l.SetAside(ctx)); err != nil {

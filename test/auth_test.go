@@ -12,6 +12,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -127,7 +128,7 @@ func testAuthOnServices(t *testing.T, program string) {
 	})
 
 	step(t, "a password that changes while auth is off", func(t *testing.T) {
-		with(t, withPassword, "enabled = false").apply().exits(1).says("keep root_password")
+		with(t, withPassword, "enabled = false").apply().exits(1).advises(advice.Words("keep root_password in etcd_auth beside enabled = false"))
 		with(t, withPassword, withRoot+"\nenabled = false").apply().changed(mainAuth)
 		equal(t, "/k", get(t, anonymous, "/k"), "v")
 		with(t, set("password", newPassword), "enabled = false").apply().says("cannot check passwords").unchanged()
@@ -144,7 +145,8 @@ func testAuthOnServices(t *testing.T, program string) {
 	})
 
 	step(t, "a new root password", func(t *testing.T) {
-		with(t, withPassword, set("root_password", newPassword)).apply().exits(1).says("the old one as password").hides(rootPassword)
+		with(t, withPassword, set("root_password", newPassword)).apply().exits(1).
+			advises(advice.Words("if root_password is new, give etcd_auth username")).hides(rootPassword)
 		o := with(t, withPassword, set("root_password", newPassword)+"\n"+asRoot)
 		o.apply().changed(mainAuth)
 		o.apply().unchanged()
@@ -224,10 +226,15 @@ func TestAuthIsHeldWhileMinorsAreMixed(t *testing.T) {
 	}
 	o.configure(services...).apply().changed()
 	o.configure(authBlocks(ms[0].via(), withPassword, withRoot+"\nignore_failure = true"))
-	o.apply().exits(1).has(mainAuth, "failed").says(`mix of etcd 3\.5 and 3\.6`)
+	o.apply().exits(1).has(mainAuth, "failed").says(`mix of etcd 3\.5 and 3\.6`).advises(advice.Words("finish the upgrade, then apply again"))
 	c := ms.client(t)
 	roles := call(t, func(ctx context.Context) (*clientv3.AuthRoleListResponse, error) { return c.RoleList(ctx) })
 	equal(t, "the role was made", slices.Contains(roles.Roles, "app"), false)
+
+	put(t, c, "/kept", "yes")
+	o.configure(ms.services(set("etcd_bin", rig.Etcd(t, rig.V36)+"/etcd"))).apply().changed(ms[0].address())
+	o.configure(authBlocks(ms[0].via(), withPassword, withRoot)).apply().changed(appRole, appUser, mainAuth)
+	equal(t, "/kept", get(t, ms.clientAs(t, "root", rootPassword), "/kept"), "yes")
 }
 
 func TestAuthLeavesNoPasswordOnAHost(t *testing.T) {

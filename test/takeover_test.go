@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -84,7 +85,7 @@ func linesToAdd(o *operator) []string {
 	o.t.Helper()
 	var lines []string
 	o.leavesAlone(func() {
-		r := o.run("apply").exits(1).says("add these lines")
+		r := o.run("apply").exits(1).advises(advice.Words("To take it over, add these lines"))
 		_, rest, _ := strings.Cut(r.stdout+r.stderr, "add these lines")
 		rest, _, _ = strings.Cut(rest, "add these lines")
 		for _, match := range regexp.MustCompile(`(?m)^ +(\w+ = .+)$`).FindAllStringSubmatch(rest, -1) {

@@ -92,8 +92,14 @@ func (m *Member) onHost(what, p string) (string, error) {
 	if _, source := providers.Behind(m.State.Mounts, p); source != "" {
 		return source, nil
 	}
-	return "", change.Refuse("the container %[1]s was set up by another tool, and has its %[2]s inside itself, where replacing it would lose that: "+
-		"stop it, copy that out with `docker cp %[1]s:%[3]s DIR`, remove the container, and set host_data_path; or choose another container_name", m.Has.Unit, what, p)
+	remedy := "stop it, and with `docker cp` copy out whatever no mount holds of its configuration, data and log. " +
+		"Then run the container again with each copy mounted at its old path, and apply"
+	if what == "data" {
+		// With the dot, docker copies the contents even if DIR exists.
+		remedy = fmt.Sprintf("stop it, copy the data out with `docker cp %s:%s/. DIR`, remove the container, and set host_data_path to DIR", m.Has.Unit, p)
+	}
+	return "", change.Refuse("the container %s was set up by another tool, and has its %s in %s, which would be lost with the container: %s. Or choose another container_name",
+		m.Has.Unit, what, p, remedy)
 }
 
 // adoptContainer is adopt's part for a container, whose paths are not the host's.
@@ -101,13 +107,14 @@ func (m *Member) adoptContainer(ctx context.Context, data, wal string) (err erro
 	s := &m.Has
 	s.Container = m.State.Container
 	s.Container.DataDir = m.inContainer(data)
-	if s.DataDir, err = m.onHost("data", data); err != nil {
-		return err
-	}
+	// The log comes first, since the remedy for the data alone would lose it.
 	if wal != "" {
 		if s.WALDir, err = m.onHost("log", wal); err != nil {
 			return err
 		}
+	}
+	if s.DataDir, err = m.onHost("data", data); err != nil {
+		return err
 	}
 	s.Paths = slices.DeleteFunc(s.Paths, func(p providers.Path) bool {
 		_, source := providers.Behind(m.State.Mounts, p.Path)

@@ -60,7 +60,7 @@ func readDescription(ctx context.Context, h host.Host, l host.Layout, name strin
 	err = json.Unmarshal(text, &d)
 	switch {
 	case d.Format > descriptionFormat:
-		return nil, change.Refuse("%s on %s was written by a newer etcdform (format %d): use that version", file, h.Name(), d.Format)
+		return nil, change.Refuse("%s on %s was written by a newer etcdform, in format %d: use that version", file, h.Name(), d.Format)
 	case err != nil || d.Format == 0 || d.Service.Name != name:
 		return nil, change.Refuse("%s on %s is damaged: delete it, and apply writes it again from what the member runs", file, h.Name())
 	}

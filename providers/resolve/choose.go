@@ -65,8 +65,6 @@ func (c Choice) check(r Request, f host.Facts) error {
 			r.Existing, c.Manager, r.Existing)
 	case c.Installer == providers.Binary && c.Manager == providers.Docker:
 		return change.Refuse("a binary installation cannot run under Docker: leave install_method out")
-	case c.Installer == providers.Docker && c.Manager != providers.Docker:
-		return change.Refuse("an image cannot run under the %s manager: leave out install_method or service_manager", c.Manager)
 	case c.Manager != providers.Systemd:
 		return nil
 	case f.UID != 0:
@@ -74,7 +72,7 @@ func (c Choice) check(r Request, f host.Facts) error {
 	case f.Layout.Root != "":
 		return change.Refuse("--root keeps every path under %s, which a systemd unit cannot be: leave out --root or the choice of systemd", f.Layout.Root)
 	case !f.Systemd:
-		return change.Refuse(`systemd does not run on this host: use etcd_service or etcd_service_manager, which choose a manager that does`)
+		return change.Refuse(`systemd does not run on this host: use etcd_service or etcd_service_manager without service_manager, and etcdform chooses a manager that does`)
 	}
 	return nil
 }

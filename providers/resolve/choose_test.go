@@ -32,7 +32,6 @@ func TestChoose(t *testing.T) {
 		{Request{}, host.Facts{Docker: true, Systemd: true}, "binary systemd"},
 		{Request{}, host.Facts{Docker: true, Local: true}, "binary process"},
 		{Request{Installer: "binary"}, host.Facts{Docker: true}, "no systemd"},
-		{Request{Installer: "docker", Manager: "systemd"}, system, "an image cannot run"},
 		{Request{}, host.Facts{}, "neither systemd nor Docker"},
 	} {
 		choice, err := Choose(c.request, c.facts)

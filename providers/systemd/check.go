@@ -21,13 +21,12 @@ var (
 // validUnit leaves room for the suffix within systemd's 255 bytes.
 func validUnit(name string) bool { return len(name) <= 247 && unitText.MatchString(name) }
 
+// checkNames guards the paths that are made of the names. The files cannot give a
+// bad one, but a member.json that was edited can.
 func checkNames(s providers.Service) error {
-	if !validUnit(s.Unit) {
-		return change.Refuse("%q cannot name a systemd unit: use ASCII letters, digits, '_', '.' and '-'", s.Unit)
-	}
 	// RuntimeDirectory gives a colon a meaning of its own.
-	if !validUnit(s.Name) || strings.Contains(s.Name, ":") {
-		return change.Refuse("%q cannot name a member under systemd: use ASCII letters, digits, '_', '.' and '-'", s.Name)
+	if !validUnit(s.Unit) || !validUnit(s.Name) || strings.Contains(s.Name, ":") {
+		return change.Refuse("systemd cannot run a member named %q in a unit named %q", s.Name, s.Unit)
 	}
 	return nil
 }

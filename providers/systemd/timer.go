@@ -60,7 +60,7 @@ func CheckSchedule(schedule string) error {
 
 func (m *Manager) checkTimer(ctx context.Context, t Timer) error {
 	if !validUnit(t.Unit) {
-		return change.Refuse("%q cannot name a systemd unit: use shorter names of ASCII letters, digits, '_' and '-'", t.Unit)
+		return change.Refuse("%q is too long for the name of a systemd unit: give the etcd_backup a shorter name", t.Unit)
 	}
 	if err := cmp.Or(CheckSchedule(t.Schedule), checkPath(t.Script), checkPath(t.Directory)); err != nil {
 		return err
