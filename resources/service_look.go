@@ -11,6 +11,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -113,6 +114,10 @@ func (l *look) planRunning(ctx context.Context) error {
 	}
 	if l.State.Running {
 		l.unready = <-ready
+	}
+	if errors.Is(l.unready, host.ErrDialForbidden) {
+		// The member may well serve, and nothing that is done to it could be checked.
+		return l.unready
 	}
 	if forced, err := l.planForce(ctx); forced || err != nil {
 		return err

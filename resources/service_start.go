@@ -60,7 +60,7 @@ func (l *look) planEmptyStart(ctx context.Context, start change.Change) (change.
 		return start, errDataMissing
 	}
 	start.Do = func(ctx context.Context) error {
-		if err := errors.Join(l.Stop(ctx), l.SetAside(ctx)); err != nil {
+		if err := errors.Join(l.Stop(ctx), l.SetAside(ctx, service)); err != nil {
 			return err
 		}
 		// The guard stays until the definition is the one that may start empty.

@@ -3,7 +3,10 @@ package test
 import (
 	"context"
 	"os/user"
+	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -75,6 +78,40 @@ func TestAuthAdvice(t *testing.T) {
 		o := o.in(t)
 		o.configure(ms.key("/app/k", valued, asApp)).apply().exits(1).advises(advice.Words("grant the user a role that covers the key"))
 		holds(o.configure(ms.key("/app/k", valued, asApp), authBlocks(via, withPassword, withRoot)), "/app/k", "v")
+	})
+}
+
+func TestStatusSaysHowToLetItIn(t *testing.T) {
+	t.Parallel()
+	detailed := func(o *operator) {
+		o.t.Helper()
+		o.run("status").exits(0).says("leader").hides("no details")
+	}
+
+	step(t, "a login", func(t *testing.T) {
+		ms, o := freeMembers(t, 1), onThisMachine(t)
+		o.configure(ms.services(cheapHashes, quickElections)).apply().changed()
+		enableAuth(t, ms.client(t))
+		o.run("status").advises(advice.Words("to credentials that etcd accepts"))
+		detailed(o.configure(ms.services(cheapHashes, quickElections, asRoot)))
+	})
+
+	step(t, "a certificate", func(t *testing.T) {
+		m, o := freeMembers(t, 1)[0], onThisMachine(t)
+		file := func(name string, content []byte) string {
+			o.write(name, string(content))
+			return filepath.Join(o.dir, name)
+		}
+		// The server's own certificate is from another CA than its clients'.
+		future := time.Now().AddDate(1, 0, 0)
+		ca := newAuthority(t, "clients", future)
+		server, client := newAuthority(t, "servers", future).issue(t, leaf("server", m.ip)), ca.issue(t, leaf("client"))
+		service := strings.ReplaceAll(members{m}.services(quickElections, "client_cert_auth = true", set("trusted_ca_file", file("ca.crt", ca.cert)),
+			set("cert_file", file("server.crt", server.cert)), set("key_file", file("server.key", server.key)), "# login"), m.clientURL(), m.secureURL())
+		o.configure(service).apply().changed()
+		o.run("status").advises(advice.Words("to a certificate that the member trusts"))
+		login := set("etcdctl_client_cert_file", file("client.crt", client.cert)) + "\n" + set("etcdctl_client_key_file", file("client.key", client.key))
+		detailed(o.configure(strings.Replace(service, "# login", login, 1)))
 	})
 }
 

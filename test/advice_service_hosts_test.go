@@ -21,7 +21,8 @@ func (o *operator) withSudo(h *rig.Host) *operator {
 
 func TestServiceAdviceUnderSystemd(t *testing.T) {
 	t.Parallel()
-	h := rig.NewLab(t, 1).Hosts[0]
+	lab := rig.NewLab(t, 1)
+	h := lab.Hosts[0]
 	all, root := membersOn(h, 2), onHost(t, h, "root")
 	ms, m := all[:1], all[0]
 	files := func(attributes ...string) string { return ms.services(append(attributes, quickElections)...) }
@@ -40,6 +41,10 @@ func TestServiceAdviceUnderSystemd(t *testing.T) {
 		o := onHost(t, h, "ops").configure(files())
 		o.refusesAdvising(advice.Words("and this run is not root: run etcdform with sudo"))
 		o.withSudo(h).appliesAndServes(ms)
+
+		remote := overSSH(t, lab, "ops")
+		remote.configure(hostBlock(h, "sudo = false"), files(on(h))).plan().exits(1).says("set sudo = true in its host block")
+		remote.configure(hostBlock(h, "sudo = true"), files(on(h))).apply().exits(0)
 	})
 
 	step(t, "systemd under --root", func(t *testing.T) {
@@ -136,7 +141,7 @@ func TestServiceAdviceOnRunUser(t *testing.T) {
 
 	step(t, "without root on a remote host", func(t *testing.T) {
 		o, service := overSSH(t, lab, "ops"), files(on(h), set("service_manager", "process"))
-		o.configure(hostBlock(h, "sudo = false"), service).plan().exits(1).advises(advice.Words("or on a remote host set sudo = true in its host block"))
+		o.configure(hostBlock(h, "sudo = false"), service).plan().exits(1).advises(advice.Words("set sudo = true in the block of a remote host"))
 		serves(o.configure(hostBlock(h, "sudo = true"), service))
 	})
 

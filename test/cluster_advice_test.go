@@ -64,7 +64,7 @@ func TestAdviceOnMembersAndTheirFiles(t *testing.T) {
 		sound, err := os.ReadFile(identity)
 		must(t, err)
 		c.put(identity, []byte(strings.Replace(string(sound), `"format": 1`, `"format": 99`, 1)))
-		c.leavesAlone(func() { c.apply().exits(1).advises(advice.Words("was written by a newer etcdform")) })
+		c.leavesAlone(func() { c.apply().exits(1).advises(advice.Words("which only a newer etcdform reads")) })
 		c.put(identity, sound[:10])
 		c.apply().exits(1).advises(advice.Words("again from what the cluster says"))
 		must(t, os.Remove(identity))

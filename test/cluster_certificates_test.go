@@ -103,6 +103,7 @@ func TestClusterCertificates(t *testing.T) {
 			m.host.Sh("systemctl kill --signal=KILL " + m.unit() + "; systemctl restart --no-block " + m.unit())
 		}
 		o := configure(t)
+		o.run("status").exits(1).advises(advice.Words("has expired: apply renews those that etcdform issued"))
 		o.apply().changed(mainCluster)
 		intact(t)
 		o.converged()

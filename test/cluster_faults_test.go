@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -104,7 +105,7 @@ func TestClusterWithoutAccess(t *testing.T) {
 	step(t, "a clock that would reject the certificates", func(t *testing.T) {
 		for _, offset := range []string{"-2 days", "+30 years"} {
 			setClock(offset)
-			refused(t, "", "clock differs")
+			refused(t, "", string(advice.Words("so it would not accept a certificate issued now: set the one that is wrong")))
 		}
 	})
 

@@ -13,6 +13,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -208,7 +209,7 @@ func TestClusterInUse(t *testing.T) {
 
 	step(t, "destroy, then apply brings the same cluster back", func(t *testing.T) {
 		o := o.in(t)
-		o.destroy().changed(mainCluster)
+		o.destroy().changed(mainCluster).advises(advice.Words("so apply brings the same cluster back"))
 		for _, m := range ms {
 			equal(t, "left on "+m.host.Name, m.host.Sh(installedScript), "")
 			m.host.Sh("test -d " + m.dataDir() + "/member/wal -a -s " + m.file("ca.key"))

@@ -2,10 +2,12 @@ package test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/test/rig"
@@ -98,14 +100,24 @@ var asRoot = set("username", "root") + "\n  " + set("password", rootPassword)
 
 func enableAuth(t *testing.T, c *clientv3.Client) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	_, err := c.UserAdd(ctx, "root", rootPassword)
-	must(t, err)
-	_, err = c.UserGrantRole(ctx, "root", "root")
-	must(t, err)
-	_, err = c.AuthEnable(ctx)
-	must(t, err)
+	// An election can take the answer to a call that went through, so a repeat may find its work done.
+	call(t, func(ctx context.Context) (*clientv3.AuthUserAddResponse, error) {
+		added, err := c.UserAdd(ctx, "root", rootPassword)
+		if errors.Is(err, rpctypes.ErrUserAlreadyExist) {
+			err = nil
+		}
+		return added, err
+	})
+	call(t, func(ctx context.Context) (*clientv3.AuthUserGrantRoleResponse, error) {
+		return c.UserGrantRole(ctx, "root", "root")
+	})
+	call(t, func(ctx context.Context) (*clientv3.AuthEnableResponse, error) {
+		enabled, err := c.AuthEnable(ctx)
+		if errors.Is(err, rpctypes.ErrUserEmpty) {
+			err = nil
+		}
+		return enabled, err
+	})
 }
 
 // A writer is the client that etcdform makes its promise to: it retries idempotent writes, with short attempts.

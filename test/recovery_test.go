@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -139,8 +140,17 @@ func TestRestoreOverALiveCluster(t *testing.T) {
 		o.ctl("put", "/kept", "yes").exits(0)
 	})
 
-	var before int64
 	o.crashing = []string{"snapshot restore", "--file", file, "--yes"}
+	step(t, "apply keeps away from a restore that was cut short", func(t *testing.T) {
+		o := o.in(t)
+		points, _ := o.crashAt(0)
+		o.crashAt(1 + slices.IndexFunc(points, func(point string) bool { return strings.Contains(point, "start the restored cluster") }))
+		o.refusesAdvising(advice.Words("run `etcdform snapshot restore` again"))
+		o.restore(file).exits(0)
+		o.appliesAndServes(ms)
+	})
+
+	var before int64
 	killedAtSteps(t, o, func(t *testing.T) {
 		o.in(t).ctl("put", "/later", "yes").exits(0)
 		before = o.in(t).revision()

@@ -28,9 +28,11 @@ func TestAdviceOnTheLanguage(t *testing.T) {
 		{advice.Words("Make a map of it with a for expression"), each, "toset([1, 2])", either("{ for n in toset([1, 2]) : n => n }")},
 		{advice.Words("use toset(nonsensitive(keys(...))) and look them up by each.key"), secrets + inKey,
 			"for_each = var.s; value = each.value", either("for_each = toset(nonsensitive(keys(var.s))); value = var.s[each.key]")},
-		{"repeat a block with for_each", `etcd_key "k" { value = 1; … }`, "count = 2", either(`for_each = toset(["a", "b"])`)},
+		{advice.Words("repeat a block with for_each"), `etcd_key "k" { value = 1; … }`, "count = 2", either(`for_each = toset(["a", "b"])`)},
+		{advice.Words("has no for_each, so name the whole block"), `etcd_key "a" { value = 1 }; etcd_key "b" { value = 1; depends_on = […] }`,
+			`etcd_key.a["x"]`, either("etcd_key.a")},
 		{"filebase64 reads any file", value, `file("value.bin")`, either(`filebase64("value.bin")`)},
-		{"Read it with file() instead", value, "<<END\n" + strings.Repeat("a\n", 20_001) + "END\n", either(`file("value.txt")`)},
+		{advice.Words("Read it with file() instead"), value, "<<END\n" + strings.Repeat("a\n", 20_001) + "END\n", either(`file("value.txt")`)},
 		{"Text needs double quotes", value, "live", either(`"live"`)},
 	})
 }

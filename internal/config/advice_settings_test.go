@@ -34,7 +34,7 @@ func TestAdviceOnSettings(t *testing.T) {
 			either(`initial_cluster = "a=http://localhost:2380"`, `initial_cluster_state = "new"`, `initial_cluster_token = "new"`)},
 		{advice.Words("leave it out for etcd's default"), inService, `log_level = ""`, either("")},
 		{advice.Words("Keep the gate"), `etcd_service "a" { feature_gates = "InitialCorruptCheck=true"; … }`, "experimental_initial_corrupt_check = true", either("")},
-		{"look for a stray comma", `etcd_service "a" { log_outputs = "…" }`, "stderr,,stdout", either("stderr,stdout")},
+		{advice.Words("look for a stray comma"), `etcd_service "a" { log_outputs = "…" }`, "stderr,,stdout", either("stderr,stdout")},
 	})
 }
 
@@ -64,11 +64,11 @@ func TestAdviceOnVersions(t *testing.T) {
 			either(`version = "3.3.27"`, `version = "3.6.17"; feature_gates = "InitialCorruptCheck=true,LeaseCheckpoint=true"`)},
 		{advice.Words("Remove the setting, or run one of those versions"), inService, `version = "3.3.27"; max_learners = 2`,
 			either(`version = "3.3.27"`, `version = "3.6.17"; max_learners = 2`)},
-		{"Read /metrics from a client URL", on("3.2.32"), `listen_metrics_urls = "http://127.0.0.1:2381"`, either("")},
+		{advice.Words("Read /metrics from a client URL"), on("3.2.32"), `listen_metrics_urls = "http://127.0.0.1:2381"`, either("")},
 		{"Use log_level.", v36, `log_package_levels = "etcdserver=WARNING"`, either(`log_level = "warn"`)},
 		{"Remove config_file, and the settings are passed as flags", v35, `config_file = "/etc/etcd.yml"; raft_read_timeout = "10s"`,
 			either(`raft_read_timeout = "10s"`)},
-		{"Set config_file to keep it out", `etcd_service "a" { version = "3.6.17"; ` + v3 + `; discovery_user = "u"; discovery_password = "quince"; … }`,
+		{advice.Words("Set config_file to keep it out"), `etcd_service "a" { version = "3.6.17"; ` + v3 + `; discovery_user = "u"; discovery_password = "quince"; … }`,
 			"", either(`config_file = "/etc/etcd.yml"`)},
 	})
 }

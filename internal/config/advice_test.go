@@ -113,7 +113,7 @@ func TestAdviceOnKeys(t *testing.T) {
 			either(`b = 1 }`, ` } }; etcd_key "/app/b" { value = 1`)},
 		{advice.Words("in place of any host, port or endpoints"), oneCluster + `etcd_key "k" { value = 1; … }`,
 			`port = 2379`, either(`cluster = etcd_cluster.main`)},
-		{`End the prefix in "/"`, `etcd_prefix "…" { values = { a = 1 }; prune = true }`, "/app", either("/app/")},
+		{advice.Words(`End the prefix in "/"`), `etcd_prefix "…" { values = { a = 1 }; prune = true }`, "/app", either("/app/")},
 	})
 
 	// The way out keeps a warning, as it empties the prefix.
@@ -167,7 +167,7 @@ func TestAdviceOnMembers(t *testing.T) {
 		{advice.Words("start with ETCDFORM_ are reserved: choose another name"), `etcd_service "a" { environment = { "…" = 1 } }`, "ETCDFORM_SITE", either("SITE")},
 		{advice.Words("can read a unit: pass a sensitive value in environment"), secret + inService,
 			`unit_options = { SyslogIdentifier = var.s }`, either(`environment = { TOKEN = var.s }`)},
-		{"Force only the member with the newest data", threeHosts +
+		{advice.Words("Force only the member with the newest data"), threeHosts +
 			`etcd_service "a" { on = host.a; force_new_cluster = true; ` + pair + `"http://192.0.2.1:2380" }; ` +
 			`etcd_service "b" { on = host.b; …; ` + pair + `"http://192.0.2.2:2380" }`, "force_new_cluster = true", either("")},
 	})

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/test/advice"
 )
 
 func TestLanes(t *testing.T) {
@@ -122,10 +124,20 @@ func TestDisruptionPlansAgain(t *testing.T) {
 
 func TestDisruptionThatDoesNotConverge(t *testing.T) {
 	var w world
-	result := apply(t, node(func(_ int, p *change.Plan) { p.Add("a", "", disruptive(w.change("r"))) }, block("a")))
+	// Another program undoes each restart, up to this count.
+	undone := math.MaxInt
+	n := node(func(_ int, p *change.Plan) {
+		if w.count("r") <= undone {
+			p.Add("a", "", disruptive(w.change("r")))
+		}
+	}, block("a"))
+	result := apply(t, n)
 	expect(t, result, "a failed r#1 r#2 r#3 r#4")
-	if err := result.Outcomes[0].Err; !strings.Contains(err.Error(), "does not converge") {
-		t.Errorf("got %v", err)
+	advice.Words("look for something else that changes the same thing").In(t, result.Outcomes[0].Err.Error())
+
+	undone = w.count("r")
+	if err := apply(t, n).Outcomes[0].Err; err != nil || w.count("r") != undone+1 {
+		t.Errorf("without the other program: %d restarts, and %v", w.count("r")-undone, err)
 	}
 }
 

@@ -90,7 +90,8 @@ func (m *Member) checkNotShadowing(ctx context.Context) error {
 	}
 	for _, system := range []string{"/etc/systemd/system/" + m.Unit() + ".service", descriptionPath(host.Layout{}, m.Name)} {
 		if there, _ := host.Exists(ctx, m.Machine, system); there {
-			return change.Refuse("this machine has a system member %s (%s), and this run is not root: run etcdform with sudo", m.Name, system)
+			return change.Refuse("%s has a system member %s (%s), and this run is not root: run etcdform with sudo, or on a remote host set sudo = true in its host block",
+				m.Machine.Name(), m.Name, system)
 		}
 	}
 	return nil

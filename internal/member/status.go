@@ -96,7 +96,7 @@ func fillStatus(ctx context.Context, a Access, row *status.Member) {
 	if len(row.Alarms) > 0 {
 		row.Health, row.Detail = status.Unhealthy, "alarm "+strings.Join(row.Alarms, ", ")
 		if slices.Contains(row.Alarms, "NOSPACE") {
-			row.Detail += ": run `etcdform defrag`"
+			row.Detail += ", so it takes no writes: run `etcdform defrag`"
 		}
 	}
 }

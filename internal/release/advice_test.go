@@ -70,7 +70,7 @@ func TestAdviceOnDownloads(t *testing.T) {
 		return sourceAt(strings.Replace(private.URL, "//", "//"+login+"@", 1) + archivePath)
 	}
 	follow(t, advice.Words("check the URL and its credentials"), as("ops:wrong"), as("ops:quince"))
-	follow(t, "percent-encode any special characters", as("o ps:quince"), as("o%20ps:quince"))
+	follow(t, advice.Words("percent-encode any special characters"), as("o ps:quince"), as("o%20ps:quince"))
 	follow(t, advice.Words("; check `source`"), sourceAt(good.URL+"/mistyped.tar.gz"), sourceAt(good.URL+archivePath))
 
 	unreleased := good.request()

@@ -44,7 +44,7 @@ func check(s providers.Service, facts host.Facts) error {
 		return change.Refuse("unit_options need systemd, but this member runs as a plain process")
 	}
 	if s.User != "" && s.User != facts.User && facts.UID != 0 {
-		return change.Refuse("only root can run etcd as %s: run etcdform with sudo, or on a remote host set sudo = true in its host block", s.User)
+		return change.Refuse("only root can run etcd as %s: run etcdform with sudo, or set sudo = true in the block of a remote host", s.User)
 	}
 	for _, entry := range s.Env {
 		if name, _, found := strings.Cut(entry, "="); !found || !validVariable.MatchString(name) || slices.Contains(shellVariables, name) {

@@ -45,7 +45,7 @@ func (n *node) readIdentity(ctx context.Context) error {
 	err = json.Unmarshal(text, &n.identity)
 	switch {
 	case n.identity.Format > identityFormat:
-		return change.Refuse("%s was written by a newer etcdform (format %d): use that version", n.identityPath(), n.identity.Format)
+		return change.Refuse("%s is in format %d, which only a newer etcdform reads: use that version", n.identityPath(), n.identity.Format)
 	case err != nil:
 		return change.Refuse("%s is damaged: delete it, and apply writes it again from what the cluster says", n.identityPath())
 	}

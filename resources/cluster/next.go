@@ -211,10 +211,10 @@ func (s State) roll() Step {
 	switch down := strings.Join(s.down(), ", "); {
 	case s.Corrupt:
 		return holdUnderAlarm(n.Name, "restarted")
-	case !s.canSpare(*e):
-		return stop(change.Held, "%s is not restarted, since that would cost the quorum of %d in %d while these are down: %s. Bring them back, or remove their member blocks", n.Name, quorumOf(size), size, down)
 	case n.NextMinor && up < size:
 		return stop(change.Held, "an upgrade to the next minor needs every member up, and these are down: %s. Bring them back, or remove their member blocks", down)
+	case !s.canSpare(*e):
+		return stop(change.Held, "%s is not restarted, since that would cost the quorum of %d in %d while these are down: %s. Bring them back, or remove their member blocks", n.Name, quorumOf(size), size, down)
 	case n.Upgrades && !s.Snapshotted:
 	case e.ID == s.Leader && size > 1:
 		return Step{Kind: MoveLeader, Member: s.successor()}

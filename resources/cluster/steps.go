@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"path"
 	"slices"
 	"time"
 
@@ -106,7 +107,11 @@ func (n *node) retire(ctx context.Context) error {
 	if err := n.SetAside(ctx); err != nil {
 		return err
 	}
-	var files []string
+	// A restore that was killed may have left a copy of every key.
+	files := []string{path.Join(n.Has.DataDir, "member") + member.StagedSuffix}
+	if n.Has.WALDir != "" {
+		files = append(files, n.Has.WALDir+member.StagedSuffix)
+	}
 	if n.wanted == nil {
 		for _, s := range sides {
 			_, key := n.caPaths(s)

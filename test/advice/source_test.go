@@ -14,8 +14,9 @@ import (
 )
 
 const verbs = `accept|add|allow|apply|ask|bring|change|check|choose|convert|copy|correct|create|declare|delete|describe|` +
-	`disarm|drop|enable|finish|fix|free|give|grant|install|keep|leave|log in|lower|make|mark|mount|move|name|open|pass|pick|` +
-	`point|put|quote|raise|remove|rename|renew|repair|replace|restart|restore|run|save|say|see|set|shorten|split|start|stop|` +
+	`disarm|drop|enable|end|finish|fix|force|forget|free|give|grant|install|keep|leave|log in|look|lower|make|mark|mount|move|` +
+	`name|open|pass|percent-encode|pick|point|put|quote|raise|read|remove|rename|renew|repair|repeat|replace|restart|restore|` +
+	`run|save|say|see|set|shorten|split|start|stop|` +
 	`store|take|try|turn|unset|upgrade|use|wait|wrap|write`
 
 var (
