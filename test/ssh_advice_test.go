@@ -178,7 +178,7 @@ func followHostKeyAdvice(t *testing.T, s sshAdvice) {
 		another, err := os.ReadFile(s.lab.KeyFile + ".pub")
 		must(s.t, err)
 		s.put(file, append([]byte(s.host.Address+" "), another...))
-		s.paste(s.reach(known).apply().exits(1), "forget the old key with: (.*)")
+		s.paste(s.reach(known).apply().exits(1).advises(advice.Words("forget the old key")), "forget the old key with: (.*)")
 		accept(s)
 	})
 }
