@@ -30,7 +30,7 @@ func TestDamagedMembers(t *testing.T) {
 	v.sh("cp -a member /srv/first")
 
 	c.edit("a damaged log holds up no other member", ms, func(t *testing.T, c liveCluster) {
-		v.sh(`yes damage | dd of="$(echo member/wal/*.wal)" bs=1 seek=200 count=300 conv=notrunc`)
+		v.sh(damageARecord)
 		c.declare(ms, "max_txn_ops = 200").apply().exits(1)
 		running := c.runningWith("--max-txn-ops=200")
 		delete(running, m.name)

@@ -28,6 +28,14 @@ func (v victim) sh(script string) {
 	v.host.Sh(fmt.Sprintf("systemctl kill -s KILL %s || true; systemctl stop %[1]s; cd '%s'; %s; systemctl start --no-block %[1]s", v.unit, v.dataDir, script))
 }
 
+const (
+	// damageARecord fails a checksum. tearTheLog breaks a record's length, which etcd may take for a write that was cut
+	// short: it then drops the rest of the log, and starts.
+	damageARecord = `for log in member/wal/*.wal; do
+		printf damage | dd of="$log" bs=1 seek="$(grep -abom 1 -E 'peerURLs|/walk/' "$log" | sed 's/:.*//;q')" conv=notrunc; done`
+	tearTheLog = `for log in member/wal/*.wal; do yes damage | dd of="$log" bs=1 seek=200 count=300 conv=notrunc; done`
+)
+
 func nothingToHeal() {}
 
 var walkFaults = []walkFault{
@@ -54,8 +62,8 @@ var walkFaults = []walkFault{
 		w.forget(v.host)
 		return nothingToHeal
 	}},
-	{name: "damaged log", losesData: true, strike: func(_ *walk, v victim) func() {
-		v.sh(`for log in member/wal/*.wal; do yes damage | dd of="$log" bs=1 seek=200 count=300 conv=notrunc; done`)
+	{name: "damaged log", losesData: true, strike: func(w *walk, v victim) func() {
+		v.sh(pick(w, []string{damageARecord, tearTheLog}))
 		return nothingToHeal
 	}},
 	{name: "damaged database", losesData: true, strike: func(w *walk, v victim) func() {
