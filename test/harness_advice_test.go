@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/etcdform/etcdform/test/rig"
@@ -98,11 +97,7 @@ func (c liveCluster) isWell(args ...string) {
 func (c liveCluster) votesAfterRestart(ms members) {
 	c.t.Helper()
 	ms.crashAndStart()
-	var ids []string
-	for id := range maps.Values(c.consistsOf(ms)) {
-		ids = append(ids, strconv.FormatUint(id, 10))
-	}
-	slices.Sort(ids)
+	ids := slices.Collect(maps.Values(c.consistsOf(ms)))
 	for _, m := range ms {
 		m.hasRaftVoters(c.t, ids)
 	}

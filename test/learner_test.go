@@ -34,6 +34,29 @@ func TestALearnerIsNeverUpdated(t *testing.T) {
 	c.isWell()
 }
 
+// With no write after the removal, only etcdform's own entry can have made it last.
+func TestTheLastMemberCrashesAfterARemoval(t *testing.T) {
+	t.Parallel()
+	c, ms := bareHosts(t, 2)
+	version := fromMirror(c.mirror(), rig.V36)
+	c = c.found(ms, version).keeping()
+	c.declare(ms[:1], version).apply().changed(mainCluster)
+	c.votesAfterRestart(ms[:1])
+
+	step(t, "after a removal by the release", func(t *testing.T) {
+		c := c.during(t)
+		c.declare(ms, version).apply().changed(mainCluster)
+		c.released().declare(ms[:1], version).apply().changed(mainCluster)
+		ms[:1].crashAndStart()
+		rig.Eventually(t, patience, "an election", func() error {
+			_, err := ms[0].host.Try("journalctl _SYSTEMD_INVOCATION_ID=" + ms[0].property("InvocationID") + " | grep 'Vote request'")
+			return err
+		})
+		c.typeAsTold(c.apply().exits(1).advises(advice.Words("It cannot recover by itself")))
+		c.isWell()
+	})
+}
+
 // harmedCluster is one whose last member the release has updated as a learner, and then promoted.
 func harmedCluster(t *testing.T, size int, lines ...string) (c liveCluster, before, after members) {
 	c, all := bareHosts(t, size+1)

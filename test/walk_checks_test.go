@@ -44,7 +44,8 @@ func (w *walk) allServe() bool {
 func (w *walk) check() {
 	t := w.t
 	t.Helper()
-	var endpoints, ids, processes []string
+	var endpoints, processes []string
+	var ids []uint64
 	for _, m := range w.files.members {
 		endpoints = append(endpoints, w.files.url(m))
 	}
@@ -72,17 +73,17 @@ func (w *walk) check() {
 		equal(t, "version of "+m.name, status.Version, w.files.version)
 		m.startedWith(t, "cmdline", fmt.Sprint("--max-txn-ops=", w.files.txnOps))
 		m.startedWith(t, "cmdline", "--data-dir="+m.dataPath)
-		ids = append(ids, strconv.FormatUint(stored.Header.MemberId, 10))
+		ids = append(ids, stored.Header.MemberId)
 		c.Close()
 	}
 	slices.Sort(ids)
 
 	c := w.connect(endpoints...)
 	defer c.Close()
-	var listed []string
+	var listed []uint64
 	for _, m := range call(t, func(ctx context.Context) (*clientv3.MemberListResponse, error) { return c.MemberList(ctx) }).Members {
 		equal(t, m.Name+" is a learner", m.IsLearner, false)
-		listed = append(listed, strconv.FormatUint(m.ID, 10))
+		listed = append(listed, m.ID)
 	}
 	equal(t, "the member list", slices.Sorted(slices.Values(listed)), ids)
 	for _, m := range w.files.members {
@@ -98,9 +99,16 @@ func (w *walk) check() {
 
 var raftConfiguration = regexp.MustCompile(`switched to configuration (.*?)"`)
 
-// hasRaftVoters checks what Raft itself last logged, against sorted IDs in decimal.
-func (m member) hasRaftVoters(t *testing.T, ids []string) {
+// hasRaftVoters checks what Raft itself last logged. From etcd 3.7 it logs IDs in hexadecimal.
+func (m member) hasRaftVoters(t *testing.T, ids []uint64) {
 	t.Helper()
+	inBase := func(base int) (texts []string) {
+		for _, id := range ids {
+			texts = append(texts, strconv.FormatUint(id, base))
+		}
+		slices.Sort(texts)
+		return texts
+	}
 	rig.Eventually(t, 15*time.Second, "Raft on "+m.name+" to agree with the member list", func() error {
 		line := m.host.Sh("journalctl --all -o cat _SYSTEMD_INVOCATION_ID=" + m.property("InvocationID") + " | grep 'switched to configuration' | tail -n 1")
 		found := raftConfiguration.FindStringSubmatch(line)
@@ -108,7 +116,7 @@ func (m member) hasRaftVoters(t *testing.T, ids []string) {
 			return fmt.Errorf("it has logged no configuration")
 		}
 		got := slices.Sorted(slices.Values(strings.Fields(strings.TrimSuffix(strings.TrimPrefix(found[1], "voters=("), ")"))))
-		return unless(slices.Equal(got, ids), "it has %s, want the voters %v", found[1], ids)
+		return unless(slices.Equal(got, inBase(10)) || slices.Equal(got, inBase(16)), "it has %s, want the voters %x", found[1], ids)
 	})
 }
 

@@ -79,6 +79,15 @@ func (m *Member) Failure(ctx context.Context) (Failure, bool) {
 	return Failure{reason}, sure
 }
 
+var election = regexp.MustCompile(`sent Msg(Pre)?Vote request|elected leader`)
+
+// SeeksVotes reports whether the member has asked another for its vote, and has seen no leader since.
+func (m *Member) SeeksVotes(ctx context.Context) bool {
+	log, _ := m.log(ctx, m.Has) // an empty log shows nothing
+	events := election.FindAllString(log, -1)
+	return len(events) > 0 && events[len(events)-1] != "elected leader"
+}
+
 // crashTime is how long a member that cannot start takes to show it.
 const crashTime = 1500 * time.Millisecond
 

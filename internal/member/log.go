@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"regexp"
@@ -81,7 +82,7 @@ func fatalLine(log string) (reason string, sure bool) {
 				return l.String(), true
 			}
 		} else if line = strings.TrimSpace(line); plainFatal.MatchString(line) {
-			return line, true
+			return cmp.Or(causeOfPanic(lines, line), line), true
 		}
 	}
 	// A clean stop logs errors about the listeners that it closes.
@@ -95,6 +96,16 @@ func fatalLine(log string) (reason string, sure bool) {
 		return strings.Join(lines[max(0, len(lines)-3):], "\n"), false
 	}
 	return "it left no output", false
+}
+
+// causeOfPanic finds the log entry that a panic repeats without its error, if there is one.
+func causeOfPanic(lines []string, panicLine string) string {
+	for _, line := range slices.Backward(lines) {
+		if l, ok := parseLogLine(line); ok && l.Error != "" && "panic: "+l.Message == panicLine {
+			return "panic: " + l.String()
+		}
+	}
+	return ""
 }
 
 // lastComplaint is the latest warning or error in a member's output, or "".

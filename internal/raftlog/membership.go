@@ -118,12 +118,13 @@ func (f Files) changes(ctx context.Context, after uint64) (changes []change, err
 		if i+1 < len(segments) && first[i+1] <= after {
 			continue
 		}
-		out, err := f.Host.Run(ctx, "grep", "-aboE", `\{"id":[0-9]+,"peerURLs":[^}]*\}`, file)
+		// With -z, grep skips the zeros that etcd reserves, where it would otherwise hold them in memory as one line.
+		out, err := f.Host.Run(ctx, "grep", "-abozE", `\{"id":[0-9]+,"peerURLs":[^}]*\}`, file)
 		if exit, ok := errors.AsType[*host.ExitError](err); err != nil && (!ok || exit.Code != 1) {
 			return nil, err
 		}
-		for line := range strings.Lines(string(out)) {
-			offset, text, _ := strings.Cut(strings.TrimSuffix(line, "\n"), ":")
+		for line := range strings.SplitSeq(string(out), "\x00") {
+			offset, text, _ := strings.Cut(line, ":")
 			c := change{file: file, length: int64(len(text))}
 			if c.offset, err = strconv.ParseInt(offset, 10, 64); err == nil && json.Unmarshal([]byte(text), &c) == nil {
 				changes = append(changes, c)

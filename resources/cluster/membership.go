@@ -161,10 +161,30 @@ func (o *observation) remove(ctx context.Context, step Step) error {
 		// This may be the last member whose vote is sure.
 		o.raft = nil
 	}
-	return o.reconfigure(ctx, step, step.Member, connectedTime, func(ctx context.Context, c *etcd.Client) error {
+	err := o.reconfigure(ctx, step, step.Member, connectedTime, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberRemove(ctx, step.Member)
 		return err
 	}, rpctypes.ErrMemberNotFound)
+	if err == nil {
+		// The member is removed either way, and its retirement tries this again.
+		_ = o.syncRemoval(ctx, step.Member)
+	}
+	return err
+}
+
+// syncRemoval puts one more entry in the log. etcd writes down that an entry is committed only with the next one, so a
+// last voter that crashed before then would wait for ever for the vote of the member that was removed.
+func (o *observation) syncRemoval(ctx context.Context, removed uint64) error {
+	via, err := o.askAbout(removed)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if _, err := via.AlarmList(ctx); err != nil {
+		return change.Errorf(change.Outdated, "%s", etcd.Reason(err))
+	}
+	return nil
 }
 
 func (o *observation) updatePeerURL(ctx context.Context, step Step, id uint64, url string) error {

@@ -91,6 +91,10 @@ func (o *observation) buildState(ctx context.Context) {
 	if !s.Quorum {
 		s.Elsewhere = o.elsewhere()
 		s.AnswersElsewhere = o.answersElsewhere(ctx)
+		size, _ := s.voters(0)
+		for i, n := range o.nodes {
+			s.Nodes[i].SeeksVotes = size == 1 && s.Nodes[i].Answers && s.entryOf(i) != nil && n.SeeksVotes(ctx)
+		}
 	}
 	v := o.versions()
 	level, known := v.Level()

@@ -84,6 +84,8 @@ func (s State) outage() Step {
 	switch {
 	case len(survivors) == 0:
 		return s.silence()
+	case s.some(func(n Node) bool { return n.SeeksVotes }):
+		return stop(change.Refused, "%s is the only voter, but waits for the vote of a member that was removed, because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.rebuildAdvice())
 	case possible < quorumOf(size):
 		return stop(change.Refused, "only %d of %d members have their data, too few for a quorum. If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.rebuildAdvice())
 	case possible-len(unreachable) < quorumOf(size):

@@ -57,6 +57,8 @@ type Node struct {
 	Retired bool
 	// Answers is true when etcdform gets through to the process, which needs no quorum.
 	Answers bool
+	// SeeksVotes is true when the process of a cluster's only voter asks for the vote of another.
+	SeeksVotes bool
 	// Damaged is true when the process last gave up over its data. Failed is true when it has given up, for any
 	// reason, since this run started it.
 	Damaged, Failed bool

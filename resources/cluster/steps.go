@@ -63,6 +63,9 @@ func (o *observation) take(ctx context.Context, step Step) error {
 // retire leaves word of where the cluster is, for whoever applies older files to this host.
 func (o *observation) retire(ctx context.Context, n *node) error {
 	delete(o.failed, n.label())
+	if err := o.syncRemoval(ctx, 0); err != nil {
+		return err
+	}
 	if err := n.NotePeers(ctx, o.roster()); err != nil {
 		return err
 	}
