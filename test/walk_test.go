@@ -94,6 +94,7 @@ func TestWalk(t *testing.T) {
 				w.note("", "--- round %d", round)
 				w.round()
 				w.note("rounds passed", "")
+				t.Logf("round %d passed", round)
 			}
 		})
 	}

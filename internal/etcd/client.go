@@ -4,12 +4,15 @@ package etcd
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net"
 	"net/url"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
@@ -93,7 +96,13 @@ func Open(e Endpoint) (*Client, error) {
 		grpc.WithAuthority(authority),
 		grpc.WithTransportCredentials(transport),
 		grpc.WithNoProxy(),
-		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return e.Dial(ctx, network, address) }),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			conn, err := e.Dial(ctx, network, address)
+			if err != nil || config == nil {
+				return conn, err
+			}
+			return alertFirst{conn}, nil
+		}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 20 * time.Millisecond, Multiplier: 1.3, MaxDelay: 250 * time.Millisecond},
 			MinConnectTimeout: 10 * time.Second,
@@ -114,6 +123,18 @@ func Open(e Endpoint) (*Client, error) {
 	v3.Maintenance = clientv3.NewMaintenanceFromMaintenanceClient(pb.NewMaintenanceClient(c.conn), v3)
 	c.Client = v3
 	return c, nil
+}
+
+// alertFirst leaves it to the reader to find that the server has hung up. TLS 1.3 rejects a client's certificate
+// after the handshake, and gRPC would report a failed write in place of the alert that says so.
+type alertFirst struct{ net.Conn }
+
+func (c alertFirst) Write(data []byte) (int, error) {
+	n, err := c.Conn.Write(data)
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {
+		return len(data), nil
+	}
+	return n, err
 }
 
 // Close ends the connection.
