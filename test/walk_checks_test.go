@@ -52,8 +52,8 @@ func (w *walk) check() {
 	acknowledged := w.writer.acknowledged()
 	var revision int64
 	var hashes []uint32
+	rig.Eventually(t, patience, "every voter to serve", func() error { return unless(w.allServe(), "one does not") })
 	for i, m := range w.files.members {
-		rig.Eventually(t, patience, m.name+" to serve", func() error { return unless(w.allServe(), "not every voter serves") })
 		c := w.connect(endpoints[i])
 		stored := read(t, c, walkPrefix, clientv3.WithPrefix(), clientv3.WithKeysOnly())
 		equal(t, "cluster ID of "+m.name, stored.Header.ClusterId, w.writer.clusterID)

@@ -117,6 +117,9 @@ func (w *walk) round() {
 	w.takeImage()
 	before := w.files
 	fault, moment := pick(w, walkFaults), w.random.IntN(3)
+	for fault.losesData && len(w.files.members) < 3 {
+		fault = pick(w, walkFaults)
+	}
 	heal := func() {}
 	inject := func(amidApply bool) { heal = w.inject(fault, amidApply) }
 

@@ -58,7 +58,7 @@ func (w *walkWriter) locked(f func()) {
 }
 
 func (w *walkWriter) write(ctx context.Context) {
-	pace := time.NewTicker(100 * time.Millisecond)
+	pace := time.NewTicker(250 * time.Millisecond)
 	defer pace.Stop()
 	for last := time.Now(); ctx.Err() == nil; <-pace.C {
 		attempt, cancel := context.WithTimeout(ctx, time.Second)
