@@ -63,6 +63,19 @@ func TestDataIsMovedAlongWithAnUpgrade(t *testing.T) {
 	c.isWell()
 }
 
+func TestAnEditIsRevertedAfterTheDataWasMoved(t *testing.T) {
+	t.Parallel()
+	ms, first := freeMembers(t, 1), set("data_dir", "/srv/first")
+	c := liveOnThisMachine(t, ms, first).keeping()
+	for _, edit := range []string{set("data_dir", "/srv/second"), first + "\n" + set("wal_dir", "/srv/log")} {
+		c.doAsTold(c.declare(ms, edit).apply().exits(1))
+		r := c.declare(ms, first).apply().exits(1).says("_dir would change").advisesNoDataLoss()
+		equal(t, "the key, before the data is moved back", c.value(keptKey), "yes")
+		c.doAsTold(r)
+		c.isWell()
+	}
+}
+
 func TestAServiceFindsItsMovedData(t *testing.T) {
 	t.Parallel()
 	ms, c := freeMembers(t, 1), liveCluster{operator: onThisMachine(t)}

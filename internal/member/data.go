@@ -20,15 +20,25 @@ func (m *Member) Log() raftlog.Files {
 	return raftlog.Files{Host: m.Machine, DataDir: m.Has.DataDir, WALDir: m.Has.WAL()}
 }
 
-// findMovedData looks for a stopped member's database and log where the files now want them. Only one of the two may
-// have been moved so far.
+// findMovedData looks for a stopped member's database and log where the files now want them, and where the operator
+// was last told to move them. Only one of the two may have been moved so far.
 func (m *Member) findMovedData(ctx context.Context) error {
 	data, wal := m.directories()
-	wals := []string{m.Has.WALDir, wal}
+	dataDirs, wals := []string{m.Has.DataDir, data}, []string{m.Has.WALDir, wal}
 	if wal != "" {
 		wals = append(wals, path.Join(wal, "wal"), "")
 	}
-	for _, dataDir := range slices.Compact([]string{m.Has.DataDir, data}) {
+	if link, err := m.Machine.Stat(ctx, m.moveLink("data")); host.UnlessAbsent(err) != nil {
+		return err
+	} else if link.Link != "" {
+		dataDirs = append(dataDirs, link.Link)
+	}
+	if link, err := m.Machine.Stat(ctx, m.moveLink("log")); host.UnlessAbsent(err) != nil {
+		return err
+	} else if link.Link != "" {
+		wals = append(wals, "", link.Link)
+	}
+	for _, dataDir := range slices.Compact(dataDirs) {
 		for _, walDir := range slices.Compact(wals) {
 			s := m.Has
 			if s.DataDir, s.WALDir = dataDir, walDir; dataDir == m.Has.DataDir && walDir == m.Has.WALDir {
@@ -47,6 +57,24 @@ func (m *Member) findMovedData(ctx context.Context) error {
 	return nil
 }
 
+// moveLink points to where the "data" or the "log" was moved by hand. The files may no longer say so by the next run.
+func (m *Member) moveLink(what string) string {
+	return path.Join(m.Facts.Layout.Member(m.Name), what+"-moved-to")
+}
+
+// WhereItsDataIs is the member as if the files named the directories that its data is in.
+func (m *Member) WhereItsDataIs() *Member {
+	there, spec := *m, *m.Spec
+	there.Spec, spec.Settings = &spec, spec.Settings.Without("data_dir", "wal_dir")
+	if m.Has.WALDir != "" {
+		spec.Settings = spec.Settings.With("wal_dir", m.Has.WALDir)
+	}
+	if spec.HostDataPath != "" {
+		spec.HostDataPath = m.Has.DataDir
+	}
+	return &there
+}
+
 // DataMove is the refusal to point a member at directories that its data is not in yet.
 type DataMove struct{ text string }
 
@@ -62,8 +90,11 @@ func (m *Member) checkDirectories(ctx context.Context, want providers.Service) e
 	}
 	const advice = "%s would change from %s, which holds the member's %s, to %s. Keep the old one, or move it yourself, one member at a time. To move it, run this as root on %s, and then apply again:\n  %s"
 	refuse := func(setting, what, from, to, source string) error {
-		command := m.afterStop(fmt.Sprintf("mkdir -p %s && mv %s %[1]s/", shellWord(to), source))
-		return change.Refuse("%w", &DataMove{fmt.Sprintf(advice, setting, from, what, to, m.Machine.Name(), command)})
+		command := fmt.Sprintf("mkdir -p %s && mv %s %[1]s/", shellWord(to), source)
+		if m.Description != nil {
+			command += fmt.Sprintf(" && ln -sfn %s %s", shellWord(to), shellWord(m.moveLink(what)))
+		}
+		return change.Refuse("%w", &DataMove{fmt.Sprintf(advice, setting, from, what, to, m.Machine.Name(), m.afterStop(command))})
 	}
 	switch {
 	case !m.HasData && !m.State.Running:

@@ -28,8 +28,8 @@ type Member struct {
 	Has providers.Service
 	// HasData is true when Has's directories hold a log and a database.
 	HasData bool
-	// Relocated is true when the data has been moved by hand to where the files want it. Has then names the new
-	// directories, but its arguments are still the old ones.
+	// Relocated is true when the data has been moved by hand. Has then names the new directories, but its arguments
+	// are still the old ones.
 	Relocated bool
 	// Actual are the settings of the running process, or else of Has.
 	Actual flags.Settings

@@ -33,7 +33,11 @@ func (o *observation) startsAs(ctx context.Context, n *node) (providers.Service,
 	if n.settings.Has("data_dir") {
 		settings = settings.With("data_dir", n.settings.Text("data_dir"))
 	}
-	w, err := n.render(ctx, providers.Etcd{Version: s.Version, Program: s.Program, Image: s.Image}, settings)
+	there := *n
+	if n.unmoved != nil {
+		there.Member = n.WhereItsDataIs()
+	}
+	w, err := there.render(ctx, providers.Etcd{Version: s.Version, Program: s.Program, Image: s.Image}, settings)
 	return w.Service, err
 }
 
