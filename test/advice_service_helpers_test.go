@@ -21,9 +21,9 @@ func (o *operator) refusesAdvising(words advice.Words) (r *result) {
 }
 
 // appliesAndServes checks that apply succeeds, leaves nothing to do, and that /kept is still there.
-func (o *operator) appliesAndServes(ms members, args ...string) {
+func (o *operator) appliesAndServes(ms members) {
 	o.t.Helper()
-	o.apply(args...).exits(0)
+	o.apply().exits(0)
 	ms.serve(o.t, "/kept", "yes")
 	o.plan().unchanged()
 }

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/etcdform/etcdform/test/rig"
 )
 
 var otherMinor = regexp.MustCompile(`Keep a (3\.\d) release|upgrade every member to (3\.\d) first`)
@@ -29,6 +31,10 @@ func (w *walk) converge() {
 			at := slices.IndexFunc(walkVersions, func(v string) bool { return strings.HasPrefix(v, minor[1]+minor[2]) })
 			w.files.version = walkVersions[at]
 			w.note("advice: another version", "%s", w.files.version)
+		case strings.Contains(text, "then apply again") && !strings.Contains(text, "run this as root"):
+			// After a long partition, TCP may wait many seconds before it tries a connection again.
+			rig.Eventually(w.t, patience, "the healed cluster to serve by itself", func() error { return unless(w.allServe(), "a voter does not") })
+			w.note("advice: apply again", "")
 		case !r.runAsTold(w.lab.Hosts):
 			r.fail("a dead end: nothing is broken any more, and there is no advice to follow")
 		case strings.Contains(text, "data_dir would change"):

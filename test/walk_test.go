@@ -83,6 +83,7 @@ func TestWalk(t *testing.T) {
 			t.Cleanup(func() {
 				if t.Failed() {
 					t.Logf("seed %d; to repeat: sudo make walk SEED=%[1]d ROUNDS=%d CLUSTER=%02d\n%s", seed, rounds, number, strings.Join(w.story, "\n"))
+					w.logRaft()
 				}
 			})
 			// Each round has its own numbers, so that its edits do not depend on the timing of the rounds before.
@@ -97,6 +98,14 @@ func TestWalk(t *testing.T) {
 				t.Logf("round %d passed", round)
 			}
 		})
+	}
+}
+
+// logRaft adds what the end of etcd's log, which is mostly failed requests, leaves out.
+func (w *walk) logRaft() {
+	for _, h := range w.touched {
+		lines, _ := h.Try(`journalctl --all -o cat -u 'etcd*' | grep -E '"(raft|rafthttp/(stream|peer|pipeline).*|etcdserver/server.*)"' | tail -n 60`)
+		w.t.Logf("Raft on %s:\n%s", h.Name, lines)
 	}
 }
 
