@@ -52,7 +52,7 @@ func TestTheLastMemberCrashesAfterARemoval(t *testing.T) {
 			_, err := ms[0].host.Try("journalctl _SYSTEMD_INVOCATION_ID=" + ms[0].property("InvocationID") + " | grep 'Vote request'")
 			return err
 		})
-		c.typeAsTold(c.apply().exits(1).advises(advice.Words("It cannot recover by itself")))
+		c.typeAsTold(c.apply().exits(1).says("waits for the vote of a member that was removed"))
 		c.isWell()
 	})
 }
