@@ -78,6 +78,27 @@ func TestFatalLine(t *testing.T) {
 	}
 }
 
+func TestWhichCrashesAreDamage(t *testing.T) {
+	const (
+		start  = `{"level":"info","msg":"Running: "}` + "\n"
+		inBolt = "goroutine 1 [running]:\ngo.etcd.io/bbolt.(*DB).freepages()\n"
+		open   = `{"level":"panic","msg":"failed to open database","error":"%s"}` + "\npanic: failed to open database\n"
+	)
+	for log, want := range map[string]bool{
+		start + "fatal error: fault\n":                      true,
+		start + "panic: nil pointer dereference\n" + inBolt: true,
+		inBolt: true,
+		start + fmt.Sprintf(open, "invalid database"):        true,
+		start + fmt.Sprintf(open, "permission denied"):       false,
+		start + "fatal error: out of memory\n" + inBolt:      false,
+		inBolt + start + "flag provided but not defined: -x": false,
+	} {
+		if reason, sure := fatalLine(log); !sure || (Failure{reason}).Damaged() != want {
+			t.Errorf("%q gives %q (sure: %t), want damage: %t", log, reason, sure, want)
+		}
+	}
+}
+
 func TestOnlyTheLatestStartInALogFileCounts(t *testing.T) {
 	const (
 		start = `{"level":"info","msg":"Running: "}` + "\n"

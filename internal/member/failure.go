@@ -21,8 +21,8 @@ type Failure struct {
 var (
 	damage = regexp.MustCompile(`(?i)crc mismatch|\bwal(pb)?: |(read|open|repair|recover)\w* (the )?wal|proto: |unexpected EOF|tocommit\(|out of range|` +
 		`invalid database|checksum error|version mismatch|file size too small|freepages|invalid (freelist )?page|page expected|assertion failed|` +
-		`unexpected fault address|SIGBUS|recover v3 backend|database snapshot|snap: |data inconsistency|need non-empty snapshot|removed all voters`)
-	surroundings = regexp.MustCompile(`(?i)permission denied|no space left|read-only file system|too many open files|file already locked|timeout`)
+		inDatabaseCode + `|fatal error: fault|SIGBUS|recover v3 backend|database snapshot|snap: |data inconsistency|need non-empty snapshot|removed all voters`)
+	surroundings = regexp.MustCompile(`(?i)permission denied|no space left|read-only file system|too many open files|file already locked|timeout|out of memory|cannot allocate`)
 	removal      = regexp.MustCompile(`permanently removed`)
 )
 

@@ -14,6 +14,8 @@ import (
 // startLine opens the log of each start, from 3.5 on.
 const startLine = `"msg":"Running: "`
 
+const inDatabaseCode = "while it read its database"
+
 var (
 	// What etcd prints, outside its structured log, just before it gives up.
 	plainFatal = regexp.MustCompile(`^(panic: |fatal error: |flag provided but not defined|invalid (boolean )?value |flag needs an argument|exec |etcdform: )|\d [CE] \| etcdmain: |\d C \| |\t(fatal|panic|FATAL|PANIC)\t|Failed (at step|to (locate|execute|set up))|exec format error|[Pp]ermission denied$|: not found$`)
@@ -76,14 +78,22 @@ func latestStart(file string) string {
 // answer is only the last thing that was said.
 func fatalLine(log string) (reason string, sure bool) {
 	lines := strings.Split(strings.TrimSpace(log), "\n")
+	// A damaged database makes bbolt crash in many ways, and Go's stack dump may push the first line out of the log.
+	where := ""
+	if strings.LastIndex(log, "\ngo.etcd.io/bbolt.") > strings.LastIndex(log, startLine) {
+		where = ", " + inDatabaseCode
+	}
 	for _, line := range slices.Backward(lines) {
 		if l, ok := parseLogLine(line); ok {
 			if l.Level == "fatal" || l.Level == "panic" || slices.Contains(fatalWarnings, l.Message) {
 				return l.String(), true
 			}
 		} else if line = strings.TrimSpace(line); plainFatal.MatchString(line) {
-			return cmp.Or(causeOfPanic(lines, line), line), true
+			return cmp.Or(causeOfPanic(lines, line), line+where), true
 		}
+	}
+	if where != "" {
+		return "a crash" + where, true
 	}
 	// A clean stop logs errors about the listeners that it closes.
 	if strings.LastIndex(log, `"msg":"received signal; shutting down"`) > strings.LastIndex(log, startLine) {
