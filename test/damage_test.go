@@ -1,6 +1,9 @@
 package test
 
 import (
+	"bytes"
+	"os"
+	"syscall"
 	"testing"
 
 	"github.com/etcdform/etcdform/test/advice"
@@ -68,6 +71,39 @@ func TestDamagedMembers(t *testing.T) {
 		c.declare(ms[:4], "max_txn_ops = 200", m.block(exitsAtOnce)).apply().exits(1)
 		c.run("status").exits(1).advises(advice.Words("has not joined yet")).hides("has served")
 		c.declare(ms, "max_txn_ops = 200")
+		c.isWell()
+	})
+}
+
+func TestTroubleOnThisMachine(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 3)
+	c := liveOnThisMachine(t, ms).keeping()
+
+	step(t, "a killed member is not blamed on its last warning", func(t *testing.T) {
+		c := c.during(t)
+		c.killMember(ms[0])
+		c.run("status").exits(1).says("as after a kill")
+		c.apply().changed(mainCluster)
+	})
+
+	step(t, "a member runs and does not serve", func(t *testing.T) {
+		c := c.during(t)
+		c.lead(ms, ms[0])
+		must(t, syscall.Kill(c.running()[ms[2].name].pid, syscall.SIGSTOP))
+		c.doAsTold(c.apply().exits(1).advises(advice.Words("If it stays so, replace it")))
+		c.isWell()
+	})
+
+	step(t, "two of three are damaged", func(t *testing.T) {
+		c := c.during(t)
+		for _, m := range ms[1:] {
+			c.killMember(m)
+			must(t, os.WriteFile(c.dataFiles(m.name + "/member/snap/db")[0], bytes.Repeat([]byte("damage"), 10_000), 0o600))
+		}
+		c.apply().exits(1).says("too few for a quorum")
+		c.plan().says("too few for a quorum")
+		c.typeAsTold(c.run("status").exits(1).says("too few for a quorum"))
 		c.isWell()
 	})
 }

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/etcdform/etcdform/test/advice"
@@ -61,6 +62,16 @@ func TestDataIsMovedAlongWithAnUpgrade(t *testing.T) {
 	c.apply().changed(mainCluster).clusterSteps("start", "save a snapshot", "restart")
 	c.runsVersion(ms, rig.V36)
 	c.isWell()
+
+	step(t, "the snapshot moves with the data, so destroy finds it", func(t *testing.T) {
+		c := c.during(t)
+		c.doAsTold(c.declare(ms, fromMirror(mirror, rig.V36), set("data_dir", "/srv/third")).apply().exits(1))
+		c.isWell()
+		c.destroy("--delete-data").exits(0)
+		left, err := filepath.Glob(c.root + "/srv/*/*")
+		must(t, err)
+		equal(t, "files left", len(left), 0)
+	})
 }
 
 func TestAnEditIsRevertedAfterTheDataWasMoved(t *testing.T) {

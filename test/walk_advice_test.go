@@ -31,7 +31,7 @@ func (w *walk) converge() {
 			at := slices.IndexFunc(walkVersions, func(v string) bool { return strings.HasPrefix(v, minor[1]+minor[2]) })
 			w.files.version = walkVersions[at]
 			w.note("advice: another version", "%s", w.files.version)
-		case strings.Contains(text, "then apply again") && !strings.Contains(text, "run this as root"):
+		case strings.Contains(text, "If it stays so"), strings.Contains(text, "then apply again") && !strings.Contains(text, "run this as root"):
 			// After a long partition, TCP may wait many seconds before it tries a connection again.
 			rig.Eventually(w.t, patience, "the healed cluster to serve by itself", func() error { return unless(w.allServe(), "a voter does not") })
 			w.note("advice: apply again", "")

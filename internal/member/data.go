@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -92,16 +93,26 @@ func (m *Member) checkDirectories(ctx context.Context, want providers.Service) e
 	refuse := func(setting, what, from, to, source string) error {
 		command := fmt.Sprintf("mkdir -p %s && mv %s %[1]s/", shellWord(to), source)
 		if m.Description != nil {
-			command += fmt.Sprintf(" && ln -sfn %s %s", shellWord(to), shellWord(m.moveLink(what)))
+			command = fmt.Sprintf("ln -sfn %s %s && %s", shellWord(to), shellWord(m.moveLink(what)), command)
 		}
 		return change.Refuse("%w", &DataMove{fmt.Sprintf(advice, setting, from, what, to, m.Machine.Name(), m.afterStop(command))})
 	}
 	switch {
 	case !m.HasData && !m.State.Running:
-	case want.DataDir != has.DataDir && want.Image != "":
-		return refuse("the data directory (host_data_path)", "data", has.DataDir, want.DataDir, shellWord(path.Join(has.DataDir, "member")))
 	case want.DataDir != has.DataDir:
-		return refuse("data_dir", "data", has.DataDir, want.DataDir, shellWord(path.Join(has.DataDir, "member")))
+		// Snapshots and renamed data go along, or destroy would not find them.
+		entries, err := m.etcdEntries(ctx, providers.Service{DataDir: has.DataDir})
+		if err != nil {
+			return err
+		}
+		for i, entry := range entries {
+			entries[i] = shellWord(entry)
+		}
+		setting := "data_dir"
+		if want.Image != "" {
+			setting = "the data directory (host_data_path)"
+		}
+		return refuse(setting, "data", has.DataDir, want.DataDir, cmp.Or(strings.Join(entries, " "), shellWord(path.Join(has.DataDir, "member"))))
 	case want.WAL() != has.WAL():
 		return refuse("wal_dir", "log", has.WAL(), want.WAL(), shellWord(has.WAL())+"/*.wal")
 	}
@@ -133,7 +144,7 @@ func (m *Member) afterStop(command string) string {
 	case m.Choice.Manager == providers.Docker && m.State.Defined:
 		return "docker stop " + m.Has.Unit + " && " + command
 	case m.State.Running:
-		return fmt.Sprintf("kill %d && while ps -o stat= -p %[1]d | grep -qv Z; do sleep 1; done && %s", m.State.PID, command)
+		return fmt.Sprintf("kill -CONT %d && kill %[1]d && while ps -o stat= -p %[1]d | grep -qv Z; do sleep 1; done && %s", m.State.PID, command)
 	}
 	return command
 }

@@ -72,10 +72,16 @@ func FailureIn(err error) (Failure, bool) {
 
 // Failure says why a member that does not run gave up, if it did. One that was stopped or killed did not.
 func (m *Member) Failure(ctx context.Context) (Failure, bool) {
-	if !m.State.Crashed {
+	if m.State.Running || (!m.State.Crashed && !m.State.Starting) {
 		return Failure{}, false
 	}
-	reason, sure := m.exitReason(ctx, m.Has)
+	reason, sure := m.exitReason(ctx, m.Has, journalTime)
+	if !sure {
+		// The log may be that of the manager's next try, which has yet to fail.
+		if now, err := m.manager.Observe(ctx, m.Has); err == nil && (m.State.Starting || now.Instance != m.State.Instance) {
+			reason, sure = m.exitReason(ctx, m.Has, crashTime)
+		}
+	}
 	return Failure{reason}, sure
 }
 
@@ -88,24 +94,27 @@ func (m *Member) SeeksVotes(ctx context.Context) bool {
 	return len(events) > 0 && events[len(events)-1] != "elected leader"
 }
 
-// crashTime is how long a member that cannot start takes to show it.
-const crashTime = 1500 * time.Millisecond
+const (
+	// crashTime is how long a member that cannot start takes to show it.
+	crashTime = 1500 * time.Millisecond
+	// journalTime is how far a journal may be behind the process.
+	journalTime = time.Second
+)
 
 // NoticeCrash updates the state of a member that was seen running and does not answer. A manager starts a crashing
 // member again and again, so it may have been caught between two crashes.
 func (m *Member) NoticeCrash(ctx context.Context) {
 	_ = change.Poll(ctx, crashTime, func() (bool, error) {
 		now, err := m.manager.Observe(ctx, m.Has)
-		if err == nil && now.Crashed && !now.Running {
+		if err == nil && (now.Crashed || now.Starting) && !now.Running {
 			m.State, m.running = now, nil
 		}
 		return err != nil || !now.Running, nil
 	})
 }
 
-// exitReason allows for a journal that is a moment behind the process.
-func (m *Member) exitReason(ctx context.Context, s providers.Service) (reason string, sure bool) {
-	_ = change.Poll(ctx, time.Second, func() (bool, error) {
+func (m *Member) exitReason(ctx context.Context, s providers.Service, patience time.Duration) (reason string, sure bool) {
+	_ = change.Poll(ctx, patience, func() (bool, error) {
 		log, err := m.log(ctx, s)
 		if err != nil {
 			reason = "its log cannot be read: " + err.Error()

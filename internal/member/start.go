@@ -91,7 +91,7 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 			return err
 		}
 		if state.Crashed || (!state.Running && !state.Starting) {
-			reason, _ := m.exitReason(ctx, s)
+			reason, _ := m.exitReason(ctx, s, journalTime)
 			return &exitedError{Unit: s.Unit, Reason: reason}
 		}
 		if time.Now().Before(surveyAt) || a.Proxy {

@@ -44,7 +44,7 @@ func (m *Member) Status(ctx context.Context, a Access) status.Member {
 	case !a.Proxy:
 		fillStatus(ctx, a, &row)
 		if !m.HasData {
-			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.Has.DataDir+" is gone: save a snapshot now, with `etcdform snapshot save --file FILE`"
+			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.dataPlaces()+" is gone: save a snapshot now, with `etcdform snapshot save --file FILE`"
 		}
 	}
 	return row
@@ -52,13 +52,25 @@ func (m *Member) Status(ctx context.Context, a Access) status.Member {
 
 func (m *Member) whyDown(ctx context.Context) (health, detail string) {
 	if m.State.Guarded && !m.HasData {
-		return status.Stopped, "it has served, but its data in " + m.Has.DataDir + " is missing: mount its disk, or see `etcdform plan`"
+		return status.Stopped, "it has served, but its data in " + m.dataPlaces() + " is missing: mount its disk, or see `etcdform plan`"
 	}
 	failure, failed := m.Failure(ctx)
-	if failed && !m.Relocated {
+	switch {
+	case m.Relocated:
+		return status.Stopped, "its data has been moved"
+	case failed:
 		return status.Unhealthy, "it exits when it starts: " + failure.String()
+	case m.State.Crashed:
+		return status.Stopped, "it ended with no fatal error in its log, as after a kill"
 	}
-	return status.Stopped, failure.Reason
+	return status.Stopped, ""
+}
+
+func (m *Member) dataPlaces() string {
+	if m.Has.WALDir != "" {
+		return m.Has.DataDir + " or " + m.Has.WALDir
+	}
+	return m.Has.DataDir
 }
 
 func fillStatus(ctx context.Context, a Access, row *status.Member) {

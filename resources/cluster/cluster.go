@@ -127,7 +127,7 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	case end.Kind == Stop:
 		problem = o.explain(ctx, end.Err)
 	case problem == nil && len(steps) == 0 && !prepares:
-		problem = cmp.Or(o.unhealthy(), o.pending())
+		problem = cmp.Or(o.unhealthy(ctx), o.pending())
 	case problem == nil:
 		problem = o.pending()
 	}
@@ -158,7 +158,7 @@ func (c *Cluster) settled(ctx context.Context) (o *observation, err error) {
 		}
 		step := Next(o.state)
 		held := step.Kind == Stop && change.ClassOf(step.Err) == change.Held && (len(c.failed) == 0 || !o.state.Quorum)
-		return !held && o.unhealthy() == nil, nil
+		return !held && len(o.notServing()) == 0, nil
 	})
 	return o, err
 }

@@ -35,6 +35,9 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 			plan.Notef(o.Address, change.Warning, "member %s: %s", o.nameOf(o.state, e), votelessAdvice)
 		}
 	}
+	if err := o.state.damageOutage(); err != nil && len(o.failed) == 0 {
+		plan.Notef(o.Address, change.Warning, "%v", err)
+	}
 	if o.state.UnsafeLog {
 		plan.Notef(o.Address, change.Warning, unsafeLogAdvice)
 	}
@@ -48,6 +51,18 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 		plan.Notef(o.Address, change.Warning, "%s", o.describeCorruption(ctx))
 	}
 	plan.Notef(o.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
+}
+
+// describeNotServing is for a member that stays so although the others have a quorum.
+func (o *observation) describeNotServing(ctx context.Context, n *node) error {
+	reason := fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.unready))
+	if n.versions != nil {
+		if blocked := o.checkMesh(ctx, append(o.where((*node).votes), n), 0); blocked != nil {
+			return errors.Join(reason, blocked)
+		}
+	}
+	return fmt.Errorf("%w.\nIt may still be loading its data. If it stays so, replace it: run this as root on %s, and then apply:\n  %s\n"+
+		"If the other members were put back from old disk images, only the renamed data has the newest writes", reason, n.site.Name(), n.RenameDataCommand())
 }
 
 // describeFailure says why a node does not start, and what to do if its data is the cause.
@@ -67,17 +82,15 @@ func (n *node) replaceAdvice() string {
 	return fmt.Sprintf("The other members have a quorum and all the data. To replace this one, run this as root on %s, and then apply:\n  %s", n.site.Name(), n.RenameDataCommand())
 }
 
-// unhealthy names the wanted members that run and do not serve.
-func (o *observation) unhealthy() error {
-	if !o.state.Quorum {
-		return nil
-	}
-	return all(o.where(isWanted), func(n *node) error {
-		if n.State.Running && !n.serves() && n.stale == "" {
-			return fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.unready))
-		}
-		return nil
+// notServing are the wanted members that run and do not serve, beside a quorum.
+func (o *observation) notServing() []*node {
+	return o.where(func(n *node) bool {
+		return o.state.Quorum && isWanted(n) && isRunning(n) && !n.serves() && n.stale == ""
 	})
+}
+
+func (o *observation) unhealthy(ctx context.Context) error {
+	return all(o.notServing(), func(n *node) error { return o.describeNotServing(ctx, n) })
 }
 
 // explain puts before a refusal what was seen of the hosts and members behind it, so that the advice comes last.

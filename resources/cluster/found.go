@@ -51,6 +51,12 @@ func (n *node) enrol(ctx context.Context, id identity, settings flags.Settings) 
 			return w.Service, err
 		}
 	}
+	if !n.HasData && n.State.Defined && n.identity.ID == id.ID {
+		// Its manager may have started it since it was observed. The leader then counts on what it has stored.
+		if resumes, err = providers.HasData(ctx, n.site, w.Service); err != nil {
+			return w.Service, err
+		}
+	}
 	if !resumes {
 		// Even a start that failed leaves a database that the next would trip over.
 		if err := n.SetAside(ctx, w.Service); err != nil {

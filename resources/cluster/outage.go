@@ -95,6 +95,16 @@ func (s State) outage() Step {
 	return stop(change.Held, "the cluster has no quorum, and no change is safe without one. Enough members have their data, so fix what keeps them from running or from reaching each other, then apply again")
 }
 
+// damageOutage is the refusal that awaits a run if the damaged members fail once more, and they are too many.
+func (s State) damageOutage() error {
+	if !s.Quorum && s.some(func(n Node) bool { return n.Damaged }) && s.some(func(n Node) bool { return n.Answers }) {
+		if err := s.outage().Err; change.ClassOf(err) == change.Refused {
+			return err
+		}
+	}
+	return nil
+}
+
 // silence is an outage in which no voter answers.
 func (s State) silence() Step {
 	switch {

@@ -40,6 +40,9 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 		}
 		report.Members = append(report.Members, row)
 	}
+	if err := o.state.damageOutage(); err != nil {
+		report.Problems = append(report.Problems, err.Error())
+	}
 	if o.state.UnsafeLog {
 		report.Problems = append(report.Problems, unsafeLogAdvice)
 	}

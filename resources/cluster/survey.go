@@ -98,7 +98,7 @@ func (c *Cluster) survey(ctx context.Context) (*observation, error) {
 		return nil, err
 	}
 	if marked := o.where(func(n *node) bool { return n.identity.Restoring != 0 }); len(marked) > 0 {
-		return nil, change.Refuse("a restore was cut short, as member %s shows: run `etcdform snapshot restore` again", marked[0].label())
+		return nil, change.Refuse("a restore was cut short, as member %s shows: run `etcdform snapshot restore` again, with the same --file", marked[0].label())
 	}
 	if err := o.settleToken(); err != nil {
 		return nil, err
