@@ -8,7 +8,10 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-var otherMinor = regexp.MustCompile(`Keep a (3\.\d) release|upgrade every member to (3\.\d) first`)
+var (
+	otherMinor   = regexp.MustCompile(`Keep a (3\.\d) release|upgrade every member to (3\.\d) first`)
+	awaitMembers = regexp.MustCompile(`then apply again|[Bb]ring (it|them) back`)
+)
 
 // moveDataAsTold moves a member's data before the run that is killed, if the plan asks for that.
 func (w *walk) moveDataAsTold() {
@@ -31,7 +34,7 @@ func (w *walk) converge() {
 			at := slices.IndexFunc(walkVersions, func(v string) bool { return strings.HasPrefix(v, minor[1]+minor[2]) })
 			w.files.version = walkVersions[at]
 			w.note("advice: another version", "%s", w.files.version)
-		case strings.Contains(text, "If it stays so"), strings.Contains(text, "then apply again") && !strings.Contains(text, "run this as root"):
+		case strings.Contains(text, "If it stays so"), awaitMembers.MatchString(text) && !strings.Contains(text, "run this as root"):
 			// After a long partition, TCP may wait many seconds before it tries a connection again.
 			rig.Eventually(w.t, patience, "the healed cluster to serve by itself", func() error { return unless(w.allServe(), "a voter does not") })
 			w.note("advice: apply again", "")
