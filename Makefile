@@ -18,7 +18,7 @@ test: test-setup
 	@export ETCDFORM_TEST_SKIPS="$$(mktemp)" ETCDFORM_TEST_SEED_FILE="$$(mktemp)"; status=0; \
 	CGO_ENABLED=1 go test -race -vet=off -count=1 -timeout 30m $(TESTFLAGS) \
 		$$(go list ./... | grep -vx "$$(go list -m)/test") || status=1; \
-	go test -vet=off -count=1 -parallel 3 -timeout 90m $(TESTFLAGS) ./test || status=1; \
+	go test -vet=off -count=1 -parallel 4 -timeout 90m $(TESTFLAGS) ./test || status=1; \
 	sort "$$ETCDFORM_TEST_SKIPS"; cat "$$ETCDFORM_TEST_SEED_FILE"; \
 	rm -f "$$ETCDFORM_TEST_SKIPS" "$$ETCDFORM_TEST_SEED_FILE"; exit $$status
 
