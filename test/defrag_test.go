@@ -146,6 +146,8 @@ func TestDataOnAFullDisk(t *testing.T) {
 		put(t, c, fmt.Sprint("/large/", i), strings.Repeat("x", 1<<20))
 	}
 	put(t, c, "/kept", "yes")
+	// etcd writes its database some time after it answers, and exits if the disk is full by then. A compaction waits for that.
+	o.ctl("compact", "--physical", fmt.Sprint(o.revision())).exits(0)
 	free := advice.Words("are needed. Free some space there")
 	leave := func(file string, megabytes int) {
 		h.Sh(fmt.Sprintf("fallocate -l $(($(df --output=avail -B1 /var/lib/etcd | tail -1) - %d)) %s", megabytes<<20, file))
