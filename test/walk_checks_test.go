@@ -44,11 +44,9 @@ func (w *walk) allServe() bool {
 func (w *walk) check() {
 	t := w.t
 	t.Helper()
-	var endpoints, processes []string
+	endpoints := w.files.endpoints()
+	var processes []string
 	var ids []uint64
-	for _, m := range w.files.members {
-		endpoints = append(endpoints, w.files.url(m))
-	}
 	acknowledged := w.writer.acknowledged()
 	var revision int64
 	var hashes []uint32
@@ -94,7 +92,7 @@ func (w *walk) check() {
 	}
 	equal(t, "members running on all hosts", len(processes), len(ids))
 	w.run("status").exits(0)
-	w.writer.check()
+	must(t, w.writer.firstBreach())
 }
 
 var raftConfiguration = regexp.MustCompile(`switched to configuration (.*?)"`)

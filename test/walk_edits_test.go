@@ -49,11 +49,15 @@ func (f walkFiles) hosts() (hosts []*rig.Host) {
 	return hosts
 }
 
-func (f walkFiles) url(m walkMember) string {
-	if f.tls {
-		return m.secureURL()
+func (f walkFiles) endpoints() (urls []string) {
+	for _, m := range f.members {
+		if f.tls {
+			urls = append(urls, m.secureURL())
+		} else {
+			urls = append(urls, m.clientURL())
+		}
 	}
-	return m.clientURL()
+	return urls
 }
 
 func (f walkFiles) text(hosts []*rig.Host) string {
@@ -90,9 +94,9 @@ func (w *walk) touch(f walkFiles) {
 		if !slices.Contains(w.touched, m.host) {
 			w.touched = append(w.touched, m.host)
 		}
-		if w.writer != nil {
-			w.writer.learn(f.url(m))
-		}
+	}
+	if w.writer != nil {
+		w.writer.learn(f.endpoints())
 	}
 }
 
