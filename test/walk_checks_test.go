@@ -19,7 +19,7 @@ import (
 func (w *walk) connect(endpoints ...string) *clientv3.Client {
 	config := clientv3.Config{Endpoints: endpoints, TLS: w.tls}
 	if w.files.auth && !w.files.tls {
-		config.Username, config.Password, config.DialTimeout = "root", rootPassword, patience
+		config.Username, config.Password = "root", rootPassword
 	}
 	return rig.NewEtcdClient(w.t, w.lab.Dial, config)
 }

@@ -53,7 +53,7 @@ func securedEtcd(t *testing.T, n int) ([]*rig.EtcdServer, record.Etcd, *clientv3
 	done(anyone.UserGrantRole(ctx, c.Username, "team"))
 	done(anyone.AuthEnable(ctx))
 	return servers, c, rig.NewEtcdClient(t, nil, clientv3.Config{
-		Endpoints: c.Endpoints[:1], TLS: secure, Username: "root", Password: "root", DialTimeout: time.Minute,
+		Endpoints: c.Endpoints[:1], TLS: secure, Username: "root", Password: "root",
 	})
 }
 

@@ -30,7 +30,7 @@ func (h *Host) EtcdClient(t testing.TB, config *tls.Config, endpoints ...string)
 }
 
 // NewEtcdClient returns a silent client that is closed when the test ends. A nil dial uses this machine's network.
-// Unless config has a DialTimeout or a login, it does not wait for a server.
+// It waits for a server only if config has a login.
 func NewEtcdClient(t testing.TB, dial DialFunc, config clientv3.Config) *clientv3.Client {
 	t.Helper()
 	if dial == nil {
@@ -47,8 +47,15 @@ func NewEtcdClient(t testing.TB, dial DialFunc, config clientv3.Config) *clientv
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			return dial(ctx, "tcp", address)
 		}))
-	client, err := clientv3.New(config)
-	must(t, err)
+	if config.Username != "" {
+		// A login goes through Raft, so one that meets an election fails, or is never answered.
+		config.DialTimeout = 5 * time.Second
+	}
+	var client *clientv3.Client
+	Eventually(t, time.Minute, "a client of etcd", func() (err error) {
+		client, err = clientv3.New(config)
+		return err
+	})
 	t.Cleanup(func() { client.Close() })
 	return client
 }
