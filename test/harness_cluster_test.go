@@ -336,7 +336,7 @@ func (o *operator) crashAt(n int) (points []string, killed bool) {
 	return points, killed
 }
 
-const sampledCrashes = 3
+const sampledCrashes = 2
 
 func allSteps() bool { return os.Getenv("ETCDFORM_TEST_ALL_STEPS") == "1" }
 

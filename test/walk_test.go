@@ -77,7 +77,10 @@ func TestWalk(t *testing.T) {
 	for first := 0; first < rounds; first += roundsPerCluster {
 		number := first / roundsPerCluster
 		t.Run(fmt.Sprintf("cluster-%02d", number), func(t *testing.T) {
-			t.Parallel()
+			// A parallel subtest waits behind every other test, and would then run with the machine idle.
+			if rounds > roundsPerCluster {
+				t.Parallel()
+			}
 			lab := rig.NewLab(t, walkHosts)
 			w := &walk{operator: overSSH(t, lab, "root"), lab: lab, tally: all}
 			t.Cleanup(func() {
