@@ -12,6 +12,9 @@ import (
 
 	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/record"
+	etcdrecord "github.com/etcdform/etcdform/internal/record/etcd"
+	"github.com/etcdform/etcdform/internal/record/kubernetes"
+	localrecord "github.com/etcdform/etcdform/internal/record/local"
 )
 
 const (
@@ -154,11 +157,11 @@ func (c *Config) OpenBackend(o RunOptions) (record.Backend, error) {
 	local := record.Local{Dir: cmp.Or(c.backend.dir, o.RecordDir), Root: o.Root}
 	switch {
 	case c.backend.etcd != nil:
-		return c.backend.etcd.Open()
+		return etcdrecord.Open(*c.backend.etcd)
 	case c.backend.kubernetes != nil:
-		return c.backend.kubernetes.Open()
+		return kubernetes.Open(*c.backend.kubernetes)
 	case filepath.IsAbs(local.Dir):
-		return local, nil
+		return localrecord.Backend(local), nil
 	case local.Dir != "":
 		return nil, errors.New("Options.RecordDir must be an absolute path")
 	case c.options.FS != nil:
@@ -168,5 +171,5 @@ func (c *Config) OpenBackend(o RunOptions) (record.Backend, error) {
 	if own := cmp.Or(o.Root, o.CacheDir); own != "" {
 		local.Spare = filepath.Join(own, "record-"+record.Fingerprint(local.Dir))
 	}
-	return local, nil
+	return localrecord.Backend(local), nil
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/record"
+	localrecord "github.com/etcdform/etcdform/internal/record/local"
 )
 
 func (r *Run) workspace() string { return cmp.Or(r.options.Workspace, record.DefaultWorkspace) }
@@ -40,7 +41,7 @@ func (r *Run) Recall(ctx context.Context) (err error) {
 
 // CheckFits fails if the backend could not hold the record of a complete apply.
 func (r *Run) CheckFits() error {
-	if _, unlimited := r.backend.(record.Local); unlimited || r.options.Task != nil {
+	if _, unlimited := r.backend.(localrecord.Backend); unlimited || r.options.Task != nil {
 		return nil
 	}
 	best := Ending{Succeeded: map[string]bool{}}

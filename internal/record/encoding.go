@@ -14,8 +14,9 @@ const Format = 1
 
 // The reasons for which a stored record cannot be used, or replaced.
 var (
-	ErrDamaged = errors.New("it is damaged")
-	ErrNewer   = errors.New("it was written by a newer etcdform")
+	ErrDamaged = errors.New("it is damaged: restore a copy, or move it away and apply, which writes a new one" +
+		" (but creates a new, empty cluster in place of one that no host has)")
+	ErrNewer = errors.New("it was written by a newer etcdform")
 )
 
 // An envelope keeps the checksum independent of the fields that a version knows.
@@ -28,7 +29,8 @@ type envelope struct {
 // readableSize is the size up to which a record is indented for people.
 const readableSize = 1 << 20
 
-func encode(r *Record) ([]byte, error) {
+// Encode returns the stored form of r.
+func Encode(r *Record) ([]byte, error) {
 	body, err := json.Marshal(r)
 	if err != nil {
 		return nil, err
@@ -49,14 +51,15 @@ func compactHead(body []byte) []byte {
 
 const compactTail = "}\n"
 
-func decode(stored []byte) (*Record, error) {
+// Decode reads the stored form, or returns ErrDamaged or ErrNewer.
+func Decode(stored []byte) (*Record, error) {
 	body, err := unwrap(stored)
 	if err != nil {
 		return nil, err
 	}
 	var r Record
 	if json.Unmarshal(body, &r) != nil {
-		return nil, damaged()
+		return nil, ErrDamaged
 	}
 	return &r, nil
 }
@@ -77,14 +80,9 @@ func unwrap(stored []byte) ([]byte, error) {
 	}
 	var body bytes.Buffer
 	if err != nil || e.Format < 1 || json.Compact(&body, e.Record) != nil || checksum(body.Bytes()) != e.Checksum {
-		return nil, damaged()
+		return nil, ErrDamaged
 	}
 	return body.Bytes(), nil
-}
-
-func damaged() error {
-	return fmt.Errorf("%w: restore a copy, or move it away and apply, which writes a new one"+
-		" (but creates a new, empty cluster in place of one that no host has)", ErrDamaged)
 }
 
 func checksum(body []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(body)) }

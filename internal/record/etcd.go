@@ -1,174 +1,97 @@
 package record
 
 import (
+	"bytes"
 	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"net"
+	"compress/gzip"
+	"encoding/json"
+	"io"
+	"net/url"
+	"path"
+	"strconv"
 	"strings"
-	"sync/atomic"
-	"time"
-
-	"go.etcd.io/etcd/api/v3/mvccpb"
-	clientv3 "go.etcd.io/etcd/client/v3"
-
-	"github.com/etcdform/etcdform/internal/etcd"
 )
 
-// etcdAttemptLimit leaves time to renew a lock through another member, after one
-// that never answers.
-const etcdAttemptLimit = 3 * time.Second
+// DefaultEtcdPrefix is the prefix of an Etcd that names none.
+const DefaultEtcdPrefix = "/etcdform/"
 
-type etcdBackend struct {
-	remote
-	members []*etcd.Client
-	// current counts the members that have failed, and so picks the next to ask.
-	current atomic.Uint32
-	// reached is set once any member has accepted a connection.
-	reached atomic.Bool
-	prefix  string
-	noLock  bool
+// Etcd describes a Backend in an etcd cluster, to which this machine connects.
+type Etcd struct {
+	Endpoints []string
+	// Prefix is followed by records/WORKSPACE and locks/WORKSPACE, after a slash if
+	// it ends in none.
+	Prefix string
+	// Without CAFile, the system's roots are trusted.
+	CAFile, CertFile, KeyFile string
+	Username, Password        string
+	// NoLock makes Lock succeed without taking one.
+	NoLock bool
 }
 
-// Open reads the TLS files, and does not connect yet.
-func (c Etcd) Open() (Backend, error) {
-	if err := c.Validate(); err != nil {
-		return nil, err
+// Validate reads no file, and returns a *SettingError.
+func (c Etcd) Validate() error {
+	if len(c.Endpoints) == 0 {
+		return BadSetting("endpoints", "must list at least one URL")
 	}
-	config, err := c.tlsConfig()
-	if err != nil {
-		return nil, err
-	}
-	b := &etcdBackend{prefix: strings.TrimSuffix(cmp.Or(c.Prefix, DefaultEtcdPrefix), "/") + "/", noLock: c.NoLock}
-	b.store = b
-	for _, url := range c.Endpoints {
-		member, err := etcd.Open(etcd.Endpoint{
-			URL: url, Dial: b.dial, TLS: config, Username: c.Username, Password: c.Password,
-		})
-		if err != nil {
-			return nil, errors.Join(err, b.Close())
+	for _, endpoint := range c.Endpoints {
+		u, err := url.Parse(endpoint)
+		switch {
+		case strings.Contains(endpoint, "@"):
+			return BadSetting("endpoints", "must hold no login: set username and password")
+		case err != nil || u.Scheme != "http" && u.Scheme != "https" || !isHostAndPort(u):
+			return BadSetting("endpoints",
+				"has %q: each must be http://HOST:PORT or https://HOST:PORT, with a port from 1 to 65535", endpoint)
+		case u.Scheme == "http" && c.CAFile+c.CertFile != "":
+			return BadSetting("endpoints", "has %q, which would not use the TLS files: write https://", endpoint)
 		}
-		b.members = append(b.members, member)
 	}
-	return b, nil
-}
-
-func (b *etcdBackend) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	conn, err := new(net.Dialer).DialContext(ctx, network, address)
-	if err == nil {
-		b.reached.Store(true)
-	}
-	return conn, err
-}
-
-// Close implements Backend.
-func (b *etcdBackend) Close() error {
-	for _, member := range b.members {
-		member.Close()
+	switch {
+	case c.CertFile != "" && c.KeyFile == "":
+		return BadSetting("cert_file", "needs key_file")
+	case c.KeyFile != "" && c.CertFile == "":
+		return BadSetting("key_file", "needs cert_file")
+	case c.Password != "" && c.Username == "":
+		return BadSetting("password", "needs username")
 	}
 	return nil
 }
 
-// call tries one member after another, until one answers or ctx ends. So request
-// must be safe to repeat. Waiting is for a cluster that is there: one that has
-// refused every connection gets a single round.
-func (b *etcdBackend) call(ctx context.Context, request func(context.Context, *etcd.Client) error) error {
-	var failure error
-	for tried, slow := 1, false; ; tried++ {
-		turn := b.current.Load()
-		member := b.members[turn%uint32(len(b.members))]
-		attempt, cancel := context.WithTimeout(ctx, etcdAttemptLimit)
-		err := request(attempt, member)
-		slow = slow || attempt.Err() != nil
-		cancel()
-		switch {
-		case err == nil || errors.Is(err, errTakenAway):
-			return err
-		case errors.Is(ctx.Err(), context.Canceled):
-			return context.Cause(ctx)
-		case failure == nil || ctx.Err() == nil:
-			failure = fmt.Errorf("%s: %s", member.Endpoint.URL, etcdReason(err))
-		}
-		if !etcd.Transient(err) && !etcd.Learner(err) {
-			return failure
-		}
-		if !slow && tried >= len(b.members) && !b.reached.Load() {
-			return fmt.Errorf("no endpoint accepts a connection: %w", failure)
-		}
-		b.current.CompareAndSwap(turn, turn+1)
-		if !pause(ctx, retryInterval) {
-			return failure
-		}
-	}
+// isHostAndPort reports whether a URL names a host and a usable port, and no more.
+func isHostAndPort(u *url.URL) bool {
+	port, err := strconv.ParseUint(u.Port(), 10, 16)
+	return err == nil && port != 0 && u.Hostname() != "" && u.Path == "" && u.User == nil
 }
 
-func etcdReason(err error) string {
-	reason := etcd.Reason(err)
-	if strings.Contains(reason, "tls: certificate required") {
-		reason += ": set cert_file and key_file in the backend block to a client certificate that this etcd trusts"
-	}
-	return reason
+const (
+	etcdRecords = "records"
+	etcdLocks   = "locks"
+)
+
+func (c Etcd) key(kind, workspace string) string {
+	return strings.TrimSuffix(cmp.Or(c.Prefix, DefaultEtcdPrefix), "/") + "/" + kind + "/" + workspace
 }
 
-// get returns nil for a key that does not exist.
-func (b *etcdBackend) get(ctx context.Context, key string) (found *mvccpb.KeyValue, err error) {
-	err = b.call(ctx, func(ctx context.Context, c *etcd.Client) error {
-		answer, err := c.Get(ctx, key)
-		if err == nil && len(answer.Kvs) > 0 {
-			found = answer.Kvs[0]
+// RecordKey is the key of a workspace's record.
+func (c Etcd) RecordKey(workspace string) string { return c.key(etcdRecords, workspace) }
+
+// LockKey is the key of a workspace's lock.
+func (c Etcd) LockKey(workspace string) string { return c.key(etcdLocks, workspace) }
+
+// KeptIn reports whether a key of an etcd cluster holds the record or the lock of
+// some configuration, whose backend may have any prefix.
+func KeptIn(key string, value []byte) bool {
+	switch path.Base(path.Dir(key)) {
+	case etcdRecords:
+		r, err := gzip.NewReader(bytes.NewReader(value))
+		if err != nil {
+			return false
 		}
-		return err
-	})
-	return found, err
-}
-
-// swap returns errChanged unless key is still as it was found.
-func (b *etcdBackend) swap(ctx context.Context, key string, found *mvccpb.KeyValue, op clientv3.Op) error {
-	var answer *clientv3.TxnResponse
-	err := b.call(ctx, func(ctx context.Context, c *etcd.Client) (err error) {
-		answer, err = c.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", found.GetModRevision())).Then(op).Commit()
-		return err
-	})
-	if err == nil && !answer.Succeeded {
-		return errChanged
+		// A record that is damaged further on, or of a newer format, is still one.
+		head, _ := io.ReadAll(io.LimitReader(r, 64))
+		return bytes.Contains(head, []byte(`"format"`))
+	case etcdLocks:
+		var h Holder
+		return json.Unmarshal(value, &h) == nil && h.ID != "" && h.Operation != "" && h.PID != 0
 	}
-	return err
-}
-
-func (b *etcdBackend) place(workspace string) string { return "etcd at " + b.recordKey(workspace) }
-
-func (b *etcdBackend) load(ctx context.Context, workspace string) (slot, error) {
-	key := b.recordKey(workspace)
-	found, err := b.get(ctx, key)
-	return slot{
-		exists: found != nil,
-		packed: found.GetValue(),
-		write: func(ctx context.Context, packed []byte) error {
-			return b.swap(ctx, key, found, clientv3.OpPut(key, string(packed)))
-		},
-		remove: func(ctx context.Context) error { return b.swap(ctx, key, found, clientv3.OpDelete(key)) },
-	}, err
-}
-
-// Workspaces implements Backend.
-func (b *etcdBackend) Workspaces(ctx context.Context) ([]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
-	defer cancel()
-	var answer *clientv3.GetResponse
-	err := b.call(ctx, func(ctx context.Context, c *etcd.Client) (err error) {
-		answer, err = c.Get(ctx, b.recordKey(""), clientv3.WithPrefix(), clientv3.WithKeysOnly())
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list the records in %s: %w", b.place(""), err)
-	}
-	var names []string
-	for _, kv := range answer.Kvs {
-		// Another configuration's prefix may lie under this one.
-		if name := strings.TrimPrefix(string(kv.Key), b.recordKey("")); ValidateWorkspace(name) == nil {
-			names = append(names, name)
-		}
-	}
-	return names, nil
+	return false
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func mustEncode(t *testing.T, r *Record) []byte {
-	stored, err := encode(r)
+	stored, err := Encode(r)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func FuzzDamage(f *testing.F) {
 		changed, i := slices.Clone(stored), int(at)%len(stored)
 		changed[i] = to
 		for _, file := range [][]byte{stored, changed, stored[:i], slices.Delete(slices.Clone(stored), i, i+1)} {
-			got, err := decode(file)
+			got, err := Decode(file)
 			if refused := errors.Is(err, ErrDamaged) || errors.Is(err, ErrNewer); refused && !bytes.Equal(file, stored) {
 				continue
 			}
@@ -57,16 +57,31 @@ func FuzzContent(f *testing.F) {
 	f.Fuzz(func(t *testing.T, content []byte) {
 		var compact bytes.Buffer
 		_ = json.Compact(&compact, content)
-		r, err := decode(fmt.Appendf(nil, `{"format": 1, "checksum": %q, "record": %s}`, checksum(compact.Bytes()), content))
+		r, err := Decode(fmt.Appendf(nil, `{"format": 1, "checksum": %q, "record": %s}`, checksum(compact.Bytes()), content))
 		if err != nil {
 			if json.Unmarshal(content, new(Record)) == nil && len(content) < 5000 {
 				t.Errorf("%s is refused: %v", content, err)
 			}
 			return
 		}
-		again, err := decode(mustEncode(t, r))
+		again, err := Decode(mustEncode(t, r))
 		if diff := cmp.Diff(r, again, cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("%v\n%s", err, diff)
 		}
 	})
+}
+
+func TestLargeRecordIsChecked(t *testing.T) {
+	stored, _ := Encode(&Record{Files: []string{strings.Repeat("a", readableSize)}})
+	if r, err := Decode(stored); err != nil || len(r.Files[0]) != readableSize {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		old, new string
+		want     error
+	}{{"aaa", "aba", ErrDamaged}, {"}\n", "", ErrDamaged}, {`"format":1`, `"format":2`, ErrNewer}, {`"files":`, `"files": `, nil}} {
+		if _, err := Decode([]byte(strings.Replace(string(stored), c.old, c.new, 1))); !errors.Is(err, c.want) {
+			t.Errorf("with %q for %q: got %v, want %v", c.new, c.old, err, c.want)
+		}
+	}
 }

@@ -59,19 +59,21 @@ func (e *LockedError) Error() string {
 	return text
 }
 
-func lockFailure(place string, err error) error {
+// LockFailure adds the place to an error of Backend.Lock.
+func LockFailure(place string, err error) error {
 	if _, locked := errors.AsType[*LockedError](err); locked {
 		return err
 	}
 	return fmt.Errorf("cannot lock the record in %s: %w", place, err)
 }
 
-// unlockFailure passes nil on.
-func unlockFailure(place string, err error) error {
+// UnlockFailure adds the place to an error of Backend.Unlock. It passes nil on.
+func UnlockFailure(place string, err error) error {
 	if err == nil {
 		return nil
 	}
 	return fmt.Errorf("cannot unlock the record in %s: %w", place, err)
 }
 
-func wrongID(h Holder) error { return fmt.Errorf("%w (%s, held by %s)", ErrWrongID, h.ID, h) }
+// WrongID returns ErrWrongID with the holder of the lock.
+func WrongID(h Holder) error { return fmt.Errorf("%w (%s, held by %s)", ErrWrongID, h.ID, h) }

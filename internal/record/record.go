@@ -109,9 +109,9 @@ type Cluster struct {
 // Empty reports whether there is nothing to remember.
 func (r *Record) Empty() bool { return len(r.Resources)+len(r.Clusters) == 0 }
 
-// staleOver reports whether r is not based on what is stored. A record that was
+// StaleOver reports whether r is not based on what is stored. A record that was
 // lost may be written again.
-func (r *Record) staleOver(stored *Record) bool {
+func (r *Record) StaleOver(stored *Record) bool {
 	return stored.Serial != r.Serial && stored.Serial != 0
 }
 

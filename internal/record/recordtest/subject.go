@@ -3,11 +3,17 @@ package recordtest
 
 import (
 	"errors"
+	"os"
+	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/record/etcd"
+	"github.com/etcdform/etcdform/internal/record/kubernetes"
+	"github.com/etcdform/etcdform/internal/record/local"
 )
 
 // patience is the limit of every wait. It is well above a lock's TTL.
@@ -23,11 +29,11 @@ type Config struct {
 func (c Config) open() (record.Backend, error) {
 	switch {
 	case c.Etcd != nil:
-		return c.Etcd.Open()
+		return etcd.Open(*c.Etcd)
 	case c.Kubernetes != nil:
-		return c.Kubernetes.Open()
+		return kubernetes.Open(*c.Kubernetes)
 	}
-	return *c.Local, nil
+	return local.Backend(*c.Local), nil
 }
 
 // Open returns a backend that is closed when the test ends.
@@ -78,4 +84,26 @@ func Run(t *testing.T, fresh func(*testing.T) Subject) {
 	} {
 		parts.Go(func() { t.Run(name, func(t *testing.T) { check(t, fresh(t)) }) })
 	}
+}
+
+// OK ends the test on an error.
+func OK(t *testing.T, err error) {
+	t.Helper()
+	Is(t, err, nil)
+}
+
+// Says fails the test unless err has this text.
+func Says(t *testing.T, err error, text string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), text) {
+		t.Errorf("got the error %v, want one with %q", err, text)
+	}
+}
+
+// Write writes a file, and returns its path.
+func Write(t *testing.T, dir, name string, content []byte) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	OK(t, os.WriteFile(path, content, 0o600))
+	return path
 }

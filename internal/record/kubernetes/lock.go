@@ -1,4 +1,4 @@
-package record
+package kubernetes
 
 import (
 	"context"
@@ -7,9 +7,12 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/record/remote"
 )
 
-const holderAnnotation = ownLabels + "holder"
+const holderAnnotation = record.OwnLabels + "holder"
 
 // A lease's times are all the API server's, so the operators' clocks do not matter.
 type lease struct {
@@ -35,26 +38,26 @@ func (l *lease) live() bool {
 	return l.Spec.HolderIdentity != "" && !l.readAt.After(end)
 }
 
-func (l *lease) holder() Holder {
-	var h Holder
+func (l *lease) holder() record.Holder {
+	var h record.Holder
 	_ = json.Unmarshal([]byte(l.Annotations[holderAnnotation]), &h) // the ID alone still helps
 	h.ID = l.Spec.HolderIdentity
 	return h
 }
 
-func (b *kubeBackend) leases() string {
+func (b *backend) leases() string {
 	return "/apis/coordination.k8s.io/v1/namespaces/" + b.namespace + "/leases"
 }
 
 // withLease hands a workspace's Lease, or a new one, to change. It starts over if
 // another run comes between them.
-func (b *kubeBackend) withLease(ctx context.Context, workspace string, change func(context.Context, *lease) error) error {
-	if err := ValidateWorkspace(workspace); err != nil {
+func (b *backend) withLease(ctx context.Context, workspace string, change func(context.Context, *lease) error) error {
+	if err := record.ValidateWorkspace(workspace); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callLimit)
+	ctx, cancel := context.WithTimeout(ctx, remote.CallLimit)
 	defer cancel()
-	return settle(ctx, func() (err error) {
+	return remote.RetryOnChange(ctx, func() (err error) {
 		l := &lease{TypeMeta: metav1.TypeMeta{APIVersion: "coordination.k8s.io/v1", Kind: "Lease"}, askedAt: time.Now()}
 		if l.readAt, err = b.api.get(ctx, b.leases(), b.name(workspace), l); err != nil {
 			return err
@@ -69,8 +72,8 @@ func (b *kubeBackend) withLease(ctx context.Context, workspace string, change fu
 	})
 }
 
-// Lock implements Backend.
-func (b *kubeBackend) Lock(ctx context.Context, workspace string, h Holder) (context.Context, func(), error) {
+// Lock implements record.Backend.
+func (b *backend) Lock(ctx context.Context, workspace string, h record.Holder) (context.Context, func(), error) {
 	signed, err := json.Marshal(h)
 	if err != nil {
 		return nil, nil, err
@@ -79,45 +82,45 @@ func (b *kubeBackend) Lock(ctx context.Context, workspace string, h Holder) (con
 	var since time.Time
 	err = b.withLease(ctx, workspace, func(ctx context.Context, l *lease) error {
 		if ours := !since.IsZero() && l.Spec.HolderIdentity == h.ID; l.live() && !ours {
-			return &LockedError{Place: b.place(workspace), Holder: l.holder()}
+			return &record.LockedError{Place: b.Place(workspace), Holder: l.holder()}
 		}
 		now := metav1.NewMicroTime(l.readAt)
-		l.Spec = leaseSpec{HolderIdentity: h.ID, LeaseDurationSeconds: int32(lockTTL / time.Second), AcquireTime: now, RenewTime: now}
+		l.Spec = leaseSpec{HolderIdentity: h.ID, LeaseDurationSeconds: int32(remote.LockTTL / time.Second), AcquireTime: now, RenewTime: now}
 		metav1.SetMetaDataAnnotation(&l.ObjectMeta, holderAnnotation, string(signed))
 		since = l.askedAt
 		return b.api.save(ctx, b.leases(), l)
 	})
 	release := func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), remote.ReleaseLimit)
 		defer cancel()
 		_ = b.Unlock(ctx, workspace, h.ID) // if this fails, the Lease expires
 	}
 	if err != nil {
-		if _, locked := errors.AsType[*LockedError](err); !locked && !since.IsZero() {
+		if _, locked := errors.AsType[*record.LockedError](err); !locked && !since.IsZero() {
 			release()
 		}
-		return nil, nil, lockFailure(b.place(workspace), err)
+		return nil, nil, record.LockFailure(b.Place(workspace), err)
 	}
-	held, unlock := hold(ctx, release, renewing(since, func(ctx context.Context) error { return b.renew(ctx, workspace, h.ID) }))
+	held, unlock := record.Hold(ctx, release, remote.Renewing(since, func(ctx context.Context) error { return b.renew(ctx, workspace, h.ID) }))
 	return held, unlock, nil
 }
 
-func (b *kubeBackend) renew(ctx context.Context, workspace, id string) error {
+func (b *backend) renew(ctx context.Context, workspace, id string) error {
 	err := b.withLease(ctx, workspace, func(ctx context.Context, l *lease) error {
 		if l.Spec.HolderIdentity != id {
-			return errTakenAway
+			return record.ErrTakenAway
 		}
 		l.Spec.RenewTime = metav1.NewMicroTime(l.readAt)
 		return b.api.save(ctx, b.leases(), l)
 	})
-	if errors.Is(err, ErrForeign) {
-		return errTakenAway
+	if errors.Is(err, record.ErrForeign) {
+		return record.ErrTakenAway
 	}
 	return err
 }
 
-// Unlock implements Backend.
-func (b *kubeBackend) Unlock(ctx context.Context, workspace, id string) error {
+// Unlock implements record.Backend.
+func (b *backend) Unlock(ctx context.Context, workspace, id string) error {
 	sent := false
 	err := b.withLease(ctx, workspace, func(ctx context.Context, l *lease) error {
 		switch {
@@ -127,9 +130,9 @@ func (b *kubeBackend) Unlock(ctx context.Context, workspace, id string) error {
 		case sent:
 			return nil // that lock has gone, one way or another
 		case l.live():
-			return wrongID(l.holder())
+			return record.WrongID(l.holder())
 		}
-		return ErrNotLocked
+		return record.ErrNotLocked
 	})
-	return unlockFailure(b.place(workspace), err)
+	return record.UnlockFailure(b.Place(workspace), err)
 }

@@ -1,4 +1,4 @@
-package record
+package kubernetes
 
 import (
 	"cmp"
@@ -14,33 +14,31 @@ import (
 	"golang.org/x/net/http/httpproxy"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/etcdform/etcdform/internal/record"
 )
 
 const podAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
-func (c Kubernetes) getenv(name string) string {
-	if c.Getenv == nil {
-		return ""
-	}
-	return c.Getenv(name)
-}
-
 // login finds the server, the credentials and the namespace. It avoids those of
 // client-go's loaders that read this process's environment, or that fall back on
 // a cluster which nobody named.
-func (c Kubernetes) login() (config *rest.Config, namespace string, err error) {
+func login(c record.Kubernetes, accountDir string) (config *rest.Config, namespace string, err error) {
+	if c.Getenv == nil {
+		c.Getenv = func(string) string { return "" }
+	}
 	if c.InCluster {
-		config, namespace, err = c.fromPod()
+		config, namespace, err = fromPod(c, accountDir)
 	} else {
-		config, namespace, err = c.fromKubeconfig()
+		config, namespace, err = fromKubeconfig(c)
 	}
 	if err != nil {
 		return nil, "", err
 	}
 	if config.Proxy == nil {
 		proxy := (&httpproxy.Config{
-			HTTPSProxy: cmp.Or(c.getenv("HTTPS_PROXY"), c.getenv("https_proxy")),
-			NoProxy:    cmp.Or(c.getenv("NO_PROXY"), c.getenv("no_proxy")),
+			HTTPSProxy: cmp.Or(c.Getenv("HTTPS_PROXY"), c.Getenv("https_proxy")),
+			NoProxy:    cmp.Or(c.Getenv("NO_PROXY"), c.Getenv("no_proxy")),
 		}).ProxyFunc()
 		config.Proxy = func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }
 	}
@@ -49,15 +47,14 @@ func (c Kubernetes) login() (config *rest.Config, namespace string, err error) {
 	}
 	config.UserAgent = manager
 	namespace = cmp.Or(c.Namespace, namespace, "default")
-	return config, namespace, validateName("namespace", namespace)
+	return config, namespace, record.ValidateName("namespace", namespace)
 }
 
-func (c Kubernetes) fromPod() (*rest.Config, string, error) {
-	host, port := c.getenv("KUBERNETES_SERVICE_HOST"), c.getenv("KUBERNETES_SERVICE_PORT")
+func fromPod(c record.Kubernetes, dir string) (*rest.Config, string, error) {
+	host, port := c.Getenv("KUBERNETES_SERVICE_HOST"), c.Getenv("KUBERNETES_SERVICE_PORT")
 	if host == "" || port == "" {
 		return nil, "", errors.New("this is no pod: KUBERNETES_SERVICE_HOST and KUBERNETES_SERVICE_PORT are not both set")
 	}
-	dir := cmp.Or(c.accountDir, podAccountDir)
 	namespace, err := os.ReadFile(filepath.Join(dir, "namespace"))
 	if err != nil && c.Namespace == "" {
 		return nil, "", fmt.Errorf("read the pod's service account: %w", err)
@@ -69,9 +66,9 @@ func (c Kubernetes) fromPod() (*rest.Config, string, error) {
 	}, strings.TrimSpace(string(namespace)), nil
 }
 
-func (c Kubernetes) fromKubeconfig() (*rest.Config, string, error) {
+func fromKubeconfig(c record.Kubernetes) (*rest.Config, string, error) {
 	rules := clientcmd.ClientConfigLoadingRules{ExplicitPath: c.Kubeconfig}
-	switch list, home := c.getenv("KUBECONFIG"), c.getenv("HOME"); {
+	switch list, home := c.Getenv("KUBECONFIG"), c.Getenv("HOME"); {
 	case c.Kubeconfig != "":
 	case list != "":
 		rules.Precedence = filepath.SplitList(list)

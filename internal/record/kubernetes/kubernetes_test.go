@@ -1,4 +1,4 @@
-package record_test
+package kubernetes_test
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/record/kubernetes"
 	"github.com/etcdform/etcdform/internal/record/recordtest"
 	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
@@ -25,10 +26,10 @@ func TestKubernetes(t *testing.T) {
 
 	t.Run("labels", func(t *testing.T) {
 		b := open(t, record.Kubernetes{Kubeconfig: k.Kubeconfig, SecretSuffix: "own", Labels: map[string]string{"team": "a"}})
-		ok(t, b.Put(recordtest.Lock(t, b, "default"), "default", recordtest.Sample(0)))
+		recordtest.OK(t, b.Put(recordtest.Lock(t, b, "default"), "default", recordtest.Sample(0)))
 		for _, collection := range collections {
 			var object rig.KubeObject
-			ok(t, k.Do(http.MethodGet, collection+"/etcdform.own.default", nil, &object))
+			recordtest.OK(t, k.Do(http.MethodGet, collection+"/etcdform.own.default", nil, &object))
 			if object.Metadata.Labels["team"] != "a" {
 				t.Errorf("the labels in %s are %v", collection, object.Metadata.Labels)
 			}
@@ -40,7 +41,7 @@ func TestKubernetes(t *testing.T) {
 		const name = "etcdform.taken.default"
 		before := make([]rig.KubeObject, len(collections))
 		for i, collection := range collections {
-			ok(t, k.Do(http.MethodPost, collection, rig.KubeObject{Metadata: rig.KubeMetadata{Name: name}}, &before[i]))
+			recordtest.OK(t, k.Do(http.MethodPost, collection, rig.KubeObject{Metadata: rig.KubeMetadata{Name: name}}, &before[i]))
 		}
 		_, _, err := b.Lock(ctx, "default", record.NewHolder("apply"))
 		for _, err := range []error{err, b.Unlock(ctx, "default", ""), b.Put(ctx, "default", recordtest.Sample(0)), b.Delete(ctx, "default")} {
@@ -48,10 +49,10 @@ func TestKubernetes(t *testing.T) {
 		}
 		advice.Words("choose another secret_suffix").In(t, err.Error())
 		other := open(t, record.Kubernetes{Kubeconfig: k.Kubeconfig, SecretSuffix: "free"})
-		ok(t, other.Put(recordtest.Lock(t, other, "default"), "default", recordtest.Sample(0)))
+		recordtest.OK(t, other.Put(recordtest.Lock(t, other, "default"), "default", recordtest.Sample(0)))
 		for i, collection := range collections {
 			var after rig.KubeObject
-			ok(t, k.Do(http.MethodGet, collection+"/"+name, nil, &after))
+			recordtest.OK(t, k.Do(http.MethodGet, collection+"/"+name, nil, &after))
 			if after.Metadata.ResourceVersion != before[i].Metadata.ResourceVersion {
 				t.Errorf("%s/%s was changed", collection, name)
 			}
@@ -61,28 +62,31 @@ func TestKubernetes(t *testing.T) {
 	t.Run("ways to log in", func(t *testing.T) {
 		dir := t.TempDir()
 		ca, err := os.ReadFile(k.CAFile)
-		ok(t, err)
-		write(t, dir, "ca.crt", ca)
-		write(t, dir, "token", []byte(k.Token))
-		write(t, dir, "namespace", []byte(rig.KubeNamespace))
+		recordtest.OK(t, err)
+		recordtest.Write(t, dir, "ca.crt", ca)
+		recordtest.Write(t, dir, "token", []byte(k.Token))
+		recordtest.Write(t, dir, "namespace", []byte(rig.KubeNamespace))
 		env := map[string]string{
 			"KUBECONFIG": k.Kubeconfig, "KUBERNETES_SERVICE_HOST": "127.0.0.1", "KUBERNETES_SERVICE_PORT": strconv.Itoa(k.Port),
 		}
-		c := record.Kubernetes{SecretSuffix: "login", Getenv: func(name string) string { return env[name] }}.WithAccountDir(dir)
+		c := record.Kubernetes{SecretSuffix: "login", Getenv: func(name string) string { return env[name] }}
 		pod, stranger, nowhere, unknown := c, c, c, c
 		pod.InCluster, stranger.Context, nowhere.Namespace, unknown.Context = true, "stranger", "nowhere", "unknown"
 
-		ok(t, open(t, c).Put(t.Context(), "default", recordtest.Sample(0)))
-		recordtest.Is(t, open(t, pod).Put(t.Context(), "default", recordtest.Sample(0)), record.ErrStale)
-		says(t, open(t, stranger).Delete(t.Context(), "default"), "Unauthorized")
-		says(t, open(t, nowhere).Put(t.Context(), "default", recordtest.Sample(0)), `"nowhere" not found`)
-		_, err = unknown.Open()
-		says(t, err, `no context "unknown"`)
-		_, err = record.Kubernetes{SecretSuffix: "login"}.Open()
+		recordtest.OK(t, open(t, c).Put(t.Context(), "default", recordtest.Sample(0)))
+		inPod, err := kubernetes.OpenWithAccountDir(pod, dir)
+		recordtest.OK(t, err)
+		defer inPod.Close()
+		recordtest.Is(t, inPod.Put(t.Context(), "default", recordtest.Sample(0)), record.ErrStale)
+		recordtest.Says(t, open(t, stranger).Delete(t.Context(), "default"), "Unauthorized")
+		recordtest.Says(t, open(t, nowhere).Put(t.Context(), "default", recordtest.Sample(0)), `"nowhere" not found`)
+		_, err = kubernetes.Open(unknown)
+		recordtest.Says(t, err, `no context "unknown"`)
+		_, err = kubernetes.Open(record.Kubernetes{SecretSuffix: "login"})
 		advice.Words("there is no kubeconfig: set kubeconfig in the backend block").In(t, fmt.Sprint(err))
 		for _, mended := range []record.Kubernetes{{SecretSuffix: "login", Kubeconfig: k.Kubeconfig}, c} {
 			_, err = open(t, mended).Get(t.Context(), "default")
-			ok(t, err)
+			recordtest.OK(t, err)
 		}
 	})
 

@@ -1,4 +1,4 @@
-package record_test
+package etcd_test
 
 import (
 	"context"
@@ -24,15 +24,15 @@ import (
 func securedEtcd(t *testing.T, n int) ([]*rig.EtcdServer, record.Etcd, *clientv3.Client) {
 	dir := t.TempDir()
 	ca, err := pki.NewAuthority("test", time.Now())
-	ok(t, err)
+	recordtest.OK(t, err)
 	pair, err := ca.Issue(pki.Request{CommonName: "nobody", SANs: []string{"127.0.0.1"}, Validity: time.Hour}, time.Now())
-	ok(t, err)
+	recordtest.OK(t, err)
 	c := record.Etcd{
 		Prefix: "/team/", Username: "team", Password: "quince-51c2",
-		CAFile: write(t, dir, "ca.crt", ca.Cert), CertFile: write(t, dir, "crt", pair.Cert), KeyFile: write(t, dir, "key", pair.Key),
+		CAFile: recordtest.Write(t, dir, "ca.crt", ca.Cert), CertFile: recordtest.Write(t, dir, "crt", pair.Cert), KeyFile: recordtest.Write(t, dir, "key", pair.Key),
 	}
 	cert, err := tls.X509KeyPair(pair.Cert, pair.Key)
-	ok(t, err)
+	recordtest.OK(t, err)
 	secure := &tls.Config{RootCAs: x509.NewCertPool(), Certificates: []tls.Certificate{cert}}
 	secure.RootCAs.AppendCertsFromPEM(ca.Cert)
 	servers := rig.StartEtcd(t, n, secure,
@@ -43,7 +43,7 @@ func securedEtcd(t *testing.T, n int) ([]*rig.EtcdServer, record.Etcd, *clientv3
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	done := func(_ any, err error) { ok(t, err) }
+	done := func(_ any, err error) { recordtest.OK(t, err) }
 	anyone := rig.NewEtcdClient(t, nil, clientv3.Config{Endpoints: c.Endpoints[:1], TLS: secure})
 	done(anyone.UserAdd(ctx, "root", "root"))
 	done(anyone.UserGrantRole(ctx, "root", "root"))
@@ -71,11 +71,11 @@ func TestEtcd(t *testing.T) {
 			Config: recordtest.Config{Etcd: &c},
 			Plant: func(workspace string, stored []byte) {
 				_, err := root.Put(ctx, c.Prefix+"/records/"+workspace, string(stored))
-				ok(t, err)
+				recordtest.OK(t, err)
 			},
 			Stored: func(workspace string) []byte {
 				found, err := root.Get(ctx, c.Prefix+"/records/"+workspace)
-				ok(t, err)
+				recordtest.OK(t, err)
 				return found.Kvs[0].Value
 			},
 		}
@@ -90,7 +90,7 @@ func TestEtcd(t *testing.T) {
 			c := base
 			spoil(&c)
 			_, err := openEtcd(t, c).Get(ctx, "default")
-			says(t, err, reason)
+			recordtest.Says(t, err, reason)
 		}
 	})
 
@@ -101,7 +101,7 @@ func TestEtcd(t *testing.T) {
 		advice.Words("set cert_file and key_file in the backend block").In(t, fmt.Sprint(err))
 		c.CertFile, c.KeyFile = base.CertFile, base.KeyFile
 		_, err = openEtcd(t, c).Get(ctx, "default")
-		ok(t, err)
+		recordtest.OK(t, err)
 	})
 
 	t.Run("without a lock the serial still admits one writer", func(t *testing.T) {
@@ -135,7 +135,7 @@ func TestEtcdThatIsNotThere(t *testing.T) {
 		c.Endpoints = append(c.Endpoints, fmt.Sprint("http://127.0.0.1:", port))
 	}
 	_, err := openEtcd(t, c).Get(t.Context(), "default")
-	says(t, err, "no endpoint accepts a connection")
+	recordtest.Says(t, err, "no endpoint accepts a connection")
 }
 
 func TestEtcdLockAndOutages(t *testing.T) {
@@ -145,7 +145,7 @@ func TestEtcdLockAndOutages(t *testing.T) {
 	held := recordtest.Lock(t, b, "default")
 	for serial, s := range servers {
 		s.Kill()
-		ok(t, b.Put(held, "default", recordtest.Sample(uint64(serial))))
+		recordtest.OK(t, b.Put(held, "default", recordtest.Sample(uint64(serial))))
 		s.Start(t)
 		alone := c
 		alone.Endpoints = []string{s.URL}

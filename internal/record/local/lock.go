@@ -1,4 +1,4 @@
-package record
+package local
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/etcdform/etcdform/internal/record"
 )
 
 // lockAttempts bounds the races with runs that are just locking or unlocking.
@@ -18,15 +20,15 @@ const lockAttempts = 50
 
 var errLockMoved = errors.New("the lock file keeps being removed")
 
-// Lock implements Backend with flock. The lock is lost if its file is removed.
-func (l Local) Lock(ctx context.Context, workspace string, h Holder) (context.Context, func(), error) {
+// Lock implements record.Backend with flock. The lock is lost if its file is removed.
+func (l Backend) Lock(ctx context.Context, workspace string, h record.Holder) (context.Context, func(), error) {
 	path := l.path(workspace) + ".lock"
 	f, err := flock(path)
 	for attempt := 1; unsettled(err) && attempt < lockAttempts; attempt++ {
 		time.Sleep(2 * time.Millisecond)
 		f, err = flock(path)
 	}
-	if _, locked := errors.AsType[*LockedError](err); locked {
+	if _, locked := errors.AsType[*record.LockedError](err); locked {
 		return nil, nil, err
 	} else if err != nil {
 		return nil, nil, fmt.Errorf("lock the record: %w", err)
@@ -43,10 +45,10 @@ func (l Local) Lock(ctx context.Context, workspace string, h Holder) (context.Co
 		release()
 		return nil, nil, fmt.Errorf("lock the record: %w", err)
 	}
-	held, unlock := hold(ctx, release, func(watching context.Context) error {
-		for pause(watching, 100*time.Millisecond) {
+	held, unlock := record.Hold(ctx, release, func(watching context.Context) error {
+		for record.Pause(watching, 100*time.Millisecond) {
 			if !isAt(f, path) {
-				return errTakenAway
+				return record.ErrTakenAway
 			}
 		}
 		return nil
@@ -54,21 +56,21 @@ func (l Local) Lock(ctx context.Context, workspace string, h Holder) (context.Co
 	return held, unlock, nil
 }
 
-// Unlock implements Backend.
-func (l Local) Unlock(_ context.Context, workspace, id string) error {
+// Unlock implements record.Backend.
+func (l Backend) Unlock(_ context.Context, workspace, id string) error {
 	path := l.path(workspace) + ".lock"
 	signed, err := os.ReadFile(path)
-	var h Holder
+	var h record.Holder
 	switch {
 	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return unlockFailure(filepath.Dir(path), err)
+		return record.UnlockFailure(filepath.Dir(path), err)
 	case json.Unmarshal(signed, &h) != nil:
-		return unlockFailure(filepath.Dir(path), ErrNotLocked)
+		return record.UnlockFailure(filepath.Dir(path), record.ErrNotLocked)
 	case h.ID != id:
-		return unlockFailure(filepath.Dir(path), wrongID(h))
+		return record.UnlockFailure(filepath.Dir(path), record.WrongID(h))
 	}
 	if err := os.Remove(path); err != nil {
-		return unlockFailure(filepath.Dir(path), err)
+		return record.UnlockFailure(filepath.Dir(path), err)
 	}
 	removeIfUnused(filepath.Dir(path))
 	return nil
@@ -76,7 +78,7 @@ func (l Local) Unlock(_ context.Context, workspace, id string) error {
 
 // unsettled is true while another run is removing the lock, or has yet to sign it.
 func unsettled(err error) bool {
-	if locked, ok := errors.AsType[*LockedError](err); ok {
+	if locked, ok := errors.AsType[*record.LockedError](err); ok {
 		return locked.Holder.ID == ""
 	}
 	return errors.Is(err, errLockMoved) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist)
@@ -92,7 +94,7 @@ func flock(path string) (*os.File, error) {
 	}
 	switch err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
 	case errors.Is(err, unix.EWOULDBLOCK):
-		locked := &LockedError{Place: filepath.Dir(path)}
+		locked := &record.LockedError{Place: filepath.Dir(path)}
 		_ = json.NewDecoder(f).Decode(&locked.Holder) // it stays unknown
 		err = locked
 	case err != nil:

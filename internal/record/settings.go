@@ -2,7 +2,8 @@ package record
 
 import (
 	"fmt"
-	"regexp"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
 )
 
 // A SettingError is a setting that a backend cannot use.
@@ -14,20 +15,20 @@ type SettingError struct {
 
 func (e *SettingError) Error() string { return e.Name + " " + e.Problem }
 
-func badSetting(name, format string, args ...any) error {
+// BadSetting returns a *SettingError.
+func BadSetting(name, format string, args ...any) error {
 	return &SettingError{Name: name, Problem: fmt.Sprintf(format, args...)}
 }
 
-var dnsLabel = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
-
-func validateName(setting, name string) error {
-	if dnsLabel.MatchString(name) {
+// ValidateName returns a *SettingError unless name is a DNS label.
+func ValidateName(setting, name string) error {
+	if len(content.IsDNS1123Label(name)) == 0 {
 		return nil
 	}
-	return badSetting(setting, "%q is not valid: it must be 1 to 63 lower-case letters, digits or '-',"+
+	return BadSetting(setting, "%q is not valid: it must be 1 to 63 lower-case letters, digits or '-',"+
 		" and begin and end with a letter or a digit", name)
 }
 
 // ValidateWorkspace has one rule for all backends, so that a workspace can move
 // between them. It returns a *SettingError.
-func ValidateWorkspace(name string) error { return validateName("workspace", name) }
+func ValidateWorkspace(name string) error { return ValidateName("workspace", name) }

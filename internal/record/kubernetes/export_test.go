@@ -1,0 +1,4 @@
+package kubernetes
+
+// OpenWithAccountDir stands a directory in for the pod's service account.
+var OpenWithAccountDir = open
