@@ -12,13 +12,13 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/report"
+	"github.com/etcdform/etcdform/internal/sh"
 )
 
 var (
 	// goRun matches where "go run" leaves an executable: in its work directory,
 	// or in the build cache.
-	goRun     = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
-	shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+	goRun = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
 )
 
 // isLocalTrial reports whether an apply created a cluster, and all that destroy
@@ -56,9 +56,7 @@ func (a *app) removal(paths []string) string {
 	}
 	words = append(words, paths...)
 	for i, word := range words {
-		if !shellSafe.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
+		words[i] = sh.QuoteIfNeeded(word)
 	}
 	command := strings.Join(words, " ")
 	if len(a.vars) > 0 {

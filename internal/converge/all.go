@@ -4,29 +4,20 @@ import (
 	"context"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 )
 
-// An Item is something on a host that can be compared with what is wanted.
+// An Item is something on a host that can be compared with its desired state.
 type Item interface {
 	Plan(ctx context.Context, h host.Host) ([]change.Change, error)
 }
 
-// All looks at the items at once, so that a distant host costs one round trip,
+// All observes the items at once, so that a distant host costs one round trip,
 // and returns their changes in the order given.
 func All(ctx context.Context, h host.Host, items ...Item) ([]change.Change, error) {
-	changes := make([][]change.Change, len(items))
-	var group errgroup.Group
-	for i, item := range items {
-		group.Go(func() (err error) {
-			changes[i], err = item.Plan(ctx, h)
-			return err
-		})
-	}
-	err := group.Wait()
+	changes, err := parallel.TryMap(items, func(item Item) ([]change.Change, error) { return item.Plan(ctx, h) })
 	return slices.Concat(changes...), err
 }
 

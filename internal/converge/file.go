@@ -1,5 +1,5 @@
-// Package converge compares files, directories and accounts on a host with what
-// is wanted, and returns the changes that close the gap.
+// Package converge compares files, directories and accounts on a host with their
+// desired state, and returns the changes that close the gap.
 package converge
 
 import (
@@ -113,7 +113,7 @@ func (d Directory) Plan(ctx context.Context, h host.Host) ([]change.Change, erro
 	return planAccess(ctx, h, d.Path, info, d.Mode, d.Owner)
 }
 
-// Private is a file whose content something else looks after, and that only its
+// Private is a file whose content another program manages, and that only its
 // owner may read.
 type Private struct {
 	Path  string

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -13,6 +14,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/etcdform/etcdform/internal/localfs"
 )
 
 // Stat implements Host.
@@ -91,24 +94,21 @@ func TemporaryName(path string) string {
 }
 
 // WriteFile implements Host.
-func (l *Local) WriteFile(ctx context.Context, path string, content io.Reader, access Access) error {
+func (*Local) WriteFile(_ context.Context, path string, content io.Reader, access Access) error {
 	if err := makeParents(path); err != nil {
 		return err
 	}
-	temporary := TemporaryName(path)
-	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	err := localfs.Replace(path, TemporaryName(path), 0o600, func(f *os.File) error {
+		_, err := io.Copy(f, content)
+		if err == nil && access.Owner != nil {
+			err = f.Chown(access.Owner.UID, access.Owner.GID)
+		}
+		return cmp.Or(err, f.Chmod(access.Mode))
+	})
 	if err != nil {
-		return err
-	}
-	defer os.Remove(temporary)
-	_, err = io.Copy(f, content)
-	if err == nil && access.Owner != nil {
-		err = f.Chown(access.Owner.UID, access.Owner.GID)
-	}
-	if err := errors.Join(err, f.Chmod(access.Mode), f.Sync(), f.Close()); err != nil {
 		return fmt.Errorf("write %s: %w", path, err)
 	}
-	return l.Rename(ctx, temporary, path)
+	return nil
 }
 
 // MkdirAll implements Host.
@@ -149,7 +149,7 @@ func (*Local) SetAccess(_ context.Context, path string, access Access) error {
 }
 
 // Symlink implements Host.
-func (l *Local) Symlink(ctx context.Context, target, path string) error {
+func (*Local) Symlink(_ context.Context, target, path string) error {
 	if err := makeParents(path); err != nil {
 		return err
 	}
@@ -158,20 +158,11 @@ func (l *Local) Symlink(ctx context.Context, target, path string) error {
 		return err
 	}
 	defer os.Remove(temporary)
-	return l.Rename(ctx, temporary, path)
+	return localfs.Rename(temporary, path)
 }
 
 // Rename implements Host.
-func (*Local) Rename(_ context.Context, from, to string) error {
-	if err := unix.Rename(from, to); err != nil {
-		return &os.LinkError{Op: "rename", Old: from, New: to, Err: err}
-	}
-	dir, err := os.Open(filepath.Dir(to))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
-}
+func (*Local) Rename(_ context.Context, from, to string) error { return localfs.Rename(from, to) }
 
 // RemoveAll implements Host.
 func (*Local) RemoveAll(_ context.Context, path string) error { return os.RemoveAll(path) }

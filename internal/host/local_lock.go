@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/etcdform/etcdform/internal/localfs"
 )
 
 // ErrNeedsRoot is why a user who is not root cannot lock the whole machine.
@@ -41,9 +43,7 @@ func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {
 				dir = filepath.Dir(dir)
 			}
 		}
-		// Closing would not do while a child between fork and exec shares the file.
-		_ = unix.Flock(int(f.Fd()), unix.LOCK_UN)
-		_ = f.Close()
+		localfs.Unlock(f)
 	}, nil), nil
 }
 
@@ -65,31 +65,14 @@ func (l *Local) flock(path string) (*os.File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("lock %s: %w", l.Name(), err)
 	}
-	err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) {
-		defer f.Close()
+	if err = localfs.Lock(f); err == nil {
+		return f, nil
+	}
+	defer f.Close()
+	if errors.Is(err, localfs.ErrLocked) {
 		return nil, &LockedError{Host: l.Name(), Holder: readHolder(f)}
 	}
-	if err == nil {
-		err = stillAt(f, path)
-	}
-	if err != nil {
-		f.Close()
-		return nil, fmt.Errorf("lock %s: %w", path, err)
-	}
-	return f, nil
-}
-
-func stillAt(f *os.File, path string) error {
-	held, err := f.Stat()
-	if err != nil {
-		return err
-	}
-	current, err := os.Stat(path)
-	if err == nil && !os.SameFile(held, current) {
-		return fs.ErrNotExist
-	}
-	return err
+	return nil, fmt.Errorf("lock %s: %w", path, err)
 }
 
 // readHolder allows for a holder that has the lock and is about to sign it.

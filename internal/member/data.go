@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/raftlog"
+	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -91,9 +91,9 @@ func (m *Member) checkDirectories(ctx context.Context, want providers.Service) e
 	}
 	const advice = "%s would change from %s, which holds the member's %s, to %s. Keep the old one, or move it yourself, one member at a time. To move it, run this as root on %s, and then apply again:\n  %s"
 	refuse := func(setting, what, from, to, source string) error {
-		command := fmt.Sprintf("mkdir -p %s && mv %s %[1]s/", shellWord(to), source)
+		command := fmt.Sprintf("mkdir -p %s && mv %s %[1]s/", sh.QuoteIfNeeded(to), source)
 		if m.Description != nil {
-			command = fmt.Sprintf("ln -sfn %s %s && %s", shellWord(to), shellWord(m.moveLink(what)), command)
+			command = fmt.Sprintf("ln -sfn %s %s && %s", sh.QuoteIfNeeded(to), sh.QuoteIfNeeded(m.moveLink(what)), command)
 		}
 		return change.Refuse("%w", &DataMove{fmt.Sprintf(advice, setting, from, what, to, m.Machine.Name(), m.afterStop(command))})
 	}
@@ -106,15 +106,15 @@ func (m *Member) checkDirectories(ctx context.Context, want providers.Service) e
 			return err
 		}
 		for i, entry := range entries {
-			entries[i] = shellWord(entry)
+			entries[i] = sh.QuoteIfNeeded(entry)
 		}
 		setting := "data_dir"
 		if want.Image != "" {
 			setting = "the data directory (host_data_path)"
 		}
-		return refuse(setting, "data", has.DataDir, want.DataDir, cmp.Or(strings.Join(entries, " "), shellWord(path.Join(has.DataDir, "member"))))
+		return refuse(setting, "data", has.DataDir, want.DataDir, cmp.Or(strings.Join(entries, " "), sh.QuoteIfNeeded(path.Join(has.DataDir, "member"))))
 	case want.WAL() != has.WAL():
-		return refuse("wal_dir", "log", has.WAL(), want.WAL(), shellWord(has.WAL())+"/*.wal")
+		return refuse("wal_dir", "log", has.WAL(), want.WAL(), sh.QuoteIfNeeded(has.WAL())+"/*.wal")
 	}
 	return nil
 }
@@ -133,7 +133,7 @@ func (m *Member) checkOverlap(ctx context.Context, want providers.Service) error
 // RenameDataCommand is the shell command that stops the member and leaves it without data, deleting nothing.
 func (m *Member) RenameDataCommand() string {
 	dir := path.Join(m.Has.DataDir, "member")
-	return m.afterStop(fmt.Sprintf("mv %s %s", shellWord(dir), shellWord(dir+asideMark+time.Now().UTC().Format("20060102-150405"))))
+	return m.afterStop(fmt.Sprintf("mv %s %s", sh.QuoteIfNeeded(dir), sh.QuoteIfNeeded(dir+asideMark+time.Now().UTC().Format("20060102-150405"))))
 }
 
 // afterStop is a shell command that stops the member first.
@@ -147,13 +147,4 @@ func (m *Member) afterStop(command string) string {
 		return fmt.Sprintf("kill -CONT %d && kill %[1]d && while ps -o stat= -p %[1]d | grep -qv Z; do sleep 1; done && %s", m.State.PID, command)
 	}
 	return command
-}
-
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }

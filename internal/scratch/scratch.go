@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/etcdform/etcdform/internal/localfs"
 )
 
 // prefix hides a directory that stands among the user's snapshots.
@@ -46,8 +48,7 @@ func New(parent string) (*Dir, error) {
 			return nil, err
 		}
 		// On a filesystem without locks, no Sweep gets one either.
-		err = unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if _, gone := os.Stat(path); gone == nil && !errors.Is(err, unix.EWOULDBLOCK) {
+		if err := localfs.Lock(lock); !errors.Is(err, localfs.ErrLocked) && !errors.Is(err, fs.ErrNotExist) {
 			return &Dir{Path: path, lock: lock}, nil
 		}
 		// Another run's Sweep came between the making and the lock.
@@ -90,7 +91,7 @@ func removeUnlessLocked(path string) {
 	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || int(stat.Uid) != os.Geteuid() {
 		return
 	}
-	if unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+	if localfs.Lock(f) == nil {
 		_ = os.RemoveAll(path)
 	}
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"io/fs"
 	"path"
+	"slices"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/release"
 )
 
@@ -42,16 +44,14 @@ func (i *Installer) examine(ctx context.Context, in installation) (condition, er
 	for _, name := range release.Programs() {
 		paths = append(paths, path.Join(in.dir, name))
 	}
-	entries := make([]entry, len(paths))
-	err = each(ctx, paths, func(ctx context.Context, n int, name string) (err error) {
-		e := &entries[n]
-		if n < len(c.dirs) {
+	entries, err := parallel.TryMap(paths, func(name string) (e entry, err error) {
+		if slices.Contains(paths[:len(c.dirs)], name) {
 			e.info, err = host.Follow(ctx, i.host, name)
 		} else if e.info, err = i.host.Stat(ctx, name); err == nil {
 			e.file, err = i.content(ctx, name, e.info, in.files[path.Base(name)])
 		}
 		e.path, e.exists = name, err == nil
-		return host.UnlessAbsent(err)
+		return e, host.UnlessAbsent(err)
 	})
 	for _, e := range entries[copy(c.dirs[:], entries):] {
 		c.programs[path.Base(e.path)] = e

@@ -125,13 +125,3 @@ func (i *Installer) exclusive(do func(context.Context) error) func(context.Conte
 func (i *Installer) shared(what ...string) string {
 	return i.host.Name() + ": " + strings.Join(what, " ")
 }
-
-// each overlaps calls to a host, which may be far away.
-func each[T any](ctx context.Context, items []T, do func(ctx context.Context, n int, item T) error) error {
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(8)
-	for n, item := range items {
-		g.Go(func() error { return do(ctx, n, item) })
-	}
-	return g.Wait()
-}

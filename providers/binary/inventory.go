@@ -12,6 +12,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -85,18 +86,18 @@ func (i *Installer) list(ctx context.Context) (inventory, error) {
 		}
 	}
 	slices.SortFunc(inv.all, highestFirst)
-	return inv, each(ctx, inv.all, func(ctx context.Context, n int, in installation) error {
+	inv.all, err = parallel.TryMap(inv.all, func(in installation) (installation, error) {
 		err := i.readManifest(ctx, &in)
 		if err == nil && in.files == nil {
 			in.names, err = i.host.ReadDir(ctx, in.dir)
 		}
-		inv.all[n] = in
 		// A stray file of such a name must not keep other versions from working.
 		if errors.Is(err, syscall.ENOTDIR) {
-			return nil
+			return in, nil
 		}
-		return host.UnlessAbsent(err)
+		return in, host.UnlessAbsent(err)
 	})
+	return inv, err
 }
 
 func highestFirst(a, b installation) int {

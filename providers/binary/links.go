@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/release"
 )
 
@@ -48,16 +49,15 @@ func (i *Installer) readLinks(ctx context.Context, binDir string) (linkSet, erro
 	if err != nil {
 		return linkSet{}, err
 	}
-	set := linkSet{dir: facts.Layout.Path(cmp.Or(binDir, defaultBinDir)), links: make([]link, len(release.Programs()))}
-	return set, each(ctx, release.Programs(), func(ctx context.Context, n int, name string) error {
-		info, err := i.host.Stat(ctx, path.Join(set.dir, name))
+	dir := facts.Layout.Path(cmp.Or(binDir, defaultBinDir))
+	links, err := parallel.TryMap(release.Programs(), func(name string) (link, error) {
+		info, err := i.host.Stat(ctx, path.Join(dir, name))
 		if host.Within(info.Link, facts.Layout.Installs()) {
-			set.links[n] = link{name: name, target: info.Link}
-		} else {
-			set.links[n] = link{name: name, foreign: err == nil}
+			return link{name: name, target: info.Link}, nil
 		}
-		return host.UnlessAbsent(err)
+		return link{name: name, foreign: err == nil}, host.UnlessAbsent(err)
 	})
+	return linkSet{dir: dir, links: links}, err
 }
 
 // moves points each link to the highest version that has its program. Among
@@ -131,7 +131,7 @@ func (i *Installer) relink(ctx context.Context, binDirs ...string) error {
 	if err != nil {
 		return err
 	}
-	return each(ctx, binDirs, func(ctx context.Context, _ int, dir string) error {
+	return parallel.Try(binDirs, func(dir string) error {
 		s, err := i.readLinks(ctx, dir)
 		if err != nil {
 			return err
@@ -141,7 +141,7 @@ func (i *Installer) relink(ctx context.Context, binDirs ...string) error {
 }
 
 func (i *Installer) moveLinks(ctx context.Context, s linkSet, all []installation) error {
-	return each(ctx, s.moves(all), func(ctx context.Context, _ int, m move) error {
+	return parallel.Try(s.moves(all), func(m move) error {
 		name := path.Join(s.dir, m.name)
 		if m.to == nil {
 			return i.host.RemoveAll(ctx, name)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/release"
 )
 
@@ -97,18 +98,13 @@ func (m manifest) describes(in installation) bool {
 // writeManifest describes an installation whose files are intact in dir.
 func (i *Installer) writeManifest(ctx context.Context, dir string, in installation) error {
 	names := in.files.names()
-	stamps := make([]string, len(names))
-	err := each(ctx, names, func(ctx context.Context, n int, name string) error {
-		info, err := i.host.Stat(ctx, path.Join(dir, name))
-		stamps[n] = info.Stamp
-		return err
-	})
+	infos, err := parallel.TryMap(names, func(name string) (host.Info, error) { return i.host.Stat(ctx, path.Join(dir, name)) })
 	if err != nil {
 		return err
 	}
 	m := manifest{Format: manifestFormat, Version: in.version.String(), Origins: in.origins, Files: files{}}
 	for n, name := range names {
-		m.Files[name] = file{SHA256: in.files[name].SHA256, Link: in.files[name].Link, Stamp: stamps[n]}
+		m.Files[name] = file{SHA256: in.files[name].SHA256, Link: in.files[name].Link, Stamp: infos[n].Stamp}
 	}
 	text, err := json.MarshalIndent(m, "", "  ")
 	if err != nil {

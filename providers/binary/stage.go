@@ -13,8 +13,11 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/release"
 )
 
@@ -83,7 +86,7 @@ func (i *Installer) repair(ctx context.Context, g goal, seen condition, staging 
 	if err := i.stage(ctx, g, names, staging); err != nil {
 		return err
 	}
-	err := each(ctx, names, func(ctx context.Context, _ int, name string) error {
+	err := parallel.Try(names, func(name string) error {
 		e := seen.programs[name]
 		if e.info.Mode.IsDir() {
 			if err := i.host.RemoveAll(ctx, e.path); err != nil {
@@ -99,7 +102,7 @@ func (i *Installer) repair(ctx context.Context, g goal, seen condition, staging 
 }
 
 func (i *Installer) fixAccess(ctx context.Context, g goal, seen condition) error {
-	return each(ctx, g.faults(seen), func(ctx context.Context, _ int, f fault) error {
+	return parallel.Try(g.faults(seen), func(f fault) error {
 		if f.remedy != setAccess {
 			return nil
 		}
@@ -122,17 +125,22 @@ func (i *Installer) stage(ctx context.Context, g goal, names []string, staging s
 		contents[name] = g.bundle.Files[n]
 		meter.progress.Total += contents[name].Size
 	}
-	return each(ctx, names, func(ctx context.Context, _ int, name string) error {
-		target := path.Join(staging, name)
-		if link := g.files[name].Link; link != "" {
-			return i.host.Symlink(ctx, link, target)
-		}
-		content := upload{ctx: ctx, r: contents[name].Reader(), meter: meter}
-		if err := i.host.WriteFile(ctx, target, content, host.Access{Mode: mode}); err != nil || name != release.Server {
-			return err
-		}
-		return i.try(ctx, g, target)
-	})
+	// One failure ends the other uploads, which may be long.
+	group, ctx := errgroup.WithContext(ctx)
+	for _, name := range names {
+		group.Go(func() error {
+			target := path.Join(staging, name)
+			if link := g.files[name].Link; link != "" {
+				return i.host.Symlink(ctx, link, target)
+			}
+			content := upload{ctx: ctx, r: contents[name].Reader(), meter: meter}
+			if err := i.host.WriteFile(ctx, target, content, host.Access{Mode: mode}); err != nil || name != release.Server {
+				return err
+			}
+			return i.try(ctx, g, target)
+		})
+	}
+	return group.Wait()
 }
 
 func (i *Installer) try(ctx context.Context, g goal, program string) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -97,7 +98,7 @@ func (i *Installer) remove(ctx context.Context, dir string) error {
 		}
 		inv.leftovers = append(inv.leftovers, aside)
 	}
-	err = each(ctx, inv.leftovers, func(ctx context.Context, _ int, name string) error { return i.host.RemoveAll(ctx, name) })
+	err = parallel.Try(inv.leftovers, func(name string) error { return i.host.RemoveAll(ctx, name) })
 	if err != nil {
 		return err
 	}

@@ -5,15 +5,15 @@ import (
 	"cmp"
 	"path"
 	"regexp"
-	"strings"
 	"text/template"
 
+	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/templates"
 )
 
 var backupScript = template.Must(template.New("backup.sh").Funcs(template.FuncMap{
-	"quote": func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" },
+	"quote": sh.Quote,
 }).Parse(templates.BackupScript))
 
 // backupScriptData is what the template sees.

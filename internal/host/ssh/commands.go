@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/sh"
 )
 
 // instant programs change nothing and end at once, so they need no job.
@@ -46,9 +47,9 @@ func (h *Host) Spawn(ctx context.Context, d host.Daemon) error {
 			name, _, _ := strings.Cut(variable, "=")
 			return h.failure(fmt.Errorf("sh cannot set a variable named %q", name))
 		}
-		script += "export " + quote(variable) + "\n"
+		script += "export " + sh.Quote(variable) + "\n"
 	}
-	script += `exec "$1" ` + quote(d.Argv[1:]...) + " </dev/null; }\n"
+	script += `exec "$1" ` + sh.Quote(d.Argv[1:]...) + " </dev/null; }\n"
 	argv := []string{"ef_spawn", d.Log, d.Dir, d.Argv[0], script, "setsid"}
 	if d.As != nil && d.As.UID != facts.UID {
 		// The one way in coreutils to become a user that may have no account.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/sync/semaphore"
 )
 
 const (
@@ -29,7 +30,7 @@ type connection struct {
 	*lifetime
 	client *ssh.Client
 	// sessions leaves one over for the shell.
-	sessions slots
+	sessions *semaphore.Weighted
 }
 
 // heardConn notes that bytes arrive, which shows life even while the answer to
@@ -62,7 +63,7 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 	}
 	defer leave()
 	start := time.Now()
-	c := &connection{lifetime: life, sessions: make(slots, maxSessions-1)}
+	c := &connection{lifetime: life, sessions: semaphore.NewWeighted(maxSessions - 1)}
 	var wire *heardConn
 	dial := h.dial
 	for i, p := range h.route {

@@ -93,7 +93,7 @@ func (h *Host) DockerEngine(ctx context.Context) (net.Conn, error) {
 			return conn, nil
 		}
 	}
-	if err := h.dockerSessions.take(ctx); err != nil {
+	if err := acquire(ctx, h.dockerSessions); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.name, err)
 	}
 	s, verdict, err := h.bridge(ctx, `socket=`+dockerSocket+`
@@ -104,7 +104,7 @@ echo; exec docker --host unix://$socket system dial-stdio`)
 	switch {
 	case err != nil:
 	case verdict == "":
-		return withDeadlines(s, h.dockerSessions.release), nil
+		return withDeadlines(s, func() { h.dockerSessions.Release(1) }), nil
 	case verdict == "absent":
 		err = &fs.PathError{Op: "dial", Path: dockerSocket, Err: syscall.ENOENT}
 	case verdict == "denied":
@@ -112,7 +112,7 @@ echo; exec docker --host unix://$socket system dial-stdio`)
 	default:
 		err = h.failure(errors.New(verdict))
 	}
-	h.dockerSessions.release()
+	h.dockerSessions.Release(1)
 	return nil, err
 }
 

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -36,8 +37,8 @@ func FuzzQuote(f *testing.F) {
 		if strings.Contains(first+second, "\x00") || len(first+second) > 1000 {
 			return
 		}
-		script := quote("printf", `%s\0`, first, second)
-		for _, script := range []string{script, quote("eval", script)} {
+		script := sh.Quote("printf", `%s\0`, first, second)
+		for _, script := range []string{script, sh.Quote("eval", script)} {
 			if !literal.MatchString(script) {
 				t.Fatalf("%s is more than literal words", script)
 			}

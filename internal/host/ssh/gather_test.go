@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/etcdform/etcdform/internal/sh"
 )
 
 // The contract suite cannot tell a gathering that works from one that always falls back to single looks.
@@ -26,7 +28,7 @@ func TestGatheredOutput(t *testing.T) {
 	must(t, os.Symlink("a", at("link")[0]))
 	must(t, os.Symlink("a\nb", at("lines")[0]))
 	ask := func(function string, paths []string) []byte {
-		cmd := exec.Command("sh", "-c", functions+quote(append([]string{function}, paths...)...))
+		cmd := exec.Command("sh", "-c", functions+sh.Quote(append([]string{function}, paths...)...))
 		cmd.Env = []string{"LC_ALL=C", "PATH=" + os.Getenv("PATH")}
 		out, err := cmd.CombinedOutput()
 		must(t, err)

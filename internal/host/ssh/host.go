@@ -16,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/etcdform/etcdform/internal/host"
 )
 
@@ -75,7 +77,7 @@ type Host struct {
 
 	limits *Limits
 	// These keep one kind of work from taking all of the connection's sessions.
-	uploads, dockerSessions slots
+	uploads, dockerSessions *semaphore.Weighted
 }
 
 var _ host.Host = (*Host)(nil)
@@ -90,7 +92,7 @@ func New(c Config) (*Host, error) {
 	h := &Host{
 		name: name, route: route, dial: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
 		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
-		uploads: make(slots, 3), dockerSessions: make(slots, 4),
+		uploads: semaphore.NewWeighted(3), dockerSessions: semaphore.NewWeighted(4),
 	}
 	h.sudo = h.target().user != "root"
 	if c.Sudo != nil {

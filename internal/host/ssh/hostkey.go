@@ -1,7 +1,8 @@
 package ssh
 
 import (
-	"crypto/ed25519"
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,8 +12,11 @@ import (
 	"slices"
 	"strings"
 
+	hostdb "github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/etcdform/etcdform/internal/sh"
 )
 
 const systemKnownHosts = "/etc/ssh/ssh_known_hosts"
@@ -21,57 +25,41 @@ const systemKnownHosts = "/etc/ssh/ssh_known_hosts"
 type hostKeys struct {
 	hop      hop
 	callback ssh.HostKeyCallback
-	known    []knownhosts.KnownKey
-	// certified is true where an authority may vouch for the machine.
-	certified bool
+	// listed are the machine's keys, and those of the authorities that may vouch for the machine.
+	listed []hostdb.PublicKey
 }
 
 func loadHostKeys(p hop) (*hostKeys, error) {
-	callback, err := knownhosts.New(slices.DeleteFunc(slices.Clone(p.knownHostsFiles), func(file string) bool {
+	files := slices.DeleteFunc(slices.Clone(p.knownHostsFiles), func(file string) bool {
 		_, err := os.Stat(file)
 		return errors.Is(err, fs.ErrNotExist)
-	})...)
-	if err != nil {
+	})
+	// The database's own callback is not used: if any line has a wildcard, it trusts the key of port 22 on every port.
+	db, dbErr := hostdb.NewDB(files...)
+	callback, err := knownhosts.New(files...)
+	if err := cmp.Or(err, dbErr); err != nil {
 		return nil, fmt.Errorf("read the known host keys: %w", err)
 	}
-	k := &hostKeys{hop: p, callback: callback}
-	// The library tells what it knows only by rejecting a key.
-	nobody, err := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	if err != nil {
-		return nil, err
-	}
-	if mismatch := (*knownhosts.KeyError)(nil); errors.As(k.lookUp(nobody), &mismatch) {
-		k.known = slices.DeleteFunc(slices.Clone(mismatch.Want), isAuthority)
-		k.certified = len(k.known) < len(mismatch.Want)
-	}
-	return k, nil
+	return &hostKeys{hop: p, callback: callback, listed: db.HostKeys(p.knownAs)}, nil
 }
 
-func (k *hostKeys) lookUp(key ssh.PublicKey) error {
-	return k.callback(k.hop.knownAs, &net.TCPAddr{}, key)
-}
-
-func isAuthority(key knownhosts.KnownKey) bool {
-	text, _ := os.ReadFile(key.Filename)
-	lines := strings.Split(string(text), "\n")
-	return key.Line <= len(lines) && strings.HasPrefix(strings.TrimSpace(lines[key.Line-1]), "@cert-authority")
-}
-
-// algorithms puts the known types first, or the machine would show a key of
-// another type, which looks like a changed one.
+// algorithms puts the known types first, or the machine would show a key of another type, which looks like a changed
+// one. The database's own list allows SHA-1, and only certificates for keys of the same type as the authority's.
 func (k *hostKeys) algorithms() []string {
 	var known, certificates, others []string
-	for _, algorithm := range []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256} {
+	for _, algorithm := range []string{
+		ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256,
+	} {
 		keyType := algorithm
 		if strings.HasPrefix(algorithm, "rsa-") {
 			keyType = ssh.KeyAlgoRSA
 		}
-		if slices.ContainsFunc(k.known, func(key knownhosts.KnownKey) bool { return key.Key.Type() == keyType }) {
+		if slices.ContainsFunc(k.listed, func(key hostdb.PublicKey) bool { return !key.Cert && key.Type() == keyType }) {
 			known = append(known, algorithm)
 		} else {
 			others = append(others, algorithm)
 		}
-		if k.certified {
+		if slices.ContainsFunc(k.listed, func(key hostdb.PublicKey) bool { return key.Cert }) {
 			certificates = append(certificates, algorithm+"-cert-v01@openssh.com")
 		}
 	}
@@ -79,26 +67,30 @@ func (k *hostKeys) algorithms() []string {
 }
 
 func (k *hostKeys) verify(key ssh.PublicKey) error {
-	err := k.lookUp(key)
+	err := k.callback(k.hop.knownAs, &net.TCPAddr{}, key)
 	if err == nil {
 		return nil
 	}
 	name, shown := knownhosts.Normalize(k.hop.knownAs), key.Type()+" "+ssh.FingerprintSHA256(key)
-	if !errors.As(err, new(*knownhosts.KeyError)) {
+	mismatch, ok := errors.AsType[*knownhosts.KeyError](err)
+	if !ok {
 		return fmt.Errorf("the host key of %s (%s) is refused: %w", name, shown, err)
 	}
-	if len(k.known) > 0 {
-		old := k.known[0]
-		return fmt.Errorf("the host key of %s has changed: it is now %s, which is not the one at %s:%d. Someone may be intercepting the connection. If the machine was rebuilt, forget the old key with: ssh-keygen -R %s -f %s",
-			name, shown, old.Filename, old.Line, quote(name), quote(old.Filename))
+	for _, old := range mismatch.Want {
+		if slices.ContainsFunc(k.listed, func(l hostdb.PublicKey) bool { return !l.Cert && bytes.Equal(l.Marshal(), old.Key.Marshal()) }) {
+			return fmt.Errorf("the host key of %s has changed: it is now %s, which is not the one at %s:%d. "+
+				"Someone may be intercepting the connection. If the machine was rebuilt, forget the old key with: ssh-keygen -R %s -f %s",
+				name, shown, old.Filename, old.Line, sh.Quote(name), sh.Quote(old.Filename))
+		}
 	}
 	file := k.hop.knownHostsFiles[0]
-	accept := fmt.Sprintf("echo %s >> %s", quote(knownhosts.Line([]string{k.hop.knownAs}, key)), quote(file))
+	accept := fmt.Sprintf("echo %s >> %s", sh.Quote(knownhosts.Line([]string{k.hop.knownAs}, key)), sh.Quote(file))
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
-		accept = "mkdir -p " + quote(filepath.Dir(file)) + " && " + accept
+		accept = "mkdir -p " + sh.Quote(filepath.Dir(file)) + " && " + accept
 	}
 	if file == os.DevNull {
-		return fmt.Errorf("the host key of %s is not known (%s), and etcdform always checks it: set known_hosts_file to a file other than %s", name, shown, file)
+		return fmt.Errorf("the host key of %s is not known (%s), and etcdform always checks it: "+
+			"set known_hosts_file to a file other than %s", name, shown, file)
 	}
 	return fmt.Errorf("the host key of %s is not known (%s). If that is the machine's fingerprint, accept it with: %s", name, shown, accept)
 }

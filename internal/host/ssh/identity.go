@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+
+	"github.com/etcdform/etcdform/internal/sh"
 )
 
 // keyring is the keys to offer to one machine, best first.
@@ -104,7 +106,7 @@ func readKey(file string, held []ssh.Signer) (ssh.Signer, error) {
 	public := []ssh.PublicKey{readPublicKey(file), readPublicKey(file + ".pub")}
 	if encrypted := (*ssh.PassphraseMissingError)(nil); errors.As(err, &encrypted) {
 		public = append(public, encrypted.PublicKey)
-		err = fmt.Errorf("%s is encrypted, and etcdform asks for no passphrase: run `ssh-add %s`", file, quote(file))
+		err = fmt.Errorf("%s is encrypted, and etcdform asks for no passphrase: run `ssh-add %s`", file, sh.Quote(file))
 	} else {
 		err = fmt.Errorf("%s is not a usable private key (%w)", file, err)
 	}

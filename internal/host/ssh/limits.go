@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/etcdform/etcdform/internal/host"
 )
 
@@ -18,15 +20,18 @@ const (
 
 // Limits bound the costly work of all the hosts that share them.
 type Limits struct {
-	logins, uploads slots
+	logins, uploads *semaphore.Weighted
 
 	mu      sync.Mutex
-	servers map[string]slots
+	servers map[string]*semaphore.Weighted
 }
 
 // NewLimits returns the limits for one run.
 func NewLimits() *Limits {
-	return &Limits{logins: make(slots, maxLogins), uploads: make(slots, maxUploads), servers: map[string]slots{}}
+	return &Limits{
+		logins: semaphore.NewWeighted(maxLogins), uploads: semaphore.NewWeighted(maxUploads),
+		servers: map[string]*semaphore.Weighted{},
+	}
 }
 
 // enter waits for a turn to log in along a route.
@@ -34,45 +39,39 @@ func (l *Limits) enter(ctx context.Context, route []hop) (leave func(), err erro
 	l.mu.Lock()
 	first := route[0].address()
 	if l.servers[first] == nil {
-		l.servers[first] = make(slots, maxLoginsPerServer)
+		l.servers[first] = semaphore.NewWeighted(maxLoginsPerServer)
 	}
 	server := l.servers[first]
 	l.mu.Unlock()
-	return takeBoth(ctx, server, l.logins)
+	return acquireBoth(ctx, server, l.logins)
 }
 
-// takeBoth waits for the narrow limit first, so that it takes nothing of the wide
+// acquireBoth waits for the narrow limit first, so that it takes nothing of the wide
 // one from others meanwhile.
-func takeBoth(ctx context.Context, narrow, wide slots) (release func(), err error) {
-	if err := narrow.take(ctx); err != nil {
+func acquireBoth(ctx context.Context, narrow, wide *semaphore.Weighted) (release func(), err error) {
+	if err := acquire(ctx, narrow); err != nil {
 		return nil, err
 	}
-	if err := wide.take(ctx); err != nil {
-		narrow.release()
+	if err := acquire(ctx, wide); err != nil {
+		narrow.Release(1)
 		return nil, err
 	}
 	return func() {
-		wide.release()
-		narrow.release()
+		wide.Release(1)
+		narrow.Release(1)
 	}, nil
 }
 
-// slots bounds how many of something are in use.
-type slots chan struct{}
-
-// take waits until ctx's deadline, or for CommandTimeout if it has none.
-func (s slots) take(ctx context.Context) error {
+// acquire waits until ctx's deadline, or for CommandTimeout if ctx has none.
+func acquire(ctx context.Context, s *semaphore.Weighted) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, host.CommandTimeout, fmt.Errorf("other work over SSH did not give way within %s", host.CommandTimeout))
+		ctx, cancel = context.WithTimeoutCause(ctx, host.CommandTimeout,
+			fmt.Errorf("other work over SSH did not give way within %s", host.CommandTimeout))
 		defer cancel()
 	}
-	select {
-	case s <- struct{}{}:
-		return nil
-	case <-ctx.Done():
+	if s.Acquire(ctx, 1) != nil {
 		return context.Cause(ctx)
 	}
+	return nil
 }
-
-func (s slots) release() { <-s }

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
@@ -73,7 +74,7 @@ func TestLogin(t *testing.T) {
 		certificate := &ssh.Certificate{Key: signer.PublicKey(), CertType: ssh.UserCert, ValidPrincipals: []string{"root"}, ValidBefore: ssh.CertTimeInfinity}
 		must(t, certificate.SignCert(rand.Reader, signer))
 		file("stranger-cert.pub", ssh.MarshalAuthorizedKey(certificate))
-		machine.Sh("printf %s " + quote("\ncert-authority "+string(ssh.MarshalAuthorizedKey(signer.PublicKey()))) + " >>/root/.ssh/authorized_keys")
+		machine.Sh("printf %s " + sh.Quote("\ncert-authority "+string(ssh.MarshalAuthorizedKey(signer.PublicKey()))) + " >>/root/.ssh/authorized_keys")
 		must(t, try("root", identity(stranger)))
 	})
 	t.Run("unknown host key", func(t *testing.T) {

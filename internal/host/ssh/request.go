@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/sh"
 )
 
 type request struct {
@@ -114,7 +115,7 @@ func (h *Host) logCall(ctx context.Context, began time.Time, words []string) {
 }
 
 func newRequest(runner string, argv ...string) *request {
-	r := &request{runner: runner, command: quote(argv...), started: make(chan struct{}), done: make(chan struct{})}
+	r := &request{runner: runner, command: sh.Quote(argv...), started: make(chan struct{}), done: make(chan struct{})}
 	if runner != "" {
 		r.id = rand.Text()
 	}

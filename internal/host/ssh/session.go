@@ -38,25 +38,16 @@ func (s *session) complaint() string {
 	return strings.TrimSpace(string(text))
 }
 
-// quote makes each word one literal argument for sh.
-func quote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-	}
-	return strings.Join(quoted, " ")
-}
-
 // start runs a script in a session of its own, which outlives ctx.
 func (h *Host) start(ctx context.Context, script string) (*session, error) {
 	c, err := h.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.sessions.take(ctx); err != nil {
+	if err := acquire(ctx, c.sessions); err != nil {
 		return nil, fmt.Errorf("%s: %w", h.name, err)
 	}
-	return h.startOn(ctx, script, c, c.sessions.release)
+	return h.startOn(ctx, script, c, func() { c.sessions.Release(1) })
 }
 
 // startOn bounds the time that the start of the script takes. ended is as for open.

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/sh"
 )
 
 // smallFile is the most that travels inside a request to the shell.
@@ -50,14 +51,14 @@ func (h *Host) upload(ctx context.Context, path string, write []string, content 
 	// A slow link is no failure: the keepalives watch over the transfer itself.
 	ctx, cancel := context.WithTimeout(ctx, 12*host.CommandTimeout)
 	defer cancel()
-	release, err := takeBoth(ctx, h.uploads, h.limits.uploads)
+	release, err := acquireBoth(ctx, h.uploads, h.limits.uploads)
 	if err != nil {
 		return fmt.Errorf("%s: write %s: %w", h.name, path, err)
 	}
 	defer release()
 	defer h.logCall(ctx, time.Now(), []string{"upload", path})
 	trailer := rand.Text()
-	s, err := h.start(ctx, functions+quote(append(write, "ef_receive", trailer)...)+"; exit")
+	s, err := h.start(ctx, functions+sh.Quote(append(write, "ef_receive", trailer)...)+"; exit")
 	if err != nil {
 		return err
 	}

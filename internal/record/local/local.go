@@ -2,7 +2,6 @@
 package local
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/etcdform/etcdform/internal/localfs"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
@@ -132,21 +132,8 @@ func replace(path string, content []byte) error {
 	if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.RemoveAll(temporary)); err != nil {
 		return err
 	}
-	f, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
+	return localfs.Replace(path, temporary, 0o644, func(f *os.File) error {
+		_, err := f.Write(content)
 		return err
-	}
-	defer os.Remove(temporary)
-	_, err = f.Write(content)
-	if err := cmp.Or(err, f.Sync(), f.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(temporary, path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	})
 }

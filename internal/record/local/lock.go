@@ -12,19 +12,18 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/etcdform/etcdform/internal/localfs"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
 // lockAttempts bounds the races with runs that are just locking or unlocking.
 const lockAttempts = 50
 
-var errLockMoved = errors.New("the lock file keeps being removed")
-
 // Lock implements record.Backend with flock. The lock is lost if its file is removed.
 func (l Backend) Lock(ctx context.Context, workspace string, h record.Holder) (context.Context, func(), error) {
 	path := l.path(workspace) + ".lock"
 	f, err := flock(path)
-	for attempt := 1; unsettled(err) && attempt < lockAttempts; attempt++ {
+	for attempt := 1; isRace(err) && attempt < lockAttempts; attempt++ {
 		time.Sleep(2 * time.Millisecond)
 		f, err = flock(path)
 	}
@@ -34,12 +33,12 @@ func (l Backend) Lock(ctx context.Context, workspace string, h record.Holder) (c
 		return nil, nil, fmt.Errorf("lock the record: %w", err)
 	}
 	release := func() {
-		// A file that stays is harmless, and the directory goes only if it is unused.
-		if isAt(f, path) {
+		// A file that stays is harmless, and only an unused directory is removed.
+		if !localfs.Removed(f) {
 			_ = os.Remove(path)
 		}
 		removeIfUnused(filepath.Dir(path))
-		_ = f.Close()
+		localfs.Unlock(f)
 	}
 	if err := errors.Join(f.Truncate(0), json.NewEncoder(f).Encode(h)); err != nil {
 		release()
@@ -47,7 +46,7 @@ func (l Backend) Lock(ctx context.Context, workspace string, h record.Holder) (c
 	}
 	held, unlock := record.Hold(ctx, release, func(watching context.Context) error {
 		for record.Pause(watching, 100*time.Millisecond) {
-			if !isAt(f, path) {
+			if localfs.Removed(f) {
 				return record.ErrTakenAway
 			}
 		}
@@ -76,12 +75,12 @@ func (l Backend) Unlock(_ context.Context, workspace, id string) error {
 	return nil
 }
 
-// unsettled is true while another run is removing the lock, or has yet to sign it.
-func unsettled(err error) bool {
+// isRace is true while another run is removing the lock, or has yet to sign it.
+func isRace(err error) bool {
 	if locked, ok := errors.AsType[*record.LockedError](err); ok {
 		return locked.Holder.ID == ""
 	}
-	return errors.Is(err, errLockMoved) || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist)
 }
 
 func flock(path string) (*os.File, error) {
@@ -92,23 +91,14 @@ func flock(path string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	switch err = unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); {
-	case errors.Is(err, unix.EWOULDBLOCK):
-		locked := &record.LockedError{Place: filepath.Dir(path)}
-		_ = json.NewDecoder(f).Decode(&locked.Holder) // it stays unknown
-		err = locked
-	case err != nil:
-	case !isAt(f, path):
-		err = errLockMoved
-	default:
+	if err = localfs.Lock(f); err == nil {
 		return f, nil
 	}
-	_ = f.Close()
-	return nil, err
-}
-
-func isAt(f *os.File, path string) bool {
-	opened, openedErr := f.Stat()
-	named, namedErr := os.Stat(path)
-	return openedErr == nil && namedErr == nil && os.SameFile(opened, named)
+	defer f.Close()
+	if errors.Is(err, localfs.ErrLocked) {
+		locked := &record.LockedError{Place: filepath.Dir(path)}
+		_ = json.NewDecoder(f).Decode(&locked.Holder) // the holder stays unknown
+		return nil, locked
+	}
+	return nil, fmt.Errorf("%s: %w", path, err)
 }
