@@ -4,11 +4,11 @@ package config
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // Options say where the files and the variables come from.
@@ -67,22 +67,11 @@ func Load(o Options) (*Config, error) {
 	}
 	diags = distinct(diags)
 	if diags.HasErrors() {
-		return nil, &Error{Text: c.hideOwnSecrets(files.Render(diags)), Diagnostics: diags}
+		// The language does not know of c.secrets, such as a password in a URL.
+		return nil, &Error{Text: secret.NewFilter(c.secrets).Text(files.Render(diags)), Diagnostics: diags}
 	}
 	c.warnings = diags
 	return c, nil
-}
-
-// hideOwnSecrets hides those that the language does not know of, such as a
-// password in a URL. Shorter ones turn up by chance.
-func (c *Config) hideOwnSecrets(text string) string {
-	const minSecret = 4
-	for _, secret := range c.secrets {
-		if len(secret) >= minSecret {
-			text = strings.ReplaceAll(text, secret, "(sensitive)")
-		}
-	}
-	return text
 }
 
 // distinct drops the repeats that the instances of one block cause.

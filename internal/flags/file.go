@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // withFlagDefaults spells out the defaults that etcd applies to flags but not
@@ -36,7 +38,7 @@ func (s Settings) file(r release, redact bool) []byte {
 		def, text := row(name), s.Text(name)
 		node := def.node(text, r)
 		if redact && def.hides(text) {
-			node = quoted(sensitive)
+			node = quoted(secret.Hidden)
 		}
 		insert(root, def.fileKey(), node)
 	}

@@ -8,6 +8,8 @@ import (
 	"github.com/coreos/go-semver/semver"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // Omitted returns a line of HCL for each setting of s that would be lost if
@@ -32,7 +34,7 @@ func (s Settings) Omitted(wanted Settings, v semver.Version) []string {
 		}
 		literal := def.toCty(text)
 		if def.hides(text) {
-			literal = cty.StringVal(sensitive)
+			literal = cty.StringVal(secret.Hidden)
 		}
 		lines = append(lines, name+" = "+string(hclwrite.TokensForValue(literal).Bytes()))
 	}

@@ -158,7 +158,7 @@ func TestSecretsStayOutOfArgumentsAndDiffs(t *testing.T) {
 	file, _ := s.Render(version("3.6.17"), true)
 	omitted := strings.Join(s.Omitted(Settings{}, version("3.6.17")), "\n")
 	for _, shown := range []string{string(file.Redacted), omitted} {
-		if strings.Contains(shown, "hunter2") || strings.Count(shown, sensitive) != 2 {
+		if strings.Contains(shown, "hunter2") || strings.Count(shown, "(sensitive)") != 2 {
 			t.Errorf("not redacted:\n%s", shown)
 		}
 	}

@@ -2,9 +2,6 @@ package flags
 
 import "regexp"
 
-// sensitive stands in for a secret.
-const sensitive = "(sensitive)"
-
 // IsSecret reports whether the setting's value must stay out of all output.
 func IsSecret(name string) bool {
 	def, _ := lookup(name)

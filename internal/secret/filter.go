@@ -13,13 +13,14 @@ import (
 )
 
 const (
-	hidden = "(sensitive)"
-	// Shorter secrets turn up in text by chance, and hiding them there would
-	// give them away.
-	minSecret = 4
+	// Hidden is shown in place of a secret.
+	Hidden = "(sensitive)"
+	// MinLength is the length in bytes from which a secret is hidden wherever it
+	// appears. Shorter text appears by chance, and hiding it would reveal the secret.
+	MinLength = 4
 )
 
-// A Filter knows each form that the secrets take in text. The zero one hides nothing.
+// A Filter knows each form that the secrets take in text. The zero Filter hides nothing.
 type Filter struct {
 	// replacer is a trie, so that its cost does not grow with the number of
 	// secrets. It is nil when there are none.
@@ -27,10 +28,22 @@ type Filter struct {
 }
 
 // NewFilter returns the filter for secrets.
-func NewFilter(secrets []string) Filter {
+func NewFilter(secrets []string) Filter { return newFilter(secrets, map[string]bool{}) }
+
+// NewDiagnosticFilter is NewFilter for errors in the files. These errors quote
+// values, so a short secret is hidden too where it stands alone in quotes.
+func NewDiagnosticFilter(secrets []string) Filter {
 	forms := map[string]bool{}
+	for _, secret := range secrets {
+		forms[strconv.Quote(secret)] = true
+	}
+	return newFilter(secrets, forms)
+}
+
+// newFilter adds the usual forms of the secrets to forms.
+func newFilter(secrets []string, forms map[string]bool) Filter {
 	add := func(form string) {
-		if len(form) >= minSecret {
+		if len(form) >= MinLength {
 			quoted := strconv.Quote(form)
 			forms[form], forms[quoted[1:len(quoted)-1]] = true, true
 		}
@@ -45,18 +58,18 @@ func NewFilter(secrets []string) Filter {
 	if len(forms) == 0 {
 		return Filter{}
 	}
-	// The first match wins, so a secret must come before any that it begins with.
+	// The first match wins, so a secret must come before its own prefixes.
 	longestFirst := func(a, b string) int { return cmp.Compare(len(b), len(a)) }
 	pairs := make([]string, 0, 2*len(forms))
 	for _, form := range slices.SortedFunc(maps.Keys(forms), longestFirst) {
-		pairs = append(pairs, form, hidden)
+		pairs = append(pairs, form, Hidden)
 	}
 	return Filter{replacer: strings.NewReplacer(pairs...)}
 }
 
 // Text returns s without secrets.
 func (f Filter) Text(s string) string {
-	if f.replacer == nil || len(s) < minSecret {
+	if f.replacer == nil {
 		return s
 	}
 	return f.replacer.Replace(s)

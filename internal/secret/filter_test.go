@@ -19,6 +19,17 @@ func TestSecretForms(t *testing.T) {
 	}
 }
 
+func TestDiagnosticsHideShortSecretsInQuotes(t *testing.T) {
+	secrets := []string{"a", "1234", "hunter2"}
+	const text = `a "a" 1234 "hunter2"`
+	if got, want := NewDiagnosticFilter(secrets).Text(text), `a (sensitive) (sensitive) (sensitive)`; got != want {
+		t.Errorf("a diagnostic became %q, want %q", got, want)
+	}
+	if got, want := NewFilter(secrets).Text(text), `a "a" (sensitive) "(sensitive)"`; got != want {
+		t.Errorf("other text became %q, want %q", got, want)
+	}
+}
+
 func TestManySecrets(t *testing.T) {
 	secrets := make([]string, 50_000)
 	for i := range secrets {

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 )
 
-// Logger returns one that passes its records on to l, which may be nil, without secrets.
+// Logger returns a logger that passes its records on to l, which may be nil, without secrets.
 func (f Filter) Logger(l *slog.Logger) *slog.Logger {
 	if l == nil {
 		return slog.New(slog.DiscardHandler)
@@ -48,8 +48,8 @@ func (h filteredHandler) attrs(attrs []slog.Attr) []slog.Attr {
 	return filtered
 }
 
-// attr turns a value of any type into text, because there is no telling what of
-// it the next handler would show.
+// attr turns a value of any type into text, because the next handler could show
+// any part of the value.
 func (h filteredHandler) attr(a slog.Attr) slog.Attr {
 	switch value := a.Value.Resolve(); value.Kind() {
 	case slog.KindGroup:

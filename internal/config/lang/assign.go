@@ -10,6 +10,8 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 const environmentPrefix = "ETCDFORM_VAR_"
@@ -115,7 +117,7 @@ func (l *loader) assignExpression(v *variable, expr hclsyntax.Expression, dir *d
 func (l *loader) assignText(v *variable, text, origin string) (cty.Value, bool) {
 	value, err := v.parse(text, origin)
 	// A string value is normalised, and so may differ from what was given.
-	if v.sensitive && v.ty != cty.Bool && len(text) > shortSecret {
+	if v.sensitive && v.ty != cty.Bool && len(text) > secret.MinLength {
 		l.files.secrets[text] = true
 	}
 	if err != nil {
@@ -156,8 +158,8 @@ func (v *variable) parse(text, origin string) (cty.Value, error) {
 
 // assign gives a value the variable's type and sensitivity.
 func (l *loader) assign(v *variable, value cty.Value, at hcl.Range, origin string) (cty.Value, bool) {
-	secret := v.sensitive || value.ContainsMarked()
-	if secret {
+	isSecret := v.sensitive || value.ContainsMarked()
+	if isSecret {
 		l.files.addSecrets(value, v.sensitive)
 	}
 	if v.optional != nil && !value.IsNull() {
@@ -167,7 +169,7 @@ func (l *loader) assign(v *variable, value cty.Value, at hcl.Range, origin strin
 	if err != nil {
 		// The reason can name keys of the value.
 		reason := ""
-		if !secret {
+		if !isSecret {
 			reason = ": " + err.Error()
 		}
 		l.problems.errorf(at, "Invalid value for a variable", "%s does not fit var.%s, of type %s%s.",

@@ -11,6 +11,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 const (
@@ -19,7 +21,6 @@ const (
 	maxSnippetLines = 6
 	maxSnippetWidth = 160
 	maxDetail       = 2000
-	hidden          = "(sensitive)"
 )
 
 type renderedError string
@@ -31,7 +32,7 @@ func (e renderedError) Error() string { return strings.TrimRight(string(e), "\n"
 type renderer struct {
 	strings.Builder
 	files   *Files
-	secrets []string
+	secrets secret.Filter
 }
 
 // Render returns diagnostics as text with file, line and snippet, errors first
@@ -39,7 +40,7 @@ type renderer struct {
 func (f *Files) Render(diags hcl.Diagnostics) string {
 	f.rendering.Lock()
 	defer f.rendering.Unlock()
-	r := renderer{files: f, secrets: f.Secrets()}
+	r := renderer{files: f, secrets: secret.NewDiagnosticFilter(f.Secrets())}
 	diags = slices.Clone(diags)
 	slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int { return int(a.Severity - b.Severity) })
 	for _, d := range diags[:min(len(diags), maxRendered)] {
@@ -61,13 +62,13 @@ func (r *renderer) diagnostic(d *hcl.Diagnostic) {
 	if d.Severity == hcl.DiagWarning {
 		severity = "Warning"
 	}
-	r.printf("%s: %s\n\n", severity, printable(r.redact(d.Summary)))
+	r.printf("%s: %s\n\n", severity, printable(r.secrets.Text(d.Summary)))
 	if d.Subject != nil && d.Subject.Filename != "" {
 		r.snippet(*d.Subject)
 		r.values(d)
 	}
 	if d.Detail != "" {
-		r.printf("%s\n\n", wrap(printable(cut(r.redact(d.Detail), 0, maxDetail))))
+		r.printf("%s\n\n", wrap(printable(cut(r.secrets.Text(d.Detail), 0, maxDetail))))
 	}
 }
 
@@ -84,7 +85,7 @@ func (r *renderer) snippet(at hcl.Range) {
 	start := bytes.LastIndexByte(text[:from], '\n') + 1
 	for i := range maxSnippetLines {
 		end := lineEnd(text, start)
-		line := r.redact(masked(text, span{start, end}, r.files.masks(src)))
+		line := r.secrets.Text(masked(text, span{start, end}, r.files.masks(src)))
 		r.printf("%4d: %s\n", at.Start.Line+i, printable(cut(line, from-start, maxSnippetWidth)))
 		if start = end + 1; start >= min(at.End.Byte, len(text)) {
 			break
@@ -115,7 +116,7 @@ func masked(text []byte, line span, masks []span) string {
 		}
 		if m.start > next || next == line.start {
 			b.Write(text[next:max(m.start, next)])
-			b.WriteString(hidden)
+			b.WriteString(secret.Hidden)
 		}
 		next = min(m.end, line.end)
 	}
@@ -158,25 +159,13 @@ func (r *renderer) describe(v cty.Value) string {
 	case v.IsNull():
 		return "set to null"
 	case v.Type() == cty.String:
-		return "as " + strconv.Quote(cut(r.redact(text), 0, wrapWidth))
+		return "as " + strconv.Quote(cut(r.secrets.Text(text), 0, wrapWidth))
 	case primitive:
 		return "as " + cut(text, 0, wrapWidth)
 	case v.LengthInt() == 1:
 		return "as " + v.Type().FriendlyName() + " with 1 element"
 	}
 	return fmt.Sprintf("as %s with %d elements", v.Type().FriendlyName(), v.LengthInt())
-}
-
-// redact replaces known secrets. A short one is replaced only in quotes, since
-// it would otherwise garble, and be given away by, ordinary words.
-func (r *renderer) redact(text string) string {
-	for _, secret := range r.secrets {
-		text = strings.ReplaceAll(text, strconv.Quote(secret), hidden)
-		if len(secret) > shortSecret {
-			text = strings.ReplaceAll(text, secret, hidden)
-		}
-	}
-	return text
 }
 
 // cut returns about width bytes of text, around the offset focus.

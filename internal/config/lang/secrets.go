@@ -1,29 +1,21 @@
 package lang
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // sensitive is the only mark that values carry.
 type sensitive struct{}
 
-// shortSecret is the length up to which a secret turns up in text by chance.
-const shortSecret = 4
-
-// Secrets returns every string that is sensitive, longest first, so that a
-// filter replaces a secret before any that it contains.
-func (f *Files) Secrets() []string {
-	secrets := sortedKeys(f.secrets)
-	slices.SortStableFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	return secrets
-}
+// Secrets returns every string that is sensitive, sorted.
+func (f *Files) Secrets() []string { return sortedKeys(f.secrets) }
 
 // addSecrets records the marked strings in v, or with all set every string.
 func (f *Files) addSecrets(v cty.Value, all bool) {
@@ -36,9 +28,10 @@ func (f *Files) addSecrets(v cty.Value, all bool) {
 			f.addSecrets(element, all)
 		}
 	case all:
-		// A number can be a password, but a filter must not hide every "1".
+		// A number can be a password, but a filter must not hide every "1", nor
+		// every port: the record leaves out each key and URL that contains a secret.
 		text, _ := asString(v)
-		if v.Type() == cty.String && text != "" || v.Type() == cty.Number && len(text) > shortSecret {
+		if v.Type() == cty.String && text != "" || v.Type() == cty.Number && len(text) > secret.MinLength {
 			f.secrets[text] = true
 		}
 	}
