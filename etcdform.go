@@ -38,6 +38,7 @@ import (
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/release"
+	"github.com/etcdform/etcdform/internal/run"
 )
 
 // Options says what to load, and how to run it. [Load] needs only Paths.
@@ -73,6 +74,8 @@ type Options struct {
 	LockTimeout time.Duration
 	// Builtin is the etcd for configurations that name none.
 	Builtin *Builtin
+	// Storage, from package storage, lets snapshots be restored. It may be nil.
+	Storage Storage
 
 	// Logger receives each change and each operation's end at level Info, warnings
 	// and steps that failed at Warn, resources and operations that failed at Error,
@@ -99,7 +102,8 @@ type Builtin struct {
 // afresh, and they may run concurrently.
 type Config struct {
 	loaded   *config.Config
-	run      config.RunOptions
+	run      run.Options
+	storage  Storage
 	progress func(Event)
 	secrets  secretFilter
 }
@@ -118,7 +122,7 @@ func Load(o Options) (*Config, error) {
 	if err := record.ValidateWorkspace(workspace); err != nil {
 		return nil, err
 	}
-	loaded, err := config.Load(config.Options{
+	loaded, err := run.Load(config.Options{
 		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.LookupEnv,
 	})
 	if err != nil {
@@ -127,10 +131,11 @@ func Load(o Options) (*Config, error) {
 	secrets := newSecretFilter(loaded.Secrets())
 	return &Config{
 		loaded: loaded,
-		run: config.RunOptions{
+		run: run.Options{
 			Root: o.Root, CacheDir: o.CacheDir, RecordDir: o.RecordDir, Workspace: workspace, LockTimeout: o.LockTimeout,
 			Builtin: builtin, Logger: secrets.Logger(o.Logger),
 		},
+		storage:  o.Storage,
 		progress: o.Progress,
 		secrets:  secrets,
 	}, nil

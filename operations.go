@@ -2,18 +2,19 @@ package etcdform
 
 import (
 	"context"
-	"os"
+	"slices"
 
-	"github.com/etcdform/etcdform/internal/config"
-	"github.com/etcdform/etcdform/internal/engine"
-	"github.com/etcdform/etcdform/internal/scratch"
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/run"
 )
 
 // ApplyOptions narrows [Config.Plan] and [Config.Apply].
 type ApplyOptions struct {
 	// Targets are the addresses to work on. None means all.
 	Targets []string
-	// Refound names what may start on empty data although it has served before.
+	// RecreateEmpty names the clusters and services that may start on empty data although they have run before.
+	RecreateEmpty []string
+	// Refound is the earlier name of RecreateEmpty, and has the same effect.
 	Refound []string
 	// Prune also removes [Result.Orphans], less their data directories, and the
 	// members of a cluster that etcdform did not create. It cannot go with Targets.
@@ -35,14 +36,19 @@ type DestroyOptions struct {
 	_ struct{}
 }
 
+func (c *Config) applyOptions(o ApplyOptions) run.Options {
+	options := c.run
+	options.Targets, options.RecreateEmpty = o.Targets, slices.Concat(o.RecreateEmpty, o.Refound)
+	options.Prune, options.Consent = o.Prune, change.Consent(o.Confirmed)
+	return options
+}
+
 // Validate checks what [Load] leaves open, which is that the targets exist and
 // that the resources can be put in an order. It touches no host.
 func (c *Config) Validate(o ApplyOptions) error {
-	run, err := c.open(request{ApplyOptions: o})
-	if err != nil {
+	if err := run.Validate(c.loaded, c.applyOptions(o)); err != nil {
 		return c.secrets.error(err)
 	}
-	run.Close()
 	return nil
 }
 
@@ -50,42 +56,22 @@ func (c *Config) Validate(o ApplyOptions) error {
 // to any host.
 func (c *Config) Plan(ctx context.Context, o ApplyOptions) (*Result, error) {
 	o.Confirmed = true
-	return c.operate(ctx, request{name: "plan", ApplyOptions: o}, func(ctx context.Context, op operation) (*engine.Result, error) {
-		if err := op.run.CheckFits(); err != nil {
-			return nil, err
-		}
-		return op.graph.Plan(ctx, op.listen), nil
-	})
+	return c.execute(ctx, run.Apply().Preview(), c.applyOptions(o))
 }
 
 // Apply makes the hosts match the configuration. When ctx is cancelled it starts
 // no further change; the next Apply finishes the work.
 func (c *Config) Apply(ctx context.Context, o ApplyOptions) (*Result, error) {
-	return c.operate(ctx, request{name: "apply", locks: true, ApplyOptions: o}, func(ctx context.Context, op operation) (*engine.Result, error) {
-		scratch.Sweep(os.TempDir())
-		if op.run.ReadOnly() {
-			return op.graph.Apply(ctx, op.listen), nil
-		}
-		if err := op.run.CheckFits(); err != nil {
-			return nil, err
-		}
-		return op.record(ctx, op.graph.Apply(ctx, op.listen), config.Ending{})
-	})
+	return c.execute(ctx, run.Apply(), c.applyOptions(o))
 }
 
 // PlanDestroy returns what [Config.Destroy] would do, and writes nothing to any
 // host.
 func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	r := request{name: "plan destroy", destroying: true, ApplyOptions: ApplyOptions{Targets: o.Targets}}
-	return c.operate(ctx, r, func(ctx context.Context, op operation) (*engine.Result, error) {
-		return op.graph.PlanDestroy(ctx, o.DeleteData, op.listen), nil
-	})
+	return c.execute(ctx, run.Destroy(o.DeleteData).Preview(), c.applyOptions(ApplyOptions{Targets: o.Targets}))
 }
 
 // Destroy removes what the configuration declares, without asking.
 func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error) {
-	r := request{name: "destroy", locks: true, destroying: true, ApplyOptions: ApplyOptions{Targets: o.Targets}}
-	return c.operate(ctx, r, func(ctx context.Context, op operation) (*engine.Result, error) {
-		return op.record(ctx, op.graph.Destroy(ctx, o.DeleteData, op.listen), config.Ending{Destroyed: true, DataDeleted: o.DeleteData})
-	})
+	return c.execute(ctx, run.Destroy(o.DeleteData), c.applyOptions(ApplyOptions{Targets: o.Targets}))
 }

@@ -33,7 +33,7 @@ func TestNoSecretLeaves(t *testing.T) {
 			Status: engine.Failed, Err: cause, Action: secret,
 			Steps: []engine.Step{{Summary: secret, Diff: secret}}, Notes: []change.Note{{Text: secret}},
 		}),
-		filter.cluster(status.Cluster{Problems: []string{secret}, Members: []status.Member{{Endpoint: secret, Detail: secret}}}),
+		filter.cluster(status.Cluster{Problems: []string{secret}, Members: []status.Row{{Endpoint: secret, Detail: secret}}}),
 	} {
 		if text := fmt.Sprintf("%+v", out); strings.Contains(text, secret) || !strings.Contains(text, "(sensitive)") {
 			t.Errorf("not filtered: %s", text)

@@ -2,16 +2,16 @@ package etcdform
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/run"
 	"github.com/etcdform/etcdform/internal/status"
 )
 
 // StatusOptions narrows [Config.Status].
 type StatusOptions struct {
-	// Targets are the addresses to look at. None means all.
+	// Targets are the addresses to report on. None means all.
 	Targets []string
 
 	_ struct{}
@@ -23,7 +23,7 @@ type StatusResult struct {
 	Clusters []Cluster `json:"clusters"`
 	// Warnings have no bearing on health, such as that the record cannot be used.
 	Warnings []string `json:"warnings,omitempty"`
-	// Error says why the members could not be looked at.
+	// Error says why the members could not be observed.
 	Error string `json:"error,omitempty"`
 }
 
@@ -95,22 +95,22 @@ const (
 	Stopped  Health = "stopped"
 	// Absent is a member that its host does not have.
 	Absent Health = "absent"
-	// Unreachable is a member that could not be looked at.
+	// Unreachable is a member that could not be observed.
 	Unreachable Health = "unreachable"
 )
 
-// Healthy reports whether the members could be looked at and every cluster is
+// Healthy reports whether the members could be observed and every cluster is
 // healthy.
 func (r *StatusResult) Healthy() bool {
 	return r.Error == "" && !slices.ContainsFunc(r.Clusters, func(c Cluster) bool { return !c.Healthy })
 }
 
-// Status looks at the declared members, and writes nothing to any host. An
+// Status observes the declared members, and writes nothing to any host. An
 // unhealthy cluster is not an error, nor is a record that cannot be used.
 // The result is never nil.
 func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, error) {
 	result := &StatusResult{Format: Format, Clusters: []Cluster{}}
-	clusters, warnings, err := c.clusters(ctx, o)
+	clusters, warnings, err := run.Status(ctx, c.loaded, c.clusterOptions(ClusterOptions{Targets: o.Targets}))
 	if err != nil {
 		err = c.secrets.error(err)
 		result.Error = err.Error()
@@ -123,27 +123,6 @@ func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, er
 		result.Warnings = append(result.Warnings, c.secrets.Text(warning))
 	}
 	return result, nil
-}
-
-// statusRecordWait keeps a backend that is down from holding up the members' health.
-const statusRecordWait = 5 * time.Second
-
-func (c *Config) clusters(ctx context.Context, o StatusOptions) (clusters []status.Cluster, warnings []string, err error) {
-	run, err := c.open(request{ApplyOptions: ApplyOptions{Targets: o.Targets}})
-	if err != nil {
-		return nil, nil, err
-	}
-	defer run.Close()
-	brief, cancel := context.WithTimeoutCause(ctx, statusRecordWait, fmt.Errorf("no answer in %s", statusRecordWait))
-	defer cancel()
-	if err := run.Recall(brief); err != nil {
-		warnings = append(warnings, "status goes without the record, which plan and apply need: "+err.Error())
-	}
-	clusters = run.Status(ctx)
-	if ctx.Err() != nil {
-		return nil, nil, interruption(context.Cause(ctx))
-	}
-	return clusters, warnings, nil
 }
 
 func (f secretFilter) cluster(c status.Cluster) Cluster {

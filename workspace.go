@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/run"
 )
 
 // Workspaces returns those that have a record in the configuration's backend,
@@ -23,7 +24,7 @@ func (c *Config) Unlock(ctx context.Context, id string) error {
 }
 
 func (c *Config) withBackend(use func(record.Backend) error) error {
-	backend, err := c.loaded.OpenBackend(c.run)
+	backend, err := run.OpenBackend(c.loaded, c.run)
 	if err == nil {
 		defer backend.Close()
 		err = use(backend)

@@ -9,23 +9,18 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// Root names both the user and the role that etcd requires for auth.
-const Root = "root"
-
-// AuthSwitch is an etcd_auth block.
-type AuthSwitch struct {
-	Address      string
-	Enabled      bool
-	RootPassword string
-}
+// AuthSwitch gives spec.AuthSwitch its behaviour.
+type AuthSwitch spec.AuthSwitch
 
 // Auth is the roles, the users and the etcd_auth block of one cluster. They are
 // planned together because their order decides who is locked out.
 type Auth struct {
-	Connection *Connection
+	Connection *connect.Connection
 	Timeout    time.Duration
 	Roles      []Role
 	Users      []User
@@ -36,30 +31,30 @@ type Auth struct {
 
 	// checked is set by the first observation, and begun by the first change.
 	checked, begun atomic.Bool
-	// unsettled holds the names of the users whose login or rights the check
+	// pendingLogins holds the names of the users whose login or rights the check
 	// found to be in need of a change.
-	unsettled sync.Map
+	pendingLogins sync.Map
 }
 
 // Plan implements change.Resource.
 func (a *Auth) Plan(ctx context.Context) change.Plan {
-	outlook := a.Connection.outlook()
+	availability := a.Connection.Availability()
 	switch {
-	case outlook == Coming && !a.begun.Load():
+	case availability == connect.Starting && !a.begun.Load():
 		a.checked.Store(true)
-		return a.foresee()
-	case outlook == Gone && !a.wantsAnything():
+		return a.planUnobserved()
+	case availability == connect.Stopped && !a.createsAnything():
 		return change.Plan{}
 	}
-	return a.observe(ctx, outlook, a.compare)
+	return a.observe(ctx, availability, a.compare)
 }
 
 // Destroy turns auth off and deletes the users and roles, and only with deleteData.
 func (a *Auth) Destroy(ctx context.Context, deleteData bool) change.Plan {
-	if !deleteData || a.WholeCluster || a.Connection.abandoned(ctx) {
+	if !deleteData || a.WholeCluster || a.Connection.Abandoned(ctx) {
 		return change.Plan{}
 	}
-	return a.observe(ctx, a.Connection.outlook(), func(s *authSession, found authState) (plan change.Plan) {
+	return a.observe(ctx, a.Connection.Availability(), func(s *authSession, found authState) (plan change.Plan) {
 		if a.Switch != nil && found.enabled {
 			plan.Add(a.Switch.Address, "", s.disable())
 		}
@@ -80,22 +75,22 @@ func (a *Auth) Destroy(ctx context.Context, deleteData bool) change.Plan {
 	})
 }
 
-// Unsettled reports whether a user cannot be expected to get in until the planned
+// LoginPending reports whether a user cannot be expected to get in until the planned
 // changes are made.
-func (a *Auth) Unsettled(username string) bool {
-	_, unsettled := a.unsettled.Load(username)
+func (a *Auth) LoginPending(username string) bool {
+	_, unsettled := a.pendingLogins.Load(username)
 	return unsettled && !a.begun.Load()
 }
 
-func (a *Auth) wantsAnything() bool {
+func (a *Auth) createsAnything() bool {
 	return a.Switch != nil && a.Switch.Enabled ||
 		slices.ContainsFunc(a.Roles, func(r Role) bool { return !r.Delete }) ||
 		slices.ContainsFunc(a.Users, func(u User) bool { return !u.Delete })
 }
 
-// foresee plans for a server that does not serve yet as for an empty one.
-func (a *Auth) foresee() change.Plan {
-	plan := a.compare(&authSession{Auth: a}, authState{foreseen: true})
+// planUnobserved plans for a server that does not serve yet as for an empty one.
+func (a *Auth) planUnobserved() change.Plan {
+	plan := a.compare(&authSession{Auth: a}, authState{unobserved: true})
 	for i := range plan.Changes {
 		plan.Changes[i].Do = func(context.Context) error {
 			a.begun.Store(true)
@@ -106,11 +101,11 @@ func (a *Auth) foresee() change.Plan {
 }
 
 // observe fails every block, by naming none, when the server cannot be read.
-func (a *Auth) observe(ctx context.Context, outlook Outlook, compare func(*authSession, authState) change.Plan) (plan change.Plan) {
-	s := a.session(outlook)
+func (a *Auth) observe(ctx context.Context, availability connect.Availability, compare func(*authSession, authState) change.Plan) (plan change.Plan) {
+	s := a.session(availability)
 	found, err := s.read(ctx)
-	if down := (*unreachableError)(nil); errors.As(err, &down) && outlook == Broken {
-		err = change.Errorf(change.Skipped, "its server is not ready: %s", down.reason)
+	if down := (*connect.UnreachableError)(nil); errors.As(err, &down) && availability == connect.Failed {
+		err = change.Errorf(change.Skipped, "its server is not ready: %s", down.Reason)
 	}
 	if err != nil {
 		plan.Fail("", err)
@@ -148,7 +143,7 @@ func (a *Auth) compare(s *authSession, found authState) (plan change.Plan) {
 		plan.Add(u.Address, "", changes...)
 		u.noteUnchecked(&plan, found, enables)
 		if found.enabled && (len(changes) > 0 || slices.ContainsFunc(u.Roles, func(role string) bool { return changedRoles[role] })) {
-			a.unsettled.Store(u.Name, true)
+			a.pendingLogins.Store(u.Name, true)
 		}
 	}
 	if a.Switch != nil && a.Switch.Enabled {
@@ -159,7 +154,7 @@ func (a *Auth) compare(s *authSession, found authState) (plan change.Plan) {
 
 func (a *Auth) planOn(plan *change.Plan, s *authSession, found authState) {
 	root := a.Switch.root()
-	has, exists := found.users[Root]
+	has, exists := found.users[spec.Root]
 	// Other roles add nothing to root's rights, so they are left alone.
 	root.Roles = append(root.Roles, without(has.roles, root.Roles)...)
 	switch {
@@ -168,7 +163,7 @@ func (a *Auth) planOn(plan *change.Plan, s *authSession, found authState) {
 	case found.enabled:
 		changes := root.changes(s, found)
 		if plan.Add(root.Address, "", changes...); len(changes) > 0 {
-			a.unsettled.Store(Root, true)
+			a.pendingLogins.Store(spec.Root, true)
 		}
 	case len(plan.Problems) > 0:
 		plan.Fail(root.Address, change.Errorf(change.Skipped, "auth stays off while %s is not in order", plan.Problems[0].Address))
@@ -181,7 +176,7 @@ func (a *Auth) planOn(plan *change.Plan, s *authSession, found authState) {
 }
 
 func (w *AuthSwitch) root() User {
-	return User{Address: w.Address, Name: Root, Password: w.RootPassword, Roles: []string{Root}}
+	return User{Address: w.Address, Name: spec.Root, Password: w.RootPassword, Roles: []string{spec.Root}}
 }
 
 // enable counts as a disruption, so that it never follows a failure, and so that

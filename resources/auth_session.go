@@ -8,6 +8,7 @@ import (
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/etcd"
 )
 
@@ -17,26 +18,26 @@ const authCallTimeout = 10 * time.Second
 // authSession is the use of the connection by one plan and its changes.
 type authSession struct {
 	*Auth
-	link *connectionLink
+	link *connect.Link
 }
 
 type authCall func(context.Context, *etcd.Client) error
 
 // session only glances at the server during the check before any change, since
 // the run itself may be about to bring it up.
-func (a *Auth) session(outlook Outlook) *authSession {
-	link := &connectionLink{Connection: a.Connection, timeout: a.Timeout}
+func (a *Auth) session(availability connect.Availability) *authSession {
+	timeout, awaits := a.Timeout, false
 	switch first := !a.checked.Swap(true); {
-	case outlook == Gone:
-		link.timeout = 0
-	case outlook == Broken:
-		link.timeout = min(keyQuorumWait, a.Timeout)
+	case availability == connect.Stopped:
+		timeout = 0
+	case availability == connect.Failed:
+		timeout = min(connect.QuorumTimeout, a.Timeout)
 	case first:
-		link.timeout = min(connectionGlance, a.Timeout)
+		timeout = min(connect.QuickTimeout, a.Timeout)
 	default:
-		link.awaits = true
+		awaits = true
 	}
-	return &authSession{Auth: a, link: link}
+	return &authSession{Auth: a, link: a.Connection.Link(timeout, awaits)}
 }
 
 func (s *authSession) attempt(ctx context.Context, call authCall) error {
@@ -83,7 +84,7 @@ func (s *authSession) change(summary, diff string, calls ...authCall) change.Cha
 
 func (s *authSession) explain(doing string, err error) error {
 	if !etcd.Denied(err) {
-		return s.Connection.explain(doing, err)
+		return s.Connection.Explain(doing, err)
 	}
 	advice := "auth is on: declare etcd_auth with the root_password, or log in as a user with the root role (username and password; on etcd_user, username and login_password)"
 	switch {
@@ -93,5 +94,5 @@ func (s *authSession) explain(doing string, err error) error {
 	default:
 		advice = `if root_password is new, give etcd_auth username = "root" and the old one as password`
 	}
-	return fmt.Errorf("cannot %s at %s: %s; %s", doing, s.Connection.where(), etcd.Reason(err), advice)
+	return fmt.Errorf("cannot %s at %s: %s; %s", doing, s.Connection.URLs(), etcd.Reason(err), advice)
 }

@@ -5,19 +5,20 @@ import (
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // authState is what a cluster has of the things that the blocks name.
 type authState struct {
-	// foreseen stands for a server that could not be asked yet.
-	foreseen, enabled bool
+	// unobserved stands for a server that could not be asked yet.
+	unobserved, enabled bool
 	// roles has every role, but permissions only for the declared ones.
-	roles map[string][]Permission
+	roles map[string][]spec.Permission
 	users map[string]userState
 }
 
 func (s *authSession) read(ctx context.Context) (authState, error) {
-	found := authState{roles: map[string][]Permission{}, users: map[string]userState{}}
+	found := authState{roles: map[string][]spec.Permission{}, users: map[string]userState{}}
 	var users []string
 	err := s.ask(ctx, "list users and roles", func(ctx context.Context, c *etcd.Client) (err error) {
 		if found.enabled, err = c.AuthEnabled(ctx); err != nil {

@@ -30,7 +30,7 @@ func (s *authSession) checkOneMinor(ctx context.Context) error {
 		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(servers, clusters))))
 		switch {
 		case len(all) == 0:
-			return false, change.Errorf(change.Held, "no member at %s tells its version, and auth must not change during an upgrade: check the cluster's health", s.Connection.where())
+			return false, change.Errorf(change.Held, "no member at %s tells its version, and auth must not change during an upgrade: check the cluster's health", s.Connection.URLs())
 		case len(all) == 1:
 			return true, nil
 		}
@@ -41,7 +41,7 @@ func (s *authSession) checkOneMinor(ctx context.Context) error {
 
 // everyMember adds the members that the route leaves out.
 func (s *authSession) everyMember(ctx context.Context) ([]etcd.Endpoint, error) {
-	endpoints, err := s.Connection.route.Endpoints(ctx)
+	endpoints, err := s.Connection.Route.Endpoints(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/pki"
@@ -21,8 +22,8 @@ const (
 
 // An Issuer is a cluster that signs its clients' certificates.
 type Issuer interface {
-	Outlook() Outlook
-	Founded() (founded, local bool)
+	Availability() connect.Availability
+	Exists() (founded, local bool)
 	// ClientAuthority may return a CA that exists only in this run, until the
 	// cluster is founded.
 	ClientAuthority(ctx context.Context) (*pki.Authority, error)
@@ -53,8 +54,8 @@ func (c *Certificate) Plan(ctx context.Context) (plan change.Plan) {
 }
 
 func (c *Certificate) changes(ctx context.Context) ([]change.Change, error) {
-	coming := c.Issuer.Outlook() == Coming
-	if err := c.checkFounded(); err != nil && !coming {
+	coming := c.Issuer.Availability() == connect.Starting
+	if err := c.checkClusterExists(); err != nil && !coming {
 		return nil, err
 	}
 	owner, err := c.owner(ctx, coming)
@@ -80,9 +81,9 @@ func (c *Certificate) changes(ctx context.Context) ([]change.Change, error) {
 	return []change.Change{{Summary: summary, Do: func(ctx context.Context) error { return c.issue(ctx, owner) }}}, nil
 }
 
-// checkFounded keeps a certificate from being signed by a CA that no host has.
-func (c *Certificate) checkFounded() error {
-	if founded, _ := c.Issuer.Founded(); !founded {
+// checkClusterExists keeps a certificate from being signed by a CA that no host has.
+func (c *Certificate) checkClusterExists() error {
+	if founded, _ := c.Issuer.Exists(); !founded {
 		return change.Errorf(change.Skipped, "its cluster has not been founded, or cannot be seen")
 	}
 	return nil
@@ -110,7 +111,7 @@ func (c *Certificate) read(ctx context.Context) (pair pki.Pair, err error) {
 // issue may be killed between the key and the certificate. They then do not
 // match, which makes the next run issue again.
 func (c *Certificate) issue(ctx context.Context, owner *converge.Account) error {
-	if err := c.checkFounded(); err != nil {
+	if err := c.checkClusterExists(); err != nil {
 		return err
 	}
 	ca, err := c.Issuer.ClientAuthority(ctx)

@@ -10,11 +10,12 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
 // failsAtOnce returns the error of a key that would otherwise wait for 30 s.
-func failsAtOnce(t *testing.T, a Address) error {
+func failsAtOnce(t *testing.T, a connect.Address) error {
 	t.Helper()
 	start := time.Now()
 	err := runKeyPlan(t.Context(), planKeys(t.Context(), keyGroup(t, a, nil, keyToSet("/a", "1"))))["/a"]
@@ -126,7 +127,9 @@ func TestConnectionMovesToAnotherMember(t *testing.T) {
 	watch.Action = "watch"
 	k := keyGroup(t, a, nil, watch)
 	outcome := startKeyWatch(t, k)
-	used := k.Connection.client.Endpoint.URL
+	current, err := k.Connection.Link(0, false).Client(t.Context())
+	keyMust(t, err)
+	used := current.Endpoint.URL
 	for _, s := range servers {
 		if s.url == used {
 			s.kill()

@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
 // Installation is etcd_installation, etcd_installation_binary and
 // etcd_installation_docker.
 type Installation struct {
-	member.Declared
-	Site   *Site
+	Spec   spec.Installation
+	Site   *site.Site
 	Delete bool
 }
 
@@ -22,12 +23,12 @@ func (i *Installation) Plan(ctx context.Context) change.Plan {
 	if i.Delete {
 		return i.own(i.uninstall(ctx, false))
 	}
-	method, err := i.Site.Method(ctx, i.Method)
+	method, err := i.Site.Method(ctx, i.Spec.Method)
 	if err != nil {
 		return i.own(change.Plan{}, err)
 	}
-	_, plan, err := i.Site.Installer(method).Install(ctx, i.Installation)
-	elsewhere := func(d member.Declared) bool { return d.Method != providers.Docker && d.BinDir != i.BinDir }
+	_, plan, err := i.Site.Installer(method).Install(ctx, i.Spec.Installation)
+	elsewhere := func(d spec.Installation) bool { return d.Method != providers.Docker && d.BinDir != i.Spec.BinDir }
 	if method == providers.Binary && len(plan.Changes) > 0 && slices.ContainsFunc(i.Site.Installations, elsewhere) {
 		plan.Notef("", change.Remark, "the links in every bin_dir of this host follow its highest version, whichever block installs it")
 	}
@@ -40,19 +41,19 @@ func (i *Installation) Destroy(ctx context.Context, _ bool) change.Plan {
 }
 
 func (i *Installation) uninstall(ctx context.Context, destroying bool) (change.Plan, error) {
-	method, err := i.Site.Method(ctx, i.Method)
+	method, err := i.Site.Method(ctx, i.Spec.Method)
 	if err != nil {
 		return change.Plan{}, err
 	}
-	return i.Site.Uninstall(ctx, method, destroying, func(member.Declared) bool { return false }, i.Installation)
+	return i.Site.Uninstall(ctx, method, destroying, func(spec.Installation) bool { return false }, i.Spec.Installation)
 }
 
 func (i *Installation) own(part change.Plan, err error) (plan change.Plan) {
 	if err != nil {
-		plan.Fail(i.Address, err)
+		plan.Fail(i.Spec.Address, err)
 		return plan
 	}
-	plan.Add(i.Address, "", part.Changes...)
-	plan.Adopt(i.Address, part.Notes...)
+	plan.Add(i.Spec.Address, "", part.Changes...)
+	plan.Adopt(i.Spec.Address, part.Notes...)
 	return plan
 }

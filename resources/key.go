@@ -4,41 +4,24 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/keyspace"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
-const (
-	keyDelete = "delete"
-	keyWatch  = "watch"
-
-	// keyQuorumWait is how long a server that failed gets to show a quorum.
-	keyQuorumWait = 3 * time.Second
-)
-
-// Key is one etcd_key block.
-type Key struct {
-	Address, Key string
-	// Action is set, delete or watch.
-	Action string
-	Value  []byte
-	// HasValue tells a watch for the empty value from a watch for any change.
-	HasValue, Sensitive bool
-	// WasSensitive hides the value that the server has, but not the new one.
-	WasSensitive bool
-	TTL, Timeout time.Duration
-}
+// Key gives spec.Key its behaviour.
+type Key spec.Key
 
 // Keys are the blocks on one connection that are read and written together. A
 // watch is always alone in its group.
 type Keys struct {
-	Connection *Connection
+	Connection *connect.Connection
 	Keys       []Key
 
 	checked, watched atomic.Bool
@@ -52,16 +35,16 @@ type Keys struct {
 // change: the run itself may be about to bring the server up. Later calls wait.
 func (k *Keys) Plan(ctx context.Context) change.Plan {
 	var plan change.Plan
-	first, outlook := !k.checked.Swap(true), k.Connection.outlook()
-	keys := k.admit(&plan, outlook)
+	first, availability := !k.checked.Swap(true), k.Connection.Availability()
+	keys := k.admit(&plan, availability)
 	switch {
 	case len(keys) == 0 || k.watched.Load():
-	case outlook == Coming:
-		k.planUnseen(&plan, keys)
-	case first && outlook == Present:
-		k.observe(ctx, &plan, k.Connection.try(min(connectionGlance, k.timeout())), keys)
+	case availability == connect.Starting:
+		k.planUnobserved(&plan, keys)
+	case first && availability == connect.Available:
+		k.observe(ctx, &plan, k.Connection.Try(min(connect.QuickTimeout, k.timeout())), keys)
 	default:
-		k.observe(ctx, &plan, k.Connection.keyReader(outlook, k.timeout()), keys)
+		k.observe(ctx, &plan, k.Connection.Reader(availability, k.timeout()), keys)
 	}
 	return plan
 }
@@ -69,52 +52,41 @@ func (k *Keys) Plan(ctx context.Context) change.Plan {
 // Destroy deletes the keys that the blocks set, and only with deleteData.
 func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 	var plan change.Plan
-	if !deleteData || k.Connection.abandoned(ctx) {
+	if !deleteData || k.Connection.Abandoned(ctx) {
 		return plan
 	}
 	var keys []*Key
 	for _, key := range k.Keys {
 		if key.sets() {
-			key.Action = keyDelete
+			key.Action = spec.KeyDelete
 			keys = append(keys, &key)
 		}
 	}
-	k.observe(ctx, &plan, k.Connection.keyReader(k.Connection.outlook(), k.timeout()), keys)
+	k.observe(ctx, &plan, k.Connection.Reader(k.Connection.Availability(), k.timeout()), keys)
 	return plan
 }
 
 // admit returns the keys that need the server, and refuses those that the files
 // alone show to be wrong.
-func (k *Keys) admit(plan *change.Plan, outlook Outlook) []*Key {
-	limit := keyspace.Limits{RequestBytes: k.Connection.limits().RequestBytes}.OrDefaults().RequestBytes
+func (k *Keys) admit(plan *change.Plan, availability connect.Availability) []*Key {
+	limit := keyspace.Limits{RequestBytes: k.Connection.Limits().RequestBytes}.OrDefaults().RequestBytes
 	keys := make([]*Key, 0, len(k.Keys))
 	deleted := map[string]bool{}
 	for i := range k.Keys {
 		key := &k.Keys[i]
 		switch {
-		case key.Action == keyDelete && deleted[key.Key]:
+		case key.Action == spec.KeyDelete && deleted[key.Key]:
 			// Blocks that wrote one key in sequence are pruned together.
-		case k.Connection.server != nil && key.sets() && key.size() > limit:
+		case k.Connection.Server != nil && key.sets() && key.size() > limit:
 			plan.Fail(key.Address, key.tooLarge(limit))
-		case key.Action != keyDelete || outlook != Gone:
+		case key.Action != spec.KeyDelete || availability != connect.Stopped:
 			keys = append(keys, key)
 		}
-		if key.Action == keyDelete {
+		if key.Action == spec.KeyDelete {
 			deleted[key.Key] = true
 		}
 	}
 	return keys
-}
-
-func (c *Connection) keyReader(outlook Outlook, timeout time.Duration) *keyspace.Store {
-	switch outlook {
-	case Broken:
-		return c.try(min(keyQuorumWait, timeout))
-	case Gone:
-		return c.try(0)
-	default:
-		return c.await(timeout)
-	}
 }
 
 // keyFinding is what reading a key showed. It is zero for a key that is as wanted.
@@ -130,12 +102,12 @@ func (k *Keys) read(ctx context.Context, store *keyspace.Store, keys []*Key) ([]
 	for i, key := range keys {
 		queries[i] = keyspace.Query{Key: key.Key, Size: key.size()}
 	}
-	election := k.Connection.limits().ElectionTimeout
+	election := k.Connection.Limits().ElectionTimeout
 	findings := make([]keyFinding, len(keys))
 	err := store.Read(ctx, queries, func(i int, found keyspace.Entry) {
 		switch key := keys[i]; {
 		case found.Err != nil:
-			findings[i].err = k.Connection.explain("read "+key.name(), found.Err)
+			findings[i].err = k.Connection.Explain("read "+key.name(), found.Err)
 		case !key.satisfiedBy(found, election):
 			findings[i] = keyFinding{differs: true, revision: found.Revision, diff: key.diff(found, election)}
 		}
@@ -145,11 +117,11 @@ func (k *Keys) read(ctx context.Context, store *keyspace.Store, keys []*Key) ([]
 
 func (k *Keys) observe(ctx context.Context, plan *change.Plan, store *keyspace.Store, keys []*Key) {
 	findings, err := k.read(ctx, store, keys)
-	if err == nil && k.Connection.server == nil {
+	if err == nil && k.Connection.Server == nil {
 		err = refuseLargeKeys(ctx, store, keys, findings)
 	}
 	if err != nil {
-		err = k.Connection.keysUnobserved(err)
+		err = k.Connection.ExplainRead(err)
 		for _, key := range keys {
 			plan.Fail(key.Address, err)
 		}
@@ -165,18 +137,9 @@ func (k *Keys) observe(ctx context.Context, plan *change.Plan, store *keyspace.S
 			plan.Add(keys[i].Address, "", k.change(step.(keyStep), func(context.Context) error { return nil }))
 		}
 	}
-	k.schedule(plan, steps, store.Limits(), k.Connection.commitKeys)
-}
-
-func (c *Connection) keysUnobserved(err error) error {
-	var down *unreachableError
-	switch outlook := c.outlook(); {
-	case errors.As(err, &down) && outlook == Broken:
-		return change.Errorf(change.Skipped, "its server is not ready: %s", down.reason)
-	case down != nil && outlook == Gone:
-		return &unreachableError{down.reason, "the files stop or delete that server: start it, or remove this block"}
-	}
-	return c.explain("read keys", err)
+	k.schedule(plan, steps, store.Limits(), func(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
+		return commitKeys(ctx, k.Connection, store, steps)
+	})
 }
 
 // refuseLargeKeys asks a server whose settings are unknown whether the values to
@@ -211,7 +174,7 @@ func (k *Keys) timeout() time.Duration {
 	return slices.MaxFunc(k.Keys, func(a, b Key) int { return cmp.Compare(a.Timeout, b.Timeout) }).Timeout
 }
 
-func (k *Key) sets() bool { return k.Action != keyDelete && k.Action != keyWatch }
+func (k *Key) sets() bool { return k.Action != spec.KeyDelete && k.Action != spec.KeyWatch }
 
 func (k *Key) size() int { return keyspace.Size(k.Key, k.Value) }
 
@@ -222,9 +185,9 @@ func (k *Key) tooLarge(limit int) error {
 
 func (k *Key) satisfiedBy(found keyspace.Entry, election time.Duration) bool {
 	switch k.Action {
-	case keyDelete:
+	case spec.KeyDelete:
 		return !found.Exists()
-	case keyWatch:
+	case spec.KeyWatch:
 		return k.HasValue && k.valueIs(found)
 	default:
 		return k.valueIs(found) && k.leaseIs(found, election)

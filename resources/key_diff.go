@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/keyspace"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // Values above these sizes are summarised: on one line, and line by line.
@@ -43,7 +44,7 @@ func (k *Key) diff(found keyspace.Entry, election time.Duration) string {
 	var diff string
 	hideOld := k.Sensitive || k.WasSensitive
 	switch {
-	case k.Action == keyWatch:
+	case k.Action == spec.KeyWatch:
 		return ""
 	case k.sets() && k.valueIs(found):
 	case !hideOld && diffsByLine(found.Value, wanted):

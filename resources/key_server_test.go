@@ -22,6 +22,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/test/rig"
 )
@@ -87,18 +88,20 @@ func (s *keyServer) client() *clientv3.Client {
 	return c
 }
 
-func (s *keyServer) address() Address { return Address{Host: &host.Local{}, URLs: []string{s.url}} }
-
-type declaredKeyServer struct {
-	outlook Outlook
-	limits  Limits
+func (s *keyServer) address() connect.Address {
+	return connect.Address{Host: &host.Local{}, URLs: []string{s.url}}
 }
 
-func (s *declaredKeyServer) Outlook() Outlook { return s.outlook }
-func (s *declaredKeyServer) Limits() Limits   { return s.limits }
+type declaredKeyServer struct {
+	availability connect.Availability
+	limits       connect.Limits
+}
 
-func keyGroup(t *testing.T, route Route, server Server, keys ...Key) *Keys {
-	c := NewConnection(route, server)
+func (s *declaredKeyServer) Availability() connect.Availability { return s.availability }
+func (s *declaredKeyServer) Limits() connect.Limits             { return s.limits }
+
+func keyGroup(t *testing.T, route connect.Route, server connect.Server, keys ...Key) *Keys {
+	c := connect.New(route, server)
 	t.Cleanup(c.Close)
 	return &Keys{Connection: c, Keys: keys}
 }

@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/keyspace"
 	"github.com/etcdform/etcdform/test/rig"
 )
@@ -121,7 +122,7 @@ func TestKeysFollowTheOutlook(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	s := newKeyServers(t, 1, rig.V37, "http")[0]
-	server := &declaredKeyServer{outlook: Gone, limits: Limits{RequestBytes: 1000}}
+	server := &declaredKeyServer{availability: connect.Stopped, limits: connect.Limits{RequestBytes: 1000}}
 	old := keyToSet("/old", "")
 	old.Action = "delete"
 	k := keyGroup(t, s.address(), server, keyToSet("/a", "1"), old)
@@ -132,10 +133,10 @@ func TestKeysFollowTheOutlook(t *testing.T) {
 		t.Errorf("destroy on a server that is gone: %+v", plan)
 	}
 
-	server.outlook = Broken
+	server.availability = connect.Failed
 	wantKeyError(t, runKeyPlan(ctx, k.Plan(ctx))["/a"], change.Skipped, s.url)
 
-	server.outlook = Coming
+	server.availability = connect.Starting
 	big := keyGroup(t, s.address(), server, keyToSet("/big", strings.Repeat("x", 1001)))
 	wantKeyError(t, runKeyPlan(ctx, big.Plan(ctx))["/big"], change.Refused, "1001", "1000")
 	plan := k.Plan(ctx)
@@ -143,7 +144,7 @@ func TestKeysFollowTheOutlook(t *testing.T) {
 	if errs := runKeyPlan(ctx, plan); len(errs) != 0 || len(plan.Changes) != 2 {
 		t.Fatalf("%d changes, errors %v", len(plan.Changes), errs)
 	}
-	server.outlook = Broken
+	server.availability = connect.Failed
 	convergeKeys(t, k, 0)
 }
 

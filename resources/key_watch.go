@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/keyspace"
 )
 
@@ -22,7 +23,7 @@ func (k *Keys) watch(key *Key) change.Change {
 			limited, cancel := context.WithTimeout(ctx, key.Timeout)
 			defer cancel()
 			var start *keyspace.Entry
-			err := k.Connection.await(key.Timeout).Await(limited, key.Key, func(now keyspace.Entry) bool {
+			err := k.Connection.Await(key.Timeout).Await(limited, key.Key, func(now keyspace.Entry) bool {
 				if start == nil {
 					start = &now
 				}
@@ -38,13 +39,13 @@ func (k *Keys) watch(key *Key) change.Change {
 				return nil
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
-			case errors.As(err, new(*unreachableError)):
+			case errors.As(err, new(*connect.UnreachableError)):
 				return fmt.Errorf("timed out after %s waiting for %s to %s: %w", key.Timeout, key.name(), goal, err)
 			case limited.Err() != nil:
 				return fmt.Errorf("timed out after %s waiting for %s at %s to %s; check what should write it, or raise timeout",
-					key.Timeout, key.name(), k.Connection.where(), goal)
+					key.Timeout, key.name(), k.Connection.URLs(), goal)
 			}
-			return k.Connection.explain("watch "+key.name(), err)
+			return k.Connection.Explain("watch "+key.name(), err)
 		},
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"sync"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/keyspace"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // keyStep is a key that needs its action, and the revision that showed it.
@@ -26,15 +28,15 @@ func (k *Keys) schedule(plan *change.Plan, steps []keyStep, limits keyspace.Limi
 	var deletes, puts []keyStep
 	for _, step := range steps {
 		switch step.Action {
-		case keyWatch:
+		case spec.KeyWatch:
 			plan.Add(step.Address, "", k.watch(step.Key))
-		case keyDelete:
+		case spec.KeyDelete:
 			deletes = append(deletes, step)
 		default:
 			puts = append(puts, step)
 		}
 	}
-	store := k.Connection.await(k.timeout())
+	store := k.Connection.Await(k.timeout())
 	batches := append(keyspace.Batches(deletes, limits, keyStep.size), keyspace.Batches(puts, limits, keyStep.size)...)
 	for n, batch := range batches {
 		var once sync.Once
@@ -68,7 +70,7 @@ func (k *Keys) change(step keyStep, outcome func(context.Context) error) change.
 	}
 }
 
-func (c *Connection) commitKeys(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
+func commitKeys(ctx context.Context, c *connect.Connection, store *keyspace.Store, steps []keyStep) []error {
 	writes := make([]keyspace.Write, len(steps))
 	for i, step := range steps {
 		writes[i] = keyspace.Write{Key: step.Key.Key, Revision: step.revision, Delete: !step.sets()}
@@ -79,22 +81,22 @@ func (c *Connection) commitKeys(ctx context.Context, store *keyspace.Store, step
 	errs := store.Commit(ctx, writes)
 	for i, err := range errs {
 		if err != nil && change.ClassOf(err) != change.Outdated {
-			errs[i] = c.explain(steps[i].summary(), err)
+			errs[i] = c.Explain(steps[i].summary(), err)
 		}
 	}
 	return errs
 }
 
-// planUnseen plans for a server that does not serve yet.
-func (k *Keys) planUnseen(plan *change.Plan, keys []*Key) {
+// planUnobserved plans for a server that does not serve yet.
+func (k *Keys) planUnobserved(plan *change.Plan, keys []*Key) {
 	steps := make([]keyStep, len(keys))
 	for i, key := range keys {
 		steps[i] = keyStep{Key: key, diff: key.diff(keyspace.Entry{}, 0)}
-		if k.Connection.unsettled() {
-			plan.Unseen(key.Address, "the key cannot be read until its user has been changed, and may turn out to need no change")
+		if k.Connection.AwaitsLogin() {
+			plan.NoteUnobserved(key.Address, "the key cannot be read until its user has been changed, and may turn out to need no change")
 		}
 	}
-	k.schedule(plan, steps, k.Connection.try(0).Limits(), k.readAndCommit)
+	k.schedule(plan, steps, k.Connection.Try(0).Limits(), k.readAndCommit)
 }
 
 // readAndCommit takes steps that were planned unseen. The server may have come up
@@ -111,14 +113,14 @@ func (k *Keys) readAndCommit(ctx context.Context, store *keyspace.Store, steps [
 	for i, found := range findings {
 		switch {
 		case err != nil:
-			errs[i] = k.Connection.keysUnobserved(err)
+			errs[i] = k.Connection.ExplainRead(err)
 		case found.differs:
 			needed, positions = append(needed, keyStep{Key: keys[i], revision: found.revision}), append(positions, i)
 		default:
 			errs[i] = found.err
 		}
 	}
-	for i, err := range k.Connection.commitKeys(ctx, store, needed) {
+	for i, err := range commitKeys(ctx, k.Connection, store, needed) {
 		errs[positions[i]] = err
 	}
 	return errs

@@ -6,11 +6,11 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 )
 
-// Orphan removes what a block that has left the files had made. Data stays.
-type Orphan struct{ change.Resource }
+// Pruned removes what a block that has left the files had made. Data stays.
+type Pruned struct{ change.Resource }
 
 // Plan implements change.Resource.
-func (o Orphan) Plan(ctx context.Context) change.Plan { return o.Destroy(ctx, false) }
+func (o Pruned) Plan(ctx context.Context) change.Plan { return o.Destroy(ctx, false) }
 
 // Verdict is a plan that needs no look at any host.
 type Verdict change.Plan

@@ -7,17 +7,19 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/keyspace"
 	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // Prefix is one etcd_prefix block. However many keys it has, a plan has at most
 // two changes: one that deletes, and one that sets.
 type Prefix struct {
 	Address, Prefix string
-	Connection      *Connection
+	Connection      *connect.Connection
 	// Keys are under Prefix, distinct, sorted, and all to be set.
-	Keys    []Key
+	Keys    []spec.Key
 	Timeout time.Duration
 	// Prunes reports whether a key under Prefix that is not among Keys is to be
 	// deleted. It is nil if none is.
@@ -32,77 +34,79 @@ type Prefix struct {
 
 // Plan waits for the server as Keys.Plan does.
 func (p *Prefix) Plan(ctx context.Context) change.Plan {
-	first, outlook := !p.checked, p.Connection.outlook()
+	first, availability := !p.checked, p.Connection.Availability()
 	p.checked = true
 	var plan change.Plan
 	switch err := p.fitsDeclaredLimit(); {
 	case err != nil:
 		plan.Fail(p.Address, err)
 		return plan
-	case outlook == Coming:
-		return p.planUnseen()
-	case first && outlook == Present:
-		return p.observe(ctx, p.Connection.try(min(connectionGlance, p.Timeout)))
+	case availability == connect.Starting:
+		return p.planUnobserved()
+	case first && availability == connect.Available:
+		return p.observe(ctx, p.Connection.Try(min(connect.QuickTimeout, p.Timeout)))
 	}
-	return p.observe(ctx, p.Connection.keyReader(outlook, p.Timeout))
+	return p.observe(ctx, p.Connection.Reader(availability, p.Timeout))
 }
 
 // Destroy deletes the keys that the block sets, and only with deleteData. It does
 // not prune.
 func (p *Prefix) Destroy(ctx context.Context, deleteData bool) change.Plan {
 	var plan change.Plan
-	if !deleteData || len(p.Keys) == 0 || p.Connection.abandoned(ctx) {
+	if !deleteData || len(p.Keys) == 0 || p.Connection.Abandoned(ctx) {
 		return plan
 	}
 	var deletes []keyStep
-	err := p.Connection.keyReader(p.Connection.outlook(), p.Timeout).Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
+	err := p.Connection.Reader(p.Connection.Availability(), p.Timeout).Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
 		if p.declares(key) {
 			deletes = append(deletes, deletion(key, found))
 		}
 	})
 	if err != nil {
-		plan.Fail(p.Address, p.Connection.keysUnobserved(err))
+		plan.Fail(p.Address, p.Connection.ExplainRead(err))
 		return plan
 	}
 	p.schedule(&plan, deletes, &p.unreportedDelete)
 	return plan
 }
 
+func (p *Prefix) key(i int) *Key { return (*Key)(&p.Keys[i]) }
+
 func (p *Prefix) fitsDeclaredLimit() error {
-	if p.Connection.server == nil {
+	if p.Connection.Server == nil {
 		return nil
 	}
-	limit := keyspace.Limits{RequestBytes: p.Connection.limits().RequestBytes}.OrDefaults().RequestBytes
+	limit := keyspace.Limits{RequestBytes: p.Connection.Limits().RequestBytes}.OrDefaults().RequestBytes
 	for i := range p.Keys {
-		if p.Keys[i].size() > limit {
-			return p.Keys[i].tooLarge(limit)
+		if p.key(i).size() > limit {
+			return p.key(i).tooLarge(limit)
 		}
 	}
 	return nil
 }
 
-// planUnseen plans for a server that does not serve yet. That may come up with
+// planUnobserved plans for a server that does not serve yet. That may come up with
 // data, so the change looks before it writes.
-func (p *Prefix) planUnseen() change.Plan {
+func (p *Prefix) planUnobserved() change.Plan {
 	var plan change.Plan
-	switch unsettled := p.Connection.unsettled(); {
+	switch unsettled := p.Connection.AwaitsLogin(); {
 	case unsettled && p.Prunes != nil:
-		plan.Unseen(p.Address, "the keys cannot be read until their user has been changed, so what there is to set or prune is not yet known")
+		plan.NoteUnobserved(p.Address, "the keys cannot be read until their user has been changed, so what there is to set or prune is not yet known")
 	case unsettled:
-		plan.Unseen(p.Address, "the keys cannot be read until their user has been changed, and may turn out to need no change")
+		plan.NoteUnobserved(p.Address, "the keys cannot be read until their user has been changed, and may turn out to need no change")
 	case p.Prunes != nil:
-		plan.Unseen(p.Address, "what there is to prune is only known once the server runs")
+		plan.NoteUnobserved(p.Address, "what there is to prune is only known once the server runs")
 	}
 	sets := make([]keyStep, len(p.Keys))
 	for i := range p.Keys {
-		sets[i].Key = &p.Keys[i]
+		sets[i].Key = p.key(i)
 		if i < prefixDiffKeys {
-			sets[i].diff = prefixKeyDiff(&p.Keys[i], keyspace.Entry{})
+			sets[i].diff = prefixKeyDiff(p.key(i), keyspace.Entry{})
 		}
 	}
 	step := p.describe(sets)
 	step.Do = func(ctx context.Context) error {
-		seen := p.observe(ctx, p.Connection.await(p.Timeout))
+		seen := p.observe(ctx, p.Connection.Await(p.Timeout))
 		if len(seen.Problems) > 0 {
 			return seen.Problems[0].Err
 		}
@@ -115,11 +119,11 @@ func (p *Prefix) planUnseen() change.Plan {
 func (p *Prefix) observe(ctx context.Context, store *keyspace.Store) change.Plan {
 	var plan change.Plan
 	deletes, sets, err := p.compare(ctx, store)
-	if err == nil && p.Connection.server == nil {
+	if err == nil && p.Connection.Server == nil {
 		err = refuseLargeSteps(ctx, store, sets)
 	}
 	if err != nil {
-		plan.Fail(p.Address, p.Connection.keysUnobserved(err))
+		plan.Fail(p.Address, p.Connection.ExplainRead(err))
 		return plan
 	}
 	// Deletes go first, since a full database takes nothing else.
@@ -136,7 +140,7 @@ func (p *Prefix) compare(ctx context.Context, store *keyspace.Store) (deletes, s
 	}
 	next := 0
 	advance := func(found keyspace.Entry) {
-		key := &p.Keys[next]
+		key := p.key(next)
 		next++
 		if key.satisfiedBy(found, 0) {
 			return
@@ -176,12 +180,12 @@ func (p *Prefix) span() keyspace.Range {
 }
 
 func (p *Prefix) declares(key string) bool {
-	_, found := slices.BinarySearchFunc(p.Keys, key, func(k Key, key string) int { return strings.Compare(k.Key, key) })
+	_, found := slices.BinarySearchFunc(p.Keys, key, func(k spec.Key, key string) int { return strings.Compare(k.Key, key) })
 	return found
 }
 
 func deletion(key string, found keyspace.Entry) keyStep {
-	return keyStep{Key: &Key{Key: key, Action: keyDelete}, revision: found.Revision}
+	return keyStep{Key: &Key{Key: key, Action: spec.KeyDelete}, revision: found.Revision}
 }
 
 // refuseLargeSteps is refuseLargeKeys for keys that stand or fall together.

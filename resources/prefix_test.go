@@ -7,7 +7,10 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/keyspace"
+	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -20,9 +23,9 @@ func TestPrefixBesideAnotherWriter(t *testing.T) {
 		keyMust(t, err)
 		return resp.Header.Revision
 	}
-	connection := NewConnection(s.address(), nil)
+	connection := connect.New(s.address(), nil)
 	t.Cleanup(connection.Close)
-	p := &Prefix{Address: "p", Prefix: "/many/", Connection: connection, Keys: keysToSet(300, "ours"), Timeout: 30 * time.Second}
+	p := &Prefix{Address: "p", Prefix: "/many/", Connection: connection, Keys: parallel.Map(keysToSet(300, "ours"), func(k Key) spec.Key { return spec.Key(k) }), Timeout: 30 * time.Second}
 	last := p.Keys[299].Key
 
 	p.Plan(ctx)
@@ -45,7 +48,7 @@ func TestPrefixBesideAnotherWriter(t *testing.T) {
 	put("/many/stray", "new")
 	wantKeyError(t, plan.Changes[0].Do(ctx), change.Outdated, "/many/stray")
 
-	store, seen := connection.await(p.Timeout), 0
+	store, seen := connection.Await(p.Timeout), 0
 	keyMust(t, store.Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
 		if seen++; seen == 1 {
 			put(last, "later")

@@ -36,7 +36,7 @@ func (p *Prefix) schedule(plan *change.Plan, steps []keyStep, unreported *change
 // write sends no further batch after a failure. It goes on past a key that was
 // overtaken, so that one busy key does not hold up the rest.
 func (p *Prefix) write(ctx context.Context, steps []keyStep) error {
-	store := p.Connection.await(p.Timeout)
+	store := p.Connection.Await(p.Timeout)
 	var (
 		mu               sync.Mutex
 		written          int
@@ -53,7 +53,7 @@ func (p *Prefix) write(ctx context.Context, steps []keyStep) error {
 			break
 		}
 		group.Go(func() error {
-			errs := p.Connection.commitKeys(ctx, store, batch)
+			errs := commitKeys(ctx, p.Connection, store, batch)
 			mu.Lock()
 			defer mu.Unlock()
 			for i, err := range errs {

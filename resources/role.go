@@ -10,57 +10,20 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// Role is one etcd_role block.
-type Role struct {
-	Address, Name string
-	Permissions   []Permission
-	Delete        bool
-}
+// Role gives spec.Role its behaviour.
+type Role spec.Role
 
-// Permission is access to a range of keys, in etcd's terms.
-type Permission struct {
-	// End is empty for a single key.
-	Key, End string
-	// Access is read, write or readwrite.
-	Access string
-}
-
-// lowestKey is also, as the end of a range, beyond every key.
-const lowestKey = "\x00"
-
-// PrefixPermission covers the keys that start with prefix: all, if it is empty.
-func PrefixPermission(prefix, access string) Permission {
-	if prefix == "" {
-		return Permission{lowestKey, lowestKey, access}
-	}
-	return Permission{prefix, clientv3.GetPrefixRangeEnd(prefix), access}
-}
-
-// SameKeys reports whether two permissions are about one range.
-func (p Permission) SameKeys(other Permission) bool { return p.Key == other.Key && p.End == other.End }
-
-func (p Permission) String() string {
-	switch {
-	case p.End == "":
-		return fmt.Sprintf("%s on key %q", p.Access, p.Key)
-	case p.SameKeys(PrefixPermission("", "")):
-		return p.Access + " on every key"
-	case p.SameKeys(PrefixPermission(p.Key, "")):
-		return fmt.Sprintf("%s on prefix %q", p.Access, p.Key)
-	}
-	return fmt.Sprintf("%s on keys from %q to %q", p.Access, p.Key, p.End)
-}
-
-func (r Role) read(ctx context.Context, s *authSession) (has []Permission, err error) {
+func (r Role) read(ctx context.Context, s *authSession) (has []spec.Permission, err error) {
 	err = s.ask(ctx, "read role "+r.Name, func(ctx context.Context, c *etcd.Client) error {
 		role, err := c.RoleGet(ctx, r.Name)
 		if err != nil {
 			return err
 		}
 		for _, p := range role.Perm {
-			has = append(has, Permission{string(p.Key), string(p.RangeEnd), strings.ToLower(p.PermType.String())})
+			has = append(has, spec.Permission{string(p.Key), string(p.RangeEnd), strings.ToLower(p.PermType.String())})
 		}
 		return nil
 	})
@@ -95,11 +58,11 @@ func (r Role) changes(s *authSession, found authState) []change.Change {
 // adjust changes the access to a range in place, so that clients keep what both
 // allow. etcd can do that only where no other permission starts at the same key;
 // otherwise it may add a second entry, and a revocation takes away both.
-func (r Role) adjust(has, extra []Permission) (calls []authCall) {
-	var revoked []Permission
+func (r Role) adjust(has, extra []spec.Permission) (calls []authCall) {
+	var revoked []spec.Permission
 	for _, p := range extra {
-		sharesKey := slices.ContainsFunc(slices.Concat(has, r.Permissions), func(o Permission) bool { return o.Key == p.Key && o.End != p.End })
-		twice := slices.ContainsFunc(has, func(o Permission) bool { return o.SameKeys(p) && o != p })
+		sharesKey := slices.ContainsFunc(slices.Concat(has, r.Permissions), func(o spec.Permission) bool { return o.Key == p.Key && o.End != p.End })
+		twice := slices.ContainsFunc(has, func(o spec.Permission) bool { return o.SameKeys(p) && o != p })
 		inPlace := slices.ContainsFunc(r.Permissions, p.SameKeys) && !sharesKey && !twice
 		if inPlace || slices.ContainsFunc(revoked, p.SameKeys) {
 			continue

@@ -10,16 +10,11 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// User is one etcd_user block.
-type User struct {
-	Address, Name string
-	// Password is empty for a user who logs in by certificate alone.
-	Password string
-	Roles    []string
-	Delete   bool
-}
+// User gives spec.User its behaviour.
+type User spec.User
 
 type userState struct {
 	roles []string
@@ -71,7 +66,7 @@ func (u User) checkLogin(ctx context.Context, c *etcd.Client) (loginState, error
 func (u User) checkRoles(declared []Role, found authState) error {
 	for _, name := range u.Roles {
 		_, exists := found.roles[name]
-		if !exists && name != Root && !found.foreseen && !slices.ContainsFunc(declared, func(r Role) bool { return r.Name == name }) {
+		if !exists && name != spec.Root && !found.unobserved && !slices.ContainsFunc(declared, func(r Role) bool { return r.Name == name }) {
 			return change.Refuse("role %q of user %s is not declared and does not exist: add an etcd_role block for it, or take it out of roles", name, u.Name)
 		}
 	}

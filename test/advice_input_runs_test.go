@@ -12,7 +12,7 @@ import (
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
-	localrecord "github.com/etcdform/etcdform/internal/record/local"
+	"github.com/etcdform/etcdform/internal/record/local"
 	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
@@ -161,7 +161,7 @@ func TestAdviceOnTheRecord(t *testing.T) {
 	step(t, "an entry says too little", func(t *testing.T) {
 		o := o.in(t)
 		o.configure(base, key("/kept"), key("/vague")).apply().changed()
-		backend := localrecord.Backend{Dir: dir, Root: o.root}
+		backend := local.Backend{Dir: dir, Root: o.root}
 		stored, err := backend.Get(t.Context(), "default")
 		must(t, err)
 		for i, entry := range stored.Resources {

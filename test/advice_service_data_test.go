@@ -21,7 +21,7 @@ const (
 // keepsData checks that a result offers nothing that loses data.
 func (r *result) keepsData() *result {
 	r.t.Helper()
-	r.hides("--refound")
+	r.hides("--recreate-empty")
 	r.hides("snapshot restore")
 	return r
 }
@@ -107,9 +107,9 @@ func TestServiceAdviceWhenAllDataIsLost(t *testing.T) {
 	loseAll()
 	// Files that have one member cannot show that all is lost. The manual's last remedy works from them too.
 	o.configure(ms.service(0)).refusesAdvising(serviceOthersAdvice).keepsData()
-	o.plan("--refound", ms[0].name).changed()
-	o.configure(ms.services()).refusesAdvising(serviceRestoreAdvice).says("--refound "+ms[0].name, "--refound "+ms[1].name)
-	o.apply("--refound", ms[0].name, "--refound", ms[1].name).changed()
+	o.plan("--recreate-empty", ms[0].name).changed()
+	o.configure(ms.services()).refusesAdvising(serviceRestoreAdvice).says("--recreate-empty "+ms[0].name, "--recreate-empty "+ms[1].name)
+	o.apply("--recreate-empty", ms[0].name, "--recreate-empty", ms[1].name).changed()
 	ms.serve(t, "/kept", absent)
 }
 

@@ -300,8 +300,8 @@ func TestClusterKeepsItsIdentity(t *testing.T) {
 			h.Fresh()
 		}
 		o := o.in(t)
-		o.refuses("--refound")
-		o.apply("--refound", "main").changed(mainCluster)
+		o.refuses("--recreate-empty")
+		o.apply("--recreate-empty", "main").changed(mainCluster)
 		ms.foundedAnew(t, before)
 		o.converged()
 	})

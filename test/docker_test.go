@@ -154,7 +154,7 @@ func TestDockerOneMember(t *testing.T) {
 			status := m.inspect("{{.State.Status}}")
 			return unless(status != "running", "it is %s", status)
 		})
-		o.apply().exits(1).says("--refound")
+		o.apply().exits(1).says("--recreate-empty")
 		equal(t, "logs of a new cluster", h.Sh("find "+m.dataDir()+" -name '*.wal'"), "")
 
 		o.apply("--refound", m.name).changed()

@@ -39,12 +39,12 @@ func TestMemberKeepsItsIdentity(t *testing.T) {
 	step(t, "no start on wiped data", func(t *testing.T) {
 		wipe(m)
 		staysDown(t, m)
-		o.in(t).apply().exits(1).says("--refound")
+		o.in(t).apply().exits(1).says("--recreate-empty")
 		h.Boot()
 		staysDown(t, m)
 	})
 
-	step(t, "refound", func(t *testing.T) {
+	step(t, "recreate empty", func(t *testing.T) {
 		o := o.in(t)
 		o.apply("--refound", m.name).changed(m.address())
 		ms.serve(t, "/kept", absent)

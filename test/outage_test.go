@@ -18,7 +18,7 @@ func loseHost(m member) (bringBack func()) {
 func (r *result) advisesNoDataLoss() *result {
 	r.t.Helper()
 	r.hides("restore")
-	r.hides("--refound")
+	r.hides("--recreate-empty")
 	return r
 }
 
@@ -122,7 +122,7 @@ func TestOldFilesAfterAMove(t *testing.T) {
 	moved[0].host.Fresh()
 	copied = overSSH(t, c.lab, "root").configure(hostBlock(old[0].host), old.cluster())
 	copied.apply().exits(1).advises(advice.Words("Only if that cluster is gone for good"))
-	copied.apply("--refound", "main").changed(mainCluster)
+	copied.apply("--recreate-empty", "main").changed(mainCluster)
 	copied.converged()
 }
 

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,20 +8,19 @@ import (
 	"testing"
 
 	"github.com/etcdform/etcdform"
-	"github.com/etcdform/etcdform/internal/config"
-	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/storage"
 	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
 // transfers applies in this process, since only the Go API shows every event. It returns the last event of each text.
 // The run stands still while during runs, at the first bytes of a transfer.
-func (o *operator) transfers(ctx context.Context, during func()) map[string]etcdform.Event {
+func (o *operator) transfers(operation func(*etcdform.Config) (*etcdform.Result, error), during func()) map[string]etcdform.Event {
 	o.t.Helper()
 	last := map[string]etcdform.Event{}
 	paused, resumed, ended := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	loaded, err := etcdform.Load(etcdform.Options{
-		Paths: []string{o.dir}, Root: o.root, CacheDir: o.t.TempDir(),
+		Paths: []string{o.dir}, Root: o.root, CacheDir: o.t.TempDir(), Storage: storage.New(),
 		Progress: func(e etcdform.Event) {
 			if e.Done > 0 {
 				if last[e.Text] = e; len(last) == 1 {
@@ -37,7 +35,7 @@ func (o *operator) transfers(ctx context.Context, during func()) map[string]etcd
 	})
 	must(o.t, err)
 	go func() {
-		_, err := loaded.Apply(ctx, etcdform.ApplyOptions{})
+		_, err := operation(loaded)
 		ended <- err
 	}()
 	select {
@@ -100,7 +98,9 @@ func TestTransfers(t *testing.T) {
 		o.save(file).exits(0)
 		equal(t, "files", list(t, saves), []string{"etcd.db", "etcd.db.json"})
 
-		events := o.transfers(config.WithTask(t.Context(), config.Task{Save: file}), func() { o.save(file + "2").exits(0) })
+		events := o.transfers(func(c *etcdform.Config) (*etcdform.Result, error) {
+			return c.SaveSnapshot(t.Context(), file, etcdform.ClusterOptions{})
+		}, func() { o.save(file + "2").exits(0) })
 		haveTotals(t, events, "saving a snapshot")
 		equal(t, "files", list(t, saves), []string{"etcd.db", "etcd.db.json", "etcd.db2", "etcd.db2.json"})
 	})
@@ -124,13 +124,20 @@ func TestTransfers(t *testing.T) {
 	})
 	step(t, "a restore and an upgrade count their bytes", func(t *testing.T) {
 		o := o.in(t)
-		verified, err := snapshot.Open(file)
-		must(t, err)
 		// Another run sweeps the temporary directory that this restore is using.
 		sweeper := o.in(t)
 		sweeper.env = []string{"TMPDIR=" + os.TempDir()}
-		events := o.transfers(config.WithTask(t.Context(), config.Task{Restore: &verified}), func() { sweeper.save(file + "2").exits(0) })
+		events := o.transfers(func(c *etcdform.Config) (*etcdform.Result, error) {
+			verified, err := c.OpenSnapshot(file)
+			if err != nil {
+				return nil, err
+			}
+			return c.Restore(t.Context(), verified, etcdform.ClusterOptions{})
+		}, func() { sweeper.save(file + "2").exits(0) })
 		haveTotals(t, events, "uploading db")
-		haveTotals(t, cluster(o, rig.V36).transfers(t.Context(), func() {}), "downloading", "copying etcd", "saving a snapshot")
+		apply := func(c *etcdform.Config) (*etcdform.Result, error) {
+			return c.Apply(t.Context(), etcdform.ApplyOptions{})
+		}
+		haveTotals(t, cluster(o, rig.V36).transfers(apply, func() {}), "downloading", "copying etcd", "saving a snapshot")
 	})
 }

@@ -35,7 +35,7 @@ of a cluster's members, show the plan and ask.`,
 			})
 		},
 	}
-	cmd.Flags().StringArrayVar(&options.Refound, "refound", nil, "let `NAME` start on empty data although it has served (repeatable)")
+	recreateFlag(cmd, &options, "let `NAME` start on empty data although it has run before (repeatable)")
 	cmd.Flags().BoolVar(&options.Prune, "prune", false, "also remove blocks that have left the files, and cluster members that etcdform did not create")
 	cmd.Flags().BoolVarP(&options.Confirmed, "yes", "y", false, "ask no questions")
 	return cmd
@@ -65,4 +65,11 @@ func (a *app) apply(ctx context.Context, config *etcdform.Config, o etcdform.App
 	}
 	result, err := a.watch(apply)
 	return a.conclude(result, err, show)
+}
+
+// recreateFlag also adds the flag's earlier name, which help does not show.
+func recreateFlag(cmd *cobra.Command, o *etcdform.ApplyOptions, usage string) {
+	cmd.Flags().StringArrayVar(&o.RecreateEmpty, "recreate-empty", nil, usage)
+	cmd.Flags().StringArrayVar(&o.Refound, "refound", nil, usage)
+	cobra.CheckErr(cmd.Flags().MarkHidden("refound"))
 }

@@ -3,11 +3,11 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform"
 )
 
 func (a *app) defragCommand() *cobra.Command {
-	task := config.Task{Defrag: true}
+	var cluster string
 	cmd := &cobra.Command{
 		Use:   "defrag [PATH...]",
 		Short: "Give free space back, one member at a time",
@@ -17,9 +17,27 @@ Under a space alarm it first compacts the whole history, and at the end disarms
 the alarm. Each member's disk needs room for a copy of the data in use.`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			return a.runTask(cmd.Context(), paths, task, "Defrag", "")
+			config, err := a.load(paths)
+			if err != nil {
+				return err
+			}
+			return a.perform("Defrag", func() (*etcdform.Result, error) { return config.Defrag(cmd.Context(), a.cluster(cluster)) })
 		},
 	}
-	clusterFlag(cmd, &task.Cluster)
+	clusterFlag(cmd, &cluster)
 	return cmd
+}
+
+func clusterFlag(cmd *cobra.Command, name *string) {
+	cmd.PersistentFlags().StringVar(name, "cluster", "", "the cluster, or one of its services, by `NAME`; needed if there are several")
+}
+
+func (a *app) cluster(name string) etcdform.ClusterOptions {
+	return etcdform.ClusterOptions{Cluster: name, Targets: a.targets}
+}
+
+// perform runs an operation, and shows its result under a name.
+func (a *app) perform(name string, operation func() (*etcdform.Result, error)) error {
+	result, err := a.watch(operation)
+	return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, name) })
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/internal/report"
+	"github.com/etcdform/etcdform/storage"
 )
 
 // load reads the configuration at paths and prints its warnings.
@@ -63,6 +64,7 @@ func (a *app) options(paths []string) (o etcdform.Options, err error) {
 	if o.CacheDir, err = cacheDir(); err != nil {
 		return o, err
 	}
+	o.Storage = storage.New()
 	o.Builtin, err = builtinEtcd()
 	return o, err
 }

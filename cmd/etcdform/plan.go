@@ -7,8 +7,8 @@ import (
 )
 
 func (a *app) planCommand() *cobra.Command {
-	var detailed, prune bool
-	var refound []string
+	var detailed bool
+	var options etcdform.ApplyOptions
 	cmd := &cobra.Command{
 		Use:               "plan [PATH...]",
 		Short:             "Show what apply would change, and change nothing",
@@ -18,9 +18,8 @@ func (a *app) planCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			result, err := a.watch(func() (*etcdform.Result, error) {
-				return config.Plan(cmd.Context(), etcdform.ApplyOptions{Targets: a.targets, Refound: refound, Prune: prune})
-			})
+			options.Targets = a.targets
+			result, err := a.watch(func() (*etcdform.Result, error) { return config.Plan(cmd.Context(), options) })
 			if err := a.conclude(result, err, a.printer().Plan); err != nil {
 				return err
 			}
@@ -31,7 +30,7 @@ func (a *app) planCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes or pending restarts")
-	cmd.Flags().StringArrayVar(&refound, "refound", nil, "plan as for apply --refound `NAME` (repeatable)")
-	cmd.Flags().BoolVar(&prune, "prune", false, "plan as for apply --prune")
+	recreateFlag(cmd, &options, "plan as for apply --recreate-empty `NAME` (repeatable)")
+	cmd.Flags().BoolVar(&options.Prune, "prune", false, "plan as for apply --prune")
 	return cmd
 }

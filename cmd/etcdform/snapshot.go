@@ -6,9 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/etcdform/etcdform/internal/config"
-	"github.com/etcdform/etcdform/internal/scratch"
-	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform"
 )
 
 func (a *app) snapshotCommand() *cobra.Command {
@@ -16,20 +14,19 @@ func (a *app) snapshotCommand() *cobra.Command {
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return errors.New("say which: snapshot save, or snapshot restore")
 	}
-	task := config.Task{Rebuild: snapshot.Rebuild}
-	var file string
+	var file, cluster string
 	var yes bool
 	cmd.PersistentFlags().StringVar(&file, "file", "", "the snapshot's `FILE` on this machine")
-	clusterFlag(cmd, &task.Cluster)
-	path := func() (string, error) {
+	clusterFlag(cmd, &cluster)
+	// load also makes the file's path absolute.
+	load := func(paths []string) (config *etcdform.Config, err error) {
 		if file == "" {
-			return "", errors.New("name the snapshot with --file")
+			return nil, errors.New("name the snapshot with --file")
 		}
-		paths, err := absolute([]string{file})
-		if err != nil {
-			return "", err
+		if file, err = filepath.Abs(file); err != nil {
+			return nil, err
 		}
-		return paths[0], nil
+		return a.load(paths)
 	}
 	save := &cobra.Command{
 		Use:   "save [PATH...] --file FILE",
@@ -39,11 +36,12 @@ func (a *app) snapshotCommand() *cobra.Command {
 Without a quorum it saves the data of the voter that is furthest ahead, also
 one that is stopped, and warns that the last writes may be missing.`,
 		ValidArgsFunction: completePaths,
-		RunE: func(cmd *cobra.Command, paths []string) (err error) {
-			if task.Save, err = path(); err != nil {
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			config, err := load(paths)
+			if err != nil {
 				return err
 			}
-			return a.runTask(cmd.Context(), paths, task, "Snapshot", "")
+			return a.perform("Snapshot", func() (*etcdform.Result, error) { return config.SaveSnapshot(cmd.Context(), file, a.cluster(cluster)) })
 		},
 	}
 	restore := &cobra.Command{
@@ -55,21 +53,26 @@ It needs no quorum, and the hosts may be new. The members' old data is renamed,
 not deleted. A restore that is killed is finished by running it again.`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			file, err := path()
+			config, err := load(paths)
 			if err != nil {
 				return err
 			}
-			scratch.Sweep(filepath.Dir(file))
-			verified, err := snapshot.Open(file)
+			snapshot, err := config.OpenSnapshot(file)
 			if err != nil {
 				return err
 			}
-			task.Restore = &verified
-			question := "Stop the cluster, and go back to this snapshot? All later writes will be lost."
-			if yes {
-				question = ""
+			ctx, options := cmd.Context(), a.cluster(cluster)
+			if !yes {
+				plan, err := a.watch(func() (*etcdform.Result, error) { return config.PlanRestore(ctx, snapshot, options) })
+				if err != nil {
+					return a.conclude(plan, err, a.printer().Plan)
+				}
+				const question = "Stop the cluster, and go back to this snapshot? All later writes will be lost."
+				if err := a.confirm(ctx, plan, question, "restore", "changed"); err != nil {
+					return err
+				}
 			}
-			return a.runTask(cmd.Context(), paths, task, "Restore", question)
+			return a.perform("Restore", func() (*etcdform.Result, error) { return config.Restore(ctx, snapshot, options) })
 		},
 	}
 	restore.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")

@@ -97,8 +97,8 @@ func (p *Plan) Notef(address string, kind NoteKind, format string, args ...any) 
 	p.Notes = append(p.Notes, Note{Address: address, Kind: kind, Text: fmt.Sprintf(format, args...)})
 }
 
-// Unseen appends a provisional remark on what could not be observed yet.
-func (p *Plan) Unseen(address, text string) {
+// NoteUnobserved appends a provisional remark on what could not be observed yet.
+func (p *Plan) NoteUnobserved(address, text string) {
 	p.Notes = append(p.Notes, Note{Address: address, Kind: Remark, Text: text, Provisional: true})
 }
 

@@ -67,10 +67,10 @@ func TestAdviceOnVariables(t *testing.T) {
 }
 
 func TestAdviceOnAddresses(t *testing.T) {
-	c, err := Load(inMemory(`etcd_key "k" { value = 1 }; etcd_key "/a b" { value = 1; for_each = toset(["x"]) }`))
+	c, err := Load(inMemory(`etcd_key "k" { value = 1 }; etcd_key "/a b" { value = 1; for_each = toset(["x"]) }`), byAddress)
 	noError(t, err)
-	_, err = c.target([]string{"etcd_key./a b"}, true)
+	_, err = c.Target([]string{"etcd_key./a b"}, true)
 	advice.Words("is not an address: write TYPE.name").In(t, fmt.Sprint(err))
-	_, err = c.target([]string{"etcd_key.k", `etcd_key["/a b"]`, `etcd_key["/a b"]["x"]`}, true)
+	_, err = c.Target([]string{"etcd_key.k", `etcd_key["/a b"]`, `etcd_key["/a b"]["x"]`}, true)
 	noError(t, err)
 }

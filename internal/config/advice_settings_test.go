@@ -77,9 +77,9 @@ func TestAdviceOnVersions(t *testing.T) {
 func TestAdviceOnANewerEtcd(t *testing.T) {
 	const service = `etcd_service "a" { version = "3.99.0"; `
 	advice.Words("Pass newer flags in extra_flags").In(t, complaints(inMemory(service+"}")))
-	c, err := Load(inMemory(service + `extra_flags = ["--newer=1"] }`))
+	c, err := Load(inMemory(service+`extra_flags = ["--newer=1"] }`), byAddress)
 	noError(t, err)
-	if got := c.services[0].spec.ExtraFlags; !slices.Equal(got, []string{"--newer=1"}) {
+	if got := c.Services[0].Spec.ExtraFlags; !slices.Equal(got, []string{"--newer=1"}) {
 		t.Errorf("etcd would get %q", got)
 	}
 }

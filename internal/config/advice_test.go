@@ -1,13 +1,13 @@
 package config
 
 import (
-	"fmt"
 	"strings"
 	"testing"
 	"testing/fstest"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/test/advice"
 )
 
@@ -37,13 +37,13 @@ func inMemory(text string) Options {
 
 // complaints returns the errors and warnings about the files, with those that a plan adds for a service's version.
 func complaints(o Options) string {
-	c, err := Load(o)
+	c, err := Load(o, byAddress)
 	if err != nil {
 		return err.Error()
 	}
-	for _, s := range c.services {
-		if v := s.spec.Installation.Version; v != nil {
-			_, diags := s.spec.Settings.Render(*v, s.spec.ConfigFile != "")
+	for _, s := range c.Services {
+		if v := s.Spec.Installation.Version; v != nil {
+			_, diags := s.Spec.Settings.Render(*v, s.Spec.ConfigFile != "")
 			c.warnings = append(c.warnings, diags...)
 		}
 	}
@@ -119,7 +119,7 @@ func TestAdviceOnKeys(t *testing.T) {
 	// The way out keeps a warning, as it empties the prefix.
 	const pruning = `etcd_prefix "/app/" { prune = true; `
 	advice.Words("write values = {} instead").In(t, complaints(inMemory(pruning+`directory = "empty" }`)))
-	_, err := Load(inMemory(pruning + `values = {} }`))
+	_, err := Load(inMemory(pruning+`values = {} }`), byAddress)
 	noError(t, err)
 }
 
@@ -220,20 +220,11 @@ func withFile(o Options, name, text string) Options {
 	return o
 }
 
-func TestAdviceOnTheRecordOfAnFS(t *testing.T) {
-	dir := t.TempDir()
-	open := func(text string, o RunOptions) error {
-		c, err := Load(inMemory(text))
-		noError(t, err)
-		backend, err := c.OpenBackend(o)
-		if err != nil {
-			return err
-		}
-		defer backend.Close()
-		_, err = backend.Get(t.Context(), "default")
-		return err
+func byAddress(h *spec.Host) (string, error) { return h.Address, nil }
+
+func noError(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
-	advice.Words("set Options.RecordDir, or add a backend block").In(t, fmt.Sprint(open(oneCluster, RunOptions{})))
-	noError(t, open(oneCluster, RunOptions{RecordDir: dir}))
-	noError(t, open(oneCluster+fmt.Sprintf(`backend "local" { path = %q }`, dir), RunOptions{}))
 }

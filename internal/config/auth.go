@@ -5,18 +5,18 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// authBlock is an etcd_role, an etcd_user or an etcd_auth: one pointer is set.
-type authBlock struct {
-	*resource
-	connection connection
-	timeout    time.Duration
+// AuthBlock is an etcd_role, an etcd_user or an etcd_auth: one pointer is set.
+type AuthBlock struct {
+	*Block
+	Connection Connection
+	Timeout    time.Duration
 
-	role *resources.Role
-	user *resources.User
-	auth *resources.AuthSwitch
+	Role   *spec.Role
+	User   *spec.User
+	Switch *spec.AuthSwitch
 }
 
 func roleKind() blockKind {
@@ -36,10 +36,10 @@ func authKind() blockKind {
 }
 
 // authBlock takes the password that goes with username from the given attribute.
-func (r *reader) authBlock(password string) *authBlock {
-	b := &authBlock{resource: r.resource(), timeout: r.positiveDuration("timeout", connectTimeout)}
-	b.connection = r.connectionWith(b.resource, password)
-	r.config.authBlocks = append(r.config.authBlocks, b)
+func (r *reader) authBlock(password string) *AuthBlock {
+	b := &AuthBlock{Block: r.resource(), Timeout: r.positiveDuration("timeout", ConnectTimeout)}
+	b.Connection = r.connectionWith(b.Block, password)
+	r.config.AuthBlocks = append(r.config.AuthBlocks, b)
 	return b
 }
 
@@ -48,7 +48,7 @@ func (r *reader) principal() (name string, deleted bool) {
 	switch r.block.Name {
 	case "":
 		r.errorf("", "Missing name", "The label is the name in etcd, and must not be empty.")
-	case resources.Root:
+	case spec.Root:
 		r.errorf("", "root is reserved", `The user root comes from etcd_auth and its root_password. The role root is built in: grant it with roles = ["root"].`)
 	}
 	return r.block.Name, r.choice("action", "create", "create", "delete") == "delete"
@@ -56,48 +56,48 @@ func (r *reader) principal() (name string, deleted bool) {
 
 func decodeRole(r *reader) {
 	b := r.authBlock("password")
-	b.role = &resources.Role{Address: b.Address}
-	b.role.Name, b.role.Delete = r.principal()
+	b.Role = &spec.Role{Address: b.Address}
+	b.Role.Name, b.Role.Delete = r.principal()
 	for _, nested := range r.block.Blocks {
 		p := r.nested(nested).permission()
-		if slices.ContainsFunc(b.role.Permissions, p.SameKeys) {
+		if slices.ContainsFunc(b.Role.Permissions, p.SameKeys) {
 			r.nested(nested).errorf("", "Duplicate permission", `etcd keeps one permission for the same keys. To allow both, give access = "readwrite".`)
 		}
-		b.role.Permissions = append(b.role.Permissions, p)
+		b.Role.Permissions = append(b.Role.Permissions, p)
 	}
 }
 
-func (r *reader) permission() resources.Permission {
+func (r *reader) permission() spec.Permission {
 	access := r.choice("access", "", "read", "write", "readwrite")
 	if !r.has("access") {
 		r.errorf("", "Missing access", "Give access: read, write or readwrite.")
 	}
 	r.exclusive("key", "prefix")
 	if prefix, ok := r.bytes("prefix"); ok {
-		return resources.PrefixPermission(string(prefix), access)
+		return spec.PrefixPermission(string(prefix), access)
 	}
 	key, _ := r.bytes("key")
 	if len(key) == 0 {
 		r.errorf("key", "Missing key", `Give a key or a prefix; prefix = "" covers every key.`)
 	}
-	return resources.Permission{Key: string(key), Access: access}
+	return spec.Permission{Key: string(key), Access: access}
 }
 
 func decodeUser(r *reader) {
 	b := r.authBlock("login_password")
-	b.user = &resources.User{Address: b.Address, Password: r.password("password"), Roles: slices.Compact(slices.Sorted(slices.Values(r.list("roles"))))}
-	if slices.Contains(b.user.Roles, "") {
+	b.User = &spec.User{Address: b.Address, Password: r.password("password"), Roles: slices.Compact(slices.Sorted(slices.Values(r.list("roles"))))}
+	if slices.Contains(b.User.Roles, "") {
 		r.invalid("roles", "A role's name must not be empty.")
 	}
-	if b.user.Name, b.user.Delete = r.principal(); b.user.Delete {
-		b.user.Roles = nil
+	if b.User.Name, b.User.Delete = r.principal(); b.User.Delete {
+		b.User.Roles = nil
 	}
 }
 
 func decodeAuth(r *reader) {
 	b := r.authBlock("password")
-	b.auth = &resources.AuthSwitch{Address: b.Address, Enabled: r.boolean("enabled", true), RootPassword: r.password("root_password")}
-	if b.auth.Enabled && !r.has("root_password") {
+	b.Switch = &spec.AuthSwitch{Address: b.Address, Enabled: r.boolean("enabled", true), RootPassword: r.password("root_password")}
+	if b.Switch.Enabled && !r.has("root_password") {
 		r.errorf("", "Missing root_password", "etcd turns auth on only when it has a user root.")
 	}
 }
@@ -113,7 +113,18 @@ func (r *reader) password(name string) string {
 	return password
 }
 
-// wanted is false for a block that leaves nothing behind.
-func (b *authBlock) wanted() bool {
-	return b.role != nil && !b.role.Delete || b.user != nil && !b.user.Delete || b.auth != nil && b.auth.Enabled
+// Creates is false for a block that leaves nothing behind.
+func (b *AuthBlock) Creates() bool {
+	return b.Role != nil && !b.Role.Delete || b.User != nil && !b.User.Delete || b.Switch != nil && b.Switch.Enabled
+}
+
+// Name is that of the block's role or user, and empty for etcd_auth.
+func (b *AuthBlock) Name() string {
+	switch {
+	case b.Role != nil:
+		return b.Role.Name
+	case b.User != nil:
+		return b.User.Name
+	}
+	return ""
 }

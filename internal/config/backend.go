@@ -12,9 +12,6 @@ import (
 
 	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/record"
-	etcdrecord "github.com/etcdform/etcdform/internal/record/etcd"
-	"github.com/etcdform/etcdform/internal/record/kubernetes"
-	localrecord "github.com/etcdform/etcdform/internal/record/local"
 )
 
 const (
@@ -28,17 +25,17 @@ var backendAttributes = map[string][]string{
 	"kubernetes": {"kubeconfig", "context", "in_cluster", "namespace", "secret_suffix", "labels"},
 }
 
-// backend is the backend block. At most one of its places is set.
-type backend struct {
-	dir        string
-	etcd       *record.Etcd
-	kubernetes *record.Kubernetes
+// Backend is the backend block. At most one of its places is set.
+type Backend struct {
+	Dir        string
+	Etcd       *record.Etcd
+	Kubernetes *record.Kubernetes
 	// endpointsAt is where etcd's endpoints are written.
 	endpointsAt hcl.Range
 }
 
-// shared reports whether other configurations could name the same place.
-func (b backend) shared() bool { return b.dir != "" || b.etcd != nil || b.kubernetes != nil }
+// Shared reports whether other configurations could name the same place.
+func (b Backend) Shared() bool { return b.Dir != "" || b.Etcd != nil || b.Kubernetes != nil }
 
 func backendKind() blockKind {
 	t := blockType("backend", backendAttributes["local"], backendAttributes["etcd"], backendAttributes["kubernetes"])
@@ -58,15 +55,15 @@ func decodeBackend(r *reader) {
 		}
 	}
 	var err error
-	switch b := &r.config.backend; kind {
+	switch b := &r.config.Backend; kind {
 	case "local":
-		b.dir = r.ownPath("path")
+		b.Dir = r.ownPath("path")
 	case "etcd":
-		b.etcd, b.endpointsAt = r.etcdBackend(), r.at("endpoints")
-		err = b.etcd.Validate()
+		b.Etcd, b.endpointsAt = r.etcdBackend(), r.at("endpoints")
+		err = b.Etcd.Validate()
 	default:
-		b.kubernetes = r.kubernetesBackend()
-		err = b.kubernetes.Validate()
+		b.Kubernetes = r.kubernetesBackend()
+		err = b.Kubernetes.Validate()
 	}
 	if bad, ok := errors.AsType[*record.SettingError](err); ok {
 		r.invalid(bad.Name, "%v.", err)
@@ -84,15 +81,15 @@ func (r *reader) ownPath(name string) string {
 	path := r.config.files.Resolve(r.block.Dir, given)
 	if given == "" {
 		r.invalid(name, "%s must not be empty.", name)
-	} else if !filepath.IsAbs(path) || r.config.options.FS != nil && !filepath.IsAbs(given) {
+	} else if !filepath.IsAbs(path) || r.config.Options.FS != nil && !filepath.IsAbs(given) {
 		r.invalid(name, "There is no directory on this machine to resolve it against: give an absolute path.")
 	}
 	return path
 }
 
 func (c *Config) getenv(name string) (value string) {
-	if c.options.Getenv != nil {
-		value, _ = c.options.Getenv(name)
+	if c.Options.Getenv != nil {
+		value, _ = c.Options.Getenv(name)
 	}
 	return value
 }
@@ -129,47 +126,25 @@ func (r *reader) kubernetesBackend() *record.Kubernetes {
 
 // checkBackend refuses a backend that the files would make, or empty.
 func (c *Config) checkBackend() (diags hcl.Diagnostics) {
-	b := c.backend.etcd
+	b := c.Backend.Etcd
 	if b == nil {
 		return nil
 	}
-	if s := c.serverOf(connection{urls: strings.Join(b.Endpoints, ",")}); s.cluster != nil || s.services != nil {
-		diags = append(diags, diagnostic(hcl.DiagError, c.backend.endpointsAt, "The backend is a cluster that these files create",
+	if s := c.ServerOf(Connection{URLs: strings.Join(b.Endpoints, ",")}); s.Cluster != nil || s.Services != nil {
+		diags = append(diags, diagnostic(hcl.DiagError, c.Backend.endpointsAt, "The backend is a cluster that these files create",
 			"These endpoints lead to %s. The record is locked before anything is applied, so that could never be created, "+
-				"nor repaired while it is down, and destroy would take the record with it. Keep the record in another cluster, or in a local backend.", s.address()))
+				"nor repaired while it is down, and destroy would take the record with it. Keep the record in another cluster, or in a local backend.", s.Address()))
 	}
 	own := strings.TrimSuffix(cmp.Or(b.Prefix, record.DefaultEtcdPrefix), "/") + "/"
-	destinations := map[connection]*destination{}
-	for _, p := range c.prefixes {
-		overlaps := strings.HasPrefix(own, p.prefix) || strings.HasPrefix(p.prefix, own+"records") || strings.HasPrefix(p.prefix, own+"locks")
+	destinations := map[Connection]*Destination{}
+	for _, p := range c.Prefixes {
+		overlaps := strings.HasPrefix(own, p.Prefix) || strings.HasPrefix(p.Prefix, own+"records") || strings.HasPrefix(p.Prefix, own+"locks")
 		// Any name may lead to the backend, which is only known not to be a declared server.
-		there := c.destinationOf(p.connection, destinations).urls != ""
-		if p.prune && overlaps && there && !strings.HasPrefix(own, ownPrefix) {
-			diags = append(diags, diagnostic(hcl.DiagError, p.at, "The prefix holds the record",
+		there := c.DestinationOf(p.Connection, destinations).URLs != ""
+		if p.Prune && overlaps && there && !strings.HasPrefix(own, ownPrefix) {
+			diags = append(diags, diagnostic(hcl.DiagError, p.Range, "The prefix holds the record",
 				"%s would prune the backend's record and its lock. Give the backend another prefix.", p.Address))
 		}
 	}
 	return diags
-}
-
-// OpenBackend connects to nothing yet. Close the result.
-func (c *Config) OpenBackend(o RunOptions) (record.Backend, error) {
-	local := record.Local{Dir: cmp.Or(c.backend.dir, o.RecordDir), Root: o.Root}
-	switch {
-	case c.backend.etcd != nil:
-		return etcdrecord.Open(*c.backend.etcd)
-	case c.backend.kubernetes != nil:
-		return kubernetes.Open(*c.backend.kubernetes)
-	case filepath.IsAbs(local.Dir):
-		return localrecord.Backend(local), nil
-	case local.Dir != "":
-		return nil, errors.New("Options.RecordDir must be an absolute path")
-	case c.options.FS != nil:
-		return nil, errors.New("a configuration from an FS has no directory to keep its record in: set Options.RecordDir, or add a backend block")
-	}
-	local.Dir = filepath.Join(c.filesDir(), ".etcdform")
-	if own := cmp.Or(o.Root, o.CacheDir); own != "" {
-		local.Spare = filepath.Join(own, "record-"+record.Fingerprint(local.Dir))
-	}
-	return localrecord.Backend(local), nil
 }

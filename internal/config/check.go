@@ -8,24 +8,23 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/docker"
-	"github.com/etcdform/etcdform/resources"
 )
 
 // check finds the mistakes that lie between blocks.
 func (c *Config) check() (diags hcl.Diagnostics) {
 	var tenants []tenant
-	for _, s := range c.services {
-		tenants = append(tenants, tenant{s.Address, s.on, &s.spec, s.runs(), s.action != resources.ActionDelete})
+	for _, s := range c.Services {
+		tenants = append(tenants, tenant{s.Address, s.Host, &s.Spec, s.Runs(), s.Action != spec.ActionDelete})
 		diags = append(diags, c.checkDeclaredVersion(s)...)
 	}
-	for _, block := range c.clusters {
-		for _, m := range block.members {
-			spec := m.Spec
-			spec.Settings = m.Settings(block.tls.Enabled, host.Layout{})
-			tenants = append(tenants, tenant{"member " + spec.Name + " of " + block.Address, m.on, &spec, true, true})
+	for _, block := range c.Clusters {
+		for _, m := range block.Spec.Members {
+			own := m.Spec
+			own.Settings = m.Settings(block.Spec.TLS.Enabled, host.Layout{})
+			tenants = append(tenants, tenant{"member " + own.Name + " of " + block.Address, m.Spec.Host, &own, true, true})
 		}
 	}
 	for i, t := range tenants {
@@ -40,10 +39,10 @@ func (c *Config) check() (diags hcl.Diagnostics) {
 
 // checkForced refuses to make several clusters out of one.
 func (c *Config) checkForced() (diags hcl.Diagnostics) {
-	for _, group := range groupServices(c.services) {
-		forced := slices.DeleteFunc(group, func(s *service) bool { return !s.spec.Settings.Bool("force_new_cluster") })
+	for _, group := range GroupServices(c.Services) {
+		forced := slices.DeleteFunc(group, func(s *Service) bool { return !s.Spec.Settings.Bool("force_new_cluster") })
 		if len(forced) > 1 {
-			diags = append(diags, diagnostic(hcl.DiagError, *forced[1].spec.Settings.Range("force_new_cluster"), "Several members are forced",
+			diags = append(diags, diagnostic(hcl.DiagError, *forced[1].Spec.Settings.Range("force_new_cluster"), "Several members are forced",
 				"%s and %s belong to one cluster, and each would become a cluster of its own. Force only the member with the newest data.", forced[0].Address, forced[1].Address))
 		}
 	}
@@ -53,7 +52,7 @@ func (c *Config) checkForced() (diags hcl.Diagnostics) {
 // tenant is a member as far as it takes up its host.
 type tenant struct {
 	address, on  string
-	spec         *member.Spec
+	spec         *spec.Member
 	runs, exists bool
 }
 
@@ -109,21 +108,21 @@ func (t tenant) clashes(other tenant) (diags hcl.Diagnostics) {
 }
 
 // listeners are the addresses that the member takes on its host.
-func (t tenant) listeners() (all []member.Listener) {
+func (t tenant) listeners() (all []spec.Listener) {
 	if cmp.Or(t.spec.Container.NetworkMode, "host") == "host" {
-		return member.Listeners(t.spec.Settings)
+		return spec.Listeners(t.spec.Settings)
 	}
 	for _, port := range docker.HostPorts(t.spec.Container.Ports) {
-		all = append(all, member.Listener{Setting: "port", IP: netip.IPv4Unspecified(), Port: port})
+		all = append(all, spec.Listener{Setting: "port", IP: netip.IPv4Unspecified(), Port: port})
 	}
 	return all
 }
 
-// declaredFor returns the installations that the files create on a host.
-func (c *Config) declaredFor(on string) (declared []member.Declared) {
-	for _, i := range c.installations {
-		if i.on == on && !i.delete {
-			declared = append(declared, i.Declared)
+// InstallationsOn returns the installations that the files create on a host.
+func (c *Config) InstallationsOn(on string) (declared []spec.Installation) {
+	for _, i := range c.Installations {
+		if i.Host == on && !i.Delete {
+			declared = append(declared, i.Spec)
 		}
 	}
 	return declared
@@ -131,15 +130,15 @@ func (c *Config) declaredFor(on string) (declared []member.Declared) {
 
 // checkDeclaredVersion renders a service for the version of its host's
 // installation, so that validate knows what a plan would.
-func (c *Config) checkDeclaredVersion(s *service) hcl.Diagnostics {
-	own, declared := s.spec.Installation, c.declaredFor(s.on)
-	if own != (providers.Installation{}) || s.spec.Program != "" || len(declared) != 1 || declared[0].Version == nil {
+func (c *Config) checkDeclaredVersion(s *Service) hcl.Diagnostics {
+	own, declared := s.Spec.Installation, s.Spec.Installations
+	if own != (providers.Installation{}) || s.Spec.Program != "" || len(declared) != 1 || declared[0].Version == nil {
 		return nil
 	}
-	_, diags := s.spec.Settings.Render(*declared[0].Version, s.spec.ConfigFile != "")
+	_, diags := s.Spec.Settings.Render(*declared[0].Version, s.Spec.ConfigFile != "")
 	diags = slices.DeleteFunc(diags, func(d *hcl.Diagnostic) bool { return d.Severity != hcl.DiagError })
 	for _, d := range diags {
-		d.Subject = cmp.Or(d.Subject, &s.at)
+		d.Subject = cmp.Or(d.Subject, &s.Range)
 	}
 	return diags
 }
@@ -148,14 +147,14 @@ func (c *Config) checkDeclaredVersion(s *service) hcl.Diagnostics {
 // makes that a sequence.
 func (c *Config) checkKeys() (diags hcl.Diagnostics) {
 	type place struct{ cluster, on, urls, key string }
-	seen := make(map[place]*key, len(c.keys))
-	for _, k := range c.keys {
-		if k.Action == "watch" {
+	seen := make(map[place]*Key, len(c.Keys))
+	for _, k := range c.Keys {
+		if k.Spec.Action == "watch" {
 			continue
 		}
-		p := place{k.connection.cluster, k.connection.on, k.connection.urls, k.Key.Key}
+		p := place{k.Connection.Cluster, k.Connection.Host, k.Connection.URLs, k.Spec.Key}
 		if other := seen[p]; other != nil && !slices.Contains(k.Needs, other.Base) {
-			diags = append(diags, diagnostic(hcl.DiagError, k.at, "Duplicate key", "%s and %s (%s) manage the same key.", k.Address, other.Address, other.at))
+			diags = append(diags, diagnostic(hcl.DiagError, k.Range, "Duplicate key", "%s and %s (%s) manage the same key.", k.Spec.Address, other.Spec.Address, other.Range))
 		}
 		seen[p] = k
 	}

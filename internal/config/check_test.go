@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -30,7 +31,7 @@ func TestMistakesBetweenBlocks(t *testing.T) {
 		"no TLS":         {"etcd_cluster \"main\" {\n member \"a\" {}\n tls { enabled = false }\n}\n" + key, nil},
 		"the same ports": {"etcd_cluster \"main\" {\n member \"a\" {}\n member \"b\" {}\n}", []string{"Two members share a port"}},
 	} {
-		_, err := Load(Options{FS: fstest.MapFS{"main.hcl": {Data: []byte(c.text + "\n")}}, Paths: []string{"main.hcl"}})
+		_, err := Load(Options{FS: fstest.MapFS{"main.hcl": {Data: []byte(c.text + "\n")}}, Paths: []string{"main.hcl"}}, byAddress)
 		var got []string
 		if invalid, ok := errors.AsType[*Error](err); ok {
 			for _, d := range invalid.Diagnostics {
@@ -41,6 +42,28 @@ func TestMistakesBetweenBlocks(t *testing.T) {
 		}
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %q, want %q: %v", name, got, c.want, err)
+		}
+	}
+}
+
+func TestBackendErrorHidesPassword(t *testing.T) {
+	text := `backend "etcd" { endpoints = ["https://ops:quince-77@127.0.0.1:1"] }`
+	_, err := Load(Options{FS: fstest.MapFS{"main.hcl": {Data: []byte(text)}}, Paths: []string{"main.hcl"}}, byAddress)
+	if err == nil || strings.Contains(err.Error(), "quince-77") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestRefusedEndpointsAndPrefixes(t *testing.T) {
+	for text, want := range map[string]string{
+		`backend "etcd" { endpoints = ["http://127.0.0.1:99999"] }`:          "65535",
+		`backend "etcd" { endpoints = ["http://127.0.0.1:1/v3"] }`:           "HOST:PORT",
+		"backend \"etcd\" {\n endpoints = \"http://a:1\"\n prefix = \"\"\n}": "must not be empty",
+		"etcd_key \"k\" {\n endpoints = \"a:99999\"\n value = 1\n}":          "65535",
+	} {
+		_, err := Load(Options{FS: fstest.MapFS{"main.hcl": {Data: []byte(text)}}, Paths: []string{"main.hcl"}}, byAddress)
+		if err == nil || !strings.Contains(strings.Join(strings.Fields(err.Error()), " "), want) {
+			t.Errorf("%s: got %v, want %q", text, err, want)
 		}
 	}
 }

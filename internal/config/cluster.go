@@ -2,29 +2,20 @@ package config
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
-	"github.com/etcdform/etcdform/resources"
-	"github.com/etcdform/etcdform/resources/cluster"
 )
 
-type clusterBlock struct {
-	*resource
-	name    string
-	tls     cluster.TLS
-	members []*clusterMember
-}
-
-type clusterMember struct {
-	cluster.Member
-	on string
+// Cluster is an etcd_cluster block.
+type Cluster struct {
+	*Block
+	Spec spec.Cluster
 }
 
 // derivedSettings are those that a cluster works out for each member.
@@ -41,18 +32,18 @@ func clusterKind() blockKind {
 }
 
 func decodeCluster(r *reader) {
-	c := &clusterBlock{resource: r.resource(), name: r.block.Name}
-	if !memberName.MatchString(c.name) {
+	c := &Cluster{Block: r.resource(), Spec: spec.Cluster{Name: r.block.Name}}
+	if !memberName.MatchString(c.Spec.Name) {
 		r.errorf("", "Invalid cluster name", "A cluster's name may hold only letters, digits, and after the first character _ . and -.")
 	}
-	if at := slices.IndexFunc(r.config.clusters, func(other *clusterBlock) bool { return other.name == c.name }); at >= 0 {
-		r.errorf("", "Duplicate cluster", "%s has the name %s too, and hosts know a cluster by its name.", r.config.clusters[at].Address, c.name)
+	if at := slices.IndexFunc(r.config.Clusters, func(other *Cluster) bool { return other.Spec.Name == c.Spec.Name }); at >= 0 {
+		r.errorf("", "Duplicate cluster", "%s has the name %s too, and hosts know a cluster by its name.", r.config.Clusters[at].Address, c.Spec.Name)
 	}
 	tls := r.nested(&lang.Block{Range: r.block.Range})
 	if at := slices.IndexFunc(r.block.Blocks, func(b *lang.Block) bool { return b.Type == "tls" }); at >= 0 {
 		tls.block = r.block.Blocks[at]
 	}
-	c.tls = tls.tls()
+	c.Spec.TLS = tls.tls()
 	var readers []*reader
 	for _, b := range r.block.Blocks {
 		if b.Type != "member" {
@@ -65,26 +56,25 @@ func decodeCluster(r *reader) {
 			}
 		}
 		readers = append(readers, r.nested(&merged))
-		c.members = append(c.members, readers[len(readers)-1].clusterMember(c))
+		c.Spec.Members = append(c.Spec.Members, readers[len(readers)-1].clusterMember(c))
 	}
 	c.checkMembers(r, readers)
-	r.config.clusters = append(r.config.clusters, c)
+	r.config.Clusters = append(r.config.Clusters, c)
 }
 
-func (r *reader) clusterMember(c *clusterBlock) *clusterMember {
-	m := &clusterMember{on: r.reference("on", "host")}
-	m.Member = cluster.Member{
+func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
+	m := &spec.ClusterMember{
 		Spec:       r.member(""),
-		Address:    r.text("address", r.config.addressOf(m.on)),
+		Address:    r.text("address", r.config.AddressOf(r.reference("on", "host"))),
 		ClientPort: r.integer("client_port", 2379, 1, 65535),
 		PeerPort:   r.integer("peer_port", 2380, 1, 65535),
 	}
-	m.Spec.Cluster, m.Spec.MayInstall = c.name, m.Spec.InstallMethod != providers.None
+	m.Spec.Cluster, m.Spec.MayInstall = c.Spec.Name, m.Spec.InstallMethod != providers.None
 	if !validAddress(m.Address) {
 		r.invalid("address", "address takes an IP address or a DNS name.")
 	}
 	if v := m.Spec.Installation.Version; v != nil {
-		if err := cluster.CheckVersion(*v); err != nil {
+		if err := spec.CheckVersion(*v); err != nil {
 			r.invalid("version", "%v.", err)
 		}
 	}
@@ -96,7 +86,7 @@ func (r *reader) clusterMember(c *clusterBlock) *clusterMember {
 	for _, prefix := range []string{"", "peer_"} {
 		r.together(prefix+"cert_file", prefix+"key_file")
 		r.together(prefix+"cert_file", prefix+"trusted_ca_file")
-		if r.has(prefix+"cert_file") && !c.tls.Enabled {
+		if r.has(prefix+"cert_file") && !c.Spec.TLS.Enabled {
 			r.errorf(prefix+"cert_file", "TLS is off", "With tls { enabled = false } the members serve plain HTTP.")
 		}
 	}
@@ -106,31 +96,24 @@ func (r *reader) clusterMember(c *clusterBlock) *clusterMember {
 	return m
 }
 
-func (c *clusterBlock) plainMembers() (members []*cluster.Member) {
-	for _, m := range c.members {
-		members = append(members, &m.Member)
-	}
-	return members
-}
-
-func (c *clusterBlock) checkMembers(r *reader, readers []*reader) {
-	switch size := len(c.members); {
+func (c *Cluster) checkMembers(r *reader, readers []*reader) {
+	switch size := len(c.Spec.Members); {
 	case size == 0:
 		r.errorf("", "A cluster needs members", `Add a block such as member "a" { on = host.a }. To remove the cluster, put its members back and run etcdform destroy.`)
 	case size%2 == 0:
 		r.warnf("", "An even number of members", "%d members survive no more failures than %d do. Use an odd number.", size, size-1)
 	}
-	founders := cluster.Founders(c.plainMembers(), c.tls.Enabled)
-	for i, m := range c.members {
-		m.Loopback = !slices.ContainsFunc(c.members, func(other *clusterMember) bool {
-			return other != m && other.on == m.on && other.ClientPort == m.ClientPort
+	founders := spec.InitialMembers(c.Spec.Members, c.Spec.TLS.Enabled)
+	for i, m := range c.Spec.Members {
+		m.Loopback = !slices.ContainsFunc(c.Spec.Members, func(other *spec.ClusterMember) bool {
+			return other != m && other.Spec.Host == m.Spec.Host && other.ClientPort == m.ClientPort
 		})
-		first, mr := c.members[0], readers[i]
-		if at := slices.IndexFunc(c.members[:i], func(other *clusterMember) bool { return other.PeerURL(true) == m.PeerURL(true) }); at >= 0 {
-			mr.errorf("", "Two members share a port", "Members %s and %s both have the peer address %s:%d. Give each its own host, or its own client_port and peer_port.", c.members[at].Spec.Name, m.Spec.Name, m.Address, m.PeerPort)
+		first, mr := c.Spec.Members[0], readers[i]
+		if at := slices.IndexFunc(c.Spec.Members[:i], func(other *spec.ClusterMember) bool { return other.PeerURL(true) == m.PeerURL(true) }); at >= 0 {
+			mr.errorf("", "Two members share a port", "Members %s and %s both have the peer address %s:%d. Give each its own host, or its own client_port and peer_port.", c.Spec.Members[at].Spec.Name, m.Spec.Name, m.Address, m.PeerPort)
 			return
 		}
-		if m.on != first.on && (member.IsLoopback(m.PeerURL(true)) || member.IsLoopback(first.PeerURL(true))) {
+		if m.Spec.Host != first.Spec.Host && (spec.IsLoopback(m.PeerURL(true)) || spec.IsLoopback(first.PeerURL(true))) {
 			mr.errorf("address", "Members cannot reach each other", "Members %s and %s are on different machines, and one has a loopback address. Give it an address that the other can reach.", first.Spec.Name, m.Spec.Name)
 		}
 		for _, name := range []string{"cert_file", "peer_cert_file"} {
@@ -140,58 +123,27 @@ func (c *clusterBlock) checkMembers(r *reader, readers []*reader) {
 		}
 	}
 	// Only now, or a mistake above would show as one in a setting derived from it.
-	for i, m := range c.members {
+	for i, m := range c.Spec.Members {
 		if !r.diags.HasErrors() {
-			readers[i].checkSettings(m.Spec, cluster.FoundingSettings(m.Settings(c.tls.Enabled, host.Layout{}), founders, c.name))
+			readers[i].checkSettings(m.Spec, spec.BootstrapSettings(m.Settings(c.Spec.TLS.Enabled, host.Layout{}), founders, c.Spec.Name))
 		}
 	}
 }
 
-func (r *Run) addClusters() {
-	var declared []*resources.Site
-	for _, on := range slices.Sorted(maps.Keys(r.config.hosts)) {
-		declared = append(declared, r.site(on))
+func (c *Cluster) Named(name string) bool { return name == c.Spec.Name || name == c.Address }
+
+// Cluster returns the block at an address, or nil.
+func (c *Config) Cluster(address string) *Cluster {
+	if at := slices.IndexFunc(c.Clusters, func(b *Cluster) bool { return b.Address == address }); at >= 0 {
+		return c.Clusters[at]
 	}
-	for _, block := range r.config.clusters {
-		if !r.needs(block.resource) {
-			continue
-		}
-		c := &cluster.Cluster{
-			Address: block.Address, Name: block.name, TLS: block.tls, Sites: slices.Clone(declared),
-			Refound: slices.ContainsFunc(r.options.Refound, block.named), Prune: r.options.Prune, Consent: r.options.Consent,
-		}
-		b := block.Block
-		for _, declared := range block.members {
-			m := declared.Member
-			m.Site = r.site(declared.on)
-			m.Spec.Machine, m.Spec.Declared = m.Site.Machine, m.Site.Installations
-			if r.covers(block.resource) {
-				r.managed[declared.on] = true
-				m.Site.Leave(m.Spec.Name)
-			}
-			// This machine is searched only where the cluster is known to be on it: a
-			// trial cluster of the same name must not be taken for the real one.
-			if !slices.Contains(c.Sites, m.Site) {
-				c.Sites = append(c.Sites, m.Site)
-			}
-			c.Members = append(c.Members, &m)
-			b.Needs = slices.Concat(b.Needs, r.config.installationsFor(declared.on, &m.Spec, block.resource))
-		}
-		r.clusters[block.Address], r.closers = c, append(r.closers, c.Close)
-		s := server{resource: c, cluster: block}
-		if r.covers(block.resource) {
-			s.node = r.addNode(c, b)
-		}
-		r.servers = append(r.servers, s)
-	}
+	return nil
 }
 
-func (c *clusterBlock) named(name string) bool { return name == c.name || name == c.Address }
-
-// cluster returns the block at an address, or nil.
-func (c *Config) cluster(address string) *clusterBlock {
-	if at := slices.IndexFunc(c.clusters, func(b *clusterBlock) bool { return b.Address == address }); at >= 0 {
-		return c.clusters[at]
+// ClusterNamed returns the block that hosts know by a name, or nil.
+func (c *Config) ClusterNamed(name string) *Cluster {
+	if at := slices.IndexFunc(c.Clusters, func(b *Cluster) bool { return b.Spec.Name == name }); at >= 0 {
+		return c.Clusters[at]
 	}
 	return nil
 }

@@ -1,18 +1,22 @@
-// Package config turns HCL files into typed resources. Loading touches no host;
-// Open binds what was loaded to hosts for one run.
+// Package config turns HCL files into checked blocks. It touches no host.
 package config
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/secret"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // Options say where the files and the variables come from.
 type Options = lang.Options
+
+// HostLookup returns the name or address that ~/.ssh/config gives a host, without connecting.
+type HostLookup func(*spec.Host) (hostName string, err error)
 
 // Error is a mistake in the files.
 type Error struct {
@@ -25,40 +29,40 @@ func (e *Error) Error() string { return e.Text }
 
 // Config is a checked configuration.
 type Config struct {
-	options  Options
+	Options  Options
+	lookUp   HostLookup
 	files    *lang.Files
 	warnings hcl.Diagnostics
 	secrets  []string
 
-	backend       backend
-	hosts         map[string]*remote
-	installations []*installation
-	clusters      []*clusterBlock
-	services      []*service
-	certificates  []*certificate
-	backups       []*backup
-	keys          []*key
-	prefixes      []*prefix
+	Backend       Backend
+	Hosts         map[string]*spec.Host
+	Installations []*Installation
+	Clusters      []*Cluster
+	Services      []*Service
+	Certificates  []*Certificate
+	Backups       []*Backup
+	Keys          []*Key
+	Prefixes      []*Prefix
 	claims        claims
-	authBlocks    []*authBlock
-	authGroups    []*authGroup
-	// all holds every resource, in the order of evaluation.
-	all []*resource
+	AuthBlocks    []*AuthBlock
+	AuthGroups    []*AuthGroup
+	// Blocks holds every resource, in the order of evaluation.
+	Blocks []*Block
 }
 
 // Load reads, evaluates and checks the files.
-func Load(o Options) (*Config, error) {
+func Load(o Options, lookUp HostLookup) (*Config, error) {
 	kinds := blockKinds()
-	types := make([]lang.BlockType, len(kinds))
-	for i, k := range kinds {
-		types[i] = k.BlockType
-	}
-	blocks, files, diags := lang.Load(o, types)
-	c := &Config{options: o, files: files, hosts: map[string]*remote{}}
+	blocks, files, diags := lang.Load(o, BlockTypes())
+	c := &Config{Options: o, lookUp: lookUp, files: files, Hosts: map[string]*spec.Host{}}
 	for i, b := range blocks {
 		r := &reader{block: b, config: c, diags: &diags}
 		kinds[slices.IndexFunc(kinds, func(k blockKind) bool { return k.Name == b.Type })].decode(r)
 		blocks[i] = nil
+	}
+	for _, m := range c.Members() {
+		m.Installations = c.InstallationsOn(m.Host)
 	}
 	if !diags.HasErrors() {
 		diags = append(diags, c.check()...)
@@ -104,4 +108,21 @@ func (c *Config) Warnings() string {
 func (c *Config) Secrets() []string { return append(c.files.Secrets(), c.secrets...) }
 
 // Len is the number of resources.
-func (c *Config) Len() int { return len(c.all) }
+func (c *Config) Len() int { return len(c.Blocks) }
+
+// WithoutSecrets returns a function that empties any text with a secret in it.
+func (c *Config) WithoutSecrets() func(string) string {
+	var pairs []string
+	for _, secret := range c.Secrets() {
+		if secret != "" {
+			pairs = append(pairs, secret, "")
+		}
+	}
+	eraser := strings.NewReplacer(pairs...)
+	return func(text string) string {
+		if eraser.Replace(text) != text {
+			return ""
+		}
+		return text
+	}
+}

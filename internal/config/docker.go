@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"regexp"
 
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/docker"
 )
@@ -35,7 +35,7 @@ func (r *reader) checkDockerAttributes(isDocker, isNot bool) {
 	}
 }
 
-func (r *reader) container(s *member.Spec) {
+func (r *reader) container(s *spec.Member) {
 	isDocker := s.Manager == providers.Docker || s.InstallMethod == providers.Docker
 	isNot := s.Manager == providers.Systemd || s.Manager == providers.Process || s.InstallMethod == providers.Binary
 	if isDocker && isNot {

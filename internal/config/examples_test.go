@@ -17,7 +17,7 @@ func TestExamples(t *testing.T) {
 	}
 	for _, file := range files {
 		t.Run(file, func(t *testing.T) {
-			c, err := Load(Options{FS: examples, Paths: []string{file}})
+			c, err := Load(Options{FS: examples, Paths: []string{file}}, byAddress)
 			if err != nil {
 				t.Fatal(err)
 			}

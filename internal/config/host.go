@@ -5,22 +5,18 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/host/ssh"
-	"github.com/etcdform/etcdform/providers/resolve"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 var hostAttributes = []string{"address", "user", "port", "identity_file", "known_hosts_file", "jump", "sudo"}
 
 func decodeHost(r *reader) {
-	c := ssh.Config{
+	c := &spec.Host{
 		Name:    r.block.Address,
 		Address: strings.Trim(r.text("address", r.block.Name), "[]"),
 		User:    r.text("user", ""),
 		Port:    r.integer("port", 0, 1, 65535),
 		Jump:    strings.Join(r.commaList("jump"), ","),
-		Getenv:  r.config.options.Getenv,
 	}
 	if !validAddress(c.Address) {
 		r.invalid("address", "address takes an IP address, a DNS name or a name from ~/.ssh/config; the login and the port have attributes of their own.")
@@ -34,20 +30,12 @@ func decodeHost(r *reader) {
 	if r.has("sudo") {
 		c.Sudo = new(r.boolean("sudo", false))
 	}
-	// Without connecting, this reads ~/.ssh/config, which may know the real address.
-	h, err := ssh.New(c)
-	if err != nil {
+	var err error
+	if c.HostName, err = r.config.lookUp(c); err != nil {
 		r.errorf("", "Cannot use this host", "%v.", err)
 		return
 	}
-	defer h.Close()
-	r.config.hosts[r.block.Address] = &remote{Config: c, hostName: h.HostName()}
-}
-
-// remote is a host block.
-type remote struct {
-	ssh.Config
-	hostName string
+	r.config.Hosts[r.block.Address] = c
 }
 
 func validAddress(address string) bool {
@@ -59,34 +47,16 @@ func validAddress(address string) bool {
 	})
 }
 
-// openHosts makes a site for this machine and for each host block.
-func (r *Run) openHosts() error {
-	r.addSite("", &host.Local{Layout: host.Layout{Root: r.options.Root}, Getenv: r.config.options.Getenv})
-	limits := ssh.NewLimits()
-	for address, block := range r.config.hosts {
-		c := block.Config
-		c.Logger, c.Limits = r.options.Logger, limits
-		h, err := ssh.New(c)
-		if err != nil {
-			return err
-		}
-		r.closers = append(r.closers, h.Close)
-		r.addSite(address, h)
-	}
-	return nil
-}
-
-func (r *Run) addSite(on string, h host.Host) {
-	r.sites[on] = &resources.Site{Machine: resolve.NewMachine(h, r.store, r.config.options.Getenv), Installations: r.config.declaredFor(on)}
-}
-
-// site returns the machine behind a host's address, or this one for "".
-func (r *Run) site(on string) *resources.Site { return r.sites[on] }
-
-// addressOf is where other hosts reach a host.
-func (c *Config) addressOf(on string) string {
-	if block := c.hosts[on]; block != nil {
-		return block.hostName
+// AddressOf is where other hosts reach a host.
+func (c *Config) AddressOf(on string) string {
+	if block := c.Hosts[on]; block != nil {
+		return block.HostName
 	}
 	return "127.0.0.1"
+}
+
+// SameMachine knows that two host blocks may name one.
+func (c *Config) SameMachine(a, b string) bool {
+	x, y := c.Hosts[a], c.Hosts[b]
+	return a == b || x != nil && y != nil && x.HostName == y.HostName && x.Port == y.Port && x.Jump == y.Jump
 }

@@ -9,35 +9,34 @@ import (
 
 	"github.com/coreos/go-semver/semver"
 
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
-	"github.com/etcdform/etcdform/resources"
 )
 
-type installation struct {
-	*resource
-	member.Declared
-	delete bool
+type Installation struct {
+	*Block
+	Spec   spec.Installation
+	Delete bool
 }
 
 func decodeInstallation(method string) func(*reader) {
 	return func(r *reader) {
-		i := &installation{resource: r.resource()}
-		i.Declared = member.Declared{
+		i := &Installation{Block: r.resource()}
+		i.Spec = spec.Installation{
 			Address:      r.block.Address,
 			Method:       cmp.Or(method, r.choice("install_method", providers.Auto, providers.Auto, providers.Binary, providers.Docker)),
 			Installation: r.installation(),
 		}
 		switch {
-		case i.Method != providers.Auto:
+		case i.Spec.Method != providers.Auto:
 		case r.has("repo") || r.has("tag"):
-			i.Method = providers.Docker
-		case i.on == "" || r.has("source") || r.has("checksum") || r.has("mirror") || r.has("bin_dir"):
-			i.Method = providers.Binary
+			i.Spec.Method = providers.Docker
+		case i.Host == "" || r.has("source") || r.has("checksum") || r.has("mirror") || r.has("bin_dir"):
+			i.Spec.Method = providers.Binary
 		}
-		r.checkDockerAttributes(i.Method == providers.Docker, i.Method == providers.Binary)
-		i.delete = r.choice("action", resources.ActionCreate, resources.ActionCreate, resources.ActionDelete) == resources.ActionDelete
-		r.config.installations = append(r.config.installations, i)
+		r.checkDockerAttributes(i.Spec.Method == providers.Docker, i.Spec.Method == providers.Binary)
+		i.Delete = r.choice("action", spec.ActionCreate, spec.ActionCreate, spec.ActionDelete) == spec.ActionDelete
+		r.config.Installations = append(r.config.Installations, i)
 	}
 }
 
@@ -103,23 +102,12 @@ func (r *reader) hideURLPassword(text string) {
 	}
 }
 
-func (r *Run) addInstallations() {
-	for _, i := range r.config.installations {
-		if r.covers(i.resource) {
-			site := r.site(i.on)
-			site.Covered = append(site.Covered, i.Block.Address)
-			r.addNode(&resources.Installation{Declared: i.Declared, Site: site, Delete: i.delete}, r.block(i.resource))
-		}
-	}
-}
-
-// installationsFor returns the blocks that may put a member's etcd on its host.
-func (c *Config) installationsFor(on string, spec *member.Spec, of *resource) (bases []string) {
-	for _, i := range c.installations {
-		wanted := spec.Installation.Version
-		fits := wanted == nil || (i.Version != nil && *i.Version == *wanted)
+// InstallationsFor returns the blocks that may put a member's etcd on its host.
+func (c *Config) InstallationsFor(m *spec.Member, of *Block) (bases []string) {
+	for _, i := range c.Installations {
+		fits := i.Spec.Offers(m.Installation.Version)
 		// An installation that the files order after the service stays there.
-		if i.on == on && !i.delete && fits && spec.Program == "" && !slices.Contains(i.Needs, of.Base) {
+		if i.Host == m.Host && !i.Delete && fits && m.Program == "" && !slices.Contains(i.Needs, of.Base) {
 			bases = append(bases, i.Base)
 		}
 	}

@@ -1,17 +1,15 @@
 package config
 
 import (
-	"strings"
 	"time"
 
-	"github.com/etcdform/etcdform/internal/engine"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
-type key struct {
-	*resource
-	resources.Key
-	connection connection
+type Key struct {
+	*Block
+	Spec       spec.Key
+	Connection Connection
 }
 
 func decodeKey(r *reader) {
@@ -28,63 +26,33 @@ func decodeKey(r *reader) {
 		r.alias("command_timeout", "timeout")
 		r.obsolete("watch_timeout", `Only action = "watch" watches.`)
 	}
-	k := &key{resource: res, connection: r.connection(res), Key: resources.Key{
+	k := &Key{Block: res, Connection: r.connection(res), Spec: spec.Key{
 		Address:   res.Address,
 		Key:       r.block.Name,
 		Action:    action,
 		TTL:       r.duration("ttl", 0),
-		Timeout:   r.positiveDuration("timeout", connectTimeout),
+		Timeout:   r.positiveDuration("timeout", ConnectTimeout),
 		Sensitive: r.boolean("sensitive", false),
 	}}
 	if name, ok := r.bytes("key"); ok {
-		if k.Key.Key = string(name); len(name) == 0 {
+		if k.Spec.Key = string(name); len(name) == 0 {
 			r.invalid("key", "key must not be empty.")
 		}
 	}
-	res.path = k.Key.Key
+	res.Path = k.Spec.Key
 	r.exclusive("value", "value_file")
-	if k.Value, k.HasValue = r.bytes("value"); k.HasValue {
-		k.Sensitive = k.Sensitive || r.attribute("value").Sensitive
+	if k.Spec.Value, k.Spec.HasValue = r.bytes("value"); k.Spec.HasValue {
+		k.Spec.Sensitive = k.Spec.Sensitive || r.attribute("value").Sensitive
 	} else if r.has("value_file") {
-		k.Value, k.HasValue = r.file("value_file"), true
+		k.Spec.Value, k.Spec.HasValue = r.file("value_file"), true
 	}
 	switch {
-	case k.Action == "set" && !r.has("value") && !r.has("value_file"):
+	case k.Spec.Action == "set" && !r.has("value") && !r.has("value_file"):
 		r.errorf("", "Missing value", `Give value or value_file; value = "" sets an empty key.`)
-	case k.TTL%time.Second != 0:
+	case k.Spec.TTL%time.Second != 0:
 		r.invalid("ttl", "etcd counts ttl in whole seconds.")
-	case k.TTL != 0 && k.Action != "set":
+	case k.Spec.TTL != 0 && k.Spec.Action != "set":
 		r.warnf("ttl", "ttl has no effect", `Only action = "set" gives a key a lease.`)
 	}
-	r.config.keys = append(r.config.keys, k)
-}
-
-// addKeys batches the keys that share a connection and a place in the order.
-func (r *Run) addKeys() {
-	type batch struct {
-		connection   connection
-		needs, watch string
-	}
-	nodes := map[batch]*engine.Node{}
-	var base, needs string
-	for _, k := range r.config.keys {
-		if !r.covers(k.resource) {
-			continue
-		}
-		if k.Base != base {
-			base, needs = k.Base, strings.Join(k.Needs, "\n")
-		}
-		id := batch{connection: k.connection, needs: needs}
-		if k.Action == "watch" {
-			id.watch = k.Address
-		}
-		if nodes[id] == nil {
-			connection, after := r.connect(k.connection)
-			nodes[id] = r.addNode(&resources.Keys{Connection: connection})
-			nodes[id].After = after
-		}
-		node := nodes[id]
-		keys := node.Resource.(*resources.Keys)
-		keys.Keys, node.Blocks = append(keys.Keys, k.Key), append(node.Blocks, r.dataBlock(k.resource, k.connection))
-	}
+	r.config.Keys = append(r.config.Keys, k)
 }

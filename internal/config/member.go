@@ -12,7 +12,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/systemd"
 )
@@ -25,10 +25,11 @@ var (
 )
 
 // member decodes what services and the members of a cluster share.
-func (r *reader) member(manager string) member.Spec {
-	s := member.Spec{
+func (r *reader) member(manager string) spec.Member {
+	s := spec.Member{
 		Name:               r.block.Name,
 		Range:              r.block.Range,
+		Host:               r.reference("on", "host"),
 		InstallMethod:      r.choice("install_method", providers.Auto, providers.Auto, providers.Binary, providers.Docker, providers.None),
 		Manager:            cmp.Or(manager, r.choice("service_manager", providers.Auto, providers.Auto, providers.Systemd, providers.Docker, providers.Process)),
 		Installation:       r.installation(),
@@ -39,7 +40,7 @@ func (r *reader) member(manager string) member.Spec {
 		UnitOptions:        r.unitOptions(),
 		Timeout:            r.positiveDuration("service_timeout", 120*time.Second),
 		AutoRestart:        r.boolean("auto_restart", true),
-		Login: member.Login{
+		Login: spec.Login{
 			CertFile: r.hostPath("etcdctl_client_cert_file"), KeyFile: r.hostPath("etcdctl_client_key_file"),
 			Username: r.text("username", ""), Password: r.text("password", ""),
 		},
@@ -100,7 +101,7 @@ func (r *reader) dataDirectory(name string) string {
 }
 
 // checkSettings reports what etcd would refuse, as far as the files alone tell.
-func (r *reader) checkSettings(s member.Spec, settings flags.Settings) {
+func (r *reader) checkSettings(s spec.Member, settings flags.Settings) {
 	if !settings.Has("data_dir") {
 		settings = settings.With("data_dir", host.Layout{}.Data(s.Name))
 	}
@@ -204,4 +205,17 @@ func (r *reader) unitOptions() (options []providers.UnitOption) {
 		r.invalid(name, "Any user of the host can read a unit: pass a sensitive value in environment.")
 	}
 	return options
+}
+
+// Members returns the services and the members of every cluster.
+func (c *Config) Members() (all []*spec.Member) {
+	for _, s := range c.Services {
+		all = append(all, &s.Spec)
+	}
+	for _, block := range c.Clusters {
+		for _, m := range block.Spec.Members {
+			all = append(all, &m.Spec)
+		}
+	}
+	return all
 }

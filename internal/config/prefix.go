@@ -13,7 +13,7 @@ import (
 
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // ownPrefix is where etcdform keeps keys of its own, such as its locks.
@@ -21,29 +21,29 @@ const ownPrefix = "/etcdform/"
 
 var prefixAttributes = []string{"prefix", "values", "directory", "prune", "sensitive"}
 
-type prefix struct {
-	*resource
-	prefix     string
-	connection connection
-	timeout    time.Duration
-	prune      bool
-	// keys are sorted.
-	keys []resources.Key
+type Prefix struct {
+	*Block
+	Prefix     string
+	Connection Connection
+	Timeout    time.Duration
+	Prune      bool
+	// Keys are sorted.
+	Keys []spec.Key
 }
 
 func decodePrefix(r *reader) {
 	res := r.resource()
-	p := &prefix{
-		resource: res, prefix: r.block.Name, connection: r.connection(res),
-		timeout: r.positiveDuration("timeout", connectTimeout), prune: r.boolean("prune", false),
+	p := &Prefix{
+		Block: res, Prefix: r.block.Name, Connection: r.connection(res),
+		Timeout: r.positiveDuration("timeout", ConnectTimeout), Prune: r.boolean("prune", false),
 	}
 	if name, ok := r.bytes("prefix"); ok {
-		p.prefix = string(name)
+		p.Prefix = string(name)
 	}
-	res.path = p.prefix
+	res.Path = p.Prefix
 	sensitive := r.boolean("sensitive", false) || r.has("values") && r.attribute("values").Sensitive
 	add := func(suffix string, value []byte) {
-		p.keys = append(p.keys, resources.Key{Key: p.prefix + suffix, Action: "set", Value: value, HasValue: true, Sensitive: sensitive})
+		p.Keys = append(p.Keys, spec.Key{Key: p.Prefix + suffix, Action: "set", Value: value, HasValue: true, Sensitive: sensitive})
 	}
 	r.exclusive("values", "directory")
 	switch {
@@ -54,27 +54,27 @@ func decodePrefix(r *reader) {
 	default:
 		r.errorf("", "Missing values", "Give values, a map from the rest of each key to its value, or directory.")
 	}
-	slices.SortFunc(p.keys, func(a, b resources.Key) int { return strings.Compare(a.Key, b.Key) })
+	slices.SortFunc(p.Keys, func(a, b spec.Key) int { return strings.Compare(a.Key, b.Key) })
 	r.checkPrefix(p)
-	r.config.prefixes = append(r.config.prefixes, p)
+	r.config.Prefixes = append(r.config.Prefixes, p)
 }
 
-func (r *reader) checkPrefix(p *prefix) {
-	own := func(k resources.Key) bool { return strings.HasPrefix(k.Key, ownPrefix) }
-	switch last, _ := utf8.DecodeLastRuneInString(p.prefix); {
-	case p.prefix == "":
+func (r *reader) checkPrefix(p *Prefix) {
+	own := func(k spec.Key) bool { return strings.HasPrefix(k.Key, ownPrefix) }
+	switch last, _ := utf8.DecodeLastRuneInString(p.Prefix); {
+	case p.Prefix == "":
 		r.invalid("prefix", "The prefix must not be empty: that would be every key of the cluster.")
-	case strings.HasPrefix(p.prefix, ownPrefix) || slices.ContainsFunc(p.keys, own):
+	case strings.HasPrefix(p.Prefix, ownPrefix) || slices.ContainsFunc(p.Keys, own):
 		r.errorf("prefix", "Reserved prefix", "The keys under %s are etcdform's own.", ownPrefix)
-	case p.prune && (unicode.IsLetter(last) || unicode.IsDigit(last)):
+	case p.Prune && (unicode.IsLetter(last) || unicode.IsDigit(last)):
 		r.warnf("prefix", "The prefix does not end in a separator", `Pruning "/app" also deletes "/apple". End the prefix in "/" unless that is meant.`)
 	}
 }
 
-func (r *reader) prefixValues(p *prefix, add func(suffix string, value []byte)) {
+func (r *reader) prefixValues(p *Prefix, add func(suffix string, value []byte)) {
 	before := len(*r.diags)
 	if values := r.attribute("values").Value; values.CanIterateElements() {
-		p.keys = make([]resources.Key, 0, values.LengthInt())
+		p.Keys = make([]spec.Key, 0, values.LengthInt())
 	}
 	r.entries("values", func(suffix string, v cty.Value) {
 		// The first mistake stands for what may be very many.
@@ -85,17 +85,17 @@ func (r *reader) prefixValues(p *prefix, add func(suffix string, value []byte)) 
 			add(suffix, []byte(text))
 		}
 	})
-	if p.prune && len(p.keys) == 0 && len(*r.diags) == before {
+	if p.Prune && len(p.Keys) == 0 && len(*r.diags) == before {
 		r.warnf("values", "The prefix will be emptied", "values is empty, so prune deletes every key under the prefix that no other block declares.")
 	}
 }
 
-func (r *reader) prefixDirectory(p *prefix, add func(suffix string, value []byte)) {
+func (r *reader) prefixDirectory(p *Prefix, add func(suffix string, value []byte)) {
 	switch err := r.readTree(r.text("directory", ""), add); {
 	case err != nil:
 		r.errorf("directory", "Cannot read directory", "%v.", err)
-	case len(p.keys) > 0:
-	case p.prune:
+	case len(p.Keys) > 0:
+	case p.Prune:
 		r.errorf("directory", "Empty directory", "It has no files, or only hidden ones, so prune would delete every key under the prefix. If that is meant, write values = {} instead.")
 	default:
 		r.warnf("directory", "Empty directory", "It has no files, or only hidden ones, so the block sets no key.")
@@ -134,18 +134,4 @@ func (r *reader) readTree(directory string, visit func(name string, content []by
 		}
 		return err
 	})
-}
-
-func (r *Run) addPrefixes() {
-	for _, p := range r.config.prefixes {
-		if !r.covers(p.resource) {
-			continue
-		}
-		connection, after := r.connect(p.connection)
-		resource := &resources.Prefix{Address: p.Address, Prefix: p.prefix, Connection: connection, Keys: p.keys, Timeout: p.timeout}
-		if p.prune {
-			resource.Prunes = r.config.claims.unclaimedUnder(p)
-		}
-		r.addNode(resource, r.dataBlock(p.resource, p.connection)).After = after
-	}
 }

@@ -67,3 +67,11 @@ func blockType(name string, attributes ...[]string) lang.BlockType {
 	})
 	return lang.BlockType{Name: name, Labelled: true, Attributes: all, Secret: secret}
 }
+
+// BlockTypes returns every type of top-level block.
+func BlockTypes() (types []lang.BlockType) {
+	for _, k := range blockKinds() {
+		types = append(types, k.BlockType)
+	}
+	return types
+}

@@ -1,102 +1,92 @@
 package config
 
 import (
-	"context"
 	"slices"
 	"strings"
 
-	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/status"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// server is a node that runs members.
-type server struct {
-	// node is nil for a cluster that the run only connects to.
-	node     *engine.Node
-	resource interface {
-		resources.Server
-		Status(context.Context) status.Cluster
-	}
-	// It is made from services or from a cluster.
-	services []*service
-	cluster  *clusterBlock
+// Server is a cluster that the files declare, as services or as an etcd_cluster. The zero Server stands for none.
+type Server struct {
+	Services []*Service
+	Cluster  *Cluster
 }
 
-func (c *Config) serverOf(via connection) server {
-	for _, block := range c.clusters {
-		if s := (server{cluster: block}); s.reachedBy(via) {
+func (c *Config) ServerOf(via Connection) Server {
+	for _, block := range c.Clusters {
+		if s := (Server{Cluster: block}); s.ReachedBy(via) {
 			return s
 		}
 	}
-	for _, services := range groupServices(c.services) {
-		if s := (server{services: services}); s.reachedBy(via) {
+	for _, services := range GroupServices(c.Services) {
+		if s := (Server{Services: services}); s.ReachedBy(via) {
 			return s
 		}
 	}
-	return server{}
+	return Server{}
 }
 
-// reachedBy reports whether a connection leads to the server.
-func (s server) reachedBy(c connection) bool {
-	if s.cluster == nil {
-		return slices.ContainsFunc(s.services, func(s *service) bool { return c.reaches(s.on, s.spec.Settings) })
+// ReachedBy reports whether a connection leads to the server.
+func (s Server) ReachedBy(c Connection) bool {
+	if s.Cluster == nil {
+		return slices.ContainsFunc(s.Services, func(s *Service) bool { return c.Reaches(s.Host, s.Spec.Settings) })
 	}
-	return c.cluster == s.cluster.Address || slices.ContainsFunc(s.cluster.members, func(m *clusterMember) bool {
-		return c.reaches(m.on, m.Settings(s.cluster.tls.Enabled, host.Layout{}))
+	return c.Cluster == s.Cluster.Address || slices.ContainsFunc(s.Cluster.Spec.Members, func(m *spec.ClusterMember) bool {
+		return c.Reaches(m.Spec.Host, m.Settings(s.Cluster.Spec.TLS.Enabled, host.Layout{}))
 	})
 }
 
-func (s server) address() string {
-	if s.cluster != nil {
-		return s.cluster.Address
+func (s Server) Address() string {
+	if s.Cluster != nil {
+		return s.Cluster.Address
 	}
-	return s.services[0].Address
+	return s.Services[0].Address
 }
 
-func (s server) name() string {
-	if s.cluster != nil {
-		return s.cluster.name
+func (s Server) Name() string {
+	if s.Cluster != nil {
+		return s.Cluster.Spec.Name
 	}
-	return s.services[0].spec.Name
+	return s.Services[0].Spec.Name
 }
 
-// named also knows the token, under which status lists a cluster of services.
-func (s server) named(name string) bool {
-	if s.cluster != nil {
-		return s.cluster.named(name)
+// Named also knows the token, under which status lists a cluster of services.
+func (s Server) Named(name string) bool {
+	if s.Cluster != nil {
+		return s.Cluster.Named(name)
 	}
-	return slices.ContainsFunc(s.services, func(s *service) bool {
-		return s.named(name) || s.spec.Settings.Text("initial_cluster_token") == name
+	return slices.ContainsFunc(s.Services, func(s *Service) bool {
+		return s.Named(name) || s.Spec.Settings.Text("initial_cluster_token") == name
 	})
 }
 
-// A destination is what the files show of where a connection leads.
-type destination struct {
-	// cluster is the address of an etcd_cluster, and service that of the first of a
+// A Destination is what the files show of where a connection leads.
+type Destination struct {
+	// Cluster is the address of an etcd_cluster, and Service that of the first of a
 	// group of services. on and urls are set if it is neither.
-	cluster, service, on, urls string
+	Cluster, Service, Host, URLs string
 }
 
 // mayBe errs towards yes, as any name or proxy may lead to any cluster. Equal
 // destinations are certainly one cluster.
-func (d *destination) mayBe(other *destination) bool {
-	return d.cluster == "" || other.cluster == "" || d.cluster == other.cluster
+func (d *Destination) mayBe(other *Destination) bool {
+	return d.Cluster == "" || other.Cluster == "" || d.Cluster == other.Cluster
 }
 
-// destinationOf remembers its answers in known, as many blocks share a connection.
-func (c *Config) destinationOf(via connection, known map[connection]*destination) *destination {
-	if via = via.anonymous(); known[via] != nil {
+// DestinationOf remembers its answers in known, as many blocks share a connection.
+func (c *Config) DestinationOf(via Connection, known map[Connection]*Destination) *Destination {
+	if via = via.Anonymous(); known[via] != nil {
 		return known[via]
 	}
-	switch s := c.serverOf(via); {
-	case s.cluster != nil:
-		known[via] = &destination{cluster: s.address()}
-	case s.services != nil:
-		known[via] = &destination{service: s.address()}
+	switch s := c.ServerOf(via); {
+	case s.Cluster != nil:
+		known[via] = &Destination{Cluster: s.Address()}
+	case s.Services != nil:
+		known[via] = &Destination{Service: s.Address()}
 	default:
-		known[via] = &destination{on: via.on, urls: strings.Join(slices.Sorted(strings.SplitSeq(via.urls, ",")), ",")}
+		known[via] = &Destination{Host: via.Host, URLs: strings.Join(slices.Sorted(strings.SplitSeq(via.URLs, ",")), ",")}
 	}
 	return known[via]
 }

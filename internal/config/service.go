@@ -4,53 +4,52 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
-	"github.com/etcdform/etcdform/resources"
 )
 
-type service struct {
-	*resource
-	spec   member.Spec
-	action string
+type Service struct {
+	*Block
+	Spec   spec.Member
+	Action string
 }
 
 func decodeService(manager string) func(*reader) {
 	return func(r *reader) {
-		s := &service{resource: r.resource(), spec: r.member(manager)}
+		s := &Service{Block: r.resource(), Spec: r.member(manager)}
 		actions := r.serviceActions()
-		s.spec.MayInstall = slices.Contains(actions, resources.ActionCreate) && s.spec.InstallMethod != providers.None
-		s.action = resources.ActionCreate
+		s.Spec.MayInstall = slices.Contains(actions, spec.ActionCreate) && s.Spec.InstallMethod != providers.None
+		s.Action = spec.ActionCreate
 		for _, action := range actions {
 			// A restart also starts, and a start after a stop is one.
 			switch {
-			case action == resources.ActionStart && (s.action == resources.ActionStop || s.action == resources.ActionRestart):
-				s.action = resources.ActionRestart
-			case action != resources.ActionCreate:
-				s.action = action
+			case action == spec.ActionStart && (s.Action == spec.ActionStop || s.Action == spec.ActionRestart):
+				s.Action = spec.ActionRestart
+			case action != spec.ActionCreate:
+				s.Action = action
 			}
 		}
-		if s.action == resources.ActionDelete {
-			s.spec.MayInstall = r.block.Type == "etcd_service" && s.spec.InstallMethod != providers.None
+		if s.Action == spec.ActionDelete {
+			s.Spec.MayInstall = r.block.Type == "etcd_service" && s.Spec.InstallMethod != providers.None
 		}
-		if s.spec.InstallMethod == providers.None {
+		if s.Spec.InstallMethod == providers.None {
 			for _, name := range []string{"source", "checksum", "mirror", "bin_dir"} {
 				if r.has(name) {
 					r.errorf(name, "Nothing is installed", `%s has no effect with install_method = "none".`, name)
 				}
 			}
 		}
-		r.checkSettings(s.spec, s.spec.Settings)
-		r.config.services = append(r.config.services, s)
+		r.checkSettings(s.Spec, s.Spec.Settings)
+		r.config.Services = append(r.config.Services, s)
 	}
 }
 
 func (r *reader) serviceActions() []string {
-	known := []string{resources.ActionStart, resources.ActionStop, resources.ActionRestart, resources.ActionDelete}
-	actions := []string{resources.ActionStart}
+	known := []string{spec.ActionStart, spec.ActionStop, spec.ActionRestart, spec.ActionDelete}
+	actions := []string{spec.ActionStart}
 	if r.block.Type == "etcd_service" {
-		known = slices.Insert(known, 0, resources.ActionCreate)
-		actions = []string{resources.ActionCreate, resources.ActionStart}
+		known = slices.Insert(known, 0, spec.ActionCreate)
+		actions = []string{spec.ActionCreate, spec.ActionStart}
 	}
 	if !r.has("action") {
 		return actions
@@ -60,27 +59,27 @@ func (r *reader) serviceActions() []string {
 		r.invalid("action", "action must name at least one of: %s.", strings.Join(known, ", "))
 	}
 	for i, action := range actions {
-		if r.oneOf("action", action, known) && action == resources.ActionDelete && i < len(actions)-1 {
+		if r.oneOf("action", action, known) && action == spec.ActionDelete && i < len(actions)-1 {
 			r.invalid("action", "Nothing can follow delete: the member would be removed and made again on every run.")
 		}
 	}
 	return actions
 }
 
-func (s *service) runs() bool {
-	return s.action == resources.ActionStart || s.action == resources.ActionRestart
+func (s *Service) Runs() bool {
+	return s.Action == spec.ActionStart || s.Action == spec.ActionRestart
 }
 
 // clusterMarks are what two services of one cluster have in common.
-func (s *service) clusterMarks() (marks []string) {
-	settings := s.spec.Settings
-	urls := member.URLs(settings, "initial_advertise_peer_urls")
-	for _, m := range member.Configured(settings) {
+func (s *Service) clusterMarks() (marks []string) {
+	settings := s.Spec.Settings
+	urls := spec.URLs(settings, "initial_advertise_peer_urls")
+	for _, m := range spec.InitialCluster(settings) {
 		urls = append(urls, m.PeerURLs...)
 	}
 	for _, u := range urls {
-		if member.IsLoopback(u) {
-			u = s.on + " " + u
+		if spec.IsLoopback(u) {
+			u = s.Host + " " + u
 		}
 		marks = append(marks, u)
 	}
@@ -92,8 +91,8 @@ func (s *service) clusterMarks() (marks []string) {
 	return marks
 }
 
-// groupServices splits services into clusters, keeping their order.
-func groupServices(services []*service) (groups [][]*service) {
+// GroupServices splits services into clusters, keeping their order.
+func GroupServices(services []*Service) (groups [][]*Service) {
 	group := make([]int, len(services))
 	first := map[string]int{}
 	for i, s := range services {
@@ -112,45 +111,13 @@ func groupServices(services []*service) (groups [][]*service) {
 			}
 		}
 	}
-	groups = make([][]*service, len(services))
+	groups = make([][]*Service, len(services))
 	for i, s := range services {
 		groups[group[i]] = append(groups[group[i]], s)
 	}
-	return slices.DeleteFunc(groups, func(g []*service) bool { return len(g) == 0 })
+	return slices.DeleteFunc(groups, func(g []*Service) bool { return len(g) == 0 })
 }
 
-func (s *service) named(name string) bool {
-	return name == s.spec.Name || name == s.Address || name == s.spec.NodeName()
-}
-
-func (r *Run) addServices() {
-	installations := slices.Clone(r.nodes)
-	covered := slices.DeleteFunc(slices.Clone(r.config.services), func(s *service) bool { return !r.covers(s.resource) })
-	for _, group := range groupServices(covered) {
-		services := &resources.Services{}
-		node := r.addNode(services)
-		for _, s := range group {
-			site, spec := r.site(s.on), s.spec
-			spec.Machine, spec.Declared = site.Machine, site.Installations
-			site.Leave(spec.Name)
-			r.managed[s.on] = true
-			if s.action == resources.ActionDelete {
-				site.Deleted = append(site.Deleted, spec.Name)
-			}
-			services.Members = append(services.Members, &resources.Service{
-				Address: s.Address, Spec: &spec, Site: site, Action: s.action, IgnoreFailure: s.IgnoreFailure,
-				Refound: slices.ContainsFunc(r.options.Refound, s.named),
-			})
-			block := r.block(s.resource)
-			block.Needs = slices.Concat(block.Needs, r.config.installationsFor(s.on, &s.spec, s.resource))
-			node.Blocks = append(node.Blocks, block)
-		}
-		// An installation is deleted once the members have left it.
-		for _, i := range installations {
-			if i.Resource.(*resources.Installation).Delete {
-				i.After = append(i.After, node)
-			}
-		}
-		r.servers = append(r.servers, server{node: node, resource: services, services: group})
-	}
+func (s *Service) Named(name string) bool {
+	return name == s.Spec.Name || name == s.Address || name == s.Spec.NodeName()
 }

@@ -7,34 +7,34 @@ import (
 	"github.com/etcdform/etcdform/internal/config/lang"
 )
 
-// target returns the test for whether a resource is named or, with dependencies,
+// Target returns the test for whether a resource is named or, with dependencies,
 // whether a named one depends on it.
-func (c *Config) target(targets []string, dependencies bool) (func(*resource) bool, error) {
+func (c *Config) Target(targets []string, dependencies bool) (func(*Block) bool, error) {
 	if len(targets) == 0 {
-		return func(*resource) bool { return true }, nil
+		return func(*Block) bool { return true }, nil
 	}
-	named := map[string][]*resource{}
-	for _, res := range c.all {
+	named := map[string][]*Block{}
+	for _, res := range c.Blocks {
 		named[res.Base] = append(named[res.Base], res)
 		if res.Address != res.Base {
-			named[res.Address] = []*resource{res}
+			named[res.Address] = []*Block{res}
 		}
 	}
-	implied := map[*resource][]string{}
-	for _, s := range c.services {
-		implied[s.resource] = c.installationsFor(s.on, &s.spec, s.resource)
+	implied := map[*Block][]string{}
+	for _, s := range c.Services {
+		implied[s.Block] = c.InstallationsFor(&s.Spec, s.Block)
 	}
-	for _, block := range c.clusters {
-		for _, m := range block.members {
-			implied[block.resource] = append(implied[block.resource], c.installationsFor(m.on, &m.Spec, block.resource)...)
+	for _, block := range c.Clusters {
+		for _, m := range block.Spec.Members {
+			implied[block.Block] = append(implied[block.Block], c.InstallationsFor(&m.Spec, block.Block)...)
 		}
 	}
-	for _, g := range c.authGroups {
-		for _, b := range g.blocks {
-			implied[b.resource] = g.implied(b)
+	for _, g := range c.AuthGroups {
+		for _, b := range g.Blocks {
+			implied[b.Block] = g.implied(b)
 		}
 	}
-	covered, visited := map[*resource]bool{}, map[string]bool{}
+	covered, visited := map[*Block]bool{}, map[string]bool{}
 	var cover func(addresses []string)
 	cover = func(addresses []string) {
 		for _, address := range addresses {
@@ -61,5 +61,5 @@ func (c *Config) target(targets []string, dependencies bool) (func(*resource) bo
 		}
 		cover([]string{address})
 	}
-	return func(res *resource) bool { return covered[res] }, nil
+	return func(res *Block) bool { return covered[res] }, nil
 }

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/pki"
-	"github.com/etcdform/etcdform/resources/cluster"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 const (
@@ -27,8 +27,8 @@ func (r *reader) lifetime() (validity, renewBefore time.Duration) {
 	return validity, renewBefore
 }
 
-func (r *reader) tls() cluster.TLS {
-	t := cluster.TLS{Enabled: r.boolean("enabled", true), ExtraSANs: r.commaList("extra_sans"), ClientCA: r.authority(""), PeerCA: r.authority("peer_")}
+func (r *reader) tls() spec.TLS {
+	t := spec.TLS{Enabled: r.boolean("enabled", true), ExtraSANs: r.commaList("extra_sans"), ClientCA: r.authority(""), PeerCA: r.authority("peer_")}
 	t.Validity, t.RenewBefore = r.lifetime()
 	if slices.ContainsFunc(t.ExtraSANs, func(name string) bool { return !validAddress(strings.TrimPrefix(name, "*.")) }) {
 		r.invalid("extra_sans", "extra_sans takes DNS names and IP addresses.")

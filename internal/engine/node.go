@@ -174,7 +174,7 @@ func (n *nodeRun) adopt(plan *change.Plan) {
 	var general error
 	for _, p := range plan.Problems {
 		if n.byAddress[p.Address] == nil {
-			general = combine(general, settled(p.Err))
+			general = combine(general, giveUpIfOutdated(p.Err))
 		}
 	}
 	for i := range n.blocks {
@@ -186,7 +186,7 @@ func (n *nodeRun) adopt(plan *change.Plan) {
 	}
 	for _, p := range plan.Problems {
 		if b := n.byAddress[p.Address]; b != nil && (b.runnable() || change.ClassOf(p.Err) == change.Refused) {
-			b.problem = combine(b.problem, settled(p.Err))
+			b.problem = combine(b.problem, giveUpIfOutdated(p.Err))
 		}
 	}
 	for _, note := range plan.Notes {
@@ -198,9 +198,9 @@ func (n *nodeRun) adopt(plan *change.Plan) {
 	}
 }
 
-// settled turns an Outdated error that has used up its bound into a failure
+// giveUpIfOutdated turns an Outdated error that has used up its bound into a failure
 // that retries may still cure.
-func settled(err error) error {
+func giveUpIfOutdated(err error) error {
 	if change.ClassOf(err) != change.Outdated {
 		return err
 	}

@@ -88,7 +88,7 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	}
 	do := func() error { return p.run.events.step(ctx, b.Block, c.Summary, interruptible(c.Do)) }
 	if c.Shared == "" {
-		p.settle(b, c, do())
+		p.finish(b, c, do())
 		return
 	}
 	attempt, own := p.run.shared.do(c.Shared, p.known, do)
@@ -99,7 +99,7 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	} else if !own {
 		c.Summary = ""
 	}
-	p.settle(b, c, attempt.err)
+	p.finish(b, c, attempt.err)
 }
 
 // interruptible keeps a change that was cancelled from being told of as a failure, or as never begun.
@@ -131,8 +131,8 @@ func (p *pass) admit(ctx context.Context, b *blockRun, c change.Change) bool {
 	return false
 }
 
-// settle takes in the end of a change.
-func (p *pass) settle(b *blockRun, c change.Change, err error) {
+// finish takes in the end of a change.
+func (p *pass) finish(b *blockRun, c change.Change, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -148,7 +148,7 @@ func (p *pass) settle(b *blockRun, c change.Change, err error) {
 	if b.stopped == nil {
 		b.action = c.Summary
 	}
-	b.stopped, b.changeFailed = combine(b.stopped, settled(err)), true
+	b.stopped, b.changeFailed = combine(b.stopped, giveUpIfOutdated(err)), true
 	if p.culprit == nil {
 		p.culprit = b
 	}

@@ -15,8 +15,8 @@ import (
 // peerTimeout bounds one question to a peer port.
 const peerTimeout = 2 * time.Second
 
-// Member is an entry of a cluster's member list.
-type Member struct {
+// ListedMember is an entry of a cluster's member list.
+type ListedMember struct {
 	ID         uint64   `json:"id"`
 	Name       string   `json:"name"`
 	PeerURLs   []string `json:"peerURLs"`
@@ -26,10 +26,10 @@ type Member struct {
 
 // Served reports whether the member has ever joined: that is when it publishes
 // its client URLs.
-func (m Member) Served() bool { return len(m.ClientURLs) > 0 }
+func (m ListedMember) Served() bool { return len(m.ClientURLs) > 0 }
 
 // Label names the member in messages.
-func (m Member) Label() string {
+func (m ListedMember) Label() string {
 	if m.Name != "" {
 		return m.Name
 	}
@@ -38,7 +38,7 @@ func (m Member) Label() string {
 
 // Fullest returns the first of the lists that has seen the most members join, which
 // is the latest where there is no quorum to ask. It is nil if all are empty.
-func Fullest(lists [][]Member) (best []Member) {
+func Fullest(lists [][]ListedMember) (best []ListedMember) {
 	most := -1
 	for _, list := range lists {
 		served := 0
@@ -85,7 +85,7 @@ func (e Endpoint) PeerVersions(ctx context.Context) (Versions, error) {
 
 // PeerMembers returns the member list and the cluster's ID as the member behind
 // a peer port knows them. Without a quorum the list may be old.
-func (e Endpoint) PeerMembers(ctx context.Context) (members []Member, clusterID string, err error) {
+func (e Endpoint) PeerMembers(ctx context.Context) (members []ListedMember, clusterID string, err error) {
 	header, err := e.get(ctx, "/members", &members)
 	return members, header.Get("X-Etcd-Cluster-ID"), err
 }

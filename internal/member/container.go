@@ -12,6 +12,8 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/docker"
 )
@@ -22,8 +24,8 @@ func bridged(c providers.Container) bool { return c.NetworkMode != "" && c.Netwo
 // reachContainer redirects connections to the member's own listeners, which on a
 // bridge are not the host's addresses. It asks at each dial, since the container's
 // address changes from start to start.
-func (m *Member) reachContainer(a *Access, settings flags.Settings) {
-	if m.Choice.Manager != providers.Docker || (!bridged(m.Container) && !bridged(m.State.Container)) {
+func (m *Instance) reachContainer(a *probe.Access, settings flags.Settings) {
+	if m.Choice.Manager != providers.Docker || (!bridged(m.Spec.Container) && !bridged(m.State.Container)) {
 		return
 	}
 	var own []string
@@ -32,7 +34,7 @@ func (m *Member) reachContainer(a *Access, settings flags.Settings) {
 			own = append(own, u.Host)
 		}
 	}
-	names := []string{m.Unit(), m.Has.Unit}
+	names := []string{m.Spec.Unit(), m.Current.Unit}
 	dial := func(ctx context.Context, network, address string) (_ net.Conn, err error) {
 		if network == "tcp" && slices.Contains(own, address) {
 			if address, err = m.Machine.Containers.Address(ctx, address, names...); err != nil {
@@ -42,28 +44,28 @@ func (m *Member) reachContainer(a *Access, settings flags.Settings) {
 		return m.Machine.Dial(ctx, network, address)
 	}
 	a.Client.Dial, a.Peer.Dial = dial, dial
-	if !slices.ContainsFunc(URLs(settings, "listen_peer_urls"), func(u string) bool { return !IsLoopback(u) }) {
-		a.Peer, a.Secluded = a.Client, true
+	if !slices.ContainsFunc(spec.URLs(settings, "listen_peer_urls"), func(u string) bool { return !spec.IsLoopback(u) }) {
+		a.Peer, a.Isolated = a.Client, true
 	}
 }
 
 // checkReachable refuses a member that could serve nobody outside its container.
-func (m *Member) checkReachable(settings flags.Settings) error {
-	urls := URLs(settings, "listen_client_urls")
+func (m *Instance) checkReachable(settings flags.Settings) error {
+	urls := spec.URLs(settings, "listen_client_urls")
 	reachable := func(u string) bool { return strings.HasPrefix(u, "unix") }
-	if !bridged(m.Container) || slices.ContainsFunc(urls, reachable) || slices.ContainsFunc(Listeners(settings), func(l Listener) bool {
+	if !bridged(m.Spec.Container) || slices.ContainsFunc(urls, reachable) || slices.ContainsFunc(spec.Listeners(settings), func(l spec.Listener) bool {
 		return l.Setting == "listen_client_urls" && !l.IP.IsLoopback()
 	}) {
 		return nil
 	}
 	return change.Refuse(`with network_mode %q nothing outside the container reaches %s: have listen_client_urls listen on 0.0.0.0`,
-		m.Container.NetworkMode, strings.Join(urls, ", "))
+		m.Spec.Container.NetworkMode, strings.Join(urls, ", "))
 }
 
 // hostListeners are the addresses of the host that a member takes.
-func hostListeners(c providers.Container, settings flags.Settings) (all []Listener) {
+func hostListeners(c providers.Container, settings flags.Settings) (all []spec.Listener) {
 	if !bridged(c) {
-		return Listeners(settings)
+		return spec.Listeners(settings)
 	}
 	for _, b := range docker.Bindings(c.Ports) {
 		ip, err := netip.ParseAddr(b.HostIP)
@@ -71,14 +73,14 @@ func hostListeners(c providers.Container, settings flags.Settings) (all []Listen
 			ip = netip.IPv4Unspecified()
 		}
 		if b.HostPort != 0 {
-			all = append(all, Listener{Setting: "port", IP: ip.Unmap(), Port: b.HostPort})
+			all = append(all, spec.Listener{Setting: "port", IP: ip.Unmap(), Port: b.HostPort})
 		}
 	}
 	return all
 }
 
 // inContainer makes a path absolute as the container's process would.
-func (m *Member) inContainer(p string) string {
+func (m *Instance) inContainer(p string) string {
 	if path.IsAbs(p) {
 		return path.Clean(p)
 	}
@@ -87,7 +89,7 @@ func (m *Member) inContainer(p string) string {
 
 // onHost finds what an adopted container has at a path. What no mount holds would
 // be lost with the container.
-func (m *Member) onHost(what, p string) (string, error) {
+func (m *Instance) onHost(what, p string) (string, error) {
 	p = m.inContainer(p)
 	if _, source := providers.Behind(m.State.Mounts, p); source != "" {
 		return source, nil
@@ -96,15 +98,15 @@ func (m *Member) onHost(what, p string) (string, error) {
 		"Then run the container again with each copy mounted at its old path, and apply"
 	if what == "data" {
 		// With the dot, docker copies the contents even if DIR exists.
-		remedy = fmt.Sprintf("stop it, copy the data out with `docker cp %s:%s/. DIR`, remove the container, and set host_data_path to DIR", m.Has.Unit, p)
+		remedy = fmt.Sprintf("stop it, copy the data out with `docker cp %s:%s/. DIR`, remove the container, and set host_data_path to DIR", m.Current.Unit, p)
 	}
 	return "", change.Refuse("the container %s was set up by another tool, and has its %s in %s, which would be lost with the container: %s. Or choose another container_name",
-		m.Has.Unit, what, p, remedy)
+		m.Current.Unit, what, p, remedy)
 }
 
 // adoptContainer is adopt's part for a container, whose paths are not the host's.
-func (m *Member) adoptContainer(ctx context.Context, data, wal string) (err error) {
-	s := &m.Has
+func (m *Instance) adoptContainer(ctx context.Context, data, wal string) (err error) {
+	s := &m.Current
 	s.Container = m.State.Container
 	s.Container.DataDir = m.inContainer(data)
 	// The log comes first, since the remedy for the data alone would lose it.
@@ -126,15 +128,15 @@ func (m *Member) adoptContainer(ctx context.Context, data, wal string) (err erro
 }
 
 // omittedNetwork returns the lines that keep an adopted container reachable.
-func (m *Member) omittedNetwork() (lines []string) {
-	has := m.Has.Container
-	if !bridged(has) || m.Container.NetworkMode == "host" {
+func (m *Instance) omittedNetwork() (lines []string) {
+	has := m.Current.Container
+	if !bridged(has) || m.Spec.Container.NetworkMode == "host" {
 		return nil
 	}
-	if m.Container.NetworkMode == "" {
+	if m.Spec.Container.NetworkMode == "" {
 		lines = append(lines, fmt.Sprintf("network_mode = %q", has.NetworkMode))
 	}
-	if len(has.Ports) > 0 && len(m.Container.Ports) == 0 {
+	if len(has.Ports) > 0 && len(m.Spec.Container.Ports) == 0 {
 		lines = append(lines, "port = "+hclList(has.Ports))
 	}
 	return lines

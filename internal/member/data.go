@@ -17,15 +17,15 @@ import (
 )
 
 // Log is the member's Raft log.
-func (m *Member) Log() raftlog.Files {
-	return raftlog.Files{Host: m.Machine, DataDir: m.Has.DataDir, WALDir: m.Has.WAL()}
+func (m *Instance) Log() raftlog.Files {
+	return raftlog.Files{Host: m.Machine, DataDir: m.Current.DataDir, WALDir: m.Current.WAL()}
 }
 
 // findMovedData looks for a stopped member's database and log where the files now want them, and where the operator
 // was last told to move them. Only one of the two may have been moved so far.
-func (m *Member) findMovedData(ctx context.Context) error {
+func (m *Instance) findMovedData(ctx context.Context) error {
 	data, wal := m.directories()
-	dataDirs, wals := []string{m.Has.DataDir, data}, []string{m.Has.WALDir, wal}
+	dataDirs, wals := []string{m.Current.DataDir, data}, []string{m.Current.WALDir, wal}
 	if wal != "" {
 		wals = append(wals, path.Join(wal, "wal"), "")
 	}
@@ -41,14 +41,14 @@ func (m *Member) findMovedData(ctx context.Context) error {
 	}
 	for _, dataDir := range slices.Compact(dataDirs) {
 		for _, walDir := range slices.Compact(wals) {
-			s := m.Has
-			if s.DataDir, s.WALDir = dataDir, walDir; dataDir == m.Has.DataDir && walDir == m.Has.WALDir {
+			s := m.Current
+			if s.DataDir, s.WALDir = dataDir, walDir; dataDir == m.Current.DataDir && walDir == m.Current.WALDir {
 				continue
 			}
 			if found, err := providers.HasData(ctx, m.Machine, s); err != nil {
 				return err
 			} else if found {
-				m.Has, m.HasData, m.Relocated = s, true, true
+				m.Current, m.HasData, m.Relocated = s, true, true
 				// No earlier definition would find the data.
 				m.ForgetPrevious()
 				return nil
@@ -59,19 +59,19 @@ func (m *Member) findMovedData(ctx context.Context) error {
 }
 
 // moveLink points to where the "data" or the "log" was moved by hand. The files may no longer say so by the next run.
-func (m *Member) moveLink(what string) string {
-	return path.Join(m.Facts.Layout.Member(m.Name), what+"-moved-to")
+func (m *Instance) moveLink(what string) string {
+	return path.Join(m.Facts.Layout.Member(m.Spec.Name), what+"-moved-to")
 }
 
-// WhereItsDataIs is the member as if the files named the directories that its data is in.
-func (m *Member) WhereItsDataIs() *Member {
+// WithCurrentDirectories is the member as if the files named the directories that its data is in.
+func (m *Instance) WithCurrentDirectories() *Instance {
 	there, spec := *m, *m.Spec
 	there.Spec, spec.Settings = &spec, spec.Settings.Without("data_dir", "wal_dir")
-	if m.Has.WALDir != "" {
-		spec.Settings = spec.Settings.With("wal_dir", m.Has.WALDir)
+	if m.Current.WALDir != "" {
+		spec.Settings = spec.Settings.With("wal_dir", m.Current.WALDir)
 	}
 	if spec.HostDataPath != "" {
-		spec.HostDataPath = m.Has.DataDir
+		spec.HostDataPath = m.Current.DataDir
 	}
 	return &there
 }
@@ -82,8 +82,8 @@ type DataMove struct{ text string }
 func (d *DataMove) Error() string { return d.text }
 
 // checkDirectories refuses to point a member that has data anywhere else.
-func (m *Member) checkDirectories(ctx context.Context, want providers.Service) error {
-	has := m.Has
+func (m *Instance) checkDirectories(ctx context.Context, want providers.Service) error {
+	has := m.Current
 	if !m.Exists() || m.Relocated || want.DataDir != has.DataDir {
 		if err := m.checkOverlap(ctx, want); err != nil {
 			return err
@@ -119,11 +119,11 @@ func (m *Member) checkDirectories(ctx context.Context, want providers.Service) e
 	return nil
 }
 
-func (m *Member) checkOverlap(ctx context.Context, want providers.Service) error {
+func (m *Instance) checkOverlap(ctx context.Context, want providers.Service) error {
 	others, err := Describe(ctx, m.Machine)
 	for _, other := range others {
 		dir := other.Service.DataDir
-		if !other.Removed && other.Service.Name != m.Name && (host.Within(dir, want.DataDir) || host.Within(want.DataDir, dir)) {
+		if !other.Removed && other.Service.Name != m.Spec.Name && (host.Within(dir, want.DataDir) || host.Within(want.DataDir, dir)) {
 			return change.Refuse("the data directory %s overlaps %s, which belongs to member %s: give each member its own data_dir", want.DataDir, dir, other.Service.Name)
 		}
 	}
@@ -131,18 +131,18 @@ func (m *Member) checkOverlap(ctx context.Context, want providers.Service) error
 }
 
 // RenameDataCommand is the shell command that stops the member and leaves it without data, deleting nothing.
-func (m *Member) RenameDataCommand() string {
-	dir := path.Join(m.Has.DataDir, "member")
+func (m *Instance) RenameDataCommand() string {
+	dir := path.Join(m.Current.DataDir, "member")
 	return m.afterStop(fmt.Sprintf("mv %s %s", sh.QuoteIfNeeded(dir), sh.QuoteIfNeeded(dir+asideMark+time.Now().UTC().Format("20060102-150405"))))
 }
 
 // afterStop is a shell command that stops the member first.
-func (m *Member) afterStop(command string) string {
+func (m *Instance) afterStop(command string) string {
 	switch {
 	case m.Choice.Manager == providers.Systemd && m.State.Defined:
-		return "systemctl stop " + m.Has.Unit + " && " + command
+		return "systemctl stop " + m.Current.Unit + " && " + command
 	case m.Choice.Manager == providers.Docker && m.State.Defined:
-		return "docker stop " + m.Has.Unit + " && " + command
+		return "docker stop " + m.Current.Unit + " && " + command
 	case m.State.Running:
 		return fmt.Sprintf("kill -CONT %d && kill %[1]d && while ps -o stat= -p %[1]d | grep -qv Z; do sleep 1; done && %s", m.State.PID, command)
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // Account is the user that a service runs as, or nil for the acting user.
-func (m *Member) Account(ctx context.Context, s providers.Service) (*converge.Account, error) {
+func (m *Instance) Account(ctx context.Context, s providers.Service) (*converge.Account, error) {
 	if s.User == "" {
 		return nil, nil
 	}
@@ -26,7 +26,7 @@ func (m *Member) Account(ctx context.Context, s providers.Service) (*converge.Ac
 
 // Define returns the changes that make the member's next start use s: its user,
 // directories, files and definition.
-func (m *Member) Define(ctx context.Context, s providers.Service) ([]change.Change, error) {
+func (m *Instance) Define(ctx context.Context, s providers.Service) ([]change.Change, error) {
 	var account, files, directories, definition []change.Change
 	var group errgroup.Group
 	group.Go(func() (err error) {
@@ -51,7 +51,7 @@ func (m *Member) Define(ctx context.Context, s providers.Service) ([]change.Chan
 	}
 	if len(definition) > 0 {
 		// The description follows the definition, and is not news beside it.
-		description := descriptionPath(m.Facts.Layout, m.Name)
+		description := descriptionPath(m.Facts.Layout, m.Spec.Name)
 		for i, c := range files {
 			if strings.HasSuffix(c.Summary, description) || strings.HasPrefix(c.Summary, "create directory "+path.Dir(description)) {
 				files[i].Summary = ""
@@ -63,18 +63,18 @@ func (m *Member) Define(ctx context.Context, s providers.Service) ([]change.Chan
 
 // planRename removes a definition under another name, which would otherwise
 // start a second etcd on the same data.
-func (m *Member) planRename(s providers.Service) []change.Change {
-	if !m.State.Defined || m.Has.Unit == s.Unit {
+func (m *Instance) planRename(s providers.Service) []change.Change {
+	if !m.State.Defined || m.Current.Unit == s.Unit {
 		return nil
 	}
-	old := m.Has
+	old := m.Current
 	return []change.Change{{
 		Summary: fmt.Sprintf("replace %s with %s", old.Unit, s.Unit),
 		Do: func(ctx context.Context) error {
 			if err := m.manager.Remove(ctx, old); err != nil {
 				return err
 			}
-			m.Has.Unit = s.Unit
+			m.Current.Unit = s.Unit
 			// The removal took files that the two definitions share.
 			return m.Redefine(ctx, s)
 		},
@@ -82,7 +82,7 @@ func (m *Member) planRename(s providers.Service) []change.Change {
 }
 
 // Redefine is Define as a part of a larger step.
-func (m *Member) Redefine(ctx context.Context, s providers.Service) error {
+func (m *Instance) Redefine(ctx context.Context, s providers.Service) error {
 	changes, err := m.Define(ctx, s)
 	if err != nil {
 		return err
@@ -91,18 +91,18 @@ func (m *Member) Redefine(ctx context.Context, s providers.Service) error {
 	if err := change.Run(ctx, changes); err != nil {
 		return err
 	}
-	m.Description, m.Has = &d, s
+	m.Description, m.Current = &d, s
 	return nil
 }
 
 // CanDefineLive reports whether s can be defined while the old process runs on.
-func (m *Member) CanDefineLive(s providers.Service) bool {
-	return !m.State.Running || (m.Has.Unit == s.Unit && m.Has.User == s.User)
+func (m *Instance) CanDefineLive(s providers.Service) bool {
+	return !m.State.Running || (m.Current.Unit == s.Unit && m.Current.User == s.User)
 }
 
-func (m *Member) planFiles(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {
+func (m *Instance) planFiles(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {
 	items := []converge.Item{
-		converge.Directory{Path: m.Facts.Layout.Member(m.Name), Mode: 0o755},
+		converge.Directory{Path: m.Facts.Layout.Member(m.Spec.Name), Mode: 0o755},
 		m.describe(s).file(m.Facts.Layout),
 	}
 	for _, key := range s.Keys {
@@ -112,15 +112,15 @@ func (m *Member) planFiles(ctx context.Context, s providers.Service, owner *conv
 		items = append(items, converge.File{Path: s.Config.Path, Content: []byte(s.Config.Content), Mode: 0o600, Owner: owner, Show: m.showConfig})
 	}
 	changes, err := converge.All(ctx, m.Machine, items...)
-	if err != nil || m.Has.Config == nil || m.State.Foreign || (s.Config != nil && s.Config.Path == m.Has.Config.Path) {
+	if err != nil || m.Current.Config == nil || m.State.Foreign || (s.Config != nil && s.Config.Path == m.Current.Config.Path) {
 		return changes, err
 	}
-	unused, err := converge.Absent(ctx, m.Machine, m.Has.Config.Path)
+	unused, err := converge.Absent(ctx, m.Machine, m.Current.Config.Path)
 	return append(changes, unused...), err
 }
 
 // showConfig hides the secrets of a configuration file, whoever wrote it.
-func (m *Member) showConfig(content []byte) string {
+func (m *Instance) showConfig(content []byte) string {
 	text, _ := converge.Unseal(content)
 	lines := strings.SplitAfter(string(text), "\n")
 	settings, _ := flags.ParseFile(text)
@@ -137,7 +137,7 @@ func (m *Member) showConfig(content []byte) string {
 	return strings.Join(lines, "")
 }
 
-func (m *Member) planDirectories(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {
+func (m *Instance) planDirectories(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {
 	items := []converge.Item{converge.Directory{Path: s.DataDir, Mode: 0o700, Owner: owner}}
 	if owner != nil {
 		items = append(items, ownedTree{path.Join(s.DataDir, "member"), owner}, ownedTree{path.Join(s.DataDir, "fixtures"), owner})
@@ -206,7 +206,7 @@ func (u unlessPresent) Plan(ctx context.Context, h host.Host) ([]change.Change, 
 
 // RestartDiff shows what a restart as s changes: the files that it writes or,
 // where those are written already, the process's settings.
-func (m *Member) RestartDiff(s providers.Service, define []change.Change) string {
+func (m *Instance) RestartDiff(s providers.Service, define []change.Change) string {
 	var diff strings.Builder
 	for _, c := range define {
 		diff.WriteString(c.Diff)
@@ -223,5 +223,5 @@ func (m *Member) RestartDiff(s providers.Service, define []change.Change) string
 		}
 		return text
 	}
-	return converge.Diff("process of "+s.Unit, show(m.State.Argv[0], m.Actual), show(s.Program, SettingsOf(s)))
+	return converge.Diff("process of "+s.Unit, show(m.State.Argv[0], m.CurrentSettings), show(s.Program, SettingsOf(s)))
 }

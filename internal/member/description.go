@@ -100,11 +100,11 @@ func (d Description) file(l host.Layout) converge.File {
 }
 
 // describe returns the description of the member once it is defined as s.
-func (m *Member) describe(s providers.Service) Description {
-	d := Description{Cluster: m.Cluster, Manager: m.Choice.Manager, Service: s, Sensitive: m.everSensitive()}
+func (m *Instance) describe(s providers.Service) Description {
+	d := Description{Cluster: m.Spec.Cluster, Manager: m.Choice.Manager, Service: s, Sensitive: m.everSensitive()}
 	if old := m.Description; old != nil {
 		d.Previous, d.Versions = old.Previous, slices.Clone(old.Versions)
-		d.Forced = old.Forced && m.Settings.Bool("force_new_cluster")
+		d.Forced = old.Forced && m.Spec.Settings.Bool("force_new_cluster")
 	}
 	if m.running != nil && fingerprintOf(m.running.Env) != fingerprintOf(s.Env) {
 		d.Previous = m.running
@@ -120,8 +120,8 @@ func (m *Member) describe(s providers.Service) Description {
 
 // everSensitive names the settings that diffs hide: the host may still have a value
 // that the files no longer call sensitive.
-func (m *Member) everSensitive() []string {
-	names := slices.Clone(m.Sensitive)
+func (m *Instance) everSensitive() []string {
+	names := slices.Clone(m.Spec.Sensitive)
 	if m.Description != nil {
 		names = append(names, m.Description.Sensitive...)
 	}
@@ -130,8 +130,8 @@ func (m *Member) everSensitive() []string {
 }
 
 // amend changes the description on the host.
-func (m *Member) amend(ctx context.Context, edit func(*Description)) error {
-	d, err := readDescription(ctx, m.Machine, m.Facts.Layout, m.Name)
+func (m *Instance) amend(ctx context.Context, edit func(*Description)) error {
+	d, err := readDescription(ctx, m.Machine, m.Facts.Layout, m.Spec.Name)
 	if d == nil {
 		return err
 	}

@@ -71,15 +71,15 @@ func FailureIn(err error) (Failure, bool) {
 }
 
 // Failure says why a member that does not run gave up, if it did. One that was stopped or killed did not.
-func (m *Member) Failure(ctx context.Context) (Failure, bool) {
+func (m *Instance) Failure(ctx context.Context) (Failure, bool) {
 	if m.State.Running || (!m.State.Crashed && !m.State.Starting) {
 		return Failure{}, false
 	}
-	reason, sure := m.exitReason(ctx, m.Has, journalTime)
+	reason, sure := m.exitReason(ctx, m.Current, journalTime)
 	if !sure {
 		// The log may be that of the manager's next try, which has yet to fail.
-		if now, err := m.manager.Observe(ctx, m.Has); err == nil && (m.State.Starting || now.Instance != m.State.Instance) {
-			reason, sure = m.exitReason(ctx, m.Has, crashTime)
+		if now, err := m.manager.Observe(ctx, m.Current); err == nil && (m.State.Starting || now.Instance != m.State.Instance) {
+			reason, sure = m.exitReason(ctx, m.Current, crashTime)
 		}
 	}
 	return Failure{reason}, sure
@@ -88,8 +88,8 @@ func (m *Member) Failure(ctx context.Context) (Failure, bool) {
 var election = regexp.MustCompile(`sent Msg(Pre)?Vote request|elected leader`)
 
 // SeeksVotes reports whether the member has asked another for its vote, and has seen no leader since.
-func (m *Member) SeeksVotes(ctx context.Context) bool {
-	log, _ := m.log(ctx, m.Has) // an empty log shows nothing
+func (m *Instance) SeeksVotes(ctx context.Context) bool {
+	log, _ := m.log(ctx, m.Current) // an empty log shows nothing
 	events := election.FindAllString(log, -1)
 	return len(events) > 0 && events[len(events)-1] != "elected leader"
 }
@@ -103,9 +103,9 @@ const (
 
 // NoticeCrash updates the state of a member that was seen running and does not answer. A manager starts a crashing
 // member again and again, so it may have been caught between two crashes.
-func (m *Member) NoticeCrash(ctx context.Context) {
+func (m *Instance) NoticeCrash(ctx context.Context) {
 	_ = change.Poll(ctx, crashTime, func() (bool, error) {
-		now, err := m.manager.Observe(ctx, m.Has)
+		now, err := m.manager.Observe(ctx, m.Current)
 		if err == nil && (now.Crashed || now.Starting) && !now.Running {
 			m.State, m.running = now, nil
 		}
@@ -113,8 +113,8 @@ func (m *Member) NoticeCrash(ctx context.Context) {
 	})
 }
 
-func (m *Member) exitReason(ctx context.Context, s providers.Service, patience time.Duration) (reason string, sure bool) {
-	_ = change.Poll(ctx, patience, func() (bool, error) {
+func (m *Instance) exitReason(ctx context.Context, s providers.Service, wait time.Duration) (reason string, sure bool) {
+	_ = change.Poll(ctx, wait, func() (bool, error) {
 		log, err := m.log(ctx, s)
 		if err != nil {
 			reason = "its log cannot be read: " + err.Error()

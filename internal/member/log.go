@@ -48,7 +48,7 @@ func (l logLine) String() string {
 // log is what the member has said since its latest start, also if that went to a file alone.
 // The manager's part comes last, where it counts most: a start that fails before it opens
 // the file leaves only older lines there.
-func (m *Member) log(ctx context.Context, s providers.Service) (string, error) {
+func (m *Instance) log(ctx context.Context, s providers.Service) (string, error) {
 	log, err := m.manager.Log(ctx, s)
 	if file := SettingsOf(s).SoleLogFile(); file != "" {
 		// A file that cannot be read has nothing to add.

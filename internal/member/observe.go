@@ -11,28 +11,30 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/resolve"
 )
 
-// Member is a Spec together with what its host showed at one moment.
-type Member struct {
-	*Spec
-	Facts  host.Facts
-	Choice resolve.Choice
-	State  providers.State
+// Instance is a Spec together with what its host showed at one moment.
+type Instance struct {
+	Spec    *spec.Member
+	Machine *resolve.Machine
+	Facts   host.Facts
+	Choice  resolve.Choice
+	State   providers.State
 	// Description is nil for a member that etcdform has never defined.
 	Description *Description
-	// Has is the service as the host has it. Of a member that does not exist it
+	// Current is the service as the host has it. Of a member that does not exist it
 	// holds the name, unit and directories that the files ask for.
-	Has providers.Service
+	Current providers.Service
 	// HasData is true when Has's directories hold a log and a database.
 	HasData bool
 	// Relocated is true when the data has been moved by hand. Has then names the new directories, but its arguments
 	// are still the old ones.
 	Relocated bool
-	// Actual are the settings of the running process, or else of Has.
-	Actual flags.Settings
+	// CurrentSettings are the settings of the running process, or else of Has.
+	CurrentSettings flags.Settings
 
 	manager providers.ServiceManager
 	// running is the service that the process started from, where that is known.
@@ -42,12 +44,12 @@ type Member struct {
 }
 
 // Observe looks at a member's host. It does not ask etcd anything.
-func Observe(ctx context.Context, spec *Spec) (*Member, error) {
-	facts, err := spec.Machine.Facts(ctx)
+func Observe(ctx context.Context, machine *resolve.Machine, declared *spec.Member) (*Instance, error) {
+	facts, err := machine.Facts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	m := &Member{Spec: spec, Facts: facts}
+	m := &Instance{Spec: declared, Machine: machine, Facts: facts}
 	if err := m.checkNotShadowing(ctx); err != nil {
 		return nil, err
 	}
@@ -56,7 +58,7 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 			return nil, err
 		}
 	}
-	if m.Description, err = readDescription(ctx, m.Machine, facts.Layout, m.Name); err != nil {
+	if m.Description, err = readDescription(ctx, m.Machine, facts.Layout, m.Spec.Name); err != nil {
 		return nil, err
 	}
 	// Data that is there already stays. Its absence only counts once the process has
@@ -74,7 +76,7 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 		return nil, err
 	}
 	if !m.HasData {
-		m.HasData, err = providers.HasData(ctx, m.Machine, m.Has)
+		m.HasData, err = providers.HasData(ctx, m.Machine, m.Current)
 	}
 	if err == nil && !m.HasData && !m.State.Running && m.Description != nil {
 		err = m.findMovedData(ctx)
@@ -84,28 +86,28 @@ func Observe(ctx context.Context, spec *Spec) (*Member, error) {
 
 // checkNotShadowing keeps a forgotten sudo from starting an empty twin of a
 // system member in the user's home.
-func (m *Member) checkNotShadowing(ctx context.Context) error {
+func (m *Instance) checkNotShadowing(ctx context.Context) error {
 	if m.Facts.UID == 0 {
 		return nil
 	}
-	for _, system := range []string{"/etc/systemd/system/" + m.Unit() + ".service", descriptionPath(host.Layout{}, m.Name)} {
+	for _, system := range []string{"/etc/systemd/system/" + m.Spec.Unit() + ".service", descriptionPath(host.Layout{}, m.Spec.Name)} {
 		if there, _ := host.Exists(ctx, m.Machine, system); there {
 			return change.Refuse("%s has a system member %s (%s), and this run is not root: run etcdform with sudo, or on a remote host set sudo = true in its host block",
-				m.Machine.Name(), m.Name, system)
+				m.Machine.Name(), m.Spec.Name, system)
 		}
 	}
 	return nil
 }
 
-func (m *Member) observeService(ctx context.Context) (err error) {
-	request := resolve.Request{Installer: m.installMethod(), Manager: m.Manager}
-	m.Has = providers.Service{Name: m.Name, Unit: m.Unit()}
+func (m *Instance) observeService(ctx context.Context) (err error) {
+	request := resolve.Request{Installer: installMethod(m.Spec), Manager: m.Spec.Manager}
+	m.Current = providers.Service{Name: m.Spec.Name, Unit: m.Spec.Unit()}
 	if d := m.Description; d != nil {
-		m.Has = d.Service
+		m.Current = d.Service
 		if m.manager = m.Machine.Manager(d.Manager); m.manager == nil {
 			return change.Refuse("the member runs under %q, which this etcdform does not know: use a newer one", d.Manager)
 		}
-		if m.State, err = m.manager.Observe(ctx, m.Has); err != nil {
+		if m.State, err = m.manager.Observe(ctx, m.Current); err != nil {
 			return err
 		}
 		if m.State.Defined || m.State.Running {
@@ -116,40 +118,36 @@ func (m *Member) observeService(ctx context.Context) (err error) {
 		return err
 	}
 	guarded := m.State.Guarded
-	m.manager, m.Has.Unit = m.Machine.Manager(m.Choice.Manager), m.Unit()
-	m.State, err = m.manager.Observe(ctx, m.Has)
+	m.manager, m.Current.Unit = m.Machine.Manager(m.Choice.Manager), m.Spec.Unit()
+	m.State, err = m.manager.Observe(ctx, m.Current)
 	m.State.Guarded = m.State.Guarded || guarded
 	return err
 }
 
 // installMethod lets the host's only kind of installation speak for a member
 // that says nothing of its own.
-func (s *Spec) installMethod() string {
+func installMethod(s *spec.Member) string {
 	if s.InstallMethod != "" && s.InstallMethod != providers.Auto && s.InstallMethod != providers.None {
 		return s.InstallMethod
 	}
 	ownBinary := s.Program != "" || s.Installation.Source != "" || s.Manager == providers.Systemd || s.Manager == providers.Process
-	fitting := slices.DeleteFunc(slices.Clone(s.Declared), func(d Declared) bool { return !d.offers(s.Installation.Version) })
-	if !ownBinary && len(fitting) > 0 && !slices.ContainsFunc(fitting, func(d Declared) bool { return d.Method != providers.Docker }) {
+	fitting := slices.DeleteFunc(slices.Clone(s.Installations), func(d spec.Installation) bool { return !d.Offers(s.Installation.Version) })
+	if !ownBinary && len(fitting) > 0 && !slices.ContainsFunc(fitting, func(d spec.Installation) bool { return d.Method != providers.Docker }) {
 		return providers.Docker
 	}
 	return providers.Auto
 }
 
-func (d Declared) offers(v *semver.Version) bool {
-	return v == nil || (d.Version != nil && *d.Version == *v)
-}
-
-func (m *Member) observeSettings(ctx context.Context) (err error) {
+func (m *Instance) observeSettings(ctx context.Context) (err error) {
 	if m.Description == nil && len(m.State.Argv) > 0 {
 		if err := m.adopt(ctx); err != nil {
 			return err
 		}
 	}
-	if m.Has.DataDir == "" {
-		m.Has.DataDir, m.Has.WALDir = m.directories()
+	if m.Current.DataDir == "" {
+		m.Current.DataDir, m.Current.WALDir = m.directories()
 	}
-	actual := m.Has
+	actual := m.Current
 	if m.State.Running {
 		candidates := []*providers.Service{&actual}
 		if m.Description != nil {
@@ -169,7 +167,7 @@ func (m *Member) observeSettings(ctx context.Context) (err error) {
 			actual.Args, actual.Env = m.State.Argv[1:], m.State.Env
 		}
 	}
-	m.Actual = SettingsOf(actual)
+	m.CurrentSettings = SettingsOf(actual)
 	return nil
 }
 
@@ -185,11 +183,11 @@ func SettingsOf(s providers.Service) flags.Settings {
 }
 
 // Exists reports whether the host has ever had this member.
-func (m *Member) Exists() bool { return m.Has.Program != "" }
+func (m *Instance) Exists() bool { return m.Current.Program != "" }
 
 // Version is the etcd that the member runs or last ran, or nil.
-func (m *Member) Version() *semver.Version {
-	v := m.Has.Version
+func (m *Instance) Version() *semver.Version {
+	v := m.Current.Version
 	if m.running != nil {
 		v = m.running.Version
 	} else if m.Description != nil && m.Description.Previous != nil {
@@ -204,13 +202,13 @@ func (m *Member) Version() *semver.Version {
 
 // directories are where the files want the data. A member that exists keeps its
 // data directory unless they name one.
-func (m *Member) directories() (data, wal string) {
+func (m *Instance) directories() (data, wal string) {
 	layout := m.Facts.Layout
-	if dir := cmp.Or(m.HostDataPath, m.Settings.Text("data_dir")); dir != "" {
+	if dir := cmp.Or(m.Spec.HostDataPath, m.Spec.Settings.Text("data_dir")); dir != "" {
 		data = layout.Path(dir)
 	}
-	if dir := m.Settings.Text("wal_dir"); dir != "" {
+	if dir := m.Spec.Settings.Text("wal_dir"); dir != "" {
 		wal = layout.Path(dir)
 	}
-	return cmp.Or(data, m.Has.DataDir, layout.Data(m.Name)), wal
+	return cmp.Or(data, m.Current.DataDir, layout.Data(m.Spec.Name)), wal
 }

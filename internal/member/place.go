@@ -9,11 +9,12 @@ import (
 
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
 // place decides every path that etcd writes to.
-func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) (flags.Settings, error) {
+func (m *Instance) place(ctx context.Context, settings flags.Settings, w *Desired) (flags.Settings, error) {
 	layout := m.Facts.Layout
 	w.DataDir, w.WALDir = m.directories()
 	for _, p := range settings.Paths() {
@@ -28,7 +29,7 @@ func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) 
 	}
 	seen := w.DataDir
 	if m.Choice.Manager == providers.Docker {
-		if m.HostDataPath != "" {
+		if m.Spec.HostDataPath != "" {
 			seen = cmp.Or(settings.Text("data_dir"), seen)
 		}
 		w.Container.DataDir = seen
@@ -41,7 +42,7 @@ func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) 
 		}
 		settings = settings.With("wal_dir", w.WALDir)
 	}
-	w.LowPort = slices.ContainsFunc(Listeners(settings), func(l Listener) bool { return l.Port < 1024 })
+	w.LowPort = slices.ContainsFunc(spec.Listeners(settings), func(l spec.Listener) bool { return l.Port < 1024 })
 	return settings, nil
 }
 
@@ -49,7 +50,7 @@ func (m *Member) place(ctx context.Context, settings flags.Settings, w *Wanted) 
 // which then replaces wal_dir and all that is in it. That needs a parent that etcd
 // can write to, and an empty wal_dir that is no mount point; elsewhere the log
 // goes one level down.
-func (m *Member) placeWAL(ctx context.Context, w *Wanted) error {
+func (m *Instance) placeWAL(ctx context.Context, w *Desired) error {
 	given, nested := w.WALDir, path.Join(w.WALDir, "wal")
 	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, providers.IsWAL) {
 		return err

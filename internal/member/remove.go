@@ -19,11 +19,11 @@ import (
 
 // PlanStop returns the changes that stop the member until it is started again,
 // reboots included.
-func (m *Member) PlanStop() []change.Change {
+func (m *Instance) PlanStop() []change.Change {
 	if !m.State.Running && !m.State.Starting && !m.State.Enabled && !m.State.Crashed {
 		return nil
 	}
-	s := m.Has
+	s := m.Current
 	if m.Relocated {
 		// The guard must look where the arguments point.
 		s = m.Description.Service
@@ -46,26 +46,26 @@ func (m *Member) PlanStop() []change.Change {
 
 // PlanRemove returns the changes that remove the member's definition. Its data,
 // its guard and its description stay, so that it can be brought back.
-func (m *Member) PlanRemove() []change.Change {
+func (m *Instance) PlanRemove() []change.Change {
 	if !m.State.Defined && !m.State.Running && (m.Description == nil || m.Description.Removed) {
 		return nil
 	}
-	return []change.Change{{Summary: "stop and remove " + m.Has.Unit, Do: m.Remove}}
+	return []change.Change{{Summary: "stop and remove " + m.Current.Unit, Do: m.Remove}}
 }
 
 // Remove is PlanRemove's step.
-func (m *Member) Remove(ctx context.Context) error {
+func (m *Instance) Remove(ctx context.Context) error {
 	if m.Description == nil && m.Exists() {
 		// Only the definition says where the data is.
-		if err := converge.Apply(ctx, m.Machine, m.describe(m.Has).file(m.Facts.Layout)); err != nil {
+		if err := converge.Apply(ctx, m.Machine, m.describe(m.Current).file(m.Facts.Layout)); err != nil {
 			return err
 		}
 	}
-	if err := m.manager.Remove(ctx, m.Has); err != nil {
+	if err := m.manager.Remove(ctx, m.Current); err != nil {
 		return err
 	}
-	if m.Has.Config != nil {
-		if err := m.Machine.RemoveAll(ctx, m.Has.Config.Path); err != nil {
+	if m.Current.Config != nil {
+		if err := m.Machine.RemoveAll(ctx, m.Current.Config.Path); err != nil {
 			return err
 		}
 	}
@@ -80,7 +80,7 @@ const StagedSuffix = asideMark + "staged"
 // etcdEntries returns what etcd, or SetAside, put in the member's directories.
 // Nothing else is ever deleted: a data directory may be a mount point, or shared
 // by mistake with something else.
-func (m *Member) etcdEntries(ctx context.Context, s providers.Service) (entries []string, err error) {
+func (m *Instance) etcdEntries(ctx context.Context, s providers.Service) (entries []string, err error) {
 	collect := func(dir string, ours ...string) error {
 		names, err := m.Machine.ReadDir(ctx, dir)
 		for _, name := range names {
@@ -105,21 +105,21 @@ func (m *Member) etcdEntries(ctx context.Context, s providers.Service) (entries 
 
 // PlanDeleteData returns the change that deletes the member's data and all that
 // the host knows of it.
-func (m *Member) PlanDeleteData(ctx context.Context) ([]change.Change, error) {
+func (m *Instance) PlanDeleteData(ctx context.Context) ([]change.Change, error) {
 	layout := m.Facts.Layout
-	known, err := converge.Absent(ctx, m.Machine, layout.Member(m.Name))
+	known, err := converge.Absent(ctx, m.Machine, layout.Member(m.Spec.Name))
 	if err != nil || (len(known) == 0 && !m.Exists() && !m.HasData) {
 		return nil, err
 	}
 	return []change.Change{{
-		Summary: "delete the data in " + m.Has.DataDir,
+		Summary: "delete the data in " + m.Current.DataDir,
 		Do: func(ctx context.Context) error {
-			entries, err := m.etcdEntries(ctx, m.Has)
+			entries, err := m.etcdEntries(ctx, m.Current)
 			if err != nil {
 				return err
 			}
 			// The description goes last: it is how a second try finds the data.
-			for _, entry := range append(entries, layout.Member(m.Name)) {
+			for _, entry := range append(entries, layout.Member(m.Spec.Name)) {
 				if err := m.Machine.RemoveAll(ctx, entry); err != nil {
 					return err
 				}
@@ -130,13 +130,13 @@ func (m *Member) PlanDeleteData(ctx context.Context) ([]change.Change, error) {
 }
 
 // emptiable lists the directories that etcdform made for the member, deepest first.
-func (m *Member) emptiable() []string {
+func (m *Instance) emptiable() []string {
 	layout := m.Facts.Layout
-	dirs := []string{m.Has.DataDir, path.Dir(layout.Data(m.Name)), layout.Members()}
-	if m.Has.WALDir != "" {
-		dirs = slices.Insert(dirs, 0, m.Has.WALDir)
+	dirs := []string{m.Current.DataDir, path.Dir(layout.Data(m.Spec.Name)), layout.Members()}
+	if m.Current.WALDir != "" {
+		dirs = slices.Insert(dirs, 0, m.Current.WALDir)
 	}
-	for _, p := range m.Has.Paths {
+	for _, p := range m.Current.Paths {
 		if p.Directory {
 			dirs = slices.Insert(dirs, 1, p.Path)
 		}
@@ -151,11 +151,11 @@ func (m *Member) emptiable() []string {
 	return dirs
 }
 
-// SetAside renames the stopped member's data, so that it starts empty and
+// RenameData renames the stopped member's data, so that it starts empty and
 // nothing is lost. It does the same in the directories of next, the service that is to start.
-func (m *Member) SetAside(ctx context.Context, next ...providers.Service) error {
+func (m *Instance) RenameData(ctx context.Context, next ...providers.Service) error {
 	suffix := asideMark + time.Now().UTC().Format("20060102-150405.000")
-	for _, s := range append([]providers.Service{m.Has}, next...) {
+	for _, s := range append([]providers.Service{m.Current}, next...) {
 		entries, err := m.etcdEntries(ctx, s)
 		if err != nil {
 			return err
@@ -173,7 +173,7 @@ func (m *Member) SetAside(ctx context.Context, next ...providers.Service) error 
 }
 
 // NotePeers leaves on the host of a member that is leaving where its cluster goes on.
-func (m *Member) NotePeers(ctx context.Context, peerURLs []string) error {
+func (m *Instance) NotePeers(ctx context.Context, peerURLs []string) error {
 	return m.amend(ctx, func(d *Description) { d.Peers = peerURLs })
 }
 
@@ -197,7 +197,7 @@ func InUse(ctx context.Context, machine *resolve.Machine, leaving func(*Descript
 }
 
 // Installed returns the installations that the member has been given.
-func (m *Member) Installed() (all []providers.Installation) {
+func (m *Instance) Installed() (all []providers.Installation) {
 	want, _, _ := m.request()
 	var versions []semver.Version
 	if m.Description != nil {
@@ -209,7 +209,7 @@ func (m *Member) Installed() (all []providers.Installation) {
 	for _, v := range versions {
 		all = append(all, providers.Installation{Version: &v, BinDir: want.BinDir, Repo: want.Repo})
 	}
-	if want.Tag != "" || (len(all) == 0 && m.MayInstall) {
+	if want.Tag != "" || (len(all) == 0 && m.Spec.MayInstall) {
 		all = append(all, providers.Installation{BinDir: want.BinDir, Repo: want.Repo, Tag: want.Tag, Source: want.Source})
 	}
 	return all

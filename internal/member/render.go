@@ -17,8 +17,8 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// Wanted is a member's service as the files ask for it.
-type Wanted struct {
+// Desired is a member's service as the files ask for it.
+type Desired struct {
 	providers.Service
 	Etcd  providers.Etcd
 	Notes []change.Note
@@ -27,10 +27,10 @@ type Wanted struct {
 // Render turns settings into the service that runs etcd with them, and refuses
 // one that would cost the member its data. coming holds the files that the same
 // plan writes, by path.
-func (m *Member) Render(ctx context.Context, etcd providers.Etcd, settings flags.Settings, coming map[string][]byte) (Wanted, error) {
-	w := Wanted{Etcd: etcd, Service: providers.Service{
-		Name: m.Name, Unit: m.Unit(), Version: etcd.Version, Program: etcd.Program, Image: etcd.Image,
-		UnitOptions: m.UnitOptions, Container: m.Container, Env: slices.Clone(m.Env),
+func (m *Instance) Render(ctx context.Context, etcd providers.Etcd, settings flags.Settings, coming map[string][]byte) (Desired, error) {
+	w := Desired{Etcd: etcd, Service: providers.Service{
+		Name: m.Spec.Name, Unit: m.Spec.Unit(), Version: etcd.Version, Program: etcd.Program, Image: etcd.Image,
+		UnitOptions: m.Spec.UnitOptions, Container: m.Spec.Container, Env: slices.Clone(m.Spec.Env),
 	}}
 	if err := m.checkManagerAttributes(); err != nil {
 		return w, err
@@ -66,18 +66,18 @@ func (m *Member) Render(ctx context.Context, etcd providers.Etcd, settings flags
 }
 
 // checkManagerAttributes covers the members whose manager only the host decides.
-func (m *Member) checkManagerAttributes() error {
+func (m *Instance) checkManagerAttributes() error {
 	manager := m.Choice.Manager
-	inDocker, install := manager == providers.Docker, m.Installation
+	inDocker, install := manager == providers.Docker, m.Spec.Installation
 	for _, group := range []struct {
 		needs string
 		met   bool
 		set   map[string]bool
 	}{
-		{"systemd", manager == providers.Systemd, map[string]bool{"unit_options": len(m.UnitOptions) > 0}},
+		{"systemd", manager == providers.Systemd, map[string]bool{"unit_options": len(m.Spec.UnitOptions) > 0}},
 		{"Docker", inDocker, map[string]bool{
-			"repo": install.Repo != "", "tag": install.Tag != "", "container_name": m.ContainerName != "", "host_data_path": m.HostDataPath != "",
-			"network_mode": m.Container.NetworkMode != "", "port": len(m.Container.Ports) > 0, "volumes": len(m.Container.Volumes) > 0,
+			"repo": install.Repo != "", "tag": install.Tag != "", "container_name": m.Spec.ContainerName != "", "host_data_path": m.Spec.HostDataPath != "",
+			"network_mode": m.Spec.Container.NetworkMode != "", "port": len(m.Spec.Container.Ports) > 0, "volumes": len(m.Spec.Container.Volumes) > 0,
 		}},
 		{"a binary installation", !inDocker, map[string]bool{
 			"source": install.Source != "", "checksum": install.Checksum != "", "mirror": install.Mirror != "", "bin_dir": install.BinDir != "",
@@ -92,41 +92,41 @@ func (m *Member) checkManagerAttributes() error {
 	return nil
 }
 
-func (m *Member) user(ctx context.Context) (string, error) {
+func (m *Instance) user(ctx context.Context) (string, error) {
 	switch {
-	case m.Choice.Manager == providers.Docker && m.RunUser == "":
+	case m.Choice.Manager == providers.Docker && m.Spec.RunUser == "":
 		return "", nil
 	case m.Facts.Layout.Root == "" && m.Facts.OS == "linux":
-		return cmp.Or(m.RunUser, defaultUser), nil
-	case m.RunUser == "" || m.RunUser == m.Facts.User:
+		return cmp.Or(m.Spec.RunUser, defaultUser), nil
+	case m.Spec.RunUser == "" || m.Spec.RunUser == m.Facts.User:
 		return "", nil
 	case m.Facts.UID != 0:
-		return "", change.Refuse("run_user is %s, and only root can run etcd as another user: run etcdform with sudo, or leave run_user out", m.RunUser)
+		return "", change.Refuse("run_user is %s, and only root can run etcd as another user: run etcdform with sudo, or leave run_user out", m.Spec.RunUser)
 	}
-	account, err := converge.LookUp(ctx, m.Machine, m.RunUser)
+	account, err := converge.LookUp(ctx, m.Machine, m.Spec.RunUser)
 	if err == nil && !account.Exists() {
-		err = change.Refuse("run_user %s does not exist, and etcdform creates users only on Linux and without --root: create it, or leave run_user out", m.RunUser)
+		err = change.Refuse("run_user %s does not exist, and etcdform creates users only on Linux and without --root: create it, or leave run_user out", m.Spec.RunUser)
 	}
-	return m.RunUser, err
+	return m.Spec.RunUser, err
 }
 
-func (w *Wanted) remark(format string, args ...any) {
+func (w *Desired) remark(format string, args ...any) {
 	var p change.Plan
 	p.Notef("", change.Remark, format, args...)
 	w.Notes = append(w.Notes, p.Notes...)
 }
 
-func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
-	file := m.ConfigFile
+func (m *Instance) renderSettings(settings flags.Settings, w *Desired) error {
+	file := m.Spec.ConfigFile
 	rendering, diags := settings.Render(w.Version, file != "")
-	if file == "" && len(m.ExtraFlags) == 0 && len(rendering.SecretEnv)+len(m.Sensitive) > 0 && !slices.ContainsFunc(m.Env, isEtcdVariable) {
+	if file == "" && len(m.Spec.ExtraFlags) == 0 && len(rendering.SecretEnv)+len(m.Spec.Sensitive) > 0 && !slices.ContainsFunc(m.Spec.Env, isEtcdVariable) {
 		// Arguments are public, and etcd logs the variables that it reads.
 		if asFile, fileDiags := settings.Render(w.Version, true); !fileDiags.HasErrors() {
-			file, rendering, diags = path.Join(m.Facts.Layout.Member(m.Name), "etcd.yml"), asFile, fileDiags
+			file, rendering, diags = path.Join(m.Facts.Layout.Member(m.Spec.Name), "etcd.yml"), asFile, fileDiags
 			w.remark("the settings hold a secret, so they go in %s", file)
 		}
 	}
-	notes, err := m.refusal(diags)
+	notes, err := refusal(diags, m.Spec.Range)
 	if err != nil {
 		return err
 	}
@@ -143,22 +143,22 @@ func (m *Member) renderSettings(settings flags.Settings, w *Wanted) error {
 	for _, arg := range rendering.Args {
 		flag, value, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
 		// Any user of the host can read arguments and units.
-		if slices.ContainsFunc(m.Sensitive, func(name string) bool { return m.Settings.Text(name) == value }) {
+		if slices.ContainsFunc(m.Spec.Sensitive, func(name string) bool { return m.Spec.Settings.Text(name) == value }) {
 			w.Env = append(w.Env, "ETCD_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))+"="+value)
 			w.Notes = append(w.Notes, change.Note{Kind: change.Warning, Text: "etcd will log the sensitive value of --" + flag + ", since these settings cannot go in a file"})
 		} else {
 			w.Args = append(w.Args, arg)
 		}
 	}
-	w.Args = append(w.Args, m.ExtraFlags...)
+	w.Args = append(w.Args, m.Spec.ExtraFlags...)
 	return nil
 }
 
 func isEtcdVariable(entry string) bool { return strings.HasPrefix(entry, "ETCD_") }
 
 // checkConfigFile refuses to write over a file that is not the member's.
-func (m *Member) checkConfigFile(ctx context.Context, s providers.Service) error {
-	if m.ConfigFile == "" || (m.Has.Config != nil && m.Has.Config.Path == s.Config.Path) {
+func (m *Instance) checkConfigFile(ctx context.Context, s providers.Service) error {
+	if m.Spec.ConfigFile == "" || (m.Current.Config != nil && m.Current.Config.Path == s.Config.Path) {
 		return nil
 	}
 	if host.Within(s.DataDir, s.Config.Path) {
@@ -176,7 +176,7 @@ func (m *Member) checkConfigFile(ctx context.Context, s providers.Service) error
 
 // readTrust checks that every file that etcd reads is there, and returns the CA
 // bundles. etcd reloads certificates by itself, but a bundle only when it starts.
-func (m *Member) readTrust(ctx context.Context, settings flags.Settings, coming map[string][]byte) (trust []string, err error) {
+func (m *Instance) readTrust(ctx context.Context, settings flags.Settings, coming map[string][]byte) (trust []string, err error) {
 	for _, p := range settings.Paths() {
 		if p.Writable {
 			continue

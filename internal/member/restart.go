@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/coreos/go-semver/semver"
-
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -16,8 +16,8 @@ import (
 // member that does not come back is put back as it was, unless the cluster's
 // version has moved past that. The caller has made sure that the cluster can
 // spare the member.
-func (m *Member) Restart(ctx context.Context, s providers.Service, patience Patience) error {
-	return m.RestartChecked(ctx, s, patience, Checks{})
+func (m *Instance) Restart(ctx context.Context, s providers.Service, wait WaitOptions) error {
+	return m.RestartChecked(ctx, s, wait, Checks{})
 }
 
 // Checks are the caller's parts of a restart. Either may be nil.
@@ -29,7 +29,7 @@ type Checks struct {
 }
 
 // RestartChecked is Restart with checks.
-func (m *Member) RestartChecked(ctx context.Context, s providers.Service, patience Patience, checks Checks) error {
+func (m *Instance) RestartChecked(ctx context.Context, s providers.Service, wait WaitOptions, checks Checks) error {
 	previous := m.Previous(s)
 	var calledOff error
 	err := m.replace(ctx, s, func(ctx context.Context) error {
@@ -44,34 +44,34 @@ func (m *Member) RestartChecked(ctx context.Context, s providers.Service, patien
 	case calledOff != nil:
 		return calledOff
 	case err != nil:
-		return m.putBack(ctx, previous, patience, err)
+		return m.rollBack(ctx, previous, wait, err)
 	}
-	if err := m.AwaitOrPutBack(ctx, s, previous, patience); err != nil || checks.AfterStart == nil {
+	if err := m.AwaitOrRollBack(ctx, s, previous, wait); err != nil || checks.AfterStart == nil {
 		return err
 	}
 	if err := checks.AfterStart(ctx); err != nil {
-		return m.putBack(ctx, previous, patience, err)
+		return m.rollBack(ctx, previous, wait, err)
 	}
 	return nil
 }
 
-// AwaitOrPutBack is Await for a member that may have an earlier definition to
+// AwaitOrRollBack is Await for a member that may have an earlier definition to
 // return to.
-func (m *Member) AwaitOrPutBack(ctx context.Context, s providers.Service, previous *providers.Service, patience Patience) error {
-	err := m.Await(ctx, s, patience)
+func (m *Instance) AwaitOrRollBack(ctx context.Context, s providers.Service, previous *providers.Service, wait WaitOptions) error {
+	err := m.Await(ctx, s, wait)
 	if err == nil || change.ClassOf(err) == change.Waiting {
 		return err
 	}
-	return m.putBack(ctx, previous, patience, err)
+	return m.rollBack(ctx, previous, wait, err)
 }
 
 // Previous is the definition that last served, if the member has been given
 // another since.
-func (m *Member) Previous(s providers.Service) *providers.Service { return m.describe(s).Previous }
+func (m *Instance) Previous(s providers.Service) *providers.Service { return m.describe(s).Previous }
 
 // KeepPrevious makes the definition that a stopped member last served with the
 // one to go back to. For a member that runs, its process tells.
-func (m *Member) KeepPrevious() {
+func (m *Instance) KeepPrevious() {
 	if d := m.Description; d != nil && d.Previous == nil && !m.State.Running && m.State.Defined && m.State.Guarded && m.HasData && !m.Relocated {
 		served := d.Service
 		served.Manual = false
@@ -80,7 +80,7 @@ func (m *Member) KeepPrevious() {
 }
 
 // replace calls beforeStop, if it is not nil, when all that can be done beside the old process is done.
-func (m *Member) replace(ctx context.Context, s providers.Service, beforeStop func(context.Context) error) error {
+func (m *Instance) replace(ctx context.Context, s providers.Service, beforeStop func(context.Context) error) error {
 	// An interrupt between the stop and the start would leave the member down.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*providers.StopTimeout)
 	defer cancel()
@@ -96,7 +96,7 @@ func (m *Member) replace(ctx context.Context, s providers.Service, beforeStop fu
 			return err
 		}
 	}
-	change.Report(ctx, change.Progress{Text: "stopping " + m.Has.Unit})
+	change.Report(ctx, change.Progress{Text: "stopping " + m.Current.Unit})
 	if err := m.Stop(ctx); err != nil {
 		return err
 	}
@@ -106,18 +106,18 @@ func (m *Member) replace(ctx context.Context, s providers.Service, beforeStop fu
 	return m.StartAs(ctx, s)
 }
 
-func (m *Member) putBack(ctx context.Context, previous *providers.Service, patience Patience, cause error) error {
+func (m *Instance) rollBack(ctx context.Context, previous *providers.Service, wait WaitOptions, cause error) error {
 	if previous == nil || ctx.Err() != nil {
 		return cause
 	}
 	settings := SettingsOf(*previous)
-	_, cluster := Survey(ctx, m.Access(ctx, settings), settings, false).Versions()
-	if cluster != nil && minorOf(previous.Version).LessThan(minorOf(*cluster)) {
+	_, cluster := probe.Peers(ctx, m.Access(ctx, settings), settings, false).Versions()
+	if cluster != nil && planner.Minor(previous.Version).LessThan(planner.Minor(*cluster)) {
 		return fmt.Errorf("%w\nIt cannot go back to etcd %s, since the cluster's version is %d.%d by now", cause, previous.Version, cluster.Major, cluster.Minor)
 	}
 	change.Report(ctx, change.Progress{Text: "putting " + previous.Unit + " back as it was"})
 	// A step that failed before the stop has left the old process running.
-	state, err := m.manager.Observe(ctx, m.Has)
+	state, err := m.manager.Observe(ctx, m.Current)
 	m.running = nil
 	switch {
 	case err != nil:
@@ -127,7 +127,7 @@ func (m *Member) putBack(ctx context.Context, previous *providers.Service, patie
 		err = m.replace(ctx, *previous, nil)
 	}
 	if err == nil {
-		err = m.Await(ctx, *previous, patience)
+		err = m.Await(ctx, *previous, wait)
 	}
 	if err != nil && change.ClassOf(err) != change.Waiting {
 		return fmt.Errorf("%w\nPutting it back as it was failed too: %s", cause, err.Error())
@@ -137,13 +137,13 @@ func (m *Member) putBack(ctx context.Context, previous *providers.Service, patie
 
 // ForceNew makes the member the only one of its cluster, with the data that it
 // has. The flag is in its definition only while nothing but etcdform can start it.
-func (m *Member) ForceNew(ctx context.Context, forced, normal providers.Service) error {
+func (m *Instance) ForceNew(ctx context.Context, forced, normal providers.Service) error {
 	forced.Manual = true
 	err := m.replace(ctx, forced, nil)
 	if err == nil {
-		err = m.Await(ctx, forced, Patience{})
+		err = m.Await(ctx, forced, WaitOptions{})
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.Timeout+time.Minute)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.Spec.Timeout+time.Minute)
 	defer cancel()
 	if err == nil {
 		err = m.amend(ctx, func(d *Description) { d.Forced = true })
@@ -152,14 +152,12 @@ func (m *Member) ForceNew(ctx context.Context, forced, normal providers.Service)
 	if err := errors.Join(err, m.replace(ctx, normal, nil)); err != nil {
 		return err
 	}
-	return m.Await(ctx, normal, Patience{})
+	return m.Await(ctx, normal, WaitOptions{})
 }
-
-func minorOf(v semver.Version) semver.Version { return semver.Version{Major: v.Major, Minor: v.Minor} }
 
 // ForgetPrevious leaves a stopped member with no earlier definition to go back to,
 // as when its data has been replaced.
-func (m *Member) ForgetPrevious() {
+func (m *Instance) ForgetPrevious() {
 	m.running = nil
 	if m.Description != nil {
 		m.Description.Previous = nil

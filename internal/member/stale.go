@@ -65,7 +65,7 @@ func lasting(lines []string) []string {
 
 // Stale says why the running process is not the wanted one, or returns "".
 // repairing is true when the plan replaces the program.
-func (m *Member) Stale(ctx context.Context, w Wanted, repairing bool) string {
+func (m *Instance) Stale(ctx context.Context, w Desired, repairing bool) string {
 	state := m.State
 	switch v := m.Version(); {
 	case !state.Running:
@@ -99,7 +99,7 @@ func otherEnvironment(has, want []string) bool {
 // runsAlteredProgram hashes the process's own image, and only when the file that
 // it came from is not intact. A process that started from a sound binary needs
 // no restart when that is repaired.
-func (m *Member) runsAlteredProgram(ctx context.Context, w Wanted, repairing bool) bool {
+func (m *Instance) runsAlteredProgram(ctx context.Context, w Desired, repairing bool) bool {
 	if m.State.PID == 0 || w.Etcd.Digest == "" {
 		return false
 	}

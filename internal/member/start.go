@@ -8,16 +8,18 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
 // Start starts the member as it is defined, and does not wait for it.
-func (m *Member) Start(ctx context.Context, s providers.Service) error {
+func (m *Instance) Start(ctx context.Context, s providers.Service) error {
 	return m.manager.Start(ctx, s)
 }
 
 // StartAs defines the member as s and starts it.
-func (m *Member) StartAs(ctx context.Context, s providers.Service) error {
+func (m *Instance) StartAs(ctx context.Context, s providers.Service) error {
 	if err := m.Redefine(ctx, s); err != nil {
 		return err
 	}
@@ -25,20 +27,20 @@ func (m *Member) StartAs(ctx context.Context, s providers.Service) error {
 }
 
 // Stop ends the member's process.
-func (m *Member) Stop(ctx context.Context) error { return m.manager.Stop(ctx, m.Has) }
+func (m *Instance) Stop(ctx context.Context) error { return m.manager.Stop(ctx, m.Current) }
 
 // Guard keeps the member from starting without its data, or lifts that guard.
-func (m *Member) Guard(ctx context.Context, s providers.Service, on bool) error {
+func (m *Instance) Guard(ctx context.Context, s providers.Service, on bool) error {
 	return m.manager.Guard(ctx, s, on)
 }
 
-// Patience says how long Await stays with a member that lacks peers.
-type Patience struct {
-	// Brief gives up on such a member within a few seconds, with class Waiting.
-	Brief bool
+// WaitOptions says how long Await stays with a member that lacks peers.
+type WaitOptions struct {
+	// GiveUpEarly gives up on such a member within a few seconds, with class Waiting.
+	GiveUpEarly bool
 	// Starting reports whether this run is starting the peer, which is then
 	// worth waiting for. It may be nil.
-	Starting func(Peer) bool
+	Starting func(probe.Peer) bool
 	// Meanwhile, if set, is work for the time that an election takes. It is done once,
 	// when the member has its log, and at the latest when it serves.
 	Meanwhile func() error
@@ -49,18 +51,18 @@ const briefWait = 3 * time.Second
 
 // Await returns when a linearizable read through the member succeeds. A member
 // that exits fails at once, and one that lacks peers is left running.
-func (m *Member) Await(ctx context.Context, s providers.Service, patience Patience) error {
+func (m *Instance) Await(ctx context.Context, s providers.Service, wait WaitOptions) error {
 	settings := SettingsOf(s)
 	a := m.Access(ctx, settings)
 	reads, cancel := context.WithCancel(ctx)
 	defer cancel()
 	served := make(chan error, 1)
-	go func() { served <- awaitRead(reads, a, m.Timeout) }()
+	go func() { served <- awaitRead(reads, a, m.Spec.Timeout) }()
 
 	var logged chan struct{}
-	if patience.Meanwhile != nil {
+	if wait.Meanwhile != nil {
 		logged = make(chan struct{})
-		go awaitPeerPort(reads, a, m.Timeout, logged)
+		go awaitPeerPort(reads, a, m.Spec.Timeout, logged)
 	}
 
 	began := time.Now()
@@ -71,13 +73,13 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 		select {
 		case <-logged:
 			logged = nil
-			if err := patience.Meanwhile(); err != nil {
+			if err := wait.Meanwhile(); err != nil {
 				return err
 			}
 			continue
 		case err := <-served:
 			if err == nil && logged != nil {
-				return errors.Join(m.markServed(ctx, s), patience.Meanwhile())
+				return errors.Join(m.markServed(ctx, s), wait.Meanwhile())
 			} else if err == nil {
 				return m.markServed(ctx, s)
 			} else if ctx.Err() != nil {
@@ -97,9 +99,9 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 		if time.Now().Before(surveyAt) || a.Proxy {
 			continue
 		}
-		lacks := m.lacksPeers(ctx, a, s, patience)
+		lacks := m.lacksPeers(ctx, a, s, wait)
 		surveyAt = time.Now().Add(time.Second)
-		if lacks != nil && patience.Brief && len(served) == 0 {
+		if lacks != nil && wait.GiveUpEarly && len(served) == 0 {
 			return errors.Join(m.guardUnwatched(ctx, s), change.Errorf(change.Waiting, "%w", lacks))
 		} else if lacks != nil {
 			change.Report(ctx, change.Progress{Text: s.Unit + " is " + lacks.Error()})
@@ -109,7 +111,7 @@ func (m *Member) Await(ctx context.Context, s providers.Service, patience Patien
 
 // awaitPeerPort closes answered when the peer port answers, which it does only once
 // etcd has created its log.
-func awaitPeerPort(ctx context.Context, a Access, timeout time.Duration, answered chan<- struct{}) {
+func awaitPeerPort(ctx context.Context, a probe.Access, timeout time.Duration, answered chan<- struct{}) {
 	if change.Poll(ctx, timeout, func() (bool, error) {
 		_, err := a.Peer.PeerVersions(ctx)
 		return err == nil, err
@@ -118,7 +120,7 @@ func awaitPeerPort(ctx context.Context, a Access, timeout time.Duration, answere
 	}
 }
 
-func awaitRead(ctx context.Context, a Access, timeout time.Duration) error {
+func awaitRead(ctx context.Context, a probe.Access, timeout time.Duration) error {
 	c, err := etcd.Open(a.Client)
 	if err != nil {
 		return err
@@ -126,33 +128,33 @@ func awaitRead(ctx context.Context, a Access, timeout time.Duration) error {
 	defer c.Close()
 	return change.PollOften(ctx, timeout, func() (bool, error) {
 		if a.Proxy {
-			err := proxyServes(ctx, a)
+			err := probe.ProxyServes(ctx, a)
 			return err == nil, err
 		}
-		err := serves(ctx, c)
+		err := probe.ClientServes(ctx, c)
 		return err == nil, err
 	})
 }
 
-func (m *Member) lacksPeers(ctx context.Context, a Access, s providers.Service, patience Patience) *LacksPeers {
+func (m *Instance) lacksPeers(ctx context.Context, a probe.Access, s providers.Service, wait WaitOptions) *probe.NoQuorumError {
 	settings := SettingsOf(s)
-	v := Survey(ctx, a, settings, true)
+	v := probe.Peers(ctx, a, settings, true)
 	if len(v.Peers) == 0 && (settings.Has("discovery") || settings.Has("discovery_endpoints") || settings.Has("discovery_srv")) {
-		return &LacksPeers{"the members that discovery is yet to find"}
+		return &probe.NoQuorumError{"the members that discovery is yet to find"}
 	}
-	expected := v.Voters(func(p Peer) bool {
-		return p.Self || p.Silent == nil || (patience.Starting != nil && patience.Starting(p))
+	expected := v.Voters(func(p probe.Peer) bool {
+		return p.Self || p.Unreachable == nil || (wait.Starting != nil && wait.Starting(p))
 	})
 	if len(v.Peers) == 0 || expected >= v.Quorum() {
 		return nil
 	}
-	return &LacksPeers{v.Missing()}
+	return &probe.NoQuorumError{v.Missing()}
 }
 
-func (m *Member) explainTimeout(ctx context.Context, s providers.Service, a Access, last error) error {
-	text := fmt.Sprintf("%s runs, but did not serve within service_timeout (%s)", s.Unit, m.Timeout)
-	if missing := Survey(ctx, a, SettingsOf(s), true).Missing(); missing != "" {
-		text += fmt.Sprintf(": %s cannot reach %s. Start those members or open their peer ports; this one keeps running and joins them", m.NodeName(), missing)
+func (m *Instance) explainTimeout(ctx context.Context, s providers.Service, a probe.Access, last error) error {
+	text := fmt.Sprintf("%s runs, but did not serve within service_timeout (%s)", s.Unit, m.Spec.Timeout)
+	if missing := probe.Peers(ctx, a, SettingsOf(s), true).Missing(); missing != "" {
+		text += fmt.Sprintf(": %s cannot reach %s. Start those members or open their peer ports; this one keeps running and joins them", m.Spec.NodeName(), missing)
 	} else {
 		text += ": " + etcd.Reason(last)
 		if log, err := m.log(ctx, s); err == nil && lastComplaint(log) != "" {
@@ -163,8 +165,8 @@ func (m *Member) explainTimeout(ctx context.Context, s providers.Service, a Acce
 }
 
 // markServed arms the guard, and forgets the definition to go back to.
-func (m *Member) markServed(ctx context.Context, s providers.Service) error {
-	if IsProxy(SettingsOf(s)) {
+func (m *Instance) markServed(ctx context.Context, s providers.Service) error {
+	if spec.IsProxy(SettingsOf(s)) {
 		return nil
 	}
 	if err := m.manager.Guard(ctx, s, true); err != nil {
@@ -187,7 +189,7 @@ func (m *Member) markServed(ctx context.Context, s providers.Service) error {
 
 // guardUnwatched arms the guard of a member that will first serve when no
 // etcdform is looking. A unit does that by itself.
-func (m *Member) guardUnwatched(ctx context.Context, s providers.Service) error {
+func (m *Instance) guardUnwatched(ctx context.Context, s providers.Service) error {
 	if m.Choice.Manager == providers.Systemd {
 		return nil
 	}
@@ -199,7 +201,7 @@ func (m *Member) guardUnwatched(ctx context.Context, s providers.Service) error 
 
 // PlanGuard returns the change that arms the guard of a member that serves
 // without one.
-func (m *Member) PlanGuard(s providers.Service) []change.Change {
+func (m *Instance) PlanGuard(s providers.Service) []change.Change {
 	if m.State.Guarded || !m.HasData {
 		return nil
 	}

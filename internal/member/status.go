@@ -11,12 +11,14 @@ import (
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/status"
 )
 
 // Status is the member's row in the status table.
-func (m *Member) Status(ctx context.Context, a Access) status.Member {
-	row := status.Member{Name: m.NodeName(), Host: m.Machine.Name(), Health: status.Healthy, CertificateExpiry: a.Expiry}
+func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
+	row := status.Row{Name: m.Spec.NodeName(), Host: m.Machine.Name(), Health: status.Healthy, CertificateExpiry: a.Expiry}
 	if v := m.Version(); v != nil {
 		row.Version = v.String()
 	}
@@ -24,14 +26,14 @@ func (m *Member) Status(ctx context.Context, a Access) status.Member {
 		row.Health = status.Absent
 		return row
 	}
-	row.Endpoint = URLs(m.Actual, "advertise_client_urls")[0]
+	row.Endpoint = spec.URLs(m.CurrentSettings, "advertise_client_urls")[0]
 	var err error
 	if m.State.Running {
-		if err = Look(ctx, a, m.Actual); err != nil {
+		if err = probe.Health(ctx, a, m.CurrentSettings); err != nil {
 			m.NoticeCrash(ctx)
 		}
 	}
-	var lacks *LacksPeers
+	var lacks *probe.NoQuorumError
 	switch {
 	case !m.State.Running:
 		row.Health, row.Detail = m.whyDown(ctx)
@@ -50,7 +52,7 @@ func (m *Member) Status(ctx context.Context, a Access) status.Member {
 	return row
 }
 
-func (m *Member) whyDown(ctx context.Context) (health, detail string) {
+func (m *Instance) whyDown(ctx context.Context) (health, detail string) {
 	if m.State.Guarded && !m.HasData {
 		return status.Stopped, "it has served, but its data in " + m.dataPlaces() + " is missing: mount its disk, or see `etcdform plan`"
 	}
@@ -66,14 +68,14 @@ func (m *Member) whyDown(ctx context.Context) (health, detail string) {
 	return status.Stopped, ""
 }
 
-func (m *Member) dataPlaces() string {
-	if m.Has.WALDir != "" {
-		return m.Has.DataDir + " or " + m.Has.WALDir
+func (m *Instance) dataPlaces() string {
+	if m.Current.WALDir != "" {
+		return m.Current.DataDir + " or " + m.Current.WALDir
 	}
-	return m.Has.DataDir
+	return m.Current.DataDir
 }
 
-func fillStatus(ctx context.Context, a Access, row *status.Member) {
+func fillStatus(ctx context.Context, a probe.Access, row *status.Row) {
 	c, err := etcd.Open(a.Client)
 	if err != nil {
 		row.Detail = err.Error()
@@ -84,7 +86,7 @@ func fillStatus(ctx context.Context, a Access, row *status.Member) {
 	defer cancel()
 	s, err := c.Status(ctx, a.Client.URL)
 	if err != nil {
-		row.Detail = "serves, but gives no details (" + etcd.Reason(err) + "): " + credentialsHint(err)
+		row.Detail = "serves, but gives no details (" + etcd.Reason(err) + "): " + probe.CredentialsHint(err)
 		return
 	}
 	row.ID, row.Version, row.DBSize, row.Role = fmt.Sprintf("%x", s.Header.MemberId), s.Version, s.DbSize, "follower"
@@ -111,12 +113,4 @@ func fillStatus(ctx context.Context, a Access, row *status.Member) {
 			row.Detail += ", so it takes no writes: run `etcdform defrag`"
 		}
 	}
-}
-
-// credentialsHint says which attributes would let etcdform in.
-func credentialsHint(err error) string {
-	if etcd.Rejected(err) {
-		return "set etcdctl_client_cert_file and etcdctl_client_key_file to a certificate that the member trusts"
-	}
-	return "set username and password, or etcdctl_client_cert_file and etcdctl_client_key_file, to credentials that etcd accepts"
 }

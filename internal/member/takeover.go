@@ -20,8 +20,8 @@ import (
 
 // adopt fills Has from a definition that has no description: one that another
 // tool wrote, or whose description was lost.
-func (m *Member) adopt(ctx context.Context) error {
-	s := &m.Has
+func (m *Instance) adopt(ctx context.Context) error {
+	s := &m.Current
 	s.Program, s.Args, s.User, s.Image = m.State.Argv[0], m.State.Argv[1:], m.State.User, m.State.Image
 	s.Env = slices.DeleteFunc(slices.Clone(m.State.Env), func(entry string) bool { return !concernsEtcd(entry) })
 	var file string
@@ -71,7 +71,7 @@ func concernsEtcd(entry string) bool {
 
 // checkTakeover refuses to replace another tool's definition with one that says
 // less, since the member would lose settings that nobody asked to drop.
-func (m *Member) checkTakeover(settings flags.Settings, want providers.Service) error {
+func (m *Instance) checkTakeover(settings flags.Settings, want providers.Service) error {
 	if !m.State.Foreign || m.Description != nil {
 		return nil
 	}
@@ -79,15 +79,15 @@ func (m *Member) checkTakeover(settings flags.Settings, want providers.Service) 
 	if v := m.Version(); v != nil {
 		version = *v
 	}
-	lines := append(m.Actual.Omitted(settings, version), m.omittedNetwork()...)
-	if name := cmp.Or(m.Actual.Text("name"), "default"); name != m.NodeName() {
+	lines := append(m.CurrentSettings.Omitted(settings, version), m.omittedNetwork()...)
+	if name := cmp.Or(m.CurrentSettings.Text("name"), "default"); name != m.Spec.NodeName() {
 		lines = append(lines, fmt.Sprintf("node_name = %q", name))
 	}
-	if m.RunUser == "" && m.Has.Image == "" && m.Has.User != "" && m.Has.User != want.User {
-		lines = append(lines, fmt.Sprintf("run_user = %q", m.Has.User))
+	if m.Spec.RunUser == "" && m.Current.Image == "" && m.Current.User != "" && m.Current.User != want.User {
+		lines = append(lines, fmt.Sprintf("run_user = %q", m.Current.User))
 	}
 	for _, name := range proxyVariables {
-		value, had := lookup(m.Has.Env, name)
+		value, had := lookup(m.Current.Env, name)
 		if _, has := lookup(want.Env, name); had && !has {
 			if strings.Contains(value, "@") {
 				value = "(sensitive)"
@@ -95,14 +95,14 @@ func (m *Member) checkTakeover(settings flags.Settings, want providers.Service) 
 			lines = append(lines, fmt.Sprintf("%s = %q", strings.ToLower(name), value))
 		}
 	}
-	if len(m.unknownArgs) > 0 && len(m.ExtraFlags) == 0 {
+	if len(m.unknownArgs) > 0 && len(m.Spec.ExtraFlags) == 0 {
 		lines = append(lines, "extra_flags = "+hclList(m.unknownArgs))
 	}
 	if len(lines) == 0 {
 		return nil
 	}
 	return change.Refuse("%s was set up by another tool, with settings that the files leave out. To take it over, add these lines, with the values that you want:\n  %s",
-		m.Has.Unit, strings.Join(lines, "\n  "))
+		m.Current.Unit, strings.Join(lines, "\n  "))
 }
 
 func hclList(items []string) string {

@@ -1,109 +1,77 @@
-// Package snapshot turns a snapshot file into a member's data, and a member's data into a snapshot file.
-// It links parts of the etcd server, so only the command imports it.
+// Package snapshot describes snapshot files. The code that reads them is in package storage, because it links the etcd
+// server.
 package snapshot
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"os"
-	"path/filepath"
+	"cmp"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
-	bolt "go.etcd.io/bbolt"
-	etcdutl "go.etcd.io/etcd/etcdutl/v3/snapshot"
-	"go.uber.org/zap"
-
-	"github.com/etcdform/etcdform/resources"
-	"github.com/etcdform/etcdform/resources/cluster"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
-// Open checks a snapshot against its own checksum, and reads what a restore
-// must know of it.
-func Open(path string) (cluster.SnapshotFile, error) {
-	s := cluster.SnapshotFile{Path: path}
-	if err := verify(path); err != nil {
-		return s, err
-	}
-	if err := inspect(&s); err != nil {
-		return s, fmt.Errorf("%s is not a snapshot of etcd: %w", path, err)
-	}
-	// The database knows only its minor. The note beside it has the patch.
-	var note resources.SnapshotNote
-	if text, err := os.ReadFile(path + resources.NoteSuffix); err == nil && json.Unmarshal(text, &note) == nil {
-		if s.Server, err = semver.NewVersion(note.EtcdVersion); err == nil && s.Minor.Major == 0 {
-			s.Minor = semver.Version{Major: s.Server.Major, Minor: s.Server.Minor}
-		}
-	}
-	s.Unpack = func(dir string, m cluster.RestoredMember) error {
-		err := etcdutl.NewV3(zap.NewNop()).Restore(etcdutl.RestoreConfig{
-			SnapshotPath: path, OutputDataDir: dir, Name: m.Name, PeerURLs: []string{m.PeerURL},
-			InitialCluster: m.Founders, InitialClusterToken: m.Token, RevisionBump: m.Bump, MarkCompacted: true,
-		})
-		if err != nil || len(s.Alarms) == 0 {
-			return err
-		}
-		return clearAlarms(filepath.Join(dir, "member", "snap", "db"))
-	}
-	return s, nil
+// File is a snapshot that has been verified.
+type File struct {
+	Path string
+	// Minor is the version of its data, or zero if it does not say.
+	Minor semver.Version
+	// Server is the etcd that it was taken from, if that was recorded.
+	Server   *semver.Version
+	Revision int64
+	// Alarms were raised when it was saved.
+	Alarms []pb.AlarmType
+	// Unpack writes a member's data directory on this machine, without the alarms.
+	Unpack func(dir string, m Target) error
 }
 
-func verify(path string) error {
-	info, err := os.Stat(path)
-	if err != nil {
-		return err
-	}
-	if !info.Mode().IsRegular() || info.Size() <= sha256.Size {
-		return fmt.Errorf("%s is not a snapshot: it is empty, or no regular file", path)
-	}
-	f, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	sum := sha256.New()
-	if _, err := io.CopyN(sum, f, info.Size()-sha256.Size); err != nil {
-		return err
-	}
-	stated, err := io.ReadAll(f)
-	if err == nil && !bytes.Equal(stated, sum.Sum(nil)) {
-		err = fmt.Errorf("%s does not match its own checksum: it is damaged or cut short, or it is a copy of a member's db file and not a snapshot", path)
-	}
-	return err
+// Target is who a restored data directory belongs to.
+type Target struct {
+	Name, PeerURL, Founders, Token string
+	// Bump is added to the revision.
+	Bump uint64
 }
 
-func view(database string, read func(*bolt.Tx) error) error {
-	db, err := bolt.Open(database, 0o400, &bolt.Options{ReadOnly: true, Timeout: time.Second})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return db.View(read)
+// NoteSuffix turns a snapshot's path into that of its SnapshotNote.
+const NoteSuffix = ".json"
+
+// Note is what a snapshot does not say of itself.
+type Note struct {
+	Format      int       `json:"format"`
+	EtcdVersion string    `json:"etcd_version"`
+	Cluster     string    `json:"cluster"`
+	Time        time.Time `json:"time"`
 }
 
-func inspect(s *cluster.SnapshotFile) error {
-	return view(s.Path, func(tx *bolt.Tx) error {
-		keys := tx.Bucket([]byte("key"))
-		if keys == nil {
-			return errors.New("it has no keyspace")
-		}
-		s.Alarms = alarms(tx)
-		if last, _ := keys.Cursor().Last(); len(last) >= 8 {
-			s.Revision = int64(binary.BigEndian.Uint64(last))
-		}
-		for _, at := range [][2]string{{"cluster", "clusterVersion"}, {"meta", "storageVersion"}} {
-			if bucket := tx.Bucket([]byte(at[0])); bucket != nil {
-				// 3.0 stands in while a cluster has not agreed on a version.
-				if v, err := semver.NewVersion(string(bucket.Get([]byte(at[1])))); err == nil && (v.Major > 3 || v.Minor > 0) && s.Minor.LessThan(*v) {
-					s.Minor = *v
-				}
-			}
-		}
-		return nil
-	})
+// Storage reads and writes etcd's data files.
+type Storage interface {
+	// Open verifies a snapshot.
+	Open(path string) (File, error)
+	// Rebuild turns a copy of a member's database into a snapshot, in place, with the last segments of its log.
+	Rebuild(database string, log []string) (Rebuilt, error)
+}
+
+// Rebuilt is what a member's files say of the member.
+type Rebuilt struct {
+	Position
+	Corrupt bool
+	// LogError is why some writes that are only in the log may be missing, or nil.
+	LogError error
+}
+
+// Position decides whose data is saved when there is no quorum.
+type Position struct {
+	// Voter is false for a learner, and for a member that was removed.
+	Voter bool
+	// Committed is the last Raft index that the member knows to be agreed, and Last the last that its data holds.
+	Committed, Last uint64
+}
+
+func (s Position) Compare(other Position) int {
+	switch {
+	case s.Voter && !other.Voter:
+		return 1
+	case !s.Voter && other.Voter:
+		return -1
+	}
+	return cmp.Or(cmp.Compare(s.Committed, other.Committed), cmp.Compare(s.Last, other.Last))
 }

@@ -7,7 +7,7 @@ import "time"
 type Cluster struct {
 	Name    string
 	Healthy bool
-	Members []Member
+	Members []Row
 	// Problems are the reasons why the cluster is unhealthy, beyond its members' own.
 	Problems []string
 	Backups  []Backup
@@ -25,8 +25,8 @@ type Backup struct {
 	Detail string
 }
 
-// Member is one row of the table.
-type Member struct {
+// Row is one row of the table.
+type Row struct {
 	Name string
 	// ID is in hexadecimal, as etcdctl prints it.
 	ID       string

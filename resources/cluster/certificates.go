@@ -16,41 +16,36 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
-// A member's certificates and keys live in one directory behind this link. etcd
-// reads them at each handshake, so moving the link renews all with no restart.
-const (
-	currentLink      = "current"
-	generationPrefix = "issued-"
-)
+const generationPrefix = "issued-"
 
 // planCertificates decides the content of a node's certificate files. Their
 // changes follow once the service, and so its user, is known.
-func (o *observation) planCertificates(ctx context.Context, n *node) (func(providers.Service) ([]change.Change, error), error) {
-	if !o.TLS.Enabled {
+func (o *observation) planCertificates(ctx context.Context, n *instance) (func(providers.Service) ([]change.Change, error), error) {
+	if !o.cluster.Spec.TLS.Enabled {
 		return func(providers.Service) ([]change.Change, error) { return nil, nil }, nil
 	}
-	var leaves [len(sides)]pki.Pair
-	var trusted [len(sides)][]byte
+	var leaves [len(spec.Sides)]pki.Pair
+	var trusted [len(spec.Sides)][]byte
 	var group errgroup.Group
-	for i, s := range sides {
-		n.readInto(ctx, &group, n.settings.Text(s.prefix+"cert_file"), &leaves[i].Cert)
-		n.readInto(ctx, &group, n.settings.Text(s.prefix+"key_file"), &leaves[i].Key)
-		if s.broughtBy(n.Settings) {
-			n.readInto(ctx, &group, n.settings.Text(s.prefix+"trusted_ca_file"), &trusted[i])
+	for i, s := range spec.Sides {
+		n.readInto(ctx, &group, n.desired.settings.Text(s.Prefix+"cert_file"), &leaves[i].Cert)
+		n.readInto(ctx, &group, n.desired.settings.Text(s.Prefix+"key_file"), &leaves[i].Key)
+		if s.BroughtBy(n.member.Spec.Settings) {
+			n.readInto(ctx, &group, n.desired.settings.Text(s.Prefix+"trusted_ca_file"), &trusted[i])
 		}
 	}
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	n.coming = map[string][]byte{}
+	n.desired.coming = map[string][]byte{}
 	var reasons []string
-	for i, s := range sides {
-		if s.broughtBy(n.Settings) {
+	for i, s := range spec.Sides {
+		if s.BroughtBy(n.member.Spec.Settings) {
 			if err := o.checkBrought(n, i, leaves[i], trusted[i]); err != nil {
 				return nil, err
 			}
@@ -62,67 +57,67 @@ func (o *observation) planCertificates(ctx context.Context, n *node) (func(provi
 		} else if reason != "" && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
-		n.coming[n.settings.Text(s.prefix+"cert_file")], n.coming[n.settings.Text(s.prefix+"key_file")] = leaves[i].Cert, leaves[i].Key
-		n.coming[n.settings.Text(s.prefix+"trusted_ca_file")] = o.authorities[i].Cert
+		n.desired.coming[n.desired.settings.Text(s.Prefix+"cert_file")], n.desired.coming[n.desired.settings.Text(s.Prefix+"key_file")] = leaves[i].Cert, leaves[i].Key
+		n.desired.coming[n.desired.settings.Text(s.Prefix+"trusted_ca_file")] = o.authorities[i].Cert
 	}
-	n.renewing = len(reasons) > 0
+	n.desired.renewing = len(reasons) > 0
 	return func(s providers.Service) ([]change.Change, error) { return o.planFiles(ctx, n, s, leaves, reasons) }, nil
 }
 
-func (o *observation) checkBrought(n *node, i int, leaf pki.Pair, trusted []byte) error {
-	s := sides[i]
-	file := n.settings.Text(s.prefix + "cert_file")
+func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []byte) error {
+	s := spec.Sides[i]
+	file := n.desired.settings.Text(s.Prefix + "cert_file")
 	if len(leaf.Cert) == 0 || len(leaf.Key) == 0 || len(trusted) == 0 {
 		return nil // Rendering names the file that is missing.
 	}
-	if had := n.stored[i].Cert; n.HasData && o.state.Exists() && host.Within(n.Actual.Text(s.prefix+"trusted_ca_file"), n.dir()) && !bytes.Contains(trusted, bytes.TrimSpace(had)) {
-		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, and etcdform cannot yet change the CA of a live cluster", s.prefix)
+	if had := n.stored[i].Cert; n.member.HasData && o.state.Exists() && host.Within(n.member.CurrentSettings.Text(s.Prefix+"trusted_ca_file"), n.dir()) && !bytes.Contains(trusted, bytes.TrimSpace(had)) {
+		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, and etcdform cannot yet change the CA of a live cluster", s.Prefix)
 	}
-	if i == clientSide {
+	if i == spec.ClientSide {
 		// That bundle is for clients' certificates; the server's may have another issuer.
 		trusted = nil
 	}
-	dials := i != clientSide && !n.settings.Has("peer_client_cert_file")
-	if err := pki.CheckMember(leaf, trusted, n.wanted.Address, dials, time.Now()); err != nil {
-		return change.Refuse("%scert_file %s cannot be used: %v", s.prefix, file, err)
+	dials := i != spec.ClientSide && !n.desired.settings.Has("peer_client_cert_file")
+	if err := pki.CheckMember(leaf, trusted, n.declared.Address, dials, time.Now()); err != nil {
+		return change.Refuse("%scert_file %s cannot be used: %v", s.Prefix, file, err)
 	}
-	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.TLS.RenewBefore {
+	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.cluster.Spec.TLS.RenewBefore {
 		n.warnf("%s on %s expires on %s, and etcdform did not issue it: replace it with a new one", file, n.site.Name(), ends.Format(time.DateOnly))
 	}
 	return nil
 }
 
-func (n *node) warnf(format string, args ...any) {
-	n.notes = append(n.notes, change.Note{Kind: change.Warning, Text: fmt.Sprintf(format, args...)})
+func (n *instance) warnf(format string, args ...any) {
+	n.desired.notes = append(n.desired.notes, change.Note{Kind: change.Warning, Text: fmt.Sprintf(format, args...)})
 }
 
 // renew replaces a leaf that is due, and says why.
-func (o *observation) renew(n *node, i int, leaf *pki.Pair) (reason string, err error) {
+func (o *observation) renew(n *instance, i int, leaf *pki.Pair) (reason string, err error) {
 	ca, now := o.authorities[i], time.Now()
-	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n), Validity: o.TLS.Validity, RenewBefore: o.TLS.RenewBefore}
-	if time.Until(ca.Expiry()) < o.TLS.RenewBefore {
-		n.warnf("the %s CA expires on %s, and every certificate with it", sides[i].name, ca.Expiry().Format(time.DateOnly))
+	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n), Validity: o.cluster.Spec.TLS.Validity, RenewBefore: o.cluster.Spec.TLS.RenewBefore}
+	if time.Until(ca.Expiry()) < o.cluster.Spec.TLS.RenewBefore {
+		n.warnf("the %s CA expires on %s, and every certificate with it", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	}
 	reason = ca.Due(*leaf, request, now)
-	_, keyFile := n.caPaths(sides[i])
+	_, keyFile := n.caPaths(spec.Sides[i])
 	switch {
 	case ca.Key == nil && reason != "":
-		return "", change.Refuse("its %s certificate must be issued (%s), but no member that answers has the CA's key (%s), and a cluster that exists never gets a new CA. Put the key back, or name it in tls", sides[i].name, reason, keyFile)
+		return "", change.Refuse("its %s certificate must be issued (%s), but no member that answers has the CA's key (%s), and a cluster that exists never gets a new CA. Put the key back, or name it in tls", spec.Sides[i].Name, reason, keyFile)
 	case ca.Key == nil:
-		n.warnf("no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: put it back, or name it in tls", sides[i].name, sides[i].ca)
+		n.warnf("no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: put it back, or name it in tls", spec.Sides[i].Name, spec.Sides[i].CAFile)
 	case reason != "":
 		if *leaf, err = ca.Issue(request, now); err != nil {
-			return "", change.Refuse("cannot issue its %s certificate: %v", sides[i].name, err)
+			return "", change.Refuse("cannot issue its %s certificate: %v", spec.Sides[i].Name, err)
 		}
 	}
 	return reason, nil
 }
 
 // names are a member's SANs. While it runs at an old address, that is among them.
-func (o *observation) names(n *node) []string {
-	names := append([]string{n.wanted.Address, "localhost", "127.0.0.1", "::1"}, o.TLS.ExtraSANs...)
-	urls := member.URLs(n.settings, "advertise_client_urls")
-	if n.HasData && n.Exists() && o.restoring == nil {
+func (o *observation) names(n *instance) []string {
+	names := append([]string{n.declared.Address, "localhost", "127.0.0.1", "::1"}, o.cluster.Spec.TLS.ExtraSANs...)
+	urls := spec.URLs(n.desired.settings, "advertise_client_urls")
+	if n.member.HasData && n.member.Exists() && o.restoring == nil {
 		urls = append(slices.Clone(urls), n.peerURL())
 	}
 	for _, raw := range urls {
@@ -133,45 +128,45 @@ func (o *observation) names(n *node) []string {
 	return names
 }
 
-func (o *observation) planFiles(ctx context.Context, n *node, s providers.Service, leaves [len(sides)]pki.Pair, reasons []string) ([]change.Change, error) {
-	if len(n.coming) == 0 {
+func (o *observation) planFiles(ctx context.Context, n *instance, s providers.Service, leaves [len(spec.Sides)]pki.Pair, reasons []string) ([]change.Change, error) {
+	if len(n.desired.coming) == 0 {
 		return nil, nil
 	}
-	if n.State.Running {
+	if n.member.State.Running {
 		// The keys stay with the process's user; a restart as another hands them over.
-		s.User = n.Has.User
+		s.User = n.member.Current.User
 	}
-	owner, err := n.Account(ctx, s)
+	owner, err := n.member.Account(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	dir := pkiDir(n.Facts.Layout, n.name)
+	dir := spec.PKIDir(n.member.Facts.Layout, n.name)
 	leafFiles := func(generation string) (items []converge.Item) {
 		items = append(items, converge.Directory{Path: path.Join(dir, generation), Mode: 0o755})
-		for i, side := range sides {
-			if !side.broughtBy(n.Settings) {
+		for i, side := range spec.Sides {
+			if !side.BroughtBy(n.member.Spec.Settings) {
 				items = append(items,
-					converge.File{Path: path.Join(dir, generation, side.leaf+".crt"), Content: leaves[i].Cert, Mode: 0o644},
-					converge.File{Path: path.Join(dir, generation, side.leaf+".key"), Content: leaves[i].Key, Mode: 0o600, Owner: owner})
+					converge.File{Path: path.Join(dir, generation, side.LeafFile+".crt"), Content: leaves[i].Cert, Mode: 0o644},
+					converge.File{Path: path.Join(dir, generation, side.LeafFile+".key"), Content: leaves[i].Key, Mode: 0o600, Owner: owner})
 			}
 		}
 		return items
 	}
 	var items []converge.Item
-	for i, side := range sides {
-		if side.broughtBy(n.Settings) {
+	for i, side := range spec.Sides {
+		if side.BroughtBy(n.member.Spec.Settings) {
 			continue
 		}
 		// The key goes first: a certificate without it would be a CA that cannot sign.
 		ca := o.authorities[i]
 		cert, key := n.caPaths(side)
-		if ca != o.TLS.ClientCA && ca != o.TLS.PeerCA && ca.Key != nil {
+		if ca != o.cluster.Spec.TLS.ClientCA && ca != o.cluster.Spec.TLS.PeerCA && ca.Key != nil {
 			items = append(items, converge.File{Path: key, Content: ca.Key, Mode: 0o600})
 		}
 		items = append(items, converge.File{Path: cert, Content: ca.Cert, Mode: 0o644})
 	}
 	if len(reasons) == 0 {
-		items = append(items, leafFiles(currentLink)...)
+		items = append(items, leafFiles(spec.CurrentLink)...)
 	}
 	changes, err := converge.All(ctx, n.site, items...)
 	if err != nil || len(reasons)+len(changes) == 0 {
@@ -189,7 +184,7 @@ func (o *observation) planFiles(ctx context.Context, n *node, s providers.Servic
 			return n.switchTo(ctx, dir, generation)
 		},
 	}
-	if !n.HasData && !n.State.Running {
+	if !n.member.HasData && !n.member.State.Running {
 		// For a new member the CAs' files are no news of their own.
 		issue.Summary = "issue certificates"
 		for i := range changes {
@@ -200,8 +195,8 @@ func (o *observation) planFiles(ctx context.Context, n *node, s providers.Servic
 }
 
 // switchTo moves the link, and removes every other generation.
-func (n *node) switchTo(ctx context.Context, dir, generation string) error {
-	link := path.Join(dir, currentLink)
+func (n *instance) switchTo(ctx context.Context, dir, generation string) error {
+	link := path.Join(dir, spec.CurrentLink)
 	if info, err := n.site.Stat(ctx, link); err == nil && info.Mode.IsDir() {
 		// A copy that followed links has left a directory, which no rename replaces.
 		if err := n.site.Rename(ctx, link, path.Join(dir, generationPrefix+"copy")); err != nil {

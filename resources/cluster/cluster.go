@@ -13,27 +13,30 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // Cluster is an etcd_cluster block, for the length of one run.
 type Cluster struct {
-	Address, Name string
-	Members       []*Member
-	// Sites are all the hosts that may hold a member, declared here or not.
-	Sites []*resources.Site
-	TLS   TLS
+	Address string
+	Spec    *spec.Cluster
+	// Hosts has each member's host. Sites are searched for members that the files no longer declare.
+	Hosts site.Hosts
+	Sites []*site.Site
 
-	// Known is true when the record has the cluster.
-	Known          bool
-	Refound, Prune bool
+	// Recorded is true when the record has the cluster.
+	Recorded             bool
+	RecreateEmpty, Prune bool
 	// Consent is the operator's to an edit that drops most members.
 	Consent change.Consent
 
-	outlook atomic.Int32
+	availability atomic.Int32
 	// stepped is true once this run has changed the cluster, and snapshotted once
 	// it has saved a snapshot.
 	stepped, snapshotted bool
@@ -44,20 +47,22 @@ type Cluster struct {
 	// last is the latest observation that got as far as the CAs.
 	last *observation
 	// generated are CAs made in this run, so that all its observations agree.
-	generated [len(sides)]*pki.Authority
-	// silent are hosts without a wanted member that did not answer. Asking again
+	generated [len(spec.Sides)]*pki.Authority
+	// unreachable are hosts without a wanted member that did not answer. Asking again
 	// would add their timeout to every step.
-	silent map[*resources.Site]error
+	unreachable map[*site.Site]error
 	// failed are the nodes, by label, that gave up when this run started them.
 	failed map[string]member.Failure
+	// dataChecks are by the member's name.
+	dataChecks sync.Map
 	// clients are those of every observation.
 	clients []*etcd.Client
 }
 
 const (
-	// settleTime is how long a cluster that was just changed gets to calm down
+	// recoveryTime is how long a cluster that was just changed gets to calm down
 	// before a member that does not answer counts as down.
-	settleTime = 10 * time.Second
+	recoveryTime = 10 * time.Second
 	// electionTime is how long members that are enough for a quorum get to form one.
 	electionTime = 5 * time.Second
 	// freshFor is how long a step may wait after the observation that chose it.
@@ -66,17 +71,17 @@ const (
 
 // Plan implements change.Resource.
 func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
-	o, err := c.settled(ctx)
+	o, err := c.observeWhenStable(ctx)
 	if err != nil {
-		c.outlook.Store(int32(resources.Broken))
+		c.availability.Store(int32(connect.Failed))
 		plan.Fail(c.Address, err)
 		return plan
 	}
 	var steps []change.Change
 	var noRoom error
-	end := o.state.Forecast(func(before State, step Step) {
-		s := o.foresee(before, step)
-		if step.Kind == Snapshot {
+	end := o.state.Forecast(func(before planner.State, step planner.Step) {
+		s := o.changeFor(before, step)
+		if step.Kind == planner.Snapshot {
 			noRoom = o.checkSnapshotSpace(ctx)
 		}
 		if len(steps) == 0 {
@@ -84,13 +89,13 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		}
 		steps = append(steps, s)
 	})
-	c.outlook.Store(int32(o.outlook(len(steps) > 0)))
+	c.availability.Store(int32(o.availability(len(steps) > 0)))
 	o.annotate(ctx, &plan)
-	if errors.Is(end.Err, errUnmoved) {
-		n := o.nodes[end.Nodes[0]]
-		end.Err = fmt.Errorf("member %s: %w", n.label(), n.unmoved)
+	if errors.Is(end.Err, planner.ErrUnmoved) {
+		n := o.instances[end.Instances[0]]
+		end.Err = fmt.Errorf("member %s: %w", n.Label(), n.desired.unmoved)
 		// Repairs come first, among them the start of the member whose data was moved last.
-		if len(steps) > 0 && (c.stepped || o.state.degraded()) {
+		if len(steps) > 0 && (c.stepped || o.state.Degraded()) {
 			end.Err = change.Errorf(change.Held, "%w", end.Err)
 		}
 	}
@@ -99,7 +104,7 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		return plan
 	}
 	if o.state.DropsMajority() && !c.stepped {
-		question := fmt.Sprintf("This removes most of the members of cluster %s and adds none.", c.Name)
+		question := fmt.Sprintf("This removes most of the members of cluster %s and adds none.", c.Spec.Name)
 		plan.Notef(c.Address, change.Warning, "%s", question)
 		if err := c.Consent.Ask(question); err != nil {
 			plan.Fail(c.Address, err)
@@ -108,23 +113,23 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	// Without sound certificates the members cannot be asked, so those come first.
 	blinded := !o.state.Quorum && o.renews()
-	if end.Kind == Stop && change.ClassOf(end.Err) == change.Refused && !blinded {
+	if end.Kind == planner.Stop && change.ClassOf(end.Err) == change.Refused && !blinded {
 		plan.Fail(c.Address, o.explain(ctx, end.Err))
 		return plan
 	}
 	prepares := false
-	for _, n := range o.nodes {
-		plan.Add(c.Address, n.label(), n.prepare...)
-		prepares = prepares || len(n.prepare) > 0
+	for _, n := range o.instances {
+		plan.Add(c.Address, n.Label(), n.desired.prepare...)
+		prepares = prepares || len(n.desired.prepare) > 0
 	}
 	if prepares && (len(steps) > 0 || blinded) && o.state.Exists() {
-		plan.Add(c.Address, "", change.Change{Do: lookAgain})
+		plan.Add(c.Address, "", change.Change{Do: observeAgain})
 	}
 	plan.Add(c.Address, "", steps...)
-	problem := o.unseen(false)
+	problem := o.unreachable(false)
 	switch {
 	case blinded:
-	case end.Kind == Stop:
+	case end.Kind == planner.Stop:
 		problem = o.explain(ctx, end.Err)
 	case problem == nil && len(steps) == 0 && !prepares:
 		problem = cmp.Or(o.unhealthy(ctx), o.pending())
@@ -141,53 +146,57 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	return plan
 }
 
-// lookAgain stands in for a step that is only foreseen.
-func lookAgain(context.Context) error {
+// observeAgain stands in for a step that is only foreseen.
+func observeAgain(context.Context) error {
 	return change.Errorf(change.Outdated, "the cluster keeps changing while it is observed")
 }
 
-// settled observes, and looks again for a while if the result is that nothing
+// observeWhenStable observes, and looks again for a while if the result is that nothing
 // can be done: an election, or a member that was just started, looks the same.
-func (c *Cluster) settled(ctx context.Context) (o *observation, err error) {
+func (c *Cluster) observeWhenStable(ctx context.Context) (o *observation, err error) {
 	began := time.Now()
-	_ = change.Poll(ctx, settleTime, func() (bool, error) {
+	_ = change.Poll(ctx, recoveryTime, func() (bool, error) {
 		if o, err = c.observe(ctx); err != nil {
 			return true, nil
 		} else if !c.stepped {
-			return !o.state.mayBeElecting() || time.Since(began) > electionTime, nil
+			return !o.state.MayBeElecting() || time.Since(began) > electionTime, nil
 		}
-		step := Next(o.state)
-		held := step.Kind == Stop && change.ClassOf(step.Err) == change.Held && (len(c.failed) == 0 || !o.state.Quorum)
+		step := planner.Next(o.state)
+		held := step.Kind == planner.Stop && change.ClassOf(step.Err) == change.Held && (len(c.failed) == 0 || !o.state.Quorum)
 		return !held && len(o.notServing()) == 0, nil
 	})
 	return o, err
 }
 
-func (o *observation) outlook(acts bool) resources.Outlook {
+func (o *observation) availability(acts bool) connect.Availability {
 	switch {
 	case o.state.Quorum:
-		return resources.Present
+		return connect.Available
 	case acts || o.renews():
-		return resources.Coming
+		return connect.Starting
 	}
-	return resources.Broken
+	return connect.Failed
 }
 
-// Outlook implements resources.Server.
-func (c *Cluster) Outlook() resources.Outlook { return resources.Outlook(c.outlook.Load()) }
+// Availability implements resources.Server.
+func (c *Cluster) Availability() connect.Availability {
+	return connect.Availability(c.availability.Load())
+}
 
 // Limits implements resources.Server.
-func (c *Cluster) Limits() resources.Limits { return resources.LimitsOf(c.Members[0].Spec.Settings) }
+func (c *Cluster) Limits() connect.Limits {
+	return connect.LimitsOf(c.Spec.Members[0].Spec.Settings)
+}
 
-// Founded reports whether the last observation showed a cluster that has served,
+// Exists reports whether the last observation showed a cluster that has served,
 // and whether it had a member on this machine.
-func (c *Cluster) Founded() (founded, local bool) {
+func (c *Cluster) Exists() (founded, local bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.last == nil {
 		return false, false
 	}
-	return c.last.state.Exists(), slices.ContainsFunc(c.last.nodes, func(n *node) bool { return n.seen() && n.Facts.Local })
+	return c.last.state.Exists(), slices.ContainsFunc(c.last.instances, func(n *instance) bool { return n.reachable() && n.member.Facts.Local })
 }
 
 // latest returns the last observation, or looks at the hosts if there is none.
@@ -207,22 +216,22 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 	if err != nil {
 		return nil, err
 	}
-	for _, n := range o.nodes {
-		if n.seen() && n.State.Running {
+	for _, n := range o.instances {
+		if n.reachable() && n.member.State.Running {
 			e := n.access.Client
-			e.Leads = n.votes() && n.status.Header.MemberId == o.state.Leader
+			e.Leads = n.votes() && n.probed.status.Header.MemberId == o.state.Leader
 			endpoints = append(endpoints, e)
 		}
 	}
 	if len(endpoints) == 0 {
-		text := fmt.Sprintf("no member of cluster %s runs", c.Name)
-		if o.unseen(false) != nil {
-			text = fmt.Sprintf("no member of cluster %s can be reached", c.Name)
+		text := fmt.Sprintf("no member of cluster %s runs", c.Spec.Name)
+		if o.unreachable(false) != nil {
+			text = fmt.Sprintf("no member of cluster %s can be reached", c.Spec.Name)
 		}
-		if c.Outlook() == resources.Broken {
+		if c.Availability() == connect.Failed {
 			return nil, change.Errorf(change.Skipped, "%s", text)
 		}
-		return nil, errors.Join(errors.New(text), o.unseen(false))
+		return nil, errors.Join(errors.New(text), o.unreachable(false))
 	}
 	return endpoints, nil
 }
@@ -234,10 +243,15 @@ func (c *Cluster) ClientAuthority(ctx context.Context) (*pki.Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	if ca := o.authorities[clientSide]; ca != nil && ca.Key != nil {
+	if ca := o.authorities[spec.ClientSide]; ca != nil && ca.Key != nil {
 		return ca, nil
 	}
-	return nil, errors.Join(fmt.Errorf("the key of the client CA of cluster %s is not at hand", c.Name), o.unseen(false))
+	return nil, errors.Join(fmt.Errorf("the key of the client CA of cluster %s is not at hand", c.Spec.Name), o.unreachable(false))
+}
+
+func (c *Cluster) dataCheck(n *instance) *member.DataCheck {
+	check, _ := c.dataChecks.LoadOrStore(n.name, new(member.DataCheck))
+	return check.(*member.DataCheck)
 }
 
 // Close ends the connections to the members.

@@ -7,20 +7,21 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/planner"
 )
 
 // confirm probes the members once more, as the last thing before a step that can cost a vote. An observation also
 // downloads, reads files and runs checks, so its probes may be many seconds old.
-func (o *observation) confirm(ctx context.Context, step Step) error {
+func (o *observation) confirm(ctx context.Context, step planner.Step) error {
 	if !o.state.Quorum {
 		return nil
 	}
-	var now Probe
+	var now planner.Probe
 	var mu sync.Mutex
 	var probes sync.WaitGroup
 	// A member that was down is not asked: the wait for it would age the others' answers.
 	for i, e := range o.state.Entries {
-		if e.Up || (step.Kind == Promote && e.ID == step.Member) {
+		if e.Up || (step.Kind == planner.Promote && e.ID == step.Member) {
 			probes.Go(func() {
 				if o.isUp(ctx, i) {
 					mu.Lock()
@@ -40,11 +41,11 @@ func (o *observation) confirm(ctx context.Context, step Step) error {
 
 func (o *observation) isUp(ctx context.Context, entry int) bool {
 	e := o.state.Entries[entry]
-	at := o.state.nodeOf(e)
-	if at == none || !o.nodes[at].seen() {
+	at := o.state.InstanceOf(e)
+	if at == planner.None || !o.instances[at].reachable() {
 		return o.servesFromAfar(ctx, o.listed[entry])
 	}
-	c := o.nodes[at].client
+	c := o.instances[at].probed.client
 	if c == nil {
 		return false
 	}
@@ -54,11 +55,11 @@ func (o *observation) isUp(ctx context.Context, entry int) bool {
 
 // leaderNow is zero if the voter that is asked does not say.
 func (o *observation) leaderNow(ctx context.Context) uint64 {
-	voters := o.where((*node).votes)
-	n := voters[max(0, slices.IndexFunc(voters, func(n *node) bool { return n.status.Leader == o.state.Leader }))]
+	voters := o.where((*instance).votes)
+	n := voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.status.Leader == o.state.Leader }))]
 	ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
 	defer cancel()
-	status, err := n.client.Status(ctx, n.access.Client.URL)
+	status, err := n.probed.client.Status(ctx, n.access.Client.URL)
 	if err != nil {
 		return 0
 	}

@@ -6,111 +6,94 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/planner"
 )
 
-// foresee returns a step as the plan shows it, with a Do that only looks again.
-func (o *observation) foresee(before State, step Step) change.Change {
+// changeFor returns a step as the plan shows it, with a Do that only looks again.
+func (o *observation) changeFor(before planner.State, step planner.Step) change.Change {
 	return change.Change{
 		Summary:  o.describe(before, step),
 		Diff:     o.diff(step),
-		Disrupts: !slices.Contains([]Kind{Found, Start, Snapshot, RaftSnapshot, AwaitVersion}, step.Kind),
+		Disrupts: !slices.Contains([]planner.Kind{planner.Bootstrap, planner.Start, planner.Snapshot, planner.RaftSnapshot, planner.AwaitVersion}, step.Kind),
 		Replans:  true,
-		Founds:   step.Kind == Found,
-		Do:       lookAgain,
+		Founds:   step.Kind == planner.Bootstrap,
+		Do:       observeAgain,
 	}
 }
 
 // describe is a step's line in the plan. before is the state that it starts from.
-func (o *observation) describe(before State, step Step) string {
+func (o *observation) describe(before planner.State, step planner.Step) string {
 	var labels []string
-	for _, i := range step.Nodes {
-		labels = append(labels, o.nodes[i].label())
+	for _, i := range step.Instances {
+		labels = append(labels, o.instances[i].Label())
 	}
 	who := strings.Join(labels, ", ")
-	var e Entry
-	if at := slices.IndexFunc(before.Entries, func(e Entry) bool { return e.ID == step.Member }); at != none {
+	var e planner.Entry
+	if at := slices.IndexFunc(before.Entries, func(e planner.Entry) bool { return e.ID == step.Member }); at != planner.None {
 		e = before.Entries[at]
 	}
 	switch step.Kind {
-	case Found:
+	case planner.Bootstrap:
 		return "found the cluster with " + who
-	case Start:
+	case planner.Start:
 		return "start " + who
-	case Snapshot:
+	case planner.Snapshot:
 		n := o.snapshotKeeper()
 		return fmt.Sprintf("save a snapshot in %s on %s", n.snapshotDir(), n.site.Name())
-	case RaftSnapshot:
+	case planner.RaftSnapshot:
 		return "make every member take a Raft snapshot, so that it can restart"
-	case MoveLeader:
+	case planner.TransferLeadership:
 		return "hand leadership to " + o.nameOf(before, e)
-	case Restart:
-		return o.describeRestart(before, step.Nodes[0])
-	case AwaitVersion:
+	case planner.Restart:
+		return o.describeRestart(before, step.Instances[0])
+	case planner.AwaitVersion:
 		return "wait for the cluster to adopt its members' version"
-	case AddLearner:
+	case planner.AddLearner:
 		return "add " + who + " as a learner"
-	case Join:
+	case planner.Join:
 		return "start " + who + " as a new member"
-	case Promote:
+	case planner.Promote:
 		return "promote " + who + " to a voter"
-	case Remove:
-		size, up := before.voters(e.ID)
-		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), before.whyRemoved(e), margin(up, size))
+	case planner.Remove:
+		size, up := before.Voters(e.ID)
+		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), before.WhyRemoved(e), margin(up, size))
 	}
 	return "retire " + who + ", setting its data aside"
 }
 
-func (s State) whyRemoved(e Entry) string {
-	switch {
-	case e.Learner && s.rejoins(e) && s.Nodes[s.nodeOf(e)].PeerURL != e.PeerURL:
-		return ", a learner whose peer URL changes"
-	case e.Learner && !e.Served:
-		return ", a learner that never joined"
-	case e.Learner:
-		return ", a learner"
-	case s.wiped(e):
-		return ", which has lost its data"
-	case e.Voteless:
-		return ", which has no vote"
-	case !e.Up:
-		return ", which is down"
-	}
-	return ""
-}
-
-func (o *observation) nameOf(s State, e Entry) string {
-	if at := s.nodeOf(e); at != none {
-		return o.nodes[at].label()
+func (o *observation) nameOf(s planner.State, e planner.Entry) string {
+	if at := s.InstanceOf(e); at != planner.None {
+		return o.instances[at].Label()
 	}
 	return e.Name + " at " + e.PeerURL
 }
 
 func margin(up, size int) string {
-	return fmt.Sprintf("(%d of %d voters stay up, %d needed)", up, size, quorumOf(size))
+	return fmt.Sprintf("(%d of %d voters stay up, %d needed)", up, size, planner.QuorumOf(size))
 }
 
-func (o *observation) describeRestart(before State, at int) string {
-	n, e := o.nodes[at], before.entryOf(at)
-	why := n.stale
-	if has := n.Version(); has != nil && *has != n.want.Version {
-		why = fmt.Sprintf("etcd %s to %s", has, n.want.Version)
-	} else if url := before.Nodes[at].PeerURL; e.PeerURL != url || why == "" {
+func (o *observation) describeRestart(before planner.State, at int) string {
+	n, e := o.instances[at], before.EntryOf(at)
+	why := n.desired.stale
+	if has := n.member.Version(); has != nil && *has != n.desired.service.Version {
+		why = fmt.Sprintf("etcd %s to %s", has, n.desired.service.Version)
+	} else if url := before.Instances[at].PeerURL; e.PeerURL != url || why == "" {
 		why = "its peer URL becomes " + url
 	}
-	size, _ := before.voters(0)
-	_, others := before.voters(e.ID)
+	size, _ := before.Voters(0)
+	_, others := before.Voters(e.ID)
 	cost := margin(others, size)
-	if others < quorumOf(size) {
+	if others < planner.QuorumOf(size) {
 		cost = fmt.Sprintf("(a cluster of %d pauses meanwhile)", size)
 	}
-	return fmt.Sprintf("restart %s: %s %s", n.label(), why, cost)
+	return fmt.Sprintf("restart %s: %s %s", n.Label(), why, cost)
 }
 
-func (o *observation) diff(step Step) string {
+func (o *observation) diff(step planner.Step) string {
 	var diff strings.Builder
-	for _, i := range step.Nodes {
-		if n := o.nodes[i]; n.wanted != nil && (step.Kind == Restart || step.Kind == Found || step.Kind == Join || (step.Kind == Start && !o.keepsDefinition(i))) {
-			diff.WriteString(n.RestartDiff(n.want.Service, n.define))
+	for _, i := range step.Instances {
+		if n := o.instances[i]; n.declared != nil && (step.Kind == planner.Restart || step.Kind == planner.Bootstrap || step.Kind == planner.Join || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
+			diff.WriteString(n.member.RestartDiff(n.desired.service.Service, n.desired.define))
 		}
 	}
 	return diff.String()

@@ -11,6 +11,8 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/site"
 )
 
 func (o *observation) warnf(format string, args ...any) {
@@ -18,103 +20,103 @@ func (o *observation) warnf(format string, args ...any) {
 }
 
 func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
-	plan.Adopt(o.Address, o.notes...)
+	plan.Adopt(o.cluster.Address, o.notes...)
 	var endpoints []string
-	for i, n := range o.nodes {
-		plan.Adopt(o.Address, n.notes...)
-		if m := n.wanted; m != nil {
-			endpoints = append(endpoints, m.url(o.TLS.Enabled, m.Address, m.ClientPort))
+	for i, n := range o.instances {
+		plan.Adopt(o.cluster.Address, n.desired.notes...)
+		if m := n.declared; m != nil {
+			endpoints = append(endpoints, m.URL(o.cluster.Spec.TLS.Enabled, m.Address, m.ClientPort))
 		}
 		// Once this run has tried it too, it is an error.
-		if state := o.state.Nodes[i]; state.Damaged && !state.Failed && o.state.RemedyFor(i) != NoRemedy {
-			plan.Notef(o.Address, change.Warning, "member %s: %s", n.label(), o.describeFailure(i))
+		if state := o.state.Instances[i]; state.Damaged && !state.Failed && o.state.RemedyFor(i) != planner.NoRemedy {
+			plan.Notef(o.cluster.Address, change.Warning, "member %s: %s", n.Label(), o.describeFailure(i))
 		}
 	}
 	for _, e := range o.state.Entries {
 		if e.Voteless {
-			plan.Notef(o.Address, change.Warning, "member %s: %s", o.nameOf(o.state, e), votelessAdvice)
+			plan.Notef(o.cluster.Address, change.Warning, "member %s: %s", o.nameOf(o.state, e), votelessAdvice)
 		}
 	}
-	if err := o.state.damageOutage(); err != nil && len(o.failed) == 0 {
-		plan.Notef(o.Address, change.Warning, "%v", err)
+	if err := o.state.DamageOutage(); err != nil && len(o.cluster.failed) == 0 {
+		plan.Notef(o.cluster.Address, change.Warning, "%v", err)
 	}
 	if o.state.UnsafeLog {
-		plan.Notef(o.Address, change.Warning, unsafeLogAdvice)
+		plan.Notef(o.cluster.Address, change.Warning, unsafeLogAdvice)
 	}
 	for _, e := range o.state.Foreign() {
-		plan.Notef(o.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
+		plan.Notef(o.cluster.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
 	}
 	if o.alarmed(pb.AlarmType_NOSPACE) {
-		plan.Notef(o.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `etcdform defrag`")
+		plan.Notef(o.cluster.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `etcdform defrag`")
 	}
 	if o.state.Corrupt {
-		plan.Notef(o.Address, change.Warning, "%s", o.describeCorruption(ctx))
+		plan.Notef(o.cluster.Address, change.Warning, "%s", o.describeCorruption(ctx))
 	}
-	plan.Notef(o.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.Name, strings.Join(endpoints, ","))
+	plan.Notef(o.cluster.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.cluster.Spec.Name, strings.Join(endpoints, ","))
 }
 
 // describeNotServing is for a member that stays so although the others have a quorum.
-func (o *observation) describeNotServing(ctx context.Context, n *node) error {
-	reason := fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.unready))
-	if n.versions != nil {
-		if blocked := o.checkMesh(ctx, append(o.where((*node).votes), n), 0); blocked != nil {
+func (o *observation) describeNotServing(ctx context.Context, n *instance) error {
+	reason := fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.probed.unready))
+	if n.probed.versions != nil {
+		if blocked := o.checkMesh(ctx, append(o.where((*instance).votes), n), 0); blocked != nil {
 			return errors.Join(reason, blocked)
 		}
 	}
 	return fmt.Errorf("%w.\nIt may still be loading its data. If it stays so, replace it: run this as root on %s, and then apply:\n  %s\n"+
-		"If the other members were put back from old disk images, only the renamed data has the newest writes", reason, n.site.Name(), n.RenameDataCommand())
+		"If the other members were put back from old disk images, only the renamed data has the newest writes", reason, n.site.Name(), n.member.RenameDataCommand())
 }
 
 // describeFailure says why a node does not start, and what to do if its data is the cause.
 func (o *observation) describeFailure(at int) string {
-	n := o.nodes[at]
+	n := o.instances[at]
 	text := "it exits when it starts: " + n.failure.String()
 	switch o.state.RemedyFor(at) {
-	case Replace:
+	case planner.Replace:
 		return text + ".\n" + n.replaceAdvice()
-	case Rebuild:
-		return fmt.Sprintf("%s.\nNo member can start on its data. If a disk is missing or old, mount the right one. Otherwise %s\nIf nothing can be saved, restore your newest backup", text, o.state.rebuildAdvice())
+	case planner.Rebuild:
+		return fmt.Sprintf("%s.\nNo member can start on its data. If a disk is missing or old, mount the right one. Otherwise %s\nIf nothing can be saved, restore your newest backup", text, o.state.RebuildAdvice())
 	}
 	return text
 }
 
-func (n *node) replaceAdvice() string {
-	return fmt.Sprintf("The other members have a quorum and all the data. To replace this one, run this as root on %s, and then apply:\n  %s", n.site.Name(), n.RenameDataCommand())
+func (n *instance) replaceAdvice() string {
+	return fmt.Sprintf("The other members have a quorum and all the data. To replace this one, run this as root on %s, and then apply:\n  %s", n.site.Name(), n.member.RenameDataCommand())
 }
 
 // notServing are the wanted members that run and do not serve, beside a quorum.
-func (o *observation) notServing() []*node {
-	return o.where(func(n *node) bool {
-		return o.state.Quorum && isWanted(n) && isRunning(n) && !n.serves() && n.stale == ""
+func (o *observation) notServing() []*instance {
+	return o.where(func(n *instance) bool {
+		return o.state.Quorum && isDeclared(n) && isRunning(n) && !n.serves() && n.desired.stale == ""
 	})
 }
 
 func (o *observation) unhealthy(ctx context.Context) error {
-	return all(o.notServing(), func(n *node) error { return o.describeNotServing(ctx, n) })
+	return site.ForEach(o.notServing(), func(n *instance) error { return o.describeNotServing(ctx, n) })
 }
 
 // explain puts before a refusal what was seen of the hosts and members behind it, so that the advice comes last.
 func (o *observation) explain(ctx context.Context, refusal error) error {
-	unseen := o.unseen(true)
+	unseen := o.unreachable(true)
 	if errors.Is(unseen, host.ErrNeedsRoot) {
 		// Nothing suggests that data is lost, so advice on recovery would mislead.
 		return change.Errorf(change.ClassOf(refusal), "%v", unseen)
 	}
 	running := o.where(isRunning)
-	unready := all(running, func(n *node) error {
-		if n.unready != nil {
-			return errors.New(etcd.Reason(n.unready))
+	unready := site.ForEach(running, func(n *instance) error {
+		if n.probed.unready != nil {
+			return errors.New(etcd.Reason(n.probed.unready))
 		}
 		return nil
 	})
 	var blocked error
 	if unready != nil {
-		blocked = o.checkMesh(ctx, o.where(func(n *node) bool { return n.versions != nil }), 0)
+		blocked = o.checkMesh(ctx, o.where(func(n *instance) bool { return n.probed.versions != nil }), 0)
 	}
 	facts := []error{unseen, unready, blocked, refusal}
-	for i, n := range o.nodes {
-		if o.state.Nodes[i].Failed {
-			facts = append(facts, fmt.Errorf("member %s: %s", n.label(), o.describeFailure(i)))
+	for i, n := range o.instances {
+		if o.state.Instances[i].Failed {
+			facts = append(facts, fmt.Errorf("member %s: %s", n.Label(), o.describeFailure(i)))
 		}
 	}
 	return change.Errorf(change.ClassOf(refusal), "%v", errors.Join(facts...))

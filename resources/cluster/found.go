@@ -8,50 +8,53 @@ import (
 
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
-// found starts the nodes as a new cluster. Every host has the token before any
+// bootstrap starts the nodes as a new cluster. Every host has the token before any
 // member starts, so a run that is killed here is resumed, not repeated.
-func (o *observation) found(ctx context.Context, nodes []*node) error {
-	founders := Founders(o.Members, o.TLS.Enabled)
-	token := newToken(o.Name)
-	if at := slices.IndexFunc(nodes, func(n *node) bool { return n.identity.Founders == founders }); at != none {
-		token = nodes[at].identity.Token
+func (o *observation) bootstrap(ctx context.Context, instances []*instance) error {
+	founders := spec.InitialMembers(o.cluster.Spec.Members, o.cluster.Spec.TLS.Enabled)
+	token := newToken(o.cluster.Spec.Name)
+	if at := slices.IndexFunc(instances, func(n *instance) bool { return n.identity.Founders == founders }); at != planner.None {
+		token = instances[at].identity.Token
 	}
 	// What an earlier attempt left with other founders has never served.
-	if err := all(o.where(func(n *node) bool { return n.wanted == nil && (n.State.Defined || n.HasData) }), func(n *node) error { return n.retire(ctx) }); err != nil {
+	if err := site.ForEach(o.where(func(n *instance) bool { return n.declared == nil && (n.member.State.Defined || n.member.HasData) }), func(n *instance) error { return n.uninstall(ctx) }); err != nil {
 		return err
 	}
-	services := make([]providers.Service, len(nodes))
-	if err := all(nodes, func(n *node) (err error) {
-		id := identity{Token: token, ID: founderID(n.wanted.PeerURL(o.TLS.Enabled), token), Founders: founders, Roster: o.roster()}
-		services[slices.Index(nodes, n)], err = n.enrol(ctx, id, FoundingSettings(n.settings, founders, token))
+	services := make([]providers.Service, len(instances))
+	if err := site.ForEach(instances, func(n *instance) (err error) {
+		id := identity{Token: token, ID: initialMemberID(n.declared.PeerURL(o.cluster.Spec.TLS.Enabled), token), Founders: founders, Roster: o.roster()}
+		services[slices.Index(instances, n)], err = n.defineAs(ctx, id, spec.BootstrapSettings(n.desired.settings, founders, token))
 		return err
 	}); err != nil {
 		return err
 	}
 	// Once etcd has a log it reads no founders, so they can go during the election.
-	if err := o.launch(ctx, nodes, services, nodes, func(n *node) error { return n.Redefine(ctx, n.want.Service) }); err != nil {
+	if err := o.launch(ctx, instances, services, instances, func(n *instance) error { return n.member.Redefine(ctx, n.desired.service.Service) }); err != nil {
 		return err
 	}
-	return all(nodes, func(n *node) error { return n.markFounded(ctx) })
+	return site.ForEach(instances, func(n *instance) error { return n.markBootstrapped(ctx) })
 }
 
-// enrol defines a node as the given member, ready to start on an empty directory
+// defineAs defines a node as the given member, ready to start on an empty directory
 // or on what that same member has written.
-func (n *node) enrol(ctx context.Context, id identity, settings flags.Settings) (providers.Service, error) {
-	w, err := n.render(ctx, n.want.Etcd, settings)
+func (n *instance) defineAs(ctx context.Context, id identity, settings flags.Settings) (providers.Service, error) {
+	w, err := n.render(ctx, n.desired.service.Etcd, settings)
 	if err != nil {
 		return w.Service, err
 	}
-	resumes := n.HasData && n.identity.ID == id.ID
-	if n.State.Defined && (!resumes || n.stale != "") {
-		if err := n.Stop(ctx); err != nil {
+	resumes := n.member.HasData && n.identity.ID == id.ID
+	if n.member.State.Defined && (!resumes || n.desired.stale != "") {
+		if err := n.member.Stop(ctx); err != nil {
 			return w.Service, err
 		}
 	}
-	if !n.HasData && n.State.Defined && n.identity.ID == id.ID {
+	if !n.member.HasData && n.member.State.Defined && n.identity.ID == id.ID {
 		// Its manager may have started it since it was observed. The leader then counts on what it has stored.
 		if resumes, err = providers.HasData(ctx, n.site, w.Service); err != nil {
 			return w.Service, err
@@ -59,50 +62,50 @@ func (n *node) enrol(ctx context.Context, id identity, settings flags.Settings) 
 	}
 	if !resumes {
 		// Even a start that failed leaves a database that the next would trip over.
-		if err := n.SetAside(ctx, w.Service); err != nil {
+		if err := n.member.RenameData(ctx, w.Service); err != nil {
 			return w.Service, err
 		}
 	}
 	if err := n.writeIdentity(ctx, id); err != nil {
 		return w.Service, err
 	}
-	if err := n.Redefine(ctx, w.Service); err != nil {
+	if err := n.member.Redefine(ctx, w.Service); err != nil {
 		return w.Service, err
 	}
-	return w.Service, n.Guard(ctx, w.Service, false)
+	return w.Service, n.member.Guard(ctx, w.Service, false)
 }
 
 // launch starts enrolled nodes and awaits them, while it checks that the peers
 // reach one another. meanwhile may be nil; see member.Patience.
-func (o *observation) launch(ctx context.Context, nodes []*node, services []providers.Service, peers []*node, meanwhile func(*node) error) error {
-	service := func(n *node) providers.Service { return services[slices.Index(nodes, n)] }
-	if err := all(nodes, func(n *node) error { return n.Start(ctx, service(n)) }); err != nil {
+func (o *observation) launch(ctx context.Context, instances []*instance, services []providers.Service, peers []*instance, meanwhile func(*instance) error) error {
+	service := func(n *instance) providers.Service { return services[slices.Index(instances, n)] }
+	if err := site.ForEach(instances, func(n *instance) error { return n.member.Start(ctx, service(n)) }); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, n := range nodes {
-		var patience member.Patience
+	for _, n := range instances {
+		var timeout member.WaitOptions
 		if meanwhile != nil {
-			patience.Meanwhile = func() error { return meanwhile(n) }
+			timeout.Meanwhile = func() error { return meanwhile(n) }
 		}
 		group.Go(func() error {
-			return all([]*node{n}, func(n *node) error { return n.Await(ctx, service(n), patience) })
+			return site.ForEach([]*instance{n}, func(n *instance) error { return n.member.Await(ctx, service(n), timeout) })
 		})
 	}
 	group.Go(func() error { return o.checkMesh(ctx, peers, meshTime) })
 	return group.Wait()
 }
 
-// settle leaves a node that has served with a definition that can never found
+// finishJoining leaves a node that has served with a definition that can never found
 // or join again.
-func (n *node) settle(ctx context.Context) error {
-	if err := n.Redefine(ctx, n.want.Service); err != nil {
+func (n *instance) finishJoining(ctx context.Context) error {
+	if err := n.member.Redefine(ctx, n.desired.service.Service); err != nil {
 		return err
 	}
-	return n.markFounded(ctx)
+	return n.markBootstrapped(ctx)
 }
 
-func (n *node) markFounded(ctx context.Context) error {
+func (n *instance) markBootstrapped(ctx context.Context) error {
 	id := n.identity
 	id.Founders = ""
 	return n.writeIdentity(ctx, id)

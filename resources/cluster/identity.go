@@ -35,9 +35,9 @@ type identity struct {
 	Roster []string `json:"roster"`
 }
 
-func (n *node) identityPath() string { return path.Join(n.dir(), "cluster.json") }
+func (n *instance) identityPath() string { return path.Join(n.dir(), "cluster.json") }
 
-func (n *node) readIdentity(ctx context.Context) error {
+func (n *instance) readIdentity(ctx context.Context) error {
 	text, err := n.site.ReadFile(ctx, n.identityPath())
 	if err != nil {
 		return host.UnlessAbsent(err)
@@ -52,21 +52,21 @@ func (n *node) readIdentity(ctx context.Context) error {
 	return nil
 }
 
-func (n *node) identityFile(id identity) converge.File {
+func (n *instance) identityFile(id identity) converge.File {
 	id.Format = identityFormat
 	text, _ := json.MarshalIndent(id, "", "  ") // plain data always encodes
 	return converge.File{Path: n.identityPath(), Content: append(text, '\n'), Mode: 0o644}
 }
 
-func (n *node) writeIdentity(ctx context.Context, id identity) error {
+func (n *instance) writeIdentity(ctx context.Context, id identity) error {
 	n.identity = id
 	return converge.Apply(ctx, n.site, n.identityFile(id))
 }
 
 // roster is the wanted members, and the earlier ones that are still listed.
 func (o *observation) roster() (urls []string) {
-	for _, m := range o.Members {
-		urls = append(urls, m.PeerURL(o.TLS.Enabled))
+	for _, m := range o.cluster.Spec.Members {
+		urls = append(urls, m.PeerURL(o.cluster.Spec.TLS.Enabled))
 	}
 	for _, e := range o.state.Entries {
 		if e.Ours {
@@ -79,8 +79,8 @@ func (o *observation) roster() (urls []string) {
 
 func newToken(cluster string) string { return cluster + "-" + strings.ToLower(rand.Text()) }
 
-// founderID is the ID that etcd gives a founding or restored member.
-func founderID(peerURL, token string) uint64 {
+// initialMemberID is the ID that etcd gives a founding or restored member.
+func initialMemberID(peerURL, token string) uint64 {
 	sum := sha1.Sum([]byte(peerURL + token))
 	return binary.BigEndian.Uint64(sum[:8])
 }

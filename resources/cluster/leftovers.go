@@ -11,8 +11,8 @@ import (
 
 // planLeftovers adds to n.prepare the removal of the copies of the data that killed runs left on the node's host: a
 // restore's upload, and an upgrade's partial snapshot. The runs that write those hold the host's lock, as this one does.
-func (o *observation) planLeftovers(ctx context.Context, n *node) error {
-	if o.stepped {
+func (o *observation) planLeftovers(ctx context.Context, n *instance) error {
+	if o.cluster.stepped {
 		// The run's first observation has found them all.
 		return nil
 	}
@@ -28,7 +28,7 @@ func (o *observation) planLeftovers(ctx context.Context, n *node) error {
 		}
 	}
 	for _, leftover := range leftovers {
-		n.prepare = append(n.prepare, change.Change{
+		n.desired.prepare = append(n.desired.prepare, change.Change{
 			Summary: "remove " + leftover + ", which an interrupted run left",
 			Do:      func(ctx context.Context) error { return n.site.RemoveAll(ctx, leftover) },
 		})
@@ -37,7 +37,7 @@ func (o *observation) planLeftovers(ctx context.Context, n *node) error {
 }
 
 // partialSnapshots are the temporary files of snapshots that were never finished.
-func (n *node) partialSnapshots(ctx context.Context) (files []string, err error) {
+func (n *instance) partialSnapshots(ctx context.Context) (files []string, err error) {
 	names, err := n.site.ReadDir(ctx, n.snapshotDir())
 	for _, name := range names {
 		if strings.HasPrefix(name, "."+snapshotPrefix) && strings.Contains(name, ".db.etcdform-") {

@@ -12,8 +12,11 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
-	"github.com/etcdform/etcdform/resources"
 )
 
 const (
@@ -27,28 +30,28 @@ const (
 // call concerns it: a follower forwards a promotion without the caller's certificate,
 // and with auth on the leader then turns it away.
 func (o *observation) askAbout(id uint64) (*etcd.Client, error) {
-	if at := slices.IndexFunc(o.listed, func(m etcd.Member) bool { return m.ID == o.state.Leader && m.ID != id }); at != none {
+	if at := slices.IndexFunc(o.listed, func(m etcd.ListedMember) bool { return m.ID == o.state.Leader && m.ID != id }); at != planner.None {
 		if endpoint, ok := o.through(o.listed[at]); ok && o.state.Entries[at].Up {
-			return o.open(endpoint)
+			return o.cluster.open(endpoint)
 		}
 	}
-	voters := o.where((*node).votes)
-	return voters[max(0, slices.IndexFunc(voters, func(n *node) bool { return n.status.Header.MemberId != id }))].client, nil
+	voters := o.where((*instance).votes)
+	return voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.status.Header.MemberId != id }))].probed.client, nil
 }
 
 // reconfigure makes a membership call about a member. It repeats the call only
 // while etcd says "not yet". After any unclear answer the member list is read again
 // instead. Before each try the step is confirmed, unless it is the zero Step, which stands for undoing one.
-func (o *observation) reconfigure(ctx context.Context, step Step, about uint64, patience time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
-	if len(o.where((*node).votes)) == 0 {
-		return lookAgain(ctx)
+func (o *observation) reconfigure(ctx context.Context, step planner.Step, about uint64, timeout time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
+	if len(o.where((*instance).votes)) == 0 {
+		return observeAgain(ctx)
 	}
 	via, err := o.askAbout(about)
 	if err != nil {
 		return err
 	}
-	err = change.Poll(ctx, patience, func() (bool, error) {
-		if step.Kind != Done {
+	err = change.Poll(ctx, timeout, func() (bool, error) {
+		if step.Kind != planner.Done {
 			if err := o.confirm(ctx, step); err != nil {
 				return true, err
 			}
@@ -70,96 +73,96 @@ func (o *observation) reconfigure(ctx context.Context, step Step, about uint64, 
 	case change.ClassOf(err) == change.Outdated:
 		return err
 	case etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted):
-		return errors.Join(fmt.Errorf("etcd still refuses after %s: %s", patience, etcd.Reason(err)), o.checkMesh(ctx, o.where(isRunning), 0))
+		return errors.Join(fmt.Errorf("etcd still refuses after %s: %s", timeout, etcd.Reason(err)), o.checkMesh(ctx, o.where(isRunning), 0))
 	case etcd.Transient(err):
 		return change.Errorf(change.Outdated, "%s", etcd.Reason(err))
 	}
 	return errors.New(etcd.Reason(err))
 }
 
-func (o *observation) addLearner(ctx context.Context, step Step) error {
-	n := o.nodes[step.Nodes[0]]
+func (o *observation) addLearner(ctx context.Context, step planner.Step) error {
+	n := o.instances[step.Instances[0]]
 	return o.reconfigure(ctx, step, 0, connectedTime, func(ctx context.Context, c *etcd.Client) error {
-		_, err := c.MemberAddAsLearner(ctx, []string{n.wanted.PeerURL(o.TLS.Enabled)})
+		_, err := c.MemberAddAsLearner(ctx, []string{n.declared.PeerURL(o.cluster.Spec.TLS.Enabled)})
 		return err
 	}, rpctypes.ErrPeerURLExist, rpctypes.ErrMemberExist)
 }
 
 func (o *observation) join(ctx context.Context, at int) error {
-	n, e := o.nodes[at], o.state.entryOf(at)
+	n, e := o.instances[at], o.state.EntryOf(at)
 	id := identity{Token: o.token, ID: e.ID, Roster: o.roster()}
-	view := member.View{}
+	view := probe.View{}
 	for _, m := range o.listed {
-		view.Peers = append(view.Peers, member.Peer{Member: m, Self: m.ID == e.ID})
+		view.Peers = append(view.Peers, probe.Peer{ListedMember: m, Self: m.ID == e.ID})
 	}
-	settings := resources.JoinSettings(n.settings, view)
+	settings := probe.JoinSettings(n.desired.settings, view)
 	if n.identity.Founders != "" && n.identity.ID == e.ID {
-		id, settings = n.identity, FoundingSettings(n.settings, n.identity.Founders, n.identity.Token)
+		id, settings = n.identity, spec.BootstrapSettings(n.desired.settings, n.identity.Founders, n.identity.Token)
 	}
-	service, err := n.enrol(ctx, id, settings)
+	service, err := n.defineAs(ctx, id, settings)
 	if err != nil {
 		return err
 	}
 	if !o.state.Quorum {
 		// It may take further founders to make a quorum.
-		if err := n.Start(ctx, service); err != nil {
+		if err := n.member.Start(ctx, service); err != nil {
 			return err
 		}
-		if err := n.Await(ctx, service, member.Patience{Brief: true}); change.ClassOf(err) != change.Waiting {
+		if err := n.member.Await(ctx, service, member.WaitOptions{GiveUpEarly: true}); change.ClassOf(err) != change.Waiting {
 			return err
 		}
 		return nil
 	}
 	// A joiner compares its list with that of whichever peer answers first.
-	voters := o.where((*node).votes)
-	if err := all(voters, func(v *node) error { return v.client.Serves(ctx) }); err != nil {
+	voters := o.where((*instance).votes)
+	if err := site.ForEach(voters, func(v *instance) error { return v.probed.client.Serves(ctx) }); err != nil {
 		return change.Errorf(change.Outdated, "%v", err)
 	}
 	stop := o.showCatchingUp(ctx, n)
-	err = o.launch(ctx, []*node{n}, []providers.Service{service}, append(voters, n), nil)
+	err = o.launch(ctx, []*instance{n}, []providers.Service{service}, append(voters, n), nil)
 	stop()
 	if err != nil {
 		return fmt.Errorf("%w\nThe cluster is unharmed, and the next apply resumes with this member", err)
 	}
-	return n.settle(ctx)
+	return n.finishJoining(ctx)
 }
 
-func (o *observation) promote(ctx context.Context, step Step) error {
-	n, id := o.nodes[step.Nodes[0]], step.Member
+func (o *observation) promote(ctx context.Context, step planner.Step) error {
+	n, id := o.instances[step.Instances[0]], step.Member
 	if !n.serves() {
 		// An earlier run started it, and it may still be copying the database.
 		stop := o.showCatchingUp(ctx, n)
-		err := n.Await(ctx, n.Has, member.Patience{})
+		err := n.member.Await(ctx, n.member.Current, member.WaitOptions{})
 		stop()
-		if o.noteFailure(n, err) {
+		if o.cluster.noteFailure(n, err) {
 			return change.Errorf(change.Outdated, "%v", err)
 		} else if err != nil {
-			return fmt.Errorf("member %s: %w", n.label(), err)
+			return fmt.Errorf("member %s: %w", n.Label(), err)
 		}
 	}
 	// A voter that its peers cannot reach would count against the quorum.
-	if err := o.checkMesh(ctx, append(o.where((*node).votes), n), meshTime); err != nil {
+	if err := o.checkMesh(ctx, append(o.where((*instance).votes), n), meshTime); err != nil {
 		return err
 	}
-	err := o.reconfigure(ctx, step, id, n.Timeout, func(ctx context.Context, c *etcd.Client) error {
+	err := o.reconfigure(ctx, step, id, n.member.Spec.Timeout, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberPromote(ctx, id)
 		return err
 	}, rpctypes.ErrMemberNotLearner)
 	if err != nil {
 		return err
 	}
-	return change.Poll(ctx, n.Timeout, func() (bool, error) {
-		if err := n.client.Serves(ctx); err != nil {
-			return false, fmt.Errorf("member %s is a voter, but does not serve: %s", n.label(), etcd.Reason(err))
+	return change.Poll(ctx, n.member.Spec.Timeout, func() (bool, error) {
+		if err := n.probed.client.Serves(ctx); err != nil {
+			return false, fmt.Errorf("member %s is a voter, but does not serve: %s", n.Label(), etcd.Reason(err))
 		}
 		return true, nil
 	})
 }
 
-func (o *observation) remove(ctx context.Context, step Step) error {
-	if o.raft != nil && len(o.raft.voteless) > 0 {
+func (o *observation) remove(ctx context.Context, step planner.Step) error {
+	if o.cluster.raft != nil && len(o.cluster.raft.voteless) > 0 {
 		// This may be the last member whose vote is sure.
-		o.raft = nil
+		o.cluster.raft = nil
 	}
 	err := o.reconfigure(ctx, step, step.Member, connectedTime, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberRemove(ctx, step.Member)
@@ -187,7 +190,7 @@ func (o *observation) syncRemoval(ctx context.Context, removed uint64) error {
 	return nil
 }
 
-func (o *observation) updatePeerURL(ctx context.Context, step Step, id uint64, url string) error {
+func (o *observation) updatePeerURL(ctx context.Context, step planner.Step, id uint64, url string) error {
 	return o.reconfigure(ctx, step, id, connectedTime, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberUpdate(ctx, id, []string{url})
 		return err

@@ -10,7 +10,8 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // meshTime is how long a peer port that is open on its own host may stay out of
@@ -19,48 +20,48 @@ const meshTime = 8 * time.Second
 
 // checkMesh dials each node's peer port from every other node's host. A cluster
 // can form with one direction blocked, and then fails at the next election.
-func (o *observation) checkMesh(ctx context.Context, nodes []*node, patience time.Duration) error {
-	return all(nodes, func(to *node) error {
+func (o *observation) checkMesh(ctx context.Context, instances []*instance, timeout time.Duration) error {
+	return site.ForEach(instances, func(to *instance) error {
 		peerURL := to.peerURL()
-		if to.wanted != nil && !to.HasData {
-			peerURL = to.wanted.PeerURL(o.TLS.Enabled)
+		if to.declared != nil && !to.member.HasData {
+			peerURL = to.declared.PeerURL(o.cluster.Spec.TLS.Enabled)
 		}
-		if member.IsLoopback(peerURL) && len(nodes) == 1 {
+		if spec.IsLoopback(peerURL) && len(instances) == 1 {
 			return nil
 		}
-		return reachPeer(ctx, to, peerURL, nodes, patience)
+		return reachPeer(ctx, to, peerURL, instances, timeout)
 	})
 }
 
 // reachPeer dials a node's peer URL from its own host, and then from those of the others.
-func reachPeer(ctx context.Context, to *node, peerURL string, others []*node, patience time.Duration) error {
+func reachPeer(ctx context.Context, to *instance, peerURL string, others []*instance, timeout time.Duration) error {
 	u, err := url.Parse(peerURL)
 	if err != nil {
 		return err
 	}
-	reach := func(from *node, patience time.Duration) error {
-		return change.Poll(ctx, patience, func() (bool, error) {
-			err := from.dial(ctx, u.Host)
+	reach := func(from *instance, timeout time.Duration) error {
+		return change.Poll(ctx, timeout, func() (bool, error) {
+			err := from.connect(ctx, u.Host)
 			return err == nil, err
 		})
 	}
-	if err := reach(to, min(to.Timeout, 10*patience)); err != nil {
+	if err := reach(to, min(to.member.Spec.Timeout, 10*timeout)); err != nil {
 		return fmt.Errorf("its peer port %s is not open on its own host: %w", u.Host, err)
 	}
 	blocked := make([]error, len(others))
-	_ = all(others, func(from *node) error {
+	_ = site.ForEach(others, func(from *instance) error {
 		if from.site == to.site {
 			return nil
 		}
-		if err := reach(from, patience); err != nil && ctx.Err() == nil {
-			blocked[slices.Index(others, from)] = fmt.Errorf("member %s cannot reach its peer port %s (%s): open that port between the members", from.label(), u.Host, etcd.Reason(err))
+		if err := reach(from, timeout); err != nil && ctx.Err() == nil {
+			blocked[slices.Index(others, from)] = fmt.Errorf("member %s cannot reach its peer port %s (%s): open that port between the members", from.Label(), u.Host, etcd.Reason(err))
 		}
 		return nil
 	})
 	return errors.Join(blocked...)
 }
 
-func (n *node) dial(ctx context.Context, address string) error {
+func (n *instance) connect(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 	defer cancel()
 	conn, err := n.site.Dial(ctx, "tcp", address)
@@ -72,9 +73,9 @@ func (n *node) dial(ctx context.Context, address string) error {
 
 // answersElsewhere dials, from the hosts at hand, the members that only those hosts remember.
 func (o *observation) answersElsewhere(ctx context.Context) bool {
-	seen := o.where(isSeen)
+	seen := o.where(isReachable)
 	return slices.ContainsFunc(o.state.Elsewhere, func(peerURL string) bool {
 		u, err := url.Parse(peerURL)
-		return err == nil && len(seen) > 0 && seen[0].dial(ctx, u.Host) == nil
+		return err == nil && len(seen) > 0 && seen[0].connect(ctx, u.Host) == nil
 	})
 }

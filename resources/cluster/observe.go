@@ -13,7 +13,9 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/internal/etcd"
-	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // observe looks at the hosts, asks the members, and works out what each should be.
@@ -22,8 +24,8 @@ func (c *Cluster) observe(ctx context.Context) (*observation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := o.intend(ctx); err != nil {
-		return nil, errors.Join(err, o.unseen(false))
+	if err := o.planInstances(ctx); err != nil {
+		return nil, errors.Join(err, o.unreachable(false))
 	}
 	o.ended = time.Now()
 	return o, nil
@@ -36,10 +38,10 @@ func (c *Cluster) inquire(ctx context.Context) (*observation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := all(o.where(isRunning), func(n *node) error { return o.ask(ctx, n) }); err != nil {
+	if err := site.ForEach(o.where(isRunning), func(n *instance) error { return o.ask(ctx, n) }); err != nil {
 		return nil, err
 	}
-	if err := all(o.where(func(n *node) bool { return n.status == nil }), func(n *node) error { return n.examine(ctx) }); err != nil {
+	if err := site.ForEach(o.where(func(n *instance) bool { return n.probed.status == nil }), func(n *instance) error { return n.observeFailure(ctx) }); err != nil {
 		return nil, err
 	}
 	if err := o.readList(ctx); err != nil {
@@ -51,15 +53,15 @@ func (c *Cluster) inquire(ctx context.Context) (*observation, error) {
 
 func (o *observation) buildState(ctx context.Context) {
 	s := &o.state
-	s.Blind, s.Known, s.Refound, s.Prune, s.Snapshotted = o.unseen(true) != nil, o.Known, o.Refound, o.Prune, o.snapshotted
-	s.Name, s.Corrupt = o.Name, o.alarmed(pb.AlarmType_CORRUPT)
+	s.HostUnreachable, s.Recorded, s.RecreateEmpty, s.Prune, s.Snapshotted = o.unreachable(true) != nil, o.cluster.Recorded, o.cluster.RecreateEmpty, o.cluster.Prune, o.cluster.snapshotted
+	s.Name, s.Corrupt = o.cluster.Spec.Name, o.alarmed(pb.AlarmType_CORRUPT)
 	var roster []string
-	for _, n := range o.nodes {
-		s.Nodes = append(s.Nodes, o.nodeState(n))
+	for _, n := range o.instances {
+		s.Instances = append(s.Instances, o.instanceState(n))
 		roster = append(roster, n.identity.Roster...)
 	}
 	for _, m := range o.listed {
-		e := Entry{ID: m.ID, Name: m.Label(), Learner: m.Learner, Served: m.Served()}
+		e := planner.Entry{ID: m.ID, Name: m.Label(), Learner: m.Learner, Joined: m.Served()}
 		if len(m.PeerURLs) > 0 {
 			e.PeerURL = m.PeerURLs[0]
 		}
@@ -68,14 +70,14 @@ func (o *observation) buildState(ctx context.Context) {
 	var probes sync.WaitGroup
 	up := make([]bool, len(s.Entries))
 	for i, e := range s.Entries {
-		at := s.nodeOf(e)
-		s.Entries[i].Ours = at != none || slices.Contains(roster, e.PeerURL)
-		if at != none && !e.Served {
-			s.Entries[i].Name = o.nodes[at].name
+		at := s.InstanceOf(e)
+		s.Entries[i].Ours = at != planner.None || slices.Contains(roster, e.PeerURL)
+		if at != planner.None && !e.Joined {
+			s.Entries[i].Name = o.instances[at].name
 		}
-		if at != none && o.nodes[at].seen() {
-			up[i] = o.nodes[at].serves() && o.nodes[at].status.Header.MemberId == e.ID
-		} else if s.Quorum && e.Served {
+		if at != planner.None && o.instances[at].reachable() {
+			up[i] = o.instances[at].serves() && o.instances[at].probed.status.Header.MemberId == e.ID
+		} else if s.Quorum && e.Joined {
 			probes.Go(func() { up[i] = o.servesFromAfar(ctx, o.listed[i]) })
 		}
 	}
@@ -91,56 +93,56 @@ func (o *observation) buildState(ctx context.Context) {
 	if !s.Quorum {
 		s.Elsewhere = o.elsewhere()
 		s.AnswersElsewhere = o.answersElsewhere(ctx)
-		size, _ := s.voters(0)
-		for i, n := range o.nodes {
-			s.Nodes[i].SeeksVotes = size == 1 && s.Nodes[i].Answers && s.entryOf(i) != nil && n.SeeksVotes(ctx)
+		size, _ := s.Voters(0)
+		for i, n := range o.instances {
+			s.Instances[i].SeeksVotes = size == 1 && s.Instances[i].Answers && s.EntryOf(i) != nil && n.member.SeeksVotes(ctx)
 		}
 	}
 	v := o.versions()
 	level, known := v.Level()
-	s.VersionLags = s.Quorum && known && v.Complete && v.Cluster != nil && v.Cluster.LessThan(level) && len(s.down()) == 0
+	s.VersionLags = s.Quorum && known && v.Complete && v.Cluster != nil && v.Cluster.LessThan(level) && len(s.Down()) == 0
 }
 
-func (o *observation) nodeState(n *node) Node {
-	state := Node{Name: n.name, Wanted: n.wanted != nil, Seen: n.seen()}
-	if n.wanted != nil {
-		state.PeerURL = n.wanted.PeerURL(o.TLS.Enabled)
+func (o *observation) instanceState(n *instance) planner.Instance {
+	state := planner.Instance{Name: n.name, Declared: n.declared != nil, Reachable: n.reachable()}
+	if n.declared != nil {
+		state.PeerURL = n.declared.PeerURL(o.cluster.Spec.TLS.Enabled)
 	}
-	if !n.seen() {
+	if !n.reachable() {
 		return state
 	}
 	state.PeerURL = cmp.Or(state.PeerURL, n.peerURL())
 	state.ID = cmp.Or(n.dataID, n.identity.ID)
-	if n.status != nil {
-		state.ID = n.status.Header.MemberId
+	if n.probed.status != nil {
+		state.ID = n.probed.status.Header.MemberId
 	}
-	state.HasData, state.Running = n.HasData, n.State.Running
-	state.Present = n.State.Defined || n.identity.Token != "" || (n.Description != nil && !n.Description.Removed)
-	state.Founding = n.identity.Founders != ""
+	state.HasData, state.Running = n.member.HasData, n.member.State.Running
+	state.Present = n.member.State.Defined || n.identity.Token != "" || (n.member.Description != nil && !n.member.Description.Removed)
+	state.Bootstrapping = n.identity.Founders != ""
 	// A retired node keeps its guard, but has left the cluster in good order.
-	state.Served = n.State.Guarded && (state.Present || n.HasData)
-	state.Moved = n.HasData && n.Exists() && n.peerURL() != state.PeerURL
-	state.Answers = n.State.Running && n.versions != nil && !etcd.Rejected(n.unready)
-	if failure, failed := o.failed[n.label()]; failed && n.HasData && !n.serves() {
+	state.RanBefore = n.member.State.Guarded && (state.Present || n.member.HasData)
+	state.Moved = n.member.HasData && n.member.Exists() && n.peerURL() != state.PeerURL
+	state.Answers = n.member.State.Running && n.probed.versions != nil && !etcd.Rejected(n.probed.unready)
+	if failure, failed := o.cluster.failed[n.Label()]; failed && n.member.HasData && !n.serves() {
 		n.failure, state.Failed = failure, true
 	}
 	state.Damaged = n.failure.Damaged()
-	state.Retired = n.failure.Removed() || (n.Description != nil && n.Description.Cluster == o.Name && n.State.Guarded && !state.Present && !n.HasData)
+	state.Removed = n.failure.Removed() || (n.member.Description != nil && n.member.Description.Cluster == o.cluster.Spec.Name && n.member.State.Guarded && !state.Present && !n.member.HasData)
 	return state
 }
 
 // elsewhere lists the members that the hosts remember, on addresses that no node has.
 func (o *observation) elsewhere() (urls []string) {
-	for _, n := range o.where(isSeen) {
+	for _, n := range o.where(isReachable) {
 		if n.identity.Founders == "" {
 			urls = append(urls, n.identity.Roster...)
 		}
-		if n.Description != nil && n.Description.Cluster == o.Name {
-			urls = append(urls, n.Description.Peers...)
+		if n.member.Description != nil && n.member.Description.Cluster == o.cluster.Spec.Name {
+			urls = append(urls, n.member.Description.Peers...)
 		}
 	}
 	urls = slices.DeleteFunc(urls, func(peerURL string) bool {
-		return slices.ContainsFunc(o.state.Nodes, func(n Node) bool { return hostOf(n.PeerURL) == hostOf(peerURL) })
+		return slices.ContainsFunc(o.state.Instances, func(n planner.Instance) bool { return hostOf(n.PeerURL) == hostOf(peerURL) })
 	})
 	slices.Sort(urls)
 	return slices.Compact(urls)
@@ -154,27 +156,29 @@ func hostOf(raw string) string {
 }
 
 // peerURL is the one that the node runs with.
-func (n *node) peerURL() string { return member.URLs(n.Actual, "initial_advertise_peer_urls")[0] }
+func (n *instance) peerURL() string {
+	return spec.URLs(n.member.CurrentSettings, "initial_advertise_peer_urls")[0]
+}
 
 // versions gathers what the listed members run or, stopped, last ran.
-func (o *observation) versions() member.Versions {
-	v := member.Versions{}
-	for i, n := range o.nodes {
-		if !n.seen() || !n.HasData || (o.state.Quorum && o.state.entryOf(i) == nil) {
+func (o *observation) versions() planner.Versions {
+	v := planner.Versions{}
+	for i, n := range o.instances {
+		if !n.reachable() || !n.member.HasData || (o.state.Quorum && o.state.EntryOf(i) == nil) {
 			continue
 		}
-		if n.versions == nil {
-			if has := n.Version(); has != nil {
+		if n.probed.versions == nil {
+			if has := n.member.Version(); has != nil {
 				v.Members = append(v.Members, *has)
 			}
 			continue
 		}
-		v.Members = append(v.Members, n.versions.Server)
-		if c := n.versions.Cluster; c != nil && (v.Cluster == nil || v.Cluster.LessThan(*c)) {
+		v.Members = append(v.Members, n.probed.versions.Server)
+		if c := n.probed.versions.Cluster; c != nil && (v.Cluster == nil || v.Cluster.LessThan(*c)) {
 			v.Cluster = c
 		}
 	}
-	v.Complete = len(v.Members) >= len(o.listed) && o.unseen(false) == nil
+	v.Complete = len(v.Members) >= len(o.listed) && o.unreachable(false) == nil
 	return v
 }
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/pki"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/site"
 )
 
 const (
@@ -21,34 +21,34 @@ const (
 )
 
 // checkHost looks for what would fail a change halfway.
-func (o *observation) checkHost(ctx context.Context, n *node, installs bool) error {
+func (o *observation) checkHost(ctx context.Context, n *instance, installs bool) error {
 	var errs []error
-	if !n.HasData {
+	if !n.member.HasData {
 		need := int64(logSpace)
-		for _, other := range o.where((*node).votes) {
+		for _, other := range o.where((*instance).votes) {
 			// The leader's snapshot arrives beside the database that it replaces.
-			need = max(need, logSpace+2*other.status.DbSize)
+			need = max(need, logSpace+2*other.probed.status.DbSize)
 		}
-		errs = append(errs, resources.CheckSpace(ctx, n.site, n.want.DataDir, need))
+		errs = append(errs, site.CheckSpace(ctx, n.site, n.desired.service.DataDir, need))
 	}
 	// The alarm would come only with the next write, after the roll has ended.
-	if quota, _ := strconv.ParseInt(n.settings.Text("quota_backend_bytes"), 10, 64); quota > 0 && n.Actual.Text("quota_backend_bytes") != n.settings.Text("quota_backend_bytes") {
-		for _, other := range o.where((*node).votes) {
-			if size := other.status.DbSize; quota <= size {
+	if quota, _ := strconv.ParseInt(n.desired.settings.Text("quota_backend_bytes"), 10, 64); quota > 0 && n.member.CurrentSettings.Text("quota_backend_bytes") != n.desired.settings.Text("quota_backend_bytes") {
+		for _, other := range o.where((*instance).votes) {
+			if size := other.probed.status.DbSize; quota <= size {
 				return change.Refuse("quota_backend_bytes is %d, but the database has %d bytes already, so the cluster would take no more writes", quota, size)
 			}
 		}
 	}
-	if installs && n.want.Image == "" {
-		errs = append(errs, resources.CheckSpace(ctx, n.site, n.Facts.Layout.Installs(), installSpace))
+	if installs && n.desired.service.Image == "" {
+		errs = append(errs, site.CheckSpace(ctx, n.site, n.member.Facts.Layout.Installs(), installSpace))
 	}
-	if n.renewing && !n.Facts.Local {
+	if n.desired.renewing && !n.member.Facts.Local {
 		errs = append(errs, o.checkClock(ctx, n))
 	}
 	return errors.Join(errs...)
 }
 
-func (o *observation) checkClock(ctx context.Context, n *node) error {
+func (o *observation) checkClock(ctx context.Context, n *instance) error {
 	out, err := n.site.Run(ctx, "date", "+%s")
 	if err != nil {
 		return fmt.Errorf("read the clock: %w", err)
@@ -57,7 +57,7 @@ func (o *observation) checkClock(ctx context.Context, n *node) error {
 	if err != nil {
 		return fmt.Errorf("read the clock: %w", err)
 	}
-	if skew := time.Until(time.Unix(seconds, 0)); skew < -pki.Backdate || skew > o.TLS.Validity {
+	if skew := time.Until(time.Unix(seconds, 0)); skew < -pki.Backdate || skew > o.cluster.Spec.TLS.Validity {
 		return change.Refuse("the host's clock differs from this machine's by %s, so it would not accept a certificate issued now: set the one that is wrong", skew.Round(time.Second))
 	}
 	return nil

@@ -11,11 +11,11 @@ import (
 )
 
 // showCatchingUp reports how much of the leader's database a new member has, until the returned function is called.
-func (o *observation) showCatchingUp(ctx context.Context, n *node) (stop func()) {
+func (o *observation) showCatchingUp(ctx context.Context, n *instance) (stop func()) {
 	progress := change.Progress{Text: n.name + " is copying the database"}
-	for _, voter := range o.where((*node).votes) {
-		if progress.Total == 0 || voter.status.Header.MemberId == o.state.Leader {
-			progress.Total = voter.status.DbSize
+	for _, voter := range o.where((*instance).votes) {
+		if progress.Total == 0 || voter.probed.status.Header.MemberId == o.state.Leader {
+			progress.Total = voter.probed.status.DbSize
 		}
 	}
 	change.Report(ctx, progress)
@@ -35,8 +35,8 @@ func (o *observation) showCatchingUp(ctx context.Context, n *node) (stop func())
 }
 
 // databaseBytes is the size of the database, or of the leader's snapshot that is arriving beside it.
-func (n *node) databaseBytes(ctx context.Context) (size int64) {
-	dir := path.Dir(n.want.Database())
+func (n *instance) databaseBytes(ctx context.Context) (size int64) {
+	dir := path.Dir(n.desired.service.Database())
 	// What cannot be read has not arrived.
 	names, _ := n.site.ReadDir(ctx, dir)
 	for _, name := range names {

@@ -14,6 +14,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/raftlog"
+	"github.com/etcdform/etcdform/internal/site"
 )
 
 // raftFindings are where Raft disagrees with the member list, or would after a restart. Both come from the update of
@@ -45,26 +46,26 @@ func (o *observation) readRaft(ctx context.Context) raftFindings {
 	joined := false
 	for _, e := range o.state.Entries {
 		if !e.Learner {
-			voters, joined = append(voters, e.ID), joined || e.ID != founderID(e.PeerURL, o.token)
+			voters, joined = append(voters, e.ID), joined || e.ID != initialMemberID(e.PeerURL, o.token)
 		}
 	}
-	if o.raft == nil && o.state.Quorum && joined {
+	if o.cluster.raft == nil && o.state.Quorum && joined {
 		var mu sync.Mutex
-		o.raft = &raftFindings{}
-		if err := all(o.where(func(n *node) bool { return n.votes() && n.HasData }), func(n *node) error {
-			membership, err := n.Log().Membership(ctx)
+		o.cluster.raft = &raftFindings{}
+		if err := site.ForEach(o.where(func(n *instance) bool { return n.votes() && n.member.HasData }), func(n *instance) error {
+			membership, err := n.member.Log().Membership(ctx)
 			mu.Lock()
 			defer mu.Unlock()
-			o.raft.add(membership, voters)
+			o.cluster.raft.add(membership, voters)
 			return err
 		}); err != nil {
 			o.warnf("could not check that Raft's voters are those in the member list: %v", err)
 		}
 	}
-	if o.raft == nil {
+	if o.cluster.raft == nil {
 		return raftFindings{}
 	}
-	return *o.raft
+	return *o.cluster.raft
 }
 
 // Advice for the findings, in status and in plans.
@@ -82,30 +83,30 @@ const (
 // forceRaftSnapshot fills the log until each voter has taken a Raft snapshot, for which etcd has no call. A listing of
 // the alarms goes through the log, and changes no key and no revision.
 func (o *observation) forceRaftSnapshot(ctx context.Context) error {
-	voters := o.where(func(n *node) bool { return n.votes() && n.HasData })
+	voters := o.where(func(n *instance) bool { return n.votes() && n.member.HasData })
 	var since uint64
 	limit := int64(largestDefaultSnapshotCount)
 	for _, n := range voters {
-		count, _ := strconv.ParseInt(n.Actual.Text("snapshot_count"), 10, 64) // unset is zero
-		since, limit = max(since, n.status.RaftIndex), max(limit, count)
+		count, _ := strconv.ParseInt(n.member.CurrentSettings.Text("snapshot_count"), 10, 64) // unset is zero
+		since, limit = max(since, n.probed.status.RaftIndex), max(limit, count)
 	}
-	o.raft = nil
+	o.cluster.raft = nil
 	for written := int64(0); written <= limit+2*entriesPerBatch; written += entriesPerBatch {
 		var err error
-		voters = slices.DeleteFunc(voters, func(n *node) bool {
-			index, readErr := n.Log().SnapshotIndex(ctx)
+		voters = slices.DeleteFunc(voters, func(n *instance) bool {
+			index, readErr := n.member.Log().SnapshotIndex(ctx)
 			err = cmp.Or(err, readErr)
 			return index >= since
 		})
 		if err != nil || len(voters) == 0 {
 			return err
 		}
-		change.Report(ctx, change.Progress{Text: "waiting for a Raft snapshot on " + voters[0].label()})
-		if err := writeEmptyEntries(ctx, voters[0].client); err != nil {
-			return fmt.Errorf("member %s: %s", voters[0].label(), etcd.Reason(err))
+		change.Report(ctx, change.Progress{Text: "waiting for a Raft snapshot on " + voters[0].Label()})
+		if err := writeEmptyEntries(ctx, voters[0].probed.client); err != nil {
+			return fmt.Errorf("member %s: %s", voters[0].Label(), etcd.Reason(err))
 		}
 	}
-	return fmt.Errorf("member %s took no Raft snapshot in %d entries", voters[0].label(), limit)
+	return fmt.Errorf("member %s took no Raft snapshot in %d entries", voters[0].Label(), limit)
 }
 
 func writeEmptyEntries(ctx context.Context, c *etcd.Client) error {

@@ -11,88 +11,73 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
-
-// SnapshotFile is a snapshot that has been verified.
-type SnapshotFile struct {
-	Path string
-	// Minor is the version of its data, or zero if it does not say.
-	Minor semver.Version
-	// Server is the etcd that it was taken from, if that was recorded.
-	Server   *semver.Version
-	Revision int64
-	// Alarms were raised when it was saved.
-	Alarms []pb.AlarmType
-	// Unpack writes a member's data directory on this machine, without the alarms.
-	Unpack func(dir string, m RestoredMember) error
-}
-
-// RestoredMember is who a restored data directory belongs to.
-type RestoredMember struct {
-	Name, PeerURL, Founders, Token string
-	// Bump is added to the revision.
-	Bump uint64
-}
 
 // Restore is the snapshot restore command. It keeps no state between tries: each
 // restores every member afresh, under a new token, so one that is killed is
 // finished by the next.
 type Restore struct {
-	*Cluster
-	Snapshot SnapshotFile
+	Cluster  *Cluster
+	Snapshot snapshot.File
 }
+
+// Destroy implements change.Resource. A restore declares nothing to destroy.
+func (*Restore) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
 
 // Plan implements change.Resource.
 func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	o, err := r.observe(ctx)
 	if err != nil {
-		plan.Fail(r.Address, err)
+		plan.Fail(r.Cluster.Address, err)
 		return plan
 	}
-	nodes := o.where(isWanted)
-	plan.Adopt(r.Address, o.notes...)
+	instances := o.where(isDeclared)
+	plan.Adopt(r.Cluster.Address, o.notes...)
 	for _, alarm := range r.Snapshot.Alarms {
 		caveat := "The snapshot's data may be damaged"
 		if alarm == pb.AlarmType_NOSPACE {
 			caveat = "The alarm returns if the database is still over its quota"
 		}
-		plan.Notef(r.Address, change.Warning, "the snapshot was saved under the %s alarm, which the restore clears. %s", alarm, caveat)
+		plan.Notef(r.Cluster.Address, change.Warning, "the snapshot was saved under the %s alarm, which the restore clears. %s", alarm, caveat)
 	}
-	for _, err := range o.blind {
-		plan.Notef(r.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; stop it before clients find it", err)
+	for _, err := range o.hostErrors {
+		plan.Notef(r.Cluster.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; stop it before clients find it", err)
 	}
-	for _, n := range nodes {
-		plan.Adopt(r.Address, n.notes...)
-		plan.Add(r.Address, n.label(), n.prepare...)
+	for _, n := range instances {
+		plan.Adopt(r.Cluster.Address, n.desired.notes...)
+		plan.Add(r.Cluster.Address, n.Label(), n.desired.prepare...)
 	}
 	revision := r.revision(ctx, o)
-	m := RestoredMember{Founders: Founders(r.Members, r.TLS.Enabled), Token: newToken(r.Name), Bump: uint64(revision - r.Snapshot.Revision)}
-	for _, n := range nodes {
+	m := snapshot.Target{Founders: spec.InitialMembers(r.Cluster.Spec.Members, r.Cluster.Spec.TLS.Enabled), Token: newToken(r.Cluster.Spec.Name), Bump: uint64(revision - r.Snapshot.Revision)}
+	for _, n := range instances {
 		// One at a time, since each needs room for the database on this machine.
-		plan.Add(r.Address, "", change.Change{
-			Summary: n.label() + ": upload the snapshot's data",
+		plan.Add(r.Cluster.Address, "", change.Change{
+			Summary: n.Label() + ": upload the snapshot's data",
 			Do: func(ctx context.Context) error {
 				m := m
-				m.Name, m.PeerURL = n.name, n.wanted.PeerURL(r.TLS.Enabled)
+				m.Name, m.PeerURL = n.name, n.declared.PeerURL(r.Cluster.Spec.TLS.Enabled)
 				return n.stage(ctx, r.Snapshot, m)
 			},
 		})
 	}
-	plan.Add(r.Address, "", change.Change{
+	plan.Add(r.Cluster.Address, "", change.Change{
 		Summary: "stop every member",
 		Do:      func(ctx context.Context) error { return o.stopForRestore(ctx, revision) },
 	})
-	for _, n := range nodes {
-		id := identity{Token: m.Token, ID: founderID(n.wanted.PeerURL(r.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: revision}
-		plan.Add(r.Address, n.label(), change.Change{
-			Summary: n.label() + ": rename its data to member.aside-TIME, and use the snapshot's",
+	for _, n := range instances {
+		id := identity{Token: m.Token, ID: initialMemberID(n.declared.PeerURL(r.Cluster.Spec.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: revision}
+		plan.Add(r.Cluster.Address, n.Label(), change.Change{
+			Summary: n.Label() + ": rename its data to member.aside-TIME, and use the snapshot's",
 			Do:      func(ctx context.Context) error { return n.takeStaged(ctx, id) },
 		})
 	}
-	plan.Add(r.Address, "", change.Change{
+	plan.Add(r.Cluster.Address, "", change.Change{
 		Summary: fmt.Sprintf("start the restored cluster, at revision %d or above", revision),
-		Do:      func(ctx context.Context) error { return o.startRestored(ctx, nodes) },
+		Do:      func(ctx context.Context) error { return o.startRestored(ctx, instances) },
 	})
 	return plan
 }
@@ -100,29 +85,29 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 // observe takes the hosts as it would for a founding: whatever they hold is about
 // to be set aside, so none of it stands in the way.
 func (r *Restore) observe(ctx context.Context) (*observation, error) {
-	o, err := r.findNodes(ctx)
+	o, err := r.Cluster.findInstances(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := o.unseen(false); err != nil {
+	if err := o.unreachable(false); err != nil {
 		return nil, change.Refuse("%v\nA restore needs the host of every member: bring it back, or give the member another", err)
 	}
 	o.restoring = &r.Snapshot
 	if err := o.settleAuthorities(); err != nil {
 		return nil, err
 	}
-	if ca := o.authorities[clientSide]; ca != nil && ca == r.generated[clientSide] {
+	if ca := o.authorities[spec.ClientSide]; ca != nil && ca == r.Cluster.generated[spec.ClientSide] {
 		o.notes = append(o.notes, change.Note{Kind: change.Warning, Text: "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again"})
 	}
-	return o, all(o.where(isWanted), func(n *node) error {
-		if err := o.intendNode(ctx, n); err != nil {
+	return o, site.ForEach(o.where(isDeclared), func(n *instance) error {
+		if err := o.planInstance(ctx, n); err != nil {
 			return err
 		}
-		return r.Snapshot.check(n.want.Version)
+		return checkSnapshotVersion(r.Snapshot, n.desired.service.Version)
 	})
 }
 
-func (s SnapshotFile) check(to semver.Version) error {
+func checkSnapshotVersion(s snapshot.File, to semver.Version) error {
 	switch {
 	case s.Minor.Major == 0:
 		return nil
@@ -148,12 +133,12 @@ const (
 func (r *Restore) revision(ctx context.Context, o *observation) int64 {
 	running := o.where(isRunning)
 	revisions := make([]int64, len(running))
-	_ = all(running, func(n *node) error {
-		a, err := o.accessTo(ctx, n, n.Actual)
+	_ = site.ForEach(running, func(n *instance) error {
+		a, err := o.accessTo(ctx, n, n.member.CurrentSettings)
 		if err != nil {
 			return err
 		}
-		c, err := r.open(a.Client)
+		c, err := r.Cluster.open(a.Client)
 		if err != nil {
 			return err
 		}
@@ -165,7 +150,7 @@ func (r *Restore) revision(ctx context.Context, o *observation) int64 {
 		}
 		return err
 	})
-	for _, n := range o.nodes {
+	for _, n := range o.instances {
 		revisions = append(revisions, n.identity.Restoring)
 	}
 	highest := slices.Max(append(revisions, r.Snapshot.Revision))
@@ -175,20 +160,20 @@ func (r *Restore) revision(ctx context.Context, o *observation) int64 {
 // stopForRestore marks every host first. From then on apply keeps away, and no
 // reboot starts a member, until a restore has ended.
 func (o *observation) stopForRestore(ctx context.Context, revision int64) error {
-	if err := all(o.where(isWanted), func(n *node) error {
+	if err := site.ForEach(o.where(isDeclared), func(n *instance) error {
 		id := n.identity
 		id.Restoring = revision
 		return n.writeIdentity(ctx, id)
 	}); err != nil {
 		return err
 	}
-	for _, n := range o.where(isSeen) {
-		if err := all([]*node{n}, func(n *node) error {
+	for _, n := range o.where(isReachable) {
+		if err := site.ForEach([]*instance{n}, func(n *instance) error {
 			switch {
-			case n.wanted == nil:
-				return n.retire(ctx)
-			case n.State.Defined || n.State.Running:
-				return change.Run(ctx, n.PlanStop())
+			case n.declared == nil:
+				return n.uninstall(ctx)
+			case n.member.State.Defined || n.member.State.Running:
+				return change.Run(ctx, n.member.PlanStop())
 			}
 			return nil
 		}); err != nil {
@@ -198,19 +183,19 @@ func (o *observation) stopForRestore(ctx context.Context, revision int64) error 
 	return nil
 }
 
-func (o *observation) startRestored(ctx context.Context, nodes []*node) error {
-	services := make([]providers.Service, len(nodes))
-	if err := all(nodes, func(n *node) error {
-		services[slices.Index(nodes, n)] = n.want.Service
-		n.ForgetPrevious()
-		return n.Redefine(ctx, n.want.Service)
+func (o *observation) startRestored(ctx context.Context, instances []*instance) error {
+	services := make([]providers.Service, len(instances))
+	if err := site.ForEach(instances, func(n *instance) error {
+		services[slices.Index(instances, n)] = n.desired.service.Service
+		n.member.ForgetPrevious()
+		return n.member.Redefine(ctx, n.desired.service.Service)
 	}); err != nil {
 		return err
 	}
-	if err := o.launch(ctx, nodes, services, nodes, nil); err != nil {
+	if err := o.launch(ctx, instances, services, instances, nil); err != nil {
 		return err
 	}
-	if err := all(nodes, func(n *node) error {
+	if err := site.ForEach(instances, func(n *instance) error {
 		id := n.identity
 		id.Restoring = 0
 		return n.writeIdentity(ctx, id)
@@ -218,6 +203,6 @@ func (o *observation) startRestored(ctx context.Context, nodes []*node) error {
 		return err
 	}
 	// The record learns of the cluster from the last observation.
-	_, err := o.inquire(ctx)
+	_, err := o.cluster.inquire(ctx)
 	return err
 }

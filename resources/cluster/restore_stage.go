@@ -16,13 +16,14 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/scratch"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
 // restored maps the directories that a restore replaces to where they are staged:
 // beside them, so that a rename puts them in place.
-func (n *node) restored() (dirs [][2]string) {
-	for _, dir := range []string{path.Join(n.want.DataDir, "member"), n.want.WALDir} {
+func (n *instance) restored() (dirs [][2]string) {
+	for _, dir := range []string{path.Join(n.desired.service.DataDir, "member"), n.desired.service.WALDir} {
 		if dir != "" {
 			dirs = append(dirs, [2]string{dir, dir + member.StagedSuffix})
 		}
@@ -31,7 +32,7 @@ func (n *node) restored() (dirs [][2]string) {
 }
 
 // stage uploads a restored data directory, while the old member may still serve.
-func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) error {
+func (n *instance) stage(ctx context.Context, s snapshot.File, m snapshot.Target) error {
 	info, err := os.Stat(s.Path)
 	if err != nil {
 		return err
@@ -42,7 +43,7 @@ func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) erro
 			return err
 		}
 	}
-	if err := resources.CheckSpace(ctx, n.site, n.want.DataDir, info.Size()+logSpace); err != nil {
+	if err := site.CheckSpace(ctx, n.site, n.desired.service.DataDir, info.Size()+logSpace); err != nil {
 		return err
 	}
 	local, err := scratch.New(os.TempDir())
@@ -54,10 +55,10 @@ func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) erro
 	if err := s.Unpack(local.Path, m); err != nil {
 		return fmt.Errorf("unpack the snapshot in %s: %w", local.Path, err)
 	}
-	if there, err := host.Exists(ctx, n.site, n.want.DataDir); err != nil {
+	if there, err := host.Exists(ctx, n.site, n.desired.service.DataDir); err != nil {
 		return err
 	} else if !there {
-		if err := converge.Apply(ctx, n.site, converge.Directory{Path: n.want.DataDir, Mode: 0o700}); err != nil {
+		if err := converge.Apply(ctx, n.site, converge.Directory{Path: n.desired.service.DataDir, Mode: 0o700}); err != nil {
 			return err
 		}
 	}
@@ -78,7 +79,7 @@ func (n *node) stage(ctx context.Context, s SnapshotFile, m RestoredMember) erro
 	})
 }
 
-func (n *node) upload(ctx context.Context, file, target string) error {
+func (n *instance) upload(ctx context.Context, file, target string) error {
 	f, err := os.Open(file)
 	if err != nil {
 		return err
@@ -120,8 +121,8 @@ func (m *meteredReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (n *node) takeStaged(ctx context.Context, id identity) error {
-	if err := n.SetAside(ctx); err != nil {
+func (n *instance) takeStaged(ctx context.Context, id identity) error {
+	if err := n.member.RenameData(ctx); err != nil {
 		return err
 	}
 	if err := n.writeIdentity(ctx, id); err != nil {

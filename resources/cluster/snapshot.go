@@ -13,7 +13,7 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/site"
 )
 
 const (
@@ -22,20 +22,20 @@ const (
 	keptSnapshots = 2
 )
 
-func (n *node) snapshotDir() string { return path.Join(n.Has.DataDir, "snapshots") }
+func (n *instance) snapshotDir() string { return path.Join(n.member.Current.DataDir, "snapshots") }
 
 // snapshotKeeper prefers a member that stays.
-func (o *observation) snapshotKeeper() *node {
+func (o *observation) snapshotKeeper() *instance {
 	holders := o.where(hasData)
-	return holders[max(0, slices.IndexFunc(holders, func(n *node) bool { return n.wanted != nil && n.votes() }))]
+	return holders[max(0, slices.IndexFunc(holders, func(n *instance) bool { return n.declared != nil && n.votes() }))]
 }
 
 // checkSnapshotSpace lets a plan refuse an upgrade whose snapshot has no room. Without a member that serves, the size
 // is not known before the step.
 func (o *observation) checkSnapshotSpace(ctx context.Context) error {
 	var size int64
-	for _, voter := range o.where((*node).votes) {
-		size = max(size, voter.status.DbSize)
+	for _, voter := range o.where((*instance).votes) {
+		size = max(size, voter.probed.status.DbSize)
 	}
 	if size == 0 || len(o.where(hasData)) == 0 {
 		return nil
@@ -46,37 +46,37 @@ func (o *observation) checkSnapshotSpace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, file := range append(partial, path.Join(n.Has.DataDir, "member"+member.StagedSuffix, "snap", "db")) {
+	for _, file := range append(partial, path.Join(n.member.Current.DataDir, "member"+member.StagedSuffix, "snap", "db")) {
 		if info, err := n.site.Stat(ctx, file); err == nil {
 			size -= info.Size
 		}
 	}
-	if err := resources.CheckSpace(ctx, n.site, n.snapshotDir(), size+logSpace); err != nil {
-		return fmt.Errorf("member %s keeps the snapshot that an upgrade needs: %w", n.label(), err)
+	if err := site.CheckSpace(ctx, n.site, n.snapshotDir(), size+logSpace); err != nil {
+		return fmt.Errorf("member %s keeps the snapshot that an upgrade needs: %w", n.Label(), err)
 	}
 	return nil
 }
 
 func (o *observation) snapshot(ctx context.Context) error {
-	n, source := o.snapshotKeeper(), o.where((*node).votes)[0]
+	n, source := o.snapshotKeeper(), o.where((*instance).votes)[0]
 	// A resumed upgrade saves another, which the older release must be able to restore too.
-	for _, other := range o.where((*node).votes) {
-		if other.versions != nil && (source.versions == nil || other.versions.Server.LessThan(source.versions.Server)) {
+	for _, other := range o.where((*instance).votes) {
+		if other.probed.versions != nil && (source.probed.versions == nil || other.probed.versions.Server.LessThan(source.probed.versions.Server)) {
 			source = other
 		}
 	}
-	if err := resources.CheckSpace(ctx, n.site, n.snapshotDir(), source.status.DbSize+logSpace); err != nil {
+	if err := site.CheckSpace(ctx, n.site, n.snapshotDir(), source.probed.status.DbSize+logSpace); err != nil {
 		return err
 	}
-	name := fmt.Sprintf("%s%s-etcd-%s.db", snapshotPrefix, time.Now().UTC().Format("20060102-150405"), source.status.Version)
-	err := source.client.SaveSnapshot(ctx, func(r io.Reader) error {
+	name := fmt.Sprintf("%s%s-etcd-%s.db", snapshotPrefix, time.Now().UTC().Format("20060102-150405"), source.probed.status.Version)
+	err := source.probed.client.SaveSnapshot(ctx, func(r io.Reader) error {
 		return n.site.WriteFile(ctx, path.Join(n.snapshotDir(), name), r, host.Access{Mode: 0o600})
 	})
 	if err != nil {
 		return fmt.Errorf("no version is changed without a snapshot: %w", err)
 	}
-	o.snapshotted = true
-	if etcd.Corrupt(source.status) {
+	o.cluster.snapshotted = true
+	if etcd.Corrupt(source.probed.status) {
 		// The older snapshots may be the only sound ones.
 		return nil
 	}

@@ -7,78 +7,82 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // take takes the first step of an observation.
-func (c *Cluster) take(ctx context.Context, o *observation, step Step) error {
+func (c *Cluster) take(ctx context.Context, o *observation, step planner.Step) error {
 	// Founding checks nothing that time could change, and follows a long upload.
-	if step.Kind != Found && time.Since(o.ended) > freshFor {
-		return lookAgain(ctx)
+	if step.Kind != planner.Bootstrap && time.Since(o.ended) > freshFor {
+		return observeAgain(ctx)
 	}
 	c.stepped = true
 	err := o.take(ctx, step)
 	if err != nil && !o.state.Quorum {
-		c.outlook.Store(int32(resources.Broken))
+		c.availability.Store(int32(connect.Failed))
 	}
 	return err
 }
 
-func (o *observation) take(ctx context.Context, step Step) error {
-	nodes := make([]*node, len(step.Nodes))
-	for i, at := range step.Nodes {
-		nodes[i] = o.nodes[at]
+func (o *observation) take(ctx context.Context, step planner.Step) error {
+	instances := make([]*instance, len(step.Instances))
+	for i, at := range step.Instances {
+		instances[i] = o.instances[at]
 	}
 	switch step.Kind {
-	case Found:
-		return o.found(ctx, nodes)
-	case Start:
-		return o.start(ctx, nodes)
-	case Snapshot:
+	case planner.Bootstrap:
+		return o.bootstrap(ctx, instances)
+	case planner.Start:
+		return o.start(ctx, instances)
+	case planner.Snapshot:
 		return o.snapshot(ctx)
-	case MoveLeader:
-		return o.moveLeader(ctx, step)
-	case Restart:
+	case planner.TransferLeadership:
+		return o.transferLeadership(ctx, step)
+	case planner.Restart:
 		return o.restart(ctx, step)
-	case AwaitVersion:
+	case planner.AwaitVersion:
 		level, _ := o.versions().Level()
-		n := o.where((*node).votes)[0]
-		return member.AwaitClusterVersion(ctx, n.access.Peer, level, n.Timeout)
-	case AddLearner:
+		n := o.where((*instance).votes)[0]
+		return probe.AwaitClusterVersion(ctx, n.access.Peer, level, n.member.Spec.Timeout)
+	case planner.AddLearner:
 		return o.addLearner(ctx, step)
-	case Join:
-		return o.join(ctx, step.Nodes[0])
-	case Promote:
+	case planner.Join:
+		return o.join(ctx, step.Instances[0])
+	case planner.Promote:
 		return o.promote(ctx, step)
-	case Remove:
+	case planner.Remove:
 		return o.remove(ctx, step)
-	case RaftSnapshot:
+	case planner.RaftSnapshot:
 		return o.forceRaftSnapshot(ctx)
 	}
-	return o.retire(ctx, nodes[0])
+	return o.uninstall(ctx, instances[0])
 }
 
-// retire leaves word of where the cluster is, for whoever applies older files to this host.
-func (o *observation) retire(ctx context.Context, n *node) error {
-	delete(o.failed, n.label())
+// uninstall leaves word of where the cluster is, for whoever applies older files to this host.
+func (o *observation) uninstall(ctx context.Context, n *instance) error {
+	delete(o.cluster.failed, n.Label())
 	if err := o.syncRemoval(ctx, 0); err != nil {
 		return err
 	}
-	if err := n.NotePeers(ctx, o.roster()); err != nil {
+	if err := n.member.NotePeers(ctx, o.roster()); err != nil {
 		return err
 	}
-	return n.retire(ctx)
+	return n.uninstall(ctx)
 }
 
-func (o *observation) moveLeader(ctx context.Context, step Step) error {
-	at := slices.IndexFunc(o.listed, func(m etcd.Member) bool { return m.ID == o.state.Leader })
-	if at == none {
-		return lookAgain(ctx)
+func (o *observation) transferLeadership(ctx context.Context, step planner.Step) error {
+	at := slices.IndexFunc(o.listed, func(m etcd.ListedMember) bool { return m.ID == o.state.Leader })
+	if at == planner.None {
+		return observeAgain(ctx)
 	}
 	endpoint, _ := o.through(o.listed[at])
-	leader, err := o.open(endpoint)
+	leader, err := o.cluster.open(endpoint)
 	if err != nil {
 		return err
 	}
@@ -93,34 +97,34 @@ func (o *observation) moveLeader(ctx context.Context, step Step) error {
 		return change.Errorf(change.Outdated, "leadership did not move: %s", etcd.Reason(err))
 	}
 	// The next observation must not meet a member that still names the old leader.
-	return all(o.where((*node).votes), func(n *node) error {
+	return site.ForEach(o.where((*instance).votes), func(n *instance) error {
 		_ = change.Poll(ctx, etcd.ProbeTimeout, func() (bool, error) {
-			status, err := n.client.Status(call, n.access.Client.URL)
+			status, err := n.probed.client.Status(call, n.access.Client.URL)
 			return err != nil || (status.Leader != 0 && status.Leader != o.state.Leader), nil
 		})
 		return nil
 	})
 }
 
-// retire leaves a node with nothing that could start or speak for the cluster.
-func (n *node) retire(ctx context.Context) error {
-	if err := n.Remove(ctx); err != nil {
+// uninstall leaves a node with nothing that could start or speak for the cluster.
+func (n *instance) uninstall(ctx context.Context) error {
+	if err := n.member.Remove(ctx); err != nil {
 		return err
 	}
-	if err := n.SetAside(ctx); err != nil {
+	if err := n.member.RenameData(ctx); err != nil {
 		return err
 	}
 	// A restore that was killed may have left a copy of every key.
-	files := []string{path.Join(n.Has.DataDir, "member") + member.StagedSuffix}
-	if n.Has.WALDir != "" {
-		files = append(files, n.Has.WALDir+member.StagedSuffix)
+	files := []string{path.Join(n.member.Current.DataDir, "member") + member.StagedSuffix}
+	if n.member.Current.WALDir != "" {
+		files = append(files, n.member.Current.WALDir+member.StagedSuffix)
 	}
-	if n.wanted == nil {
-		for _, s := range sides {
+	if n.declared == nil {
+		for _, s := range spec.Sides {
 			_, key := n.caPaths(s)
 			files = append(files, key)
 		}
-		files = append(files, pkiDir(n.Facts.Layout, n.name))
+		files = append(files, spec.PKIDir(n.member.Facts.Layout, n.name))
 	}
 	// The identity goes last: while it is there, the node is retired again.
 	for _, file := range append(files, n.identityPath()) {

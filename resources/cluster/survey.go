@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -13,101 +12,84 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
-	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // observation is one look at the cluster and its hosts.
 type observation struct {
-	*Cluster
-	// nodes are in the order of state.Nodes.
-	nodes []*node
-	// blind are the failures of hosts that have no wanted member.
-	blind       []error
+	cluster *Cluster
+	// instances are in the order of state.Nodes.
+	instances []*instance
+	// hostErrors are the failures of hosts that have no wanted member.
+	hostErrors  []error
 	token       string
-	authorities [len(sides)]*pki.Authority
+	authorities [len(spec.Sides)]*pki.Authority
 	notes       []change.Note
 	// restoring is the snapshot that is about to replace all data, if any.
-	restoring *SnapshotFile
+	restoring *snapshot.File
 
 	// listed is the member list behind state.Entries.
-	listed []etcd.Member
-	state  State
+	listed []etcd.ListedMember
+	state  planner.State
 	ended  time.Time
 }
 
-// node is a Node with the means to act on it.
-type node struct {
+// instance is a Node with the means to act on it.
+type instance struct {
 	// Member is nil when the host was not seen, and err says why.
-	*member.Member
-	err  error
-	name string
-	site *resources.Site
-	// wanted is nil for a node that the files no longer declare.
-	wanted   *Member
+	member *member.Instance
+	err    error
+	name   string
+	site   *site.Site
+	// declared is nil for a node that the files no longer declare.
+	declared *spec.ClusterMember
 	identity identity
 	// stored are the CAs on the node's host.
-	stored [len(sides)]pki.Pair
-	access member.Access
+	stored [len(spec.Sides)]pki.Pair
+	access probe.Access
 	// dataID is the member that wrote the node's log, where no process says so.
 	dataID uint64
 	// failure is why the process gave up, if it did.
 	failure member.Failure
 
-	probe
-	intent
+	probed  probeResult
+	desired desiredState
 }
 
-func (n *node) seen() bool    { return n.Member != nil }
-func (n *node) label() string { return n.name + " on " + n.site.Name() }
-func (n *node) dir() string   { return n.Facts.Layout.Member(n.name) }
+func (n *instance) reachable() bool { return n.member != nil }
+func (n *instance) Label() string   { return n.name + " on " + n.site.Name() }
+func (n *instance) dir() string     { return n.member.Facts.Layout.Member(n.name) }
 
-// all runs f for each node at once, and joins the errors under the nodes' names.
-func all(nodes []*node, f func(*node) error) error {
-	errs := make([]error, len(nodes))
-	var group sync.WaitGroup
-	for i, n := range nodes {
-		group.Go(func() {
-			if err := f(n); err != nil {
-				errs[i] = fmt.Errorf("member %s: %w", n.label(), err)
-			}
-		})
-	}
-	group.Wait()
-	// The gravest comes first, since that is the one that the engine goes by.
-	slices.SortStableFunc(errs, func(a, b error) int { return gravity(b) - gravity(a) })
-	return errors.Join(errs...)
+func (o *observation) where(condition func(*instance) bool) []*instance {
+	return slices.DeleteFunc(slices.Clone(o.instances), func(n *instance) bool { return !n.reachable() || !condition(n) })
 }
 
-func gravity(err error) int {
-	return slices.Index([]change.Class{change.Held, change.Refused}, change.ClassOf(err))
-}
-
-func (o *observation) where(condition func(*node) bool) []*node {
-	return slices.DeleteFunc(slices.Clone(o.nodes), func(n *node) bool { return !n.seen() || !condition(n) })
-}
-
-func isWanted(n *node) bool  { return n.wanted != nil }
-func isRunning(n *node) bool { return n.State.Running }
-func hasData(n *node) bool   { return n.HasData }
-func isSeen(*node) bool      { return true }
+func isDeclared(n *instance) bool { return n.declared != nil }
+func isRunning(n *instance) bool  { return n.member.State.Running }
+func hasData(n *instance) bool    { return n.member.HasData }
+func isReachable(*instance) bool  { return true }
 
 // survey looks at the hosts, and asks etcd nothing.
 func (c *Cluster) survey(ctx context.Context) (*observation, error) {
-	o, err := c.findNodes(ctx)
+	o, err := c.findInstances(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if marked := o.where(func(n *node) bool { return n.identity.Restoring != 0 }); len(marked) > 0 {
-		return nil, change.Refuse("a restore was cut short, as member %s shows: run `etcdform snapshot restore` again, with the same --file", marked[0].label())
+	if marked := o.where(func(n *instance) bool { return n.identity.Restoring != 0 }); len(marked) > 0 {
+		return nil, change.Refuse("a restore was cut short, as member %s shows: run `etcdform snapshot restore` again, with the same --file", marked[0].Label())
 	}
-	if err := o.settleToken(); err != nil {
+	if err := o.chooseToken(); err != nil {
 		return nil, err
 	}
 	if err := o.settleAuthorities(); err != nil {
 		return nil, err
 	}
-	if err := all(o.where(isRunning), func(n *node) (err error) {
-		n.access, err = o.accessTo(ctx, n, n.Actual)
+	if err := site.ForEach(o.where(isRunning), func(n *instance) (err error) {
+		n.access, err = o.accessTo(ctx, n, n.member.CurrentSettings)
 		return err
 	}); err != nil {
 		return nil, err
@@ -122,70 +104,74 @@ func (c *Cluster) remember(o *observation) {
 	c.last = o
 }
 
-// findNodes observes the declared members, and any other that a host says is
+// findInstances observes the declared members, and any other that a host says is
 // this cluster's.
-func (c *Cluster) findNodes(ctx context.Context) (*observation, error) {
-	o := &observation{Cluster: c}
+func (c *Cluster) findInstances(ctx context.Context) (*observation, error) {
+	o := &observation{cluster: c}
 	var group sync.WaitGroup
-	for _, m := range c.Members {
-		n := &node{name: m.Spec.Name, site: m.Site, wanted: m}
-		o.nodes = append(o.nodes, n)
-		group.Go(func() { n.look(ctx, &m.Spec) })
+	for _, m := range c.Spec.Members {
+		n := &instance{name: m.Spec.Name, site: c.Hosts[m.Spec.Host], declared: m}
+		o.instances = append(o.instances, n)
+		group.Go(func() { n.observe(ctx, &m.Spec) })
 	}
-	others, blind := make([][]*node, len(c.Sites)), make([]error, len(c.Sites))
+	others, blind := make([][]*instance, len(c.Sites)), make([]error, len(c.Sites))
 	for i, site := range c.Sites {
 		group.Go(func() { others[i], blind[i] = c.search(ctx, site) })
 	}
 	group.Wait()
-	o.nodes = append(o.nodes, slices.Concat(others...)...)
-	o.blind = slices.DeleteFunc(blind, func(err error) bool { return err == nil })
+	o.instances = append(o.instances, slices.Concat(others...)...)
+	o.hostErrors = slices.DeleteFunc(blind, func(err error) bool { return err == nil })
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	return o, all(o.nodes, func(n *node) error {
+	return o, site.ForEach(o.instances, func(n *instance) error {
 		if change.ClassOf(n.err) == change.Refused {
 			return n.err
 		}
-		if n.seen() && n.Description != nil && n.Description.Cluster != "" && n.Description.Cluster != c.Name && (n.HasData || !n.Description.Removed) {
-			return change.Refuse("the host has a member of that name which belongs to cluster %s: keep that cluster's name, or give this member another", n.Description.Cluster)
+		if n.reachable() && n.member.Description != nil && n.member.Description.Cluster != "" && n.member.Description.Cluster != c.Spec.Name && (n.member.HasData || !n.member.Description.Removed) {
+			return change.Refuse("the host has a member of that name which belongs to cluster %s: keep that cluster's name, or give this member another", n.member.Description.Cluster)
 		}
 		return nil
 	})
 }
 
-func (c *Cluster) search(ctx context.Context, site *resources.Site) (found []*node, err error) {
-	here := slices.DeleteFunc(slices.Clone(c.Members), func(m *Member) bool { return m.Site != site })
+// HostError is why a host without a declared member did not answer earlier in this run, or nil.
+func (c *Cluster) HostError(site *site.Site) error {
 	c.mu.Lock()
-	err = c.silent[site]
-	c.mu.Unlock()
-	if err != nil {
+	defer c.mu.Unlock()
+	return c.unreachable[site]
+}
+
+func (c *Cluster) search(ctx context.Context, on *site.Site) (found []*instance, err error) {
+	here := slices.DeleteFunc(slices.Clone(c.Spec.Members), func(m *spec.ClusterMember) bool { return c.Hosts[m.Spec.Host] != on })
+	if err := c.HostError(on); err != nil {
 		return nil, err
 	}
-	described, err := site.Describe(ctx, c.stepped)
+	described, err := on.Describe(ctx, c.stepped)
 	if err != nil && len(here) > 0 && change.ClassOf(err) != change.Refused {
 		// The members of this host report it.
-		if _, unreachable := site.Facts(ctx); unreachable != nil {
+		if _, unreachable := on.Facts(ctx); unreachable != nil {
 			return nil, nil
 		}
 	} else if err != nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		if c.silent == nil {
-			c.silent = map[*resources.Site]error{}
+		if c.unreachable == nil {
+			c.unreachable = map[*site.Site]error{}
 		}
-		c.silent[site] = err
+		c.unreachable[on] = err
 	}
 	if err != nil {
 		return nil, err
 	}
 	for _, d := range described {
 		name := d.Service.Name
-		if d.Cluster != c.Name || slices.ContainsFunc(here, func(m *Member) bool { return m.Spec.Name == name }) {
+		if d.Cluster != c.Spec.Name || slices.ContainsFunc(here, func(m *spec.ClusterMember) bool { return m.Spec.Name == name }) {
 			continue
 		}
-		n := &node{name: name, site: site}
-		first := c.Members[0].Spec
-		n.look(ctx, &member.Spec{Name: name, Cluster: c.Name, Machine: site.Machine, Timeout: first.Timeout, Login: first.Login, MayInstall: true, Settings: member.SettingsOf(d.Service).Without("data_dir", "wal_dir")})
+		n := &instance{name: name, site: on}
+		first := c.Spec.Members[0].Spec
+		n.observe(ctx, &spec.Member{Name: name, Cluster: c.Spec.Name, Timeout: first.Timeout, Login: first.Login, MayInstall: true, Settings: member.SettingsOf(d.Service).Without("data_dir", "wal_dir")})
 		if n.err != nil {
 			return nil, n.err
 		}
@@ -194,42 +180,42 @@ func (c *Cluster) search(ctx context.Context, site *resources.Site) (found []*no
 	return found, nil
 }
 
-func (n *node) look(ctx context.Context, spec *member.Spec) {
-	if n.Member, n.err = member.Observe(ctx, spec); n.err != nil {
-		n.Member = nil
+func (n *instance) observe(ctx context.Context, spec *spec.Member) {
+	if n.member, n.err = member.Observe(ctx, n.site.Machine, spec); n.err != nil {
+		n.member = nil
 		return
 	}
 	identified := make(chan error, 1)
 	go func() { identified <- n.readIdentity(ctx) }()
 	if n.err = cmp.Or(n.readAuthorities(ctx), <-identified); n.err != nil {
-		n.Member = nil
+		n.member = nil
 	}
 }
 
-// settleToken decides which cluster of this name is meant. Another one's members
+// chooseToken decides which cluster of this name is meant. Another one's members
 // are never touched.
-func (o *observation) settleToken() error {
-	var holder *node
+func (o *observation) chooseToken() error {
+	var holder *instance
 	for _, n := range o.where(hasData) {
 		switch token := n.identity.Token; {
 		case token == "" || token == o.token:
 		case holder == nil:
 			holder, o.token = n, token
-		case n.wanted != nil && (n.identity.Founders == "" || n.State.Guarded):
-			return change.Refuse("members %s and %s hold the data of two different clusters: remove the block of the member that does not belong", holder.label(), n.label())
-		case n.wanted == nil:
-			o.warnf("member %s belongs to an earlier or other cluster named %s, and is left alone", n.label(), o.Name)
-			o.nodes = slices.DeleteFunc(o.nodes, func(other *node) bool { return other == n })
+		case n.declared != nil && (n.identity.Founders == "" || n.member.State.Guarded):
+			return change.Refuse("members %s and %s hold the data of two different clusters: remove the block of the member that does not belong", holder.Label(), n.Label())
+		case n.declared == nil:
+			o.warnf("member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
+			o.instances = slices.DeleteFunc(o.instances, func(other *instance) bool { return other == n })
 		}
 	}
 	return nil
 }
 
-// unseen joins the failures of the wanted members' hosts, or of all hosts.
-func (o *observation) unseen(everyHost bool) error {
-	err := all(o.nodes, func(n *node) error { return n.err })
+// unreachable joins the failures of the wanted members' hosts, or of all hosts.
+func (o *observation) unreachable(everyHost bool) error {
+	err := site.ForEach(o.instances, func(n *instance) error { return n.err })
 	if everyHost {
-		return errors.Join(append(slices.Clone(o.blind), err)...)
+		return errors.Join(append(slices.Clone(o.hostErrors), err)...)
 	}
 	return err
 }

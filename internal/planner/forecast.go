@@ -1,0 +1,92 @@
+package planner
+
+import "slices"
+
+// After returns the state that a step leads to when all goes well. It serves to
+// show the whole sequence in a plan; apply looks instead.
+func (s State) After(step Step) State {
+	s.Instances, s.Entries = slices.Clone(s.Instances), slices.Clone(s.Entries)
+	unlisted := len(s.Entries) == 0 || step.Kind == Bootstrap
+	if step.Kind == Bootstrap {
+		s.Entries = nil
+	}
+	for _, i := range step.Instances {
+		n, e := &s.Instances[i], s.EntryOf(i)
+		switch step.Kind {
+		case Bootstrap, Start, Join, Restart:
+			if e == nil && unlisted {
+				e = s.list(i)
+			}
+			// A start keeps the old version and URL, so that the roll can change them.
+			n.Stale = step.Kind == Start && n.Declared && (n.Upgrades || n.Moved)
+			if !n.Stale {
+				n.Moved, n.Upgrades, n.NextMinor = false, false, false
+			}
+			n.Present, n.HasData, n.Running, n.RanBefore, n.Bootstrapping = true, true, true, true, false
+			n.Answers, n.Removed, n.Damaged = true, false, false
+			if e != nil {
+				n.ID, e.Up, e.Joined = e.ID, true, true
+			}
+			if step.Kind == Restart {
+				e.PeerURL = n.PeerURL
+			}
+		case AddLearner:
+			s.list(i).Learner = true
+		case Promote:
+			e.Learner, e.Up = false, true
+		case Uninstall:
+			*n = Instance{Name: n.Name, Declared: n.Declared, Reachable: true, PeerURL: n.PeerURL}
+		}
+	}
+	switch step.Kind {
+	case Bootstrap, Start, Join, Restart:
+		if !s.Quorum {
+			s.regainQuorum()
+		}
+	case Snapshot:
+		s.Snapshotted = true
+	case TransferLeadership:
+		s.Leader = step.Member
+	case RaftSnapshot:
+		s.UnsafeLog = false
+	case AwaitVersion:
+		s.VersionLags = false
+	case Remove:
+		s.Entries = slices.DeleteFunc(s.Entries, func(e Entry) bool { return e.ID == step.Member })
+	}
+	return s
+}
+
+// list gives a node an entry, under an ID that nothing else has.
+func (s *State) list(node int) *Entry {
+	id := uint64(1)
+	for slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.ID == id }) || slices.ContainsFunc(s.Instances, func(n Instance) bool { return n.ID == id }) {
+		id++
+	}
+	s.Entries = append(s.Entries, Entry{ID: id, Name: s.Instances[node].Name, PeerURL: s.Instances[node].PeerURL, Ours: true})
+	return &s.Entries[len(s.Entries)-1]
+}
+
+func (s *State) regainQuorum() {
+	for i, e := range s.Entries {
+		n := s.InstanceOf(e)
+		s.Entries[i].Up = n != None && s.Instances[n].Running
+	}
+	size, up := s.Voters(0)
+	if s.Quorum = up >= QuorumOf(size); s.Quorum {
+		s.Leader = s.successor()
+	}
+}
+
+// Forecast calls visit for each step from here, with the state before it, and
+// returns the Done or Stop that ends them.
+func (s State) Forecast(visit func(State, Step)) Step {
+	for {
+		step := Next(s)
+		if step.Kind == Done || step.Kind == Stop {
+			return step
+		}
+		visit(s, step)
+		s = s.After(step)
+	}
+}

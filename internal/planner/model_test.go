@@ -1,0 +1,235 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+
+	"pgregory.net/rapid"
+)
+
+// world is a cluster as it really is. It shares no logic with State.After: it
+// knows which process is which member, and enforces etcd's rules and the promise.
+type world struct {
+	t        *rapid.T
+	machines []*machine
+	members  []*modelMember
+	leader   uint64
+	lastID   uint64
+
+	prune, snapshotted bool
+	// corrupt is the alarm. With unsafeLog, a member that starts finds no voter in its log.
+	corrupt, unsafeLog bool
+	// recordLost is true for an operator with an old copy of the files.
+	recordLost bool
+	handovers  int
+}
+
+type machine struct {
+	name, wantURL, runURL  string
+	wanted, seen           bool
+	running, data, guarded bool
+	// id is in the identity file, which outlasts a wiped data directory.
+	id              uint64
+	stale, upgrades bool
+	// damaged data makes every start fail; crashed is true once one has, and failed once this run has seen it.
+	damaged, crashed, failed bool
+	// retired is what a removal leaves on the host. An undeclared host is not in the files at all.
+	retired, undeclared bool
+}
+
+type modelMember struct {
+	id                     uint64
+	name, url              string
+	learner, served, alien bool
+	// voteless is a learner to Raft, and a voter in the list.
+	voteless bool
+}
+
+func (w *world) addMachine() *machine {
+	name := fmt.Sprintf("m%d", len(w.machines))
+	m := &machine{name: name, wantURL: name, runURL: name, wanted: true, seen: true}
+	w.machines = append(w.machines, m)
+	return m
+}
+
+func (w *world) addMember(name, url string) *modelMember {
+	w.lastID++
+	m := &modelMember{id: w.lastID, name: name, url: url}
+	w.members = append(w.members, m)
+	return m
+}
+
+func (w *world) member(id uint64) *modelMember {
+	if at := slices.IndexFunc(w.members, func(m *modelMember) bool { return m.id == id }); at >= 0 {
+		return w.members[at]
+	}
+	return nil
+}
+
+func (w *world) alive(m *modelMember) bool {
+	return m.alien || slices.ContainsFunc(w.machines, func(on *machine) bool { return on.running && on.id == m.id && on.runURL == m.url })
+}
+
+func (w *world) count() (size, up int) {
+	for _, m := range w.members {
+		if !m.learner {
+			size++
+			if w.alive(m) {
+				up++
+			}
+		}
+	}
+	return size, up
+}
+
+func (w *world) quorum() bool {
+	size, up := w.count()
+	return 2*up > size
+}
+
+func (w *world) elect() {
+	if m := w.member(w.leader); w.quorum() && (m == nil || !w.alive(m)) {
+		voters := slices.DeleteFunc(slices.Clone(w.members), func(m *modelMember) bool { return m.learner || !w.alive(m) })
+		w.leader = rapid.SampledFrom(voters).Draw(w.t, "leader").id
+	}
+}
+
+func (w *world) observe() State {
+	w.elect()
+	s := State{Recorded: !w.recordLost, Prune: w.prune, Snapshotted: w.snapshotted}
+	listed := false
+	for _, m := range w.machines {
+		n := Instance{Name: m.name, Declared: m.wanted, Reachable: m.seen, PeerURL: m.wantURL}
+		s.HostUnreachable = s.HostUnreachable || (!m.seen && !m.undeclared)
+		if m.seen {
+			n.ID, n.HasData, n.Running, n.Present = m.id, m.data, m.running, m.id != 0
+			n.RanBefore, n.Moved = m.guarded && n.Present, m.data && m.runURL != m.wantURL
+			n.Stale = m.wanted && m.running && (m.stale || m.upgrades || m.runURL != m.wantURL)
+			n.Upgrades, n.NextMinor = m.wanted && m.upgrades, m.wanted && m.upgrades
+			n.Answers, n.Failed, n.Damaged = m.running, m.failed && m.data && !m.running, m.damaged && m.crashed && m.data
+			n.Removed = m.retired || (m.crashed && m.data && w.member(m.id) == nil)
+			if it := w.member(m.id); m.running && it != nil {
+				listed = true
+				s.Quorum = s.Quorum || (w.quorum() && !it.learner && w.alive(it))
+			}
+		} else if !m.wanted {
+			// A host that is neither declared for a member nor seen shows nothing.
+			n = Instance{}
+		}
+		s.Instances = append(s.Instances, n)
+	}
+	for _, m := range w.members {
+		if listed {
+			s.Entries = append(s.Entries, Entry{ID: m.id, Name: m.name, PeerURL: m.url, Learner: m.learner, Joined: m.served, Up: s.Quorum && w.alive(m), Ours: !m.alien, Voteless: s.Quorum && m.voteless})
+		}
+	}
+	if s.Quorum {
+		s.Leader, s.Corrupt, s.UnsafeLog = w.leader, w.corrupt, w.unsafeLog
+	}
+	return s
+}
+
+// probe is what the members would say just before a step.
+func (w *world) probe() (now Probe) {
+	w.elect()
+	for _, m := range w.members {
+		if w.quorum() && w.alive(m) {
+			now.Up, now.Leader = append(now.Up, m.id), w.leader
+		}
+	}
+	return now
+}
+
+// boot starts a machine's process. A member that has been removed exits at once, as does one with damaged data.
+func (w *world) boot(m *machine) {
+	m.damaged = m.data && (m.damaged || w.unsafeLog)
+	m.running = m.data && !m.damaged && w.member(m.id) != nil
+	m.crashed = m.data && !m.running
+}
+
+func (w *world) require(ok bool, format string, args ...any) {
+	if !ok {
+		w.t.Fatalf(format, args...)
+	}
+}
+
+func (w *world) take(step Step) {
+	had := w.quorum()
+	size, up := w.count()
+	for _, at := range step.Instances {
+		m := w.machines[at]
+		w.require(m.seen, "a step on %s, which cannot be seen", m.name)
+		switch it := w.member(m.id); step.Kind {
+		case Bootstrap:
+			w.require(false, "a cluster that exists is founded again")
+		case Start:
+			w.require(m.data, "%s is started without data", m.name)
+			w.require(!m.failed, "%s is started again after it failed", m.name)
+			w.boot(m)
+			m.stale, m.failed = false, !m.running
+		case Restart:
+			w.require(m.data && it != nil, "%s is restarted, and is no member", m.name)
+			w.require(!m.upgrades || w.snapshotted || !had, "%s is upgraded without a snapshot", m.name)
+			w.require(it.id != w.leader || size == 1 || !had, "the leader %s is restarted", m.name)
+			w.require(!it.learner || it.url == m.wantURL, "the learner %s is updated, and will never vote", m.name)
+			w.require(!had || !w.unsafeLog, "%s is restarted on a log that it cannot replay", m.name)
+			w.require(!had || !w.corrupt || !w.alive(it) || it.learner, "%s is restarted under the CORRUPT alarm", m.name)
+			m.running = false
+			w.require(!had || w.quorum() || (size <= 2 && up == size), "the restart of %s costs the quorum", m.name)
+			if w.boot(m); m.running {
+				m.stale, m.upgrades, m.runURL, it.url = false, false, m.wantURL, m.wantURL
+			}
+			m.failed = !m.running
+		case AddLearner:
+			w.require(had && up == size, "etcd refuses an add while a voter is down")
+			w.require(!slices.ContainsFunc(w.members, func(m *modelMember) bool { return m.learner }), "a second learner")
+			w.require(!slices.ContainsFunc(w.members, func(other *modelMember) bool { return other.url == m.wantURL }), "a peer URL twice")
+			w.addMember(m.name, m.wantURL).learner = true
+		case Join:
+			at := slices.IndexFunc(w.members, func(other *modelMember) bool { return other.url == m.wantURL })
+			w.require(at >= 0 && !w.members[at].served && !m.data, "%s joins as a member that has served", m.name)
+			w.members[at].served = true
+			m.damaged, m.crashed, m.failed, m.retired = false, false, false, false
+			m.id, m.data, m.running, m.guarded, m.runURL, m.stale, m.upgrades = w.members[at].id, true, true, true, m.wantURL, false, false
+		case Promote:
+			w.require(had && it != nil && it.learner && w.alive(it), "%s is promoted, and is no live learner", m.name)
+			it.learner = false
+		case Uninstall:
+			w.require(it == nil, "the data of member %s is set aside", m.name)
+			m.id, m.data, m.running, m.failed, m.retired = 0, false, false, false, m.guarded
+		}
+	}
+	switch it := w.member(step.Member); step.Kind {
+	case Snapshot:
+		w.require(had, "a snapshot without a quorum")
+		w.snapshotted = true
+	case RaftSnapshot:
+		w.require(had, "a Raft snapshot without a quorum")
+		w.unsafeLog = false
+	case TransferLeadership:
+		w.require(had && it != nil && !it.learner && w.alive(it), "leadership goes to a member that cannot lead")
+		w.leader = it.id
+		w.handovers++
+	case Remove:
+		w.require(had && it != nil && it.id != w.leader, "the leader is removed")
+		w.require(!it.alien || w.prune, "a foreign member is removed")
+		wasUp := w.alive(it)
+		w.members = slices.DeleteFunc(w.members, func(m *modelMember) bool { return m == it })
+		if !slices.ContainsFunc(w.members, func(m *modelMember) bool { return !m.learner && !m.voteless }) {
+			// It has its vote until it replays this removal.
+			w.unsafeLog = true
+			for _, m := range w.members {
+				m.voteless = false
+			}
+		}
+		for _, m := range w.machines {
+			if m.id == it.id {
+				rejoins := m.seen && (!m.data || it.learner || it.voteless)
+				w.require(!m.wanted || rejoins, "%s is removed, though it is wanted and has its data and its vote", m.name)
+				w.require(!w.corrupt || !wasUp || rejoins || it.learner, "%s is removed under the CORRUPT alarm", m.name)
+				m.running = false
+			}
+		}
+	}
+	w.require(!had || w.quorum(), "the step leaves no quorum")
+}

@@ -1,0 +1,168 @@
+package planner
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+// bootstrap creates a cluster only where nothing shows that there is one.
+func (s State) bootstrap() Step {
+	wiped := s.Some(func(n Instance) bool { return n.RanBefore || (n.ID != 0 && !n.Bootstrapping) })
+	begun := s.Some(func(n Instance) bool { return n.Bootstrapping })
+	retired := s.Some(func(n Instance) bool { return n.Removed })
+	switch {
+	case s.HostUnreachable && wiped && !retired:
+		return stop(change.Refused, "no host that answers has the cluster's data, so an unreachable one may have the only copy. Bring that host back. Only if it is lost for good, restore a backup with `etcdform snapshot restore --file FILE`")
+	case s.HostUnreachable:
+		return stop(change.Refused, "a declared host is unreachable and may hold this cluster's data, so nothing is created. Make it reachable, or remove its block")
+	case s.RecreateEmpty:
+	case s.AnswersElsewhere || (!wiped && !begun && (retired || len(s.Elsewhere) > 0)):
+		return s.Moved()
+	case wiped || (s.Recorded && !begun):
+		return stop(change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a backup with `etcdform snapshot restore --file FILE`, or create an empty cluster with --recreate-empty %s", s.Name)
+	}
+	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
+}
+
+// Moved answers files that are older than the cluster's last move.
+func (s State) Moved() Step {
+	where := "other hosts"
+	if len(s.Elsewhere) > 0 {
+		where = strings.Join(s.Elsewhere, ", ")
+	}
+	text := fmt.Sprintf("cluster %s exists, and has moved to %s, so these files are out of date. Use the newer files, or declare the members on their present hosts", s.Name, where)
+	if !s.AnswersElsewhere {
+		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with `etcdform snapshot restore --file FILE`, or create an empty cluster with --recreate-empty %s", s.Name)
+	}
+	return stop(change.Refused, "%s", text)
+}
+
+// recover does what needs no quorum, and may bring one.
+func (s State) recover() Step {
+	if stopped := s.instances(func(_ int, n Instance) bool { return n.startable() }); len(stopped) > 0 {
+		return on(Start, stopped...)
+	}
+	for _, e := range s.Entries {
+		at := s.InstanceOf(e)
+		if at == None || !s.Instances[at].Declared {
+			continue
+		}
+		switch n := s.Instances[at]; {
+		case n.Bootstrapping && !n.HasData && !n.RanBefore && !e.Joined:
+			return on(Join, at)
+		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && n.PeerURL == e.PeerURL:
+			// Its peers already dial the new URL.
+			return on(Restart, at)
+		}
+	}
+	return s.outage()
+}
+
+// outage says why there is nothing to do without a quorum. Only a voter that answers can show that there is none, and
+// only then is there any word of a restore.
+func (s State) outage() Step {
+	var size, possible int
+	var survivors, unreachable []string
+	for _, e := range s.Entries {
+		if e.Learner {
+			continue
+		}
+		size++
+		switch at := s.InstanceOf(e); {
+		case s.Lost(e):
+			continue
+		case at == None || !s.Instances[at].Reachable:
+			unreachable = append(unreachable, e.Name)
+		case s.Instances[at].Answers:
+			survivors = append(survivors, e.Name)
+		}
+		possible++
+	}
+	switch {
+	case len(survivors) == 0:
+		return s.silence()
+	case s.Some(func(n Instance) bool { return n.SeeksVotes }):
+		return stop(change.Refused, "%s is the only voter, but waits for the vote of a member that was removed, because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.RebuildAdvice())
+	case possible < QuorumOf(size):
+		return stop(change.Refused, "only %d of %d members have their data, too few for a quorum. If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.RebuildAdvice())
+	case possible-len(unreachable) < QuorumOf(size):
+		return stop(change.Held, "the cluster has no quorum, as far as %s can tell, because these members are unreachable: %s. Bring them back. Only if they are lost for good, give those members other hosts in the files, %s",
+			survivors[0], strings.Join(unreachable, ", "), s.RebuildAdvice())
+	}
+	return stop(change.Held, "the cluster has no quorum, and no change is safe without one. Enough members have their data, so fix what keeps them from running or from reaching each other, then apply again")
+}
+
+// DamageOutage is the refusal that awaits a run if the damaged members fail once more, and they are too many.
+func (s State) DamageOutage() error {
+	if !s.Quorum && s.Some(func(n Instance) bool { return n.Damaged }) && s.Some(func(n Instance) bool { return n.Answers }) {
+		if err := s.outage().Err; change.ClassOf(err) == change.Refused {
+			return err
+		}
+	}
+	return nil
+}
+
+// silence is an outage in which no voter answers.
+func (s State) silence() Step {
+	switch {
+	case s.Some(func(n Instance) bool { return n.Running && !n.Answers }):
+		return stop(change.Held, "no member answers, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
+	case s.HostUnreachable:
+		return stop(change.Held, "no voter runs on the hosts that answer, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
+	case !s.Some(func(n Instance) bool { return n.HasData && !n.Removed && !n.Answers }):
+		// A learner or a removed member is all that is left here.
+		return s.Moved()
+	}
+	return stop(change.Failed, "no member can start")
+}
+
+func (s State) RebuildAdvice() string {
+	return fmt.Sprintf("save the data that is left, which is newer than any backup, and rebuild the cluster from it:\n"+
+		"  etcdform snapshot save --cluster %s --file survivor.db\n  etcdform snapshot restore --cluster %[1]s --file survivor.db", s.Name)
+}
+
+// Lost reports whether a member's host was seen, and has no data that the member can start on.
+func (s State) Lost(e Entry) bool {
+	if at := s.InstanceOf(e); at != None {
+		n := s.Instances[at]
+		return n.Reachable && (!n.HasData || n.Damaged)
+	}
+	return s.Some(func(n Instance) bool { return n.Reachable && n.PeerURL == e.PeerURL })
+}
+
+// Remedy is what the operator can do about a damaged member.
+type Remedy int
+
+const (
+	// NoRemedy is for a member that may be needed as it is.
+	NoRemedy Remedy = iota
+	// Replace has the member join afresh, which loses nothing while the others have a quorum.
+	Replace
+	// Rebuild is a restore, for when no member has data that it can start on.
+	Rebuild
+)
+
+// RemedyFor chooses the least destructive one that works.
+func (s State) RemedyFor(node int) Remedy {
+	switch n := s.Instances[node]; {
+	case !n.Damaged || !n.Declared:
+	case s.Quorum && s.EntryOf(node) != nil && !s.EntryOf(node).Learner:
+		return Replace
+	case !s.Quorum && !s.HostUnreachable && !s.AnswersElsewhere && !s.Some(func(n Instance) bool { return n.HasData && !n.Damaged && !n.Removed }):
+		return Rebuild
+	}
+	return NoRemedy
+}
+
+func (s State) Some(condition func(Instance) bool) bool {
+	return slices.ContainsFunc(s.Instances, condition)
+}
+
+// MayBeElecting reports whether there is no quorum although enough members answer.
+func (s State) MayBeElecting() bool {
+	size, _ := s.Voters(0)
+	return !s.Quorum && size > 0 && len(s.instances(func(_ int, n Instance) bool { return n.Answers })) >= QuorumOf(size)
+}

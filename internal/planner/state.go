@@ -1,0 +1,252 @@
+package planner
+
+import "slices"
+
+// State is all that the choice of the next step depends on: what the files
+// want and what was observed, with nothing in it that can act.
+type State struct {
+	// Name is the cluster's, for messages.
+	Name      string
+	Instances []Instance
+	// Entries are the cluster's member list. They are certain only with Quorum,
+	// and empty when no member runs.
+	Entries []Entry
+	// Quorum is true when some member has just served a linearizable read.
+	Quorum bool
+	Leader uint64
+	// VersionLags is true when the cluster has yet to adopt its members' minor.
+	VersionLags bool
+	// Corrupt is true under the CORRUPT alarm.
+	Corrupt bool
+	// UnsafeLog is true when a member that replays its log may end with no voter, and then never starts again.
+	UnsafeLog bool
+	// Elsewhere are the peer URLs that the hosts remember and the files do not declare. They are set only without a
+	// quorum. AnswersElsewhere is true when something listens at one of them.
+	Elsewhere        []string
+	AnswersElsewhere bool
+
+	// HostUnreachable is true when a declared host, which may hold the cluster, was not seen.
+	HostUnreachable bool
+	// Recorded is true when the record has the cluster.
+	Recorded             bool
+	RecreateEmpty, Prune bool
+	// Snapshotted is true once this run has taken a snapshot.
+	Snapshotted bool
+}
+
+// Instance is a member's place on a host: one that the files declare, or one that a
+// host still has.
+type Instance struct {
+	Name     string
+	Declared bool
+	// Reachable is false when the host did not answer; only Name and PeerURL are then set.
+	Reachable bool
+	// PeerURL is the wanted one, or else the one that the node has.
+	PeerURL string
+	// ID is the member that the node's data belongs to, or zero if unknown.
+	ID uint64
+
+	// Present is true when there is something to retire.
+	Present          bool
+	HasData, Running bool
+	// RanBefore is true when the node is known to have served, with or without data.
+	RanBefore bool
+	// Bootstrapping is true while the node is set up to found the cluster.
+	Bootstrapping bool
+	// Removed is true when the node has been a member, and has been removed.
+	Removed bool
+	// Answers is true when etcdform gets through to the process, which needs no quorum.
+	Answers bool
+	// SeeksVotes is true when the process of a cluster's only voter asks for the vote of another.
+	SeeksVotes bool
+	// Damaged is true when the process last gave up over its data. Failed is true when it has given up, for any
+	// reason, since this run started it.
+	Damaged, Failed bool
+	// Unmoved is true when the files want the data in other directories, and the operator has yet to move it.
+	Unmoved bool
+
+	// Stale is true when the process differs from what is wanted. Moved adds that
+	// its peer URL does, Upgrades that its version differs from the wanted one
+	// (for a new member, from the others'), and NextMinor by how much.
+	Stale, Moved, Upgrades, NextMinor bool
+}
+
+// Entry is a member as the cluster lists it.
+type Entry struct {
+	ID      uint64
+	Name    string
+	PeerURL string
+	Learner bool
+	// Joined is true once the member has joined.
+	Joined bool
+	// Up is true when it serves; for a learner, when it answers.
+	Up bool
+	// Ours is true when etcdform added it.
+	Ours bool
+	// Voteless is true of a listed voter that Raft takes for a learner, or will after a restart.
+	Voteless bool
+}
+
+// startable gives a member that gave up one try in each run: its disk may have been repaired.
+func (n Instance) startable() bool { return n.HasData && !n.Running && !n.Failed }
+
+// Probe is what the members say just before a step.
+type Probe struct {
+	// Up are the IDs of those that serve.
+	Up     []uint64
+	Leader uint64
+}
+
+// Holds reports whether what the choice of a step rested on is still so.
+func (s State) Holds(step Step, now Probe) bool {
+	return now.Leader == s.Leader && !slices.ContainsFunc(s.Entries, func(e Entry) bool {
+		needed := e.Up || (step.Kind == Promote && e.ID == step.Member)
+		return needed && !slices.Contains(now.Up, e.ID)
+	})
+}
+
+const None = -1
+
+// InstanceOf returns the node that an entry runs on. Names prove nothing: a member
+// that moves has two entries of one name. Data of another ID at the entry's URL
+// is an old member's, and no match.
+func (s State) InstanceOf(e Entry) int {
+	if n := slices.IndexFunc(s.Instances, func(n Instance) bool { return n.ID == e.ID }); n != None {
+		return n
+	}
+	atURL := func(n Instance) bool {
+		return n.PeerURL == e.PeerURL && (n.ID == 0 || !n.HasData) && !slices.ContainsFunc(s.Entries, func(other Entry) bool { return other.ID == n.ID })
+	}
+	if n := slices.IndexFunc(s.Instances, func(n Instance) bool { return n.Declared && atURL(n) }); n != None {
+		return n
+	}
+	// A host that cannot be seen may be this member's, whatever its URL was.
+	return slices.IndexFunc(s.Instances, func(n Instance) bool {
+		return (n.Declared && !n.Reachable && n.Name == e.Name && !s.listsURL(n.PeerURL)) || atURL(n)
+	})
+}
+
+func (s State) listsURL(url string) bool {
+	return slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.PeerURL == url })
+}
+
+// EntryOf returns the node's entry, or nil.
+func (s State) EntryOf(node int) *Entry {
+	if at := slices.IndexFunc(s.Entries, func(e Entry) bool { return s.InstanceOf(e) == node }); at != None {
+		return &s.Entries[at]
+	}
+	return nil
+}
+
+// wiped reports whether a wanted member has served and lost its data. Started
+// again under its ID it would vote with no memory of its earlier votes.
+func (s State) wiped(e Entry) bool {
+	n := s.InstanceOf(e)
+	return n != None && s.Instances[n].Declared && s.Instances[n].Reachable && !s.Instances[n].HasData && e.Joined
+}
+
+// rejoins reports whether a wanted member must be removed and added again. A learner is never updated instead: etcd
+// then lists it as a voter without giving it a vote.
+func (s State) rejoins(e Entry) bool {
+	at := s.InstanceOf(e)
+	if at == None || !s.Instances[at].Declared || !s.Instances[at].Reachable {
+		return false
+	}
+	n := s.Instances[at]
+	others, _ := s.Voters(e.ID)
+	return s.wiped(e) || (e.Voteless && others > 0) || (e.Learner && (n.PeerURL != e.PeerURL || n.Failed))
+}
+
+// leaving reports whether the files have dropped the member.
+func (s State) leaving(e Entry) bool {
+	if n := s.InstanceOf(e); n != None {
+		return !s.Instances[n].Declared
+	}
+	return e.Ours || s.Prune
+}
+
+// Foreign returns the members that etcdform did not create and leaves alone.
+func (s State) Foreign() (foreign []Entry) {
+	for _, e := range s.Entries {
+		if s.InstanceOf(e) == None && !s.leaving(e) {
+			foreign = append(foreign, e)
+		}
+	}
+	return foreign
+}
+
+// Voters counts the voting members, and those that are up, apart from one.
+func (s State) Voters(except uint64) (size, up int) {
+	for _, e := range s.Entries {
+		if !e.Learner && e.ID != except {
+			size++
+			if e.Up {
+				up++
+			}
+		}
+	}
+	return size, up
+}
+
+func QuorumOf(size int) int { return size/2 + 1 }
+
+func (s State) Down() (names []string) {
+	for _, e := range s.Entries {
+		if !e.Learner && !e.Up {
+			names = append(names, e.Name)
+		}
+	}
+	return names
+}
+
+// Degraded reports whether the cluster needs a repair, whatever the edit.
+func (s State) Degraded() bool {
+	return !s.Quorum || slices.ContainsFunc(s.Entries, func(e Entry) bool { return !e.Up || e.Learner || s.rejoins(e) })
+}
+
+func (s State) instances(condition func(int, Instance) bool) (found []int) {
+	for i, n := range s.Instances {
+		if condition(i, n) {
+			found = append(found, i)
+		}
+	}
+	return found
+}
+
+// Exists reports whether any host shows that the cluster has served.
+func (s State) Exists() bool {
+	return slices.ContainsFunc(s.Instances, func(n Instance) bool { return n.HasData && (n.RanBefore || !n.Bootstrapping) }) ||
+		slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.Joined })
+}
+
+// DropsMajority reports whether the edit removes most voters and adds none, which
+// is more often a mistake than a wish.
+func (s State) DropsMajority() bool {
+	size, _ := s.Voters(0)
+	dropped := 0
+	for _, e := range s.Entries {
+		if !e.Learner && s.leaving(e) {
+			dropped++
+		}
+	}
+	adds := s.instances(func(i int, n Instance) bool { return n.Declared && (s.EntryOf(i) == nil || s.EntryOf(i).Learner) })
+	return 2*dropped > size && len(adds) == 0
+}
+
+func (s State) WhyRemoved(e Entry) string {
+	switch {
+	case e.Learner && s.rejoins(e) && s.Instances[s.InstanceOf(e)].PeerURL != e.PeerURL:
+		return ", a learner whose peer URL changes"
+	case e.Learner && !e.Joined:
+		return ", a learner that never joined"
+	case e.Learner:
+		return ", a learner"
+	case s.wiped(e):
+		return ", which has lost its data"
+	case e.Voteless:
+		return ", which has no vote"
+	case !e.Up:
+		return ", which is down"
+	}
+	return ""
+}

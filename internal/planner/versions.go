@@ -1,0 +1,62 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+// patchFloor is what upstream's upgrade guides ask of every member before the
+// next minor, by the minor that they leave. Before 3.5.32 etcdutl also misses v2
+// data that is only in the log.
+var patchFloor = map[int64]int64{5: 32, 6: 11}
+
+// Versions are what a member's new version must fit.
+type Versions struct {
+	// Members are the versions that the cluster's members run or last ran.
+	Members []semver.Version
+	// Complete is true when Members leaves out no member.
+	Complete bool
+	// Cluster is the version that the cluster reports, or nil.
+	Cluster *semver.Version
+}
+
+// Level is the minor that the cluster's data is at, or is about to be: the
+// cluster follows its oldest member, a few seconds late.
+func (v Versions) Level() (level semver.Version, known bool) {
+	if len(v.Members) > 0 && (v.Complete || v.Cluster == nil) {
+		level, known = Minor(slices.MinFunc(v.Members, semver.Version.Compare)), true
+	}
+	if v.Cluster != nil && (!known || level.LessThan(*v.Cluster)) {
+		level, known = Minor(*v.Cluster), true
+	}
+	return level, known
+}
+
+// Check refuses a version that the cluster cannot take. etcd itself does not: a
+// member that skips a minor can crash all the others.
+func (v Versions) Check(to semver.Version) error {
+	level, known := v.Level()
+	switch {
+	case !known || Minor(to) == level:
+		return nil
+	case Minor(to).LessThan(level):
+		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and older releases cannot read its data. Keep a %d.%d release, or restore a snapshot from before the upgrade",
+			to, level.Major, level.Minor, level.Major, level.Minor)
+	case to.Major != level.Major || to.Minor > level.Minor+1:
+		return change.Refuse("cannot go from etcd %d.%d to %s, which skips a minor version: upgrade every member to %d.%d first",
+			level.Major, level.Minor, to, level.Major, level.Minor+1)
+	}
+	floor := semver.Version{Major: level.Major, Minor: level.Minor, Patch: patchFloor[level.Minor]}
+	for _, has := range v.Members {
+		if Minor(has) == level && has.Patch < floor.Patch {
+			return change.Refuse("cannot upgrade to etcd %s while a member runs %s: upgrade every member to %s or a later %d.%d first",
+				to, has, floor, level.Major, level.Minor)
+		}
+	}
+	return nil
+}
+
+func Minor(v semver.Version) semver.Version { return semver.Version{Major: v.Major, Minor: v.Minor} }

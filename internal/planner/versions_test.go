@@ -1,0 +1,44 @@
+package planner
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+func TestVersionsCheck(t *testing.T) {
+	for _, c := range []struct {
+		name, members, cluster, to string
+		incomplete                 bool
+		refusal                    string
+	}{
+		{name: "nothing known", to: "3.7.4"},
+		{name: "a lower patch", members: "3.6.17", cluster: "3.6.0", to: "3.6.1"},
+		{name: "the next minor", members: "3.5.36 3.5.32", cluster: "3.5.0", to: "3.6.17"},
+		{name: "a skipped minor", members: "3.4.23", cluster: "3.4.0", to: "3.6.17", refusal: "to 3.5 first"},
+		{name: "the next minor while mixed", members: "3.5.36 3.4.23", cluster: "3.4.0", to: "3.6.17", refusal: "skips a minor"},
+		{name: "back while mixed", members: "3.6.17 3.5.36", cluster: "3.5.0", to: "3.5.36"},
+		{name: "back before the cluster has followed", members: "3.6.17 3.6.17", cluster: "3.5.0", to: "3.5.36", refusal: "downgrade"},
+		{name: "back while an old member is down", members: "3.6.17 3.6.17", incomplete: true, cluster: "3.5.0", to: "3.5.36"},
+		{name: "back with every member stopped", members: "3.6.17", to: "3.5.36", refusal: "downgrade"},
+		{name: "below the floor of 3.6", members: "3.5.36 3.5.31", cluster: "3.5.0", to: "3.6.17", refusal: "3.5.32"},
+		{name: "below the floor of 3.7", members: "3.6.10", cluster: "3.6.0", to: "3.7.4", refusal: "3.6.11"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			v := Versions{Complete: !c.incomplete}
+			for text := range strings.FieldsSeq(c.members) {
+				v.Members = append(v.Members, *semver.New(text))
+			}
+			if c.cluster != "" {
+				v.Cluster = semver.New(c.cluster)
+			}
+			err := v.Check(*semver.New(c.to))
+			if (err == nil) != (c.refusal == "") || (err != nil && (change.ClassOf(err) != change.Refused || !strings.Contains(err.Error(), c.refusal))) {
+				t.Fatalf("got %v, want a refusal with %q", err, c.refusal)
+			}
+		})
+	}
+}

@@ -1,0 +1,197 @@
+package probe
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/coreos/go-semver/semver"
+
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/spec"
+)
+
+// View is a cluster as seen from one member's host.
+type View struct {
+	Peers []Peer
+	// Listed is true when the peers are a running member's list, and not just
+	// what the settings say.
+	Listed bool
+}
+
+// Peer is one member in a View.
+type Peer struct {
+	etcd.ListedMember
+	// Self marks the member whose host looked.
+	Self bool
+	// Unreachable is why the peer port did not answer, or nil.
+	Unreachable error
+	Versions    etcd.Versions
+	// Serves is set by Examine only.
+	Serves bool
+}
+
+// Peers asks peer ports alone, so it needs neither a quorum nor a login.
+func Peers(ctx context.Context, a Access, s flags.Settings, running bool) View {
+	own := spec.URLs(s, "initial_advertise_peer_urls")
+	isSelf := func(m etcd.ListedMember) bool {
+		return slices.ContainsFunc(m.PeerURLs, func(u string) bool { return slices.Contains(own, u) })
+	}
+	members, listed := spec.InitialCluster(s), false
+	if a.Isolated {
+		members = []etcd.ListedMember{{Name: s.Text("name"), PeerURLs: own, ClientURLs: spec.URLs(s, "advertise_client_urls")}}
+	} else if running {
+		if list, _, err := a.Peer.PeerMembers(ctx); err == nil && len(list) > 0 {
+			members, listed = list, true
+		}
+	}
+	if !listed {
+		others := slices.DeleteFunc(slices.Clone(members), isSelf)
+		if list := askForList(ctx, a, others); list != nil {
+			members, listed = list, true
+		}
+	}
+	v := View{Peers: make([]Peer, len(members)), Listed: listed}
+	known := slices.ContainsFunc(members, isSelf)
+	var probes sync.WaitGroup
+	for i, m := range members {
+		p := &v.Peers[i]
+		p.ListedMember, p.Self = m, isSelf(m) || (!known && m.Name == s.Text("name"))
+		probes.Go(func() {
+			endpoint := a.Peer
+			if !p.Self && len(m.PeerURLs) > 0 {
+				endpoint.URL = m.PeerURLs[0]
+			}
+			if p.Unreachable = ErrStopped; running || !p.Self {
+				p.Versions, p.Unreachable = endpoint.PeerVersions(ctx)
+			}
+		})
+	}
+	probes.Wait()
+	return v
+}
+
+var ErrStopped = errors.New("it is not running")
+
+// askForList returns the list of the peer that has seen the most members join.
+func askForList(ctx context.Context, a Access, peers []etcd.ListedMember) []etcd.ListedMember {
+	lists := make([][]etcd.ListedMember, len(peers))
+	var asks sync.WaitGroup
+	for i, p := range peers {
+		asks.Go(func() { lists[i], _, _ = withURL(a.Peer, p.PeerURLs[0]).PeerMembers(ctx) })
+	}
+	asks.Wait()
+	return etcd.Fullest(lists)
+}
+
+// ProbeClientPorts adds to a survey which members serve.
+func (v View) ProbeClientPorts(ctx context.Context, a Access) {
+	var probes sync.WaitGroup
+	for i := range v.Peers {
+		p := &v.Peers[i]
+		if p.Unreachable != nil {
+			continue
+		}
+		probes.Go(func() {
+			endpoint, reachable := p.endpoint(a)
+			if !reachable {
+				// Its clients are elsewhere, so its peer port has to speak for it.
+				p.Serves = p.Served()
+				return
+			}
+			p.Serves = Serves(ctx, endpoint) == nil
+		})
+	}
+	probes.Wait()
+}
+
+// endpoint is the peer's client port as reached from the host that looked.
+func (p Peer) endpoint(a Access) (e etcd.Endpoint, reachable bool) {
+	if p.Self {
+		return a.Client, true
+	}
+	for _, u := range p.ClientURLs {
+		if !spec.IsLoopback(u) || slices.ContainsFunc(p.PeerURLs, spec.IsLoopback) {
+			return withURL(a.Client, u), true
+		}
+	}
+	return e, false
+}
+
+// Self returns the member whose host looked, or nil if the cluster lacks it.
+func (v View) Self() *Peer {
+	if at := slices.IndexFunc(v.Peers, func(p Peer) bool { return p.Self }); at >= 0 {
+		return &v.Peers[at]
+	}
+	return nil
+}
+
+// Voters counts the voting members that meet a condition.
+func (v View) Voters(condition func(Peer) bool) (n int) {
+	for _, p := range v.Peers {
+		if !p.Learner && condition(p) {
+			n++
+		}
+	}
+	return n
+}
+
+// Size is the number of voters.
+func (v View) Size() int { return v.Voters(func(Peer) bool { return true }) }
+
+// Quorum is the number of voters that a write needs.
+func (v View) Quorum() int { return v.Size()/2 + 1 }
+
+// Missing names the peers that do not answer, with the address and the cause.
+func (v View) Missing() string {
+	var missing []string
+	for _, p := range v.Peers {
+		if p.Unreachable != nil && !p.Self {
+			missing = append(missing, fmt.Sprintf("%s at %s (%s)", p.Label(), strings.Join(p.PeerURLs, ","), shortReason(p.Unreachable)))
+		}
+	}
+	return strings.Join(missing, ", ")
+}
+
+func shortReason(err error) string {
+	reason := etcd.Reason(err)
+	if _, after, ok := strings.Cut(reason, "connect: "); ok {
+		return after
+	}
+	return reason
+}
+
+// Versions returns what the members that answer run, and the cluster's version.
+func (v View) Versions() (servers []semver.Version, cluster *semver.Version) {
+	for _, p := range v.Peers {
+		if p.Unreachable == nil {
+			servers = append(servers, p.Versions.Server)
+			if c := p.Versions.Cluster; c != nil && (cluster == nil || cluster.LessThan(*c)) {
+				cluster = c
+			}
+		}
+	}
+	return servers, cluster
+}
+
+// JoinSettings are a new member's, with the list that etcd insists on.
+func JoinSettings(s flags.Settings, view View) flags.Settings {
+	var entries []string
+	for _, p := range view.Peers {
+		name := p.Label()
+		if p.Self {
+			name = s.Text("name")
+		} else if name == s.Text("name") || slices.ContainsFunc(entries, func(e string) bool { return strings.HasPrefix(e, name+"=") }) {
+			// etcd would merge two members of one name, as there are during a move.
+			name = fmt.Sprintf("%x", p.ID)
+		}
+		for _, u := range p.PeerURLs {
+			entries = append(entries, name+"="+u)
+		}
+	}
+	return s.Without("force_new_cluster").With("initial_cluster", strings.Join(entries, ",")).With("initial_cluster_state", "existing")
+}

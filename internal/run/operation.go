@@ -1,0 +1,82 @@
+package run
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/scratch"
+	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/resources/backup"
+	"github.com/etcdform/etcdform/resources/cluster"
+	"github.com/etcdform/etcdform/resources/defrag"
+)
+
+// An Operation is what Execute does.
+type Operation struct {
+	// Name is for the log and the locks.
+	Name string
+	// writes is true if the operation takes the locks and writes the record, and preview if it only shows its changes.
+	writes, preview bool
+	// factsOnly lets the operation go on without a record.
+	factsOnly             bool
+	destroys, deletesData bool
+	// command, if set, builds the only resource, in place of those of the files.
+	command func(server) (change.Resource, error)
+}
+
+// Apply makes the hosts match the files.
+func Apply() Operation { return Operation{Name: "apply", writes: true} }
+
+// Destroy removes what the files declare.
+func Destroy(deleteData bool) Operation {
+	return Operation{Name: "destroy", writes: true, destroys: true, deletesData: deleteData}
+}
+
+// Save writes a snapshot to a file on this machine. It takes no lock: a snapshot must be possible during an apply.
+func Save(file string, storage snapshot.Storage) Operation {
+	return Operation{Name: "snapshot save", factsOnly: true, command: func(s server) (change.Resource, error) {
+		return &backup.Save{Address: s.declared.Address(), Name: s.declared.Name(), Cluster: s.resource, File: file, Storage: storage}, nil
+	}}
+}
+
+// Restore replaces a cluster's data with a snapshot's.
+func Restore(file snapshot.File) Operation {
+	return Operation{Name: "snapshot restore", writes: true, command: func(s server) (change.Resource, error) {
+		if s.cluster == nil {
+			return nil, fmt.Errorf("snapshot restore works on an etcd_cluster, and %s is a service: "+
+				"describe its members as a cluster, or use etcdutl snapshot restore", s.declared.Address())
+		}
+		return &cluster.Restore{Cluster: s.cluster, Snapshot: file}, nil
+	}}
+}
+
+// Defrag defragments a cluster's members, one at a time.
+func Defrag() Operation {
+	return Operation{Name: "defrag", writes: true, command: func(s server) (change.Resource, error) {
+		return &defrag.Defrag{Address: s.declared.Address(), Cluster: s.resource}, nil
+	}}
+}
+
+// Preview returns the operation that shows what op would change. It takes no lock and writes nothing.
+func (op Operation) Preview() Operation {
+	op.Name = strings.TrimSuffix("plan "+op.Name, " apply")
+	op.writes, op.preview = false, true
+	return op
+}
+
+func (op Operation) walk(ctx context.Context, graph *engine.Graph, listen engine.Listener) *engine.Result {
+	switch {
+	case op.destroys && op.preview:
+		return graph.PlanDestroy(ctx, op.deletesData, listen)
+	case op.destroys:
+		return graph.Destroy(ctx, op.deletesData, listen)
+	case op.preview:
+		return graph.Plan(ctx, listen)
+	}
+	scratch.Sweep(os.TempDir())
+	return graph.Apply(ctx, listen)
+}

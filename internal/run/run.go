@@ -1,0 +1,160 @@
+// Package run carries out one operation on a loaded configuration. It owns the hosts, the locks and the record, and
+// builds the resources that the engine works on.
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/host/ssh"
+	"github.com/etcdform/etcdform/internal/prune"
+	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/release"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
+)
+
+// Options are what one run adds to the files.
+type Options struct {
+	// Root keeps this machine's paths under a directory.
+	Root, CacheDir string
+	Builtin        *release.Builtin
+	// RecordDir is empty for .etcdform beside the files.
+	RecordDir, Workspace string
+	// LockTimeout is how long to wait for the locks of other runs. Waiting is told of each wait.
+	LockTimeout time.Duration
+	Waiting     func(locked error)
+	Listen      engine.Listener
+	Logger      *slog.Logger
+
+	// Targets limits the run to these addresses and what they depend on.
+	Targets []string
+	// Cluster chooses the cluster of a command. It may be empty where the files have only one.
+	Cluster string
+	// RecreateEmpty names the members and clusters that may start empty although they have run before.
+	RecreateEmpty []string
+	// Prune also removes what the files no longer declare.
+	Prune   bool
+	Consent change.Consent
+}
+
+// Load reads and checks the files.
+func Load(o config.Options) (*config.Config, error) {
+	return config.Load(o, func(h *spec.Host) (string, error) {
+		remote, err := ssh.New(sshConfig(h, o))
+		if err != nil {
+			return "", err
+		}
+		defer remote.Close()
+		return remote.HostName(), nil
+	})
+}
+
+// Execute runs an operation. It returns the addresses of the blocks that only a run with Prune would remove.
+func Execute(ctx context.Context, files *config.Config, o Options, op Operation) (_ *engine.Result, orphans []string, err error) {
+	r, err := open(files, o, op)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer r.close()
+	if op.writes {
+		if ctx, err = r.lockRecord(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	if err := r.readRecord(ctx); err != nil {
+		return nil, nil, err
+	}
+	graph, err := r.build()
+	if err != nil {
+		return nil, nil, err
+	}
+	if op.writes {
+		if ctx, err = r.lockHosts(ctx); err != nil {
+			return nil, nil, err
+		}
+	}
+	if !o.Prune {
+		orphans = r.orphans.Removed
+	}
+	if err := r.checkRecordFits(); err != nil {
+		return nil, orphans, err
+	}
+	result := op.walk(ctx, graph, o.Listen)
+	if op.writes && !result.Refused {
+		err = r.writeRecord(ctx, result)
+	}
+	return result, orphans, err
+}
+
+// Validate checks the targets, and that the resources can be put in an order. It touches no host and no record.
+func Validate(files *config.Config, o Options) error {
+	r, err := open(files, o, Apply())
+	if err != nil {
+		return err
+	}
+	defer r.close()
+	_, err = r.build()
+	return err
+}
+
+// A run is the state of one operation.
+type run struct {
+	files   *config.Config
+	options Options
+	op      Operation
+	// covers holds for the blocks that the run works on, and needs also for the clusters that it only connects to.
+	covers, needs func(*config.Block) bool
+	// lockDeadline ends the wait for all locks together.
+	lockDeadline time.Time
+
+	backend  record.Backend
+	recorded *record.Record
+	place    prune.Place
+	orphans  prune.Orphans
+	// lockLost reports whether another run has taken the record's lock.
+	lockLost func() bool
+
+	hosts   site.Hosts
+	servers []server
+	// cleanups run in reverse order.
+	cleanups []func()
+}
+
+// open checks the options, and connects to nothing.
+func open(files *config.Config, o Options, op Operation) (r *run, err error) {
+	r = &run{files: files, options: o, op: op, recorded: &record.Record{}, lockDeadline: time.Now().Add(o.LockTimeout)}
+	if o.Prune && len(o.Targets) > 0 {
+		return nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
+	}
+	if r.needs, err = files.Target(o.Targets, true); err != nil {
+		return nil, err
+	}
+	// What a target depends on is not removed with it.
+	if r.covers, err = files.Target(o.Targets, !op.destroys); err != nil {
+		return nil, err
+	}
+	for _, name := range o.RecreateEmpty {
+		if !slices.ContainsFunc(files.Services, func(s *config.Service) bool { return s.Named(name) }) &&
+			!slices.ContainsFunc(files.Clusters, func(c *config.Cluster) bool { return c.Named(name) }) {
+			return nil, fmt.Errorf("--recreate-empty %s: the files have no service or cluster of that name", name)
+		}
+	}
+	return r, nil
+}
+
+func (r *run) onClose(f func()) { r.cleanups = append(r.cleanups, f) }
+
+// close gives up the record's lock last, because the next holder will want the hosts' locks too.
+func (r *run) close() {
+	for _, f := range slices.Backward(r.cleanups) {
+		f()
+	}
+}

@@ -1,0 +1,52 @@
+package site
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/parallel"
+)
+
+// A Cluster leads to the members of one cluster, and to their hosts.
+type Cluster interface {
+	// Placements has every member that the files or the hosts know of, running or not.
+	Placements(ctx context.Context) ([]Placement, error)
+}
+
+// A Placement is a member on its host.
+type Placement struct {
+	Name string
+	Site *Site
+	// Member is nil when the host could not be observed, and Unreachable says why.
+	Member      *member.Instance
+	Unreachable error
+	// Client is set for a member that runs.
+	Client etcd.Endpoint
+}
+
+// Label names the member and its host in messages.
+func (p Placement) Label() string { return p.Name + " on " + p.Site.Name() }
+
+// Runs reports whether the member was seen to run.
+func (p Placement) Runs() bool { return p.Member != nil && p.Member.State.Running }
+
+// ForEach calls f for all members at once, and joins the errors under the members' labels.
+func ForEach[M interface{ Label() string }](members []M, f func(M) error) error {
+	errs := parallel.Map(members, func(m M) error {
+		if err := f(m); err != nil {
+			return fmt.Errorf("member %s: %w", m.Label(), err)
+		}
+		return nil
+	})
+	// The engine goes by the class of the first error.
+	severity := func(err error) int {
+		return slices.Index([]change.Class{change.Held, change.Refused}, change.ClassOf(err))
+	}
+	slices.SortStableFunc(errs, func(a, b error) int { return severity(b) - severity(a) })
+	return errors.Join(errs...)
+}

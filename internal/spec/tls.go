@@ -1,0 +1,45 @@
+package spec
+
+import (
+	"path"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/pki"
+)
+
+// TLS is the tls block.
+type TLS struct {
+	Enabled               bool
+	Validity, RenewBefore time.Duration
+	ExtraSANs             []string
+	// ClientCA and PeerCA are the operator's, whose keys never reach a host. Nil
+	// means a generated one.
+	ClientCA, PeerCA *pki.Authority
+}
+
+// Side is one of a member's two ports. Each has a CA of its own, so that a
+// client's certificate cannot open the peer port.
+type Side struct {
+	Name string
+	// Prefix starts the names of its settings; CAFile and LeafFile name its files.
+	Prefix, CAFile, LeafFile string
+}
+
+const ClientSide = 0
+
+var Sides = [...]Side{
+	{Name: "client", Prefix: "", CAFile: "ca", LeafFile: "server"},
+	{Name: "peer", Prefix: "peer_", CAFile: "peer-ca", LeafFile: "peer"},
+}
+
+// BroughtBy reports whether a member has a ready-made certificate for this side.
+func (s Side) BroughtBy(settings flags.Settings) bool { return settings.Has(s.Prefix + "cert_file") }
+
+// PKIDir holds what etcd reads. The CAs' keys are outside it.
+func PKIDir(l host.Layout, name string) string { return path.Join(l.Member(name), "pki") }
+
+// A member's certificates and keys live in one directory behind this link. etcd
+// reads them at each handshake, so moving the link renews all with no restart.
+const CurrentLink = "current"

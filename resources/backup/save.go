@@ -1,0 +1,149 @@
+package backup
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/scratch"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/snapshot"
+)
+
+// Save is the snapshot save command.
+type Save struct {
+	// Name is the cluster's.
+	Address, Name string
+	Cluster       site.Cluster
+	// File is on this machine.
+	File string
+	// Storage serves where no member gives a snapshot. It may be nil.
+	Storage snapshot.Storage
+
+	saved    bool
+	warnings []string
+}
+
+// Destroy implements change.Resource. A command declares nothing to destroy.
+func (*Save) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
+
+// Plan implements change.Resource.
+func (s *Save) Plan(context.Context) (plan change.Plan) {
+	if s.saved {
+		for _, warning := range s.warnings {
+			plan.Notef(s.Address, change.Warning, "%s", warning)
+		}
+		return plan
+	}
+	if err := checkReplaceable(s.File); err != nil {
+		plan.Fail(s.Address, err)
+		return plan
+	}
+	// Only a plan has notes, so it takes another to give the warnings.
+	plan.Add(s.Address, "", change.Change{Summary: "save a snapshot in " + s.File, Replans: true, Do: s.save})
+	return plan
+}
+
+func (s *Save) save(ctx context.Context) error {
+	dir := filepath.Dir(s.File)
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	scratch.Sweep(dir)
+	work, err := scratch.New(dir)
+	if err != nil {
+		return err
+	}
+	defer work.Remove()
+	s.warnings = nil
+	taken, err := s.take(ctx, work.Path)
+	if err != nil {
+		return err
+	}
+	if taken.corrupt {
+		s.warnings = append(s.warnings, "the CORRUPT alarm is raised, so the data in this snapshot may be damaged")
+	}
+	note, err := json.Marshal(snapshot.Note{Format: 1, EtcdVersion: taken.version, Cluster: s.Name, Time: time.Now().UTC().Truncate(time.Second)})
+	if err != nil {
+		return err
+	}
+	here := &host.Local{}
+	if err := here.Rename(ctx, taken.file, s.File); err != nil {
+		return err
+	}
+	s.saved = true
+	return here.WriteFile(ctx, s.File+snapshot.NoteSuffix, bytes.NewReader(append(note, '\n')), host.Access{Mode: 0o600})
+}
+
+// takenSnapshot is a verified snapshot that is not in its place yet.
+type takenSnapshot struct {
+	file, version string
+	corrupt       bool
+}
+
+func (s *Save) take(ctx context.Context, dir string) (takenSnapshot, error) {
+	placements, err := s.Cluster.Placements(ctx)
+	if err != nil {
+		return takenSnapshot{}, err
+	}
+	var endpoints []etcd.Endpoint
+	for _, p := range placements {
+		if p.Runs() {
+			endpoints = append(endpoints, p.Client)
+		}
+	}
+	c, err := etcd.Connect(ctx, endpoints, etcd.ProbeTimeout)
+	if err != nil {
+		return s.takeFromSurvivor(ctx, placements, dir, err)
+	}
+	defer c.Close()
+	return download(ctx, c, dir)
+}
+
+func download(ctx context.Context, c *etcd.Client, dir string) (takenSnapshot, error) {
+	call, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
+	defer cancel()
+	status, err := c.Status(call, c.Endpoint.URL)
+	if err != nil {
+		return takenSnapshot{}, errors.New(etcd.Reason(err))
+	}
+	taken := takenSnapshot{file: filepath.Join(dir, "snapshot"), version: status.Version, corrupt: etcd.Corrupt(status)}
+	write := func(r io.Reader) error {
+		return new(host.Local).WriteFile(ctx, taken.file, r, host.Access{Mode: 0o600})
+	}
+	if err := c.SaveSnapshot(ctx, write); err != nil {
+		return taken, errors.New(etcd.Reason(err))
+	}
+	return taken, nil
+}
+
+// checkReplaceable lets a snapshot take the place of an earlier one, and of
+// nothing else.
+func checkReplaceable(file string) error {
+	info, err := os.Stat(file)
+	if err != nil || (info.Mode().IsRegular() && info.Size() == 0) {
+		return host.UnlessAbsent(err)
+	}
+	if info.Mode().IsRegular() {
+		f, err := os.Open(file)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		const boltMagic, offset = 0xED0CDAED, 16
+		var magic [4]byte
+		if _, err := f.ReadAt(magic[:], offset); err == nil && binary.LittleEndian.Uint32(magic[:]) == boltMagic {
+			return nil
+		}
+	}
+	return change.Refuse("%s exists and is not a snapshot: give --file another name", file)
+}

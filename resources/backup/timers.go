@@ -1,0 +1,173 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/providers/systemd"
+)
+
+// Timers is an etcd_backup block: a timer beside each member of a cluster.
+type Timers struct {
+	// Name has no dot, which in the names of units parts it from the member's.
+	Address, Name       string
+	Schedule, Directory string
+	Keep                int
+
+	ClusterSpec *spec.Cluster
+	// Cluster is nil when the files no longer have the cluster. The timers can then only be removed.
+	Cluster Cluster
+	// Hosts has each member's host. Sites are searched for the timers of former members.
+	Hosts site.Hosts
+	Sites []*site.Site
+}
+
+// Cluster is what the run has learned of the cluster so far.
+type Cluster interface {
+	Availability() connect.Availability
+	Exists() (exists, local bool)
+	// Latest returns the members and the client CA, which may be nil.
+	Latest(ctx context.Context) ([]site.Placement, *pki.Authority, error)
+	// HostError is why a host is not worth asking again, or nil.
+	HostError(*site.Site) error
+}
+
+// declared returns what the files say of a member, or nil for a former member.
+func (b *Timers) declared(n site.Placement) *spec.ClusterMember {
+	for _, m := range b.ClusterSpec.Members {
+		if m.Spec.Name == n.Name && b.Hosts[m.Spec.Host] == n.Site {
+			return m
+		}
+	}
+	return nil
+}
+
+// backupHomes holds a directory for each cluster, and in that a home for each
+// timer. A home is made first and removed last, so it is how a timer is found.
+const backupHomes = "/etc/etcdform-backup"
+
+func (b *Timers) home(member string) string {
+	return path.Join(backupHomes, b.ClusterSpec.Name, b.Name+"."+member)
+}
+
+func (b *Timers) unit(member string) string { return "etcdform-backup-" + b.Name + "." + member }
+
+// prefix starts the names of a timer's snapshots. No name has a plus, so no
+// other timer that shares the directory has the same prefix.
+func (b *Timers) prefix(member string) string {
+	return b.ClusterSpec.Name + "+" + b.Name + "+" + member + "+"
+}
+
+// Plan implements change.Resource.
+func (b *Timers) Plan(ctx context.Context) (plan change.Plan) {
+	all, clientCA, err := b.Cluster.Latest(ctx)
+	if err != nil {
+		plan.Fail(b.Address, change.Errorf(change.Skipped, "its cluster is unreachable: %w", err))
+		return plan
+	}
+	members := slices.DeleteFunc(slices.Clone(all), func(n site.Placement) bool { return n.Member == nil || b.declared(n) == nil })
+	changes := make([][]change.Change, len(members))
+	err = site.ForEach(members, func(n site.Placement) (err error) {
+		at := slices.IndexFunc(members, func(other site.Placement) bool { return other.Member == n.Member })
+		changes[at], err = b.planMember(ctx, n, clientCA)
+		return err
+	})
+	if change.ClassOf(err) == change.Refused {
+		plan.Fail(b.Address, err)
+		return plan
+	}
+	if missing := b.checkClusterExists(ctx); missing != nil {
+		if b.Cluster.Availability() != connect.Starting {
+			plan.Fail(b.Address, missing)
+			return plan
+		}
+		plan.Add(b.Address, "", change.Change{Do: b.checkClusterExists})
+	}
+	for i, n := range members {
+		plan.Add(b.Address, n.Site.Name(), change.Label(n.Label(), changes[i])...)
+	}
+	b.planRemovals(ctx, &plan, false)
+	if err == nil {
+		err = site.ForEach(all, func(n site.Placement) error { return n.Unreachable })
+	}
+	if err != nil {
+		plan.Fail(b.Address, err)
+	}
+	return plan
+}
+
+// checkClusterExists keeps a certificate from being signed by a CA that no host has.
+func (b *Timers) checkClusterExists(context.Context) error {
+	if exists, _ := b.Cluster.Exists(); !exists {
+		return change.Errorf(change.Skipped, "its cluster has not been created, or is unreachable")
+	}
+	return nil
+}
+
+func (b *Timers) planMember(ctx context.Context, n site.Placement, clientCA *pki.Authority) ([]change.Change, error) {
+	if err := b.checkMember(ctx, n); err != nil {
+		return nil, err
+	}
+	home := b.home(n.Name)
+	script := path.Join(home, "backup.sh")
+	units, err := n.Site.Systemd().DefineTimer(ctx, systemd.Timer{
+		Unit: b.unit(n.Name), Description: fmt.Sprintf("backup %s of etcd member %s", b.Name, n.Name),
+		Schedule: b.Schedule, Script: script, Directory: b.Directory,
+	})
+	if err != nil {
+		return nil, err
+	}
+	access, credentials, err := b.planAccess(ctx, n, clientCA)
+	if err != nil {
+		return nil, err
+	}
+	text, err := b.script(n, access)
+	if err != nil {
+		return nil, err
+	}
+	directories, err := converge.All(ctx, n.Site, converge.Directory{Path: home, Mode: 0o700}, converge.Directory{Path: b.Directory, Mode: 0o700})
+	if err != nil {
+		return nil, err
+	}
+	program, err := converge.File{Path: script, Content: text, Mode: 0o600, Show: showBackupSettings}.Plan(ctx, n.Site)
+	if err != nil {
+		return nil, err
+	}
+	return slices.Concat(directories, credentials, program, units), nil
+}
+
+func runsTimers(f host.Facts) bool { return f.Systemd && f.UID == 0 && f.Layout.Root == "" }
+
+func (b *Timers) checkMember(ctx context.Context, n site.Placement) error {
+	const instead = "remove the etcd_backup block, and run etcdform snapshot save from a scheduler of your own"
+	switch {
+	case !n.Member.Facts.Systemd:
+		return change.Refuse("etcd_backup needs a systemd timer, and this host does not run systemd: %s", instead)
+	case !runsTimers(n.Member.Facts) || n.Member.Choice.Manager == providers.Process:
+		return change.Refuse("etcd_backup needs root, and a member that systemd or Docker runs, not a plain process: %s", instead)
+	}
+	for _, data := range []string{n.Member.Current.DataDir, n.Member.Current.WALDir, n.Member.Facts.Layout.Member(n.Name)} {
+		if data != "" && (host.Within(b.Directory, data) || host.Within(data, b.Directory)) {
+			return change.Refuse("directory %s overlaps the member's %s: give the snapshots a directory of their own", b.Directory, data)
+		}
+	}
+	if n.Member.Spec.Program == "" || n.Member.Choice.Manager == providers.Docker {
+		return nil
+	}
+	etcdctl := path.Join(path.Dir(n.Member.Spec.Program), "etcdctl")
+	there, err := host.Exists(ctx, n.Site, etcdctl)
+	if err == nil && !there {
+		return change.Refuse("etcd_backup needs %s, beside etcd_bin: install it", etcdctl)
+	}
+	return err
+}

@@ -1,0 +1,249 @@
+package defrag
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/site"
+)
+
+// defragTimeout allows for a database of many gigabytes on a slow disk.
+const defragTimeout = 30 * time.Minute
+
+// Defrag is the defrag command.
+type Defrag struct {
+	Address string
+	Cluster site.Cluster
+
+	// sizes says what became of each member's database, once it is defragmented.
+	sizes []string
+}
+
+// voter is a member that served when the plan was made.
+type voter struct {
+	site.Placement
+	name   string
+	status *clientv3.StatusResponse
+}
+
+// onMember runs calls on one member, within a timeout.
+func onMember(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls func(context.Context, *etcd.Client) error) error {
+	c, err := etcd.Open(e)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := calls(ctx, c); err != nil {
+		return fmt.Errorf("%s: %s", e.URL, etcd.Reason(err))
+	}
+	return nil
+}
+
+// Destroy implements change.Resource. A command declares nothing to destroy.
+func (*Defrag) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
+
+// Plan implements change.Resource.
+func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
+	if len(d.sizes) > 0 {
+		for _, size := range d.sizes {
+			plan.Notef(d.Address, change.Remark, "%s", size)
+		}
+		return plan
+	}
+	placements, err := d.Cluster.Placements(ctx)
+	if err != nil {
+		plan.Fail(d.Address, err)
+		return plan
+	}
+	voters, alarms, err := probeVoters(ctx, placements)
+	if err != nil {
+		plan.Fail(d.Address, err)
+		return plan
+	}
+	step := func(summary string, do func(context.Context) error) {
+		plan.Add(d.Address, "", change.Change{Summary: summary, Do: do})
+	}
+	if len(alarms) > 0 {
+		step("compact the history, to free space", func(ctx context.Context) error { return compact(ctx, voters) })
+	}
+	if len(voters) <= 2 {
+		plan.Notef(d.Address, change.Remark, "a member serves nothing while it is defragmented")
+	}
+	for i, v := range voters {
+		summary := fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
+		step(summary, func(ctx context.Context) error {
+			if err := checkDefragSpace(ctx, voters[i:]); err != nil {
+				return err
+			}
+			// Health comes last, as the plan may be many minutes old.
+			if _, _, err := probeVoters(ctx, placements); err != nil {
+				return err
+			}
+			return onMember(ctx, v.Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return d.defragment(ctx, c, v) })
+		})
+	}
+	if len(alarms) > 0 {
+		step("disarm the space alarm", func(ctx context.Context) error {
+			// More members may have raised it since the plan.
+			_, alarms, err := probeVoters(ctx, placements)
+			if err != nil {
+				return err
+			}
+			return onMember(ctx, voters[0].Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, alarms) })
+		})
+	}
+	// Only a plan has notes, so it takes another to tell the sizes.
+	plan.Add(d.Address, "", change.Change{Replans: true, Do: func(context.Context) error { return nil }})
+	return plan
+}
+
+func (d *Defrag) defragment(ctx context.Context, c *etcd.Client, v voter) error {
+	if _, err := c.Defragment(ctx, v.Client.URL); err != nil {
+		return err
+	}
+	return change.Poll(ctx, time.Minute, func() (bool, error) {
+		if err := c.Serves(ctx); err != nil {
+			return false, err
+		}
+		after, err := c.Status(ctx, v.Client.URL)
+		if err != nil {
+			return false, err
+		}
+		d.sizes = append(d.sizes, fmt.Sprintf("%s went from %s to %s", v.name, byteSize(v.status.DbSize), byteSize(after.DbSize)))
+		return true, nil
+	})
+}
+
+func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
+
+// checkDefragSpace refuses unless each disk has room for a copy of the data in use. Only after a compaction is that
+// amount known, so the members are asked again.
+func checkDefragSpace(ctx context.Context, voters []voter) error {
+	for _, v := range voters {
+		var inUse int64
+		err := onMember(ctx, v.Client, etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
+			status, err := c.Status(ctx, v.Client.URL)
+			if err == nil {
+				inUse = status.DbSizeInUse
+			}
+			return err
+		})
+		if err != nil {
+			return notAllUp(err)
+		}
+		// The tenth is for pages that are not full, and for the writes until then.
+		if err := site.CheckSpace(ctx, v.Member.Machine, path.Dir(v.Member.Current.Database()), inUse+inUse/10); err != nil {
+			return fmt.Errorf("member %s writes a new database beside its old one: %w", v.Label(), err)
+		}
+	}
+	return nil
+}
+
+func notAllUp(cause error) error {
+	return change.Errorf(change.Held, "defrag takes each member away in turn, so it needs all of them up: %v", cause)
+}
+
+// probeVoters returns every voter, the leader last, and the space alarms. It fails unless every voter serves.
+func probeVoters(ctx context.Context, placements []site.Placement) (voters []voter, alarms []*pb.AlarmMember, err error) {
+	var members []*pb.Member
+	var unreachable error
+	for _, p := range placements {
+		if unreachable = errors.Join(unreachable, p.Unreachable); !p.Runs() {
+			continue
+		}
+		e := p.Client
+		err = errors.Join(err, onMember(ctx, e, 3*etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
+			status, err := c.Status(ctx, e.URL)
+			if err != nil || status.IsLearner {
+				return err
+			}
+			if err := c.Serves(ctx); err != nil {
+				return err
+			}
+			list, err := c.MemberList(ctx)
+			if err != nil {
+				return err
+			}
+			raised, err := c.AlarmList(ctx)
+			if err != nil {
+				return err
+			}
+			members, alarms = list.Members, slices.DeleteFunc(raised.Alarms, func(a *pb.AlarmMember) bool { return a.Alarm != pb.AlarmType_NOSPACE })
+			voters = append(voters, voter{Placement: p, status: status})
+			return nil
+		}))
+	}
+	for _, m := range members {
+		if at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Header.MemberId == m.ID }); at >= 0 {
+			voters[at].name = m.Name
+		} else if !m.IsLearner {
+			err = errors.Join(err, fmt.Errorf("member %s does not serve, or is not in the files", m.Name))
+		}
+	}
+	if err != nil || len(voters) == 0 {
+		return nil, nil, notAllUp(cmp.Or(errors.Join(err, unreachable), errors.New("no voter runs")))
+	}
+	if at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Leader == v.status.Header.MemberId }); at >= 0 {
+		voters[at], voters[len(voters)-1] = voters[len(voters)-1], voters[at]
+	}
+	return voters, alarms, nil
+}
+
+// compact asks every voter for the same compaction, since a request waits only for the member that gets it. All but
+// the first answer that it has been made, once their own is finished. The second round has each member commit again,
+// and only then does it count the pages as free.
+func compact(ctx context.Context, voters []voter) error {
+	var revision int64
+	for _, v := range slices.Concat(voters, voters) {
+		change.Report(ctx, change.Progress{Text: "waiting for the compaction on " + v.name})
+		err := onMember(ctx, v.Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error {
+			if revision == 0 {
+				now, err := c.Get(ctx, "health", clientv3.WithCountOnly())
+				if err != nil {
+					return err
+				}
+				revision = now.Header.Revision
+			}
+			if _, err := c.Compact(ctx, revision, clientv3.WithCompactPhysical()); !etcd.Is(err, rpctypes.ErrCompacted) {
+				return err
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// disarm then asks for a lease, the one write that leaves nothing behind. If the
+// database is still over its quota, that raises the alarm again.
+func disarm(ctx context.Context, c *etcd.Client, alarms []*pb.AlarmMember) error {
+	for _, a := range alarms {
+		if _, err := c.AlarmDisarm(ctx, &clientv3.AlarmMember{MemberID: a.MemberID, Alarm: a.Alarm}); err != nil {
+			return err
+		}
+	}
+	lease, err := c.Grant(ctx, 5)
+	if etcd.Is(err, rpctypes.ErrNoSpace) {
+		return errors.New("the live keys alone exceed the quota: delete some and defragment again, or raise quota_backend_bytes and apply first")
+	} else if err != nil {
+		return err
+	}
+	_, err = c.Revoke(ctx, lease.ID)
+	return err
+}

@@ -1,0 +1,73 @@
+package service
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
+)
+
+// A Listener is where a member of some cluster listens for its peers.
+type Listener struct {
+	Site     *site.Site
+	PeerURLs []string
+	// Leaves is true for a member that the run stops.
+	Leaves bool
+}
+
+// holds reports whether a peer, as seen from a site, is the member in the seat.
+func (s Listener) holds(from *site.Site, p probe.Peer) bool {
+	// The scheme changes when a cluster takes on TLS.
+	hostPort := func(raw string) string {
+		if u, err := url.Parse(raw); err == nil && u.Host != "" {
+			return u.Host
+		}
+		return raw
+	}
+	return slices.ContainsFunc(p.PeerURLs, func(seen string) bool {
+		return (s.Site == from || !spec.IsLoopback(seen)) &&
+			slices.ContainsFunc(s.PeerURLs, func(own string) bool { return hostPort(own) == hostPort(seen) })
+	})
+}
+
+// keepsQuorum refuses to stop a running member if that, with the others that
+// leave, takes the quorum from a member that stays.
+func (o Orphan) keepsQuorum(ctx context.Context, m *member.Instance, seats []Listener) error {
+	if !m.State.Running || spec.IsProxy(m.CurrentSettings) || !slices.ContainsFunc(seats, func(s Listener) bool { return !s.Leaves }) {
+		return nil
+	}
+	seated := func(p probe.Peer, leaves bool) bool {
+		return slices.ContainsFunc(seats, func(s Listener) bool { return s.Leaves == leaves && s.holds(o.Site, p) })
+	}
+	access := m.Access(ctx, m.CurrentSettings)
+	view := probe.Peers(ctx, access, m.CurrentSettings, true)
+	if !slices.ContainsFunc(view.Peers, func(p probe.Peer) bool { return !p.Self && seated(p, false) }) {
+		return nil
+	}
+	view.ProbeClientPorts(ctx, access)
+	self := view.Self()
+	serving := view.Voters(func(p probe.Peer) bool { return p.Serves })
+	left := view.Voters(func(p probe.Peer) bool { return p.Serves && !p.Self && !seated(p, true) })
+	if self == nil || self.Learner || serving == 0 || left >= view.Quorum() {
+		return nil
+	}
+	return change.Refuse("stopping %s would cost the quorum of a cluster that the files still have: %d of %d voters would serve, and %d are needed. %s",
+		m.Current.Unit, left, view.Size(), view.Quorum(), quorumRemedy(view))
+}
+
+// quorumRemedy deals with a voter that is down first: until then, etcd refuses to
+// remove one that serves.
+func quorumRemedy(view probe.View) string {
+	for _, p := range view.Peers {
+		if !p.Serves && !p.Learner {
+			return fmt.Sprintf("Bring back %s, which is down, or remove it for good with `etcdctl member remove %x`. Then prune again", p.Label(), p.ID)
+		}
+	}
+	return fmt.Sprintf("Take this member out with `etcdctl member remove %x`, then prune again", view.Self().ID)
+}

@@ -1,0 +1,88 @@
+package service
+
+import (
+	"context"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
+)
+
+// Orphan is a member whose service or cluster has left the files. Its
+// host's description says what the Spec cannot.
+type Orphan struct {
+	Address string
+	Spec    *spec.Member
+	Site    *site.Site
+	// Taken are the units of the members that the files put on the same host.
+	Taken []string
+}
+
+// Orphans go together, since they may share binaries. Their data stays, and
+// no cluster's membership is changed.
+type Orphans struct {
+	Members []Orphan
+	// Declared are the members that the files still have.
+	Declared []Listener
+}
+
+// Plan implements change.Resource.
+func (all Orphans) Plan(ctx context.Context) (plan change.Plan) {
+	removals, stopping := make([]site.Removal, len(all.Members)), make([]*member.Instance, len(all.Members))
+	seats := slices.Clone(all.Declared)
+	for i, o := range all.Members {
+		m, err := member.Observe(ctx, o.Site.Machine, o.Spec)
+		if err == nil {
+			removals[i], err = o.removal(ctx, m, &plan)
+		}
+		if err != nil {
+			plan.Fail(o.Address, err)
+		} else if len(removals[i].Stop) > 0 {
+			stopping[i] = m
+			seats = append(seats, Listener{Site: o.Site, PeerURLs: spec.URLs(m.CurrentSettings, "initial_advertise_peer_urls"), Leaves: true})
+		}
+	}
+	for i, o := range all.Members {
+		if stopping[i] == nil {
+			continue
+		}
+		if err := o.keepsQuorum(ctx, stopping[i], seats); err != nil {
+			plan.Fail(o.Address, err)
+			continue
+		}
+		if o.Spec.Cluster == "" && len(spec.InitialCluster(stopping[i].CurrentSettings)) > 1 {
+			plan.Notef(o.Address, change.Warning, "its peers still count it as a voter: if they stay, run `etcdctl member remove ID`, with its ID from `etcdctl member list`")
+		}
+		// One at a time: a leader that stops waits many seconds to hand over to a
+		// peer that is stopping too.
+		plan.Add(o.Address, "", removals[i].Stop...)
+	}
+	// A member that could not be seen may still run the binaries.
+	if len(plan.Problems) == 0 {
+		for i, o := range all.Members {
+			plan.Add(o.Address, "", removals[i].Afterwards...)
+		}
+	}
+	return plan
+}
+
+// Destroy implements change.Resource.
+func (all Orphans) Destroy(ctx context.Context, _ bool) change.Plan { return all.Plan(ctx) }
+
+func (o Orphan) removal(ctx context.Context, m *member.Instance, plan *change.Plan) (site.Removal, error) {
+	switch {
+	case m.Description == nil || m.Description.Cluster != o.Spec.Cluster:
+		// Whatever has the name now is not what was recorded.
+		return site.Removal{}, nil
+	case slices.Contains(o.Taken, m.Current.Unit):
+		plan.Notef(o.Address, change.Warning, "%s stays, since the files declare it for another member", m.Current.Unit)
+		return site.Removal{}, nil
+	}
+	removal, err := o.Site.PlanRemoval(ctx, m, false, false)
+	if len(removal.Stop) > 0 && m.HasData {
+		plan.Notef(o.Address, change.Remark, "the data in %s is kept", m.Current.DataDir)
+	}
+	return removal, err
+}
