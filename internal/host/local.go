@@ -25,7 +25,7 @@ type Local struct {
 	Getenv func(string) (string, bool)
 }
 
-const dialTimeout = 10 * time.Second
+const connectTimeout = 10 * time.Second
 
 // Name implements Host.
 func (*Local) Name() string { return "this machine" }
@@ -121,7 +121,7 @@ func (*Local) Spawn(_ context.Context, d Daemon) error {
 
 // Dial implements Host.
 func (*Local) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	dialer := net.Dialer{Timeout: dialTimeout}
+	dialer := net.Dialer{Timeout: connectTimeout}
 	return dialer.DialContext(ctx, network, address)
 }
 

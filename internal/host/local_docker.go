@@ -45,7 +45,8 @@ func (l *Local) DockerEngine(ctx context.Context) (net.Conn, error) {
 	}
 	name := cmp.Or(u.Hostname(), "localhost")
 	if u.Scheme == "ssh" || !isThisMachine(ctx, name) {
-		return nil, fmt.Errorf("DOCKER_HOST points at another machine (%s), but a member's data and files must be on the engine's own host: unset it, and name that machine in a host block", name)
+		return nil, fmt.Errorf("DOCKER_HOST points at another machine (%s), but a member's data and files "+
+			"must be on the engine's own host: unset it, and name that machine in a host block", name)
 	}
 	if l.getenv("DOCKER_TLS_VERIFY")+l.getenv("DOCKER_TLS") == "" {
 		return l.Dial(ctx, "tcp", net.JoinHostPort(name, cmp.Or(u.Port(), "2375")))
@@ -54,14 +55,16 @@ func (l *Local) DockerEngine(ctx context.Context) (net.Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read Docker's certificates (DOCKER_CERT_PATH): %s", err.Error())
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	return (&tls.Dialer{Config: config}).DialContext(ctx, "tcp", net.JoinHostPort(name, cmp.Or(u.Port(), "2376")))
 }
 
 func (l *Local) dockerTLS() (*tls.Config, error) {
 	dir := cmp.Or(l.getenv("DOCKER_CERT_PATH"), l.getenv("DOCKER_CONFIG"), filepath.Join(l.getenv("HOME"), ".docker"))
-	options := tlsconfig.Options{CAFile: filepath.Join(dir, "ca.pem"), ExclusiveRootPools: true, InsecureSkipVerify: l.getenv("DOCKER_TLS_VERIFY") == ""}
+	options := tlsconfig.Options{
+		CAFile: filepath.Join(dir, "ca.pem"), ExclusiveRootPools: true, InsecureSkipVerify: l.getenv("DOCKER_TLS_VERIFY") == "",
+	}
 	if _, err := os.Stat(filepath.Join(dir, "cert.pem")); err == nil {
 		options.CertFile, options.KeyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	}
@@ -69,7 +72,7 @@ func (l *Local) dockerTLS() (*tls.Config, error) {
 }
 
 func isThisMachine(ctx context.Context, name string) bool {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	found, _ := net.DefaultResolver.LookupIP(ctx, "ip", name)
 	own, _ := net.InterfaceAddrs()

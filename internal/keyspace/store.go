@@ -25,22 +25,22 @@ const slowLink = 128 << 10
 type Link interface {
 	// Client waits, within a deadline of its own, for a member that serves.
 	Client(ctx context.Context) (*etcd.Client, error)
-	// Discard makes the next Client look for a member afresh.
+	// Discard makes the next Client choose a member again.
 	Discard(*etcd.Client)
 }
 
 // A Store is the keys of one cluster. It is safe for concurrent use.
 type Store struct {
 	link     Link
-	patience time.Duration
+	retryFor time.Duration
 
 	mu     sync.Mutex
 	limits Limits
 }
 
-// New returns a store that repeats an interrupted read until patience has passed.
-func New(link Link, limits Limits, patience time.Duration) *Store {
-	return &Store{link: link, limits: limits.OrDefaults(), patience: patience}
+// New returns a store that repeats an interrupted read until retryFor has passed.
+func New(link Link, limits Limits, retryFor time.Duration) *Store {
+	return &Store{link: link, limits: limits.OrDefaults(), retryFor: retryFor}
 }
 
 type request func(ctx context.Context, c *etcd.Client) error
@@ -61,7 +61,7 @@ func (s *Store) attempt(ctx context.Context, c *etcd.Client, size int, send requ
 
 // repeat sends an idempotent request until it is answered.
 func (s *Store) repeat(ctx context.Context, size int, send request) error {
-	deadline := time.Now().Add(s.patience)
+	deadline := time.Now().Add(s.retryFor)
 	for again := false; ; again = true {
 		c, err := s.link.Client(ctx)
 		if err != nil {

@@ -92,11 +92,14 @@ func send(ctx context.Context, c *etcd.Client, writes []*pending) error {
 	guards, ops := make([]*pb.Compare, len(writes)), make([]*pb.RequestOp, len(writes))
 	for i, w := range writes {
 		key := []byte(w.Key)
-		guards[i] = &pb.Compare{Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_ModRevision{ModRevision: w.Revision}}
+		guards[i] = &pb.Compare{
+			Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_ModRevision{ModRevision: w.Revision},
+		}
 		if w.Delete {
 			ops[i] = &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}}
 		} else {
-			ops[i] = &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: key, Value: w.Value, Lease: int64(w.lease)}}}
+			put := &pb.PutRequest{Key: key, Value: w.Value, Lease: int64(w.lease)}
+			ops[i] = &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: put}}
 		}
 	}
 	succeeded, err := c.Transact(ctx, &pb.TxnRequest{Compare: guards, Success: ops})

@@ -98,11 +98,11 @@ type Backup struct {
 	Directory string `json:"directory,omitempty"`
 }
 
-// Cluster is one that has been founded, and whose data has not been deleted.
+// Cluster is one that has been created, and whose data has not been deleted.
 type Cluster struct {
 	Address string `json:"address"`
-	// Local says that it has had a member on this machine, which no host block
-	// would lead a later run to look at.
+	// Local says that the cluster has had a member on this machine, which a later
+	// run must observe although no host block names it.
 	Local bool `json:"local,omitempty"`
 }
 
@@ -149,14 +149,15 @@ func (r *Record) With(u Update) *Record {
 
 func merge[T any](old, added []T, removed []string, address func(T) string) []T {
 	merged := slices.Grow([]T(nil), max(len(old), len(added)))
-	settled := make(map[string]bool, len(added)+len(removed))
+	skip := make(map[string]bool, len(added)+len(removed))
 	for _, gone := range removed {
-		settled[gone] = true
+		skip[gone] = true
 	}
 	for _, items := range [][]T{added, old} {
 		for _, item := range items {
-			if !settled[address(item)] {
-				settled[address(item)], merged = true, append(merged, item)
+			if !skip[address(item)] {
+				skip[address(item)] = true
+				merged = append(merged, item)
 			}
 		}
 	}

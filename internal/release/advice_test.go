@@ -41,8 +41,12 @@ func TestAdviceOnDownloads(t *testing.T) {
 	local := sourceAt(saved(t, t.TempDir()+"/etcd.tar.gz", good.archive))
 
 	for words, fault := range map[advice.Words]func(http.ResponseWriter){
-		advice.Words("check the network and HTTPS_PROXY, or use `mirror` or a local `source`"): func(http.ResponseWriter) { panic(http.ErrAbortHandler) },
-		advice.Words("try again later, or use another `mirror` or `source`"):                   func(w http.ResponseWriter) { w.WriteHeader(http.StatusServiceUnavailable) },
+		advice.Words("check the network and HTTPS_PROXY, or use `mirror` or a local `source`"): func(http.ResponseWriter) {
+			panic(http.ErrAbortHandler)
+		},
+		advice.Words("try again later, or use another `mirror` or `source`"): func(w http.ResponseWriter) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		},
 	} {
 		var repaired atomic.Bool
 		m := newMirror(t)
@@ -96,7 +100,8 @@ func TestAdviceOnChecksums(t *testing.T) {
 func TestAdviceOnSources(t *testing.T) {
 	dir, etcd := t.TempDir(), member{name: "etcd", content: fakeEtcd}
 	follow(t, advice.Words("name a tar.gz, a zip or the etcd binary itself"), sourceAt(dir),
-		sourceAt(saved(t, dir+"/etcd.tar.gz", tarOf(etcd))), sourceAt(saved(t, dir+"/etcd.zip", zipOf(etcd))), sourceAt(saved(t, dir+"/etcd", []byte(fakeEtcd))))
+		sourceAt(saved(t, dir+"/etcd.tar.gz", tarOf(etcd))), sourceAt(saved(t, dir+"/etcd.zip", zipOf(etcd))),
+		sourceAt(saved(t, dir+"/etcd", []byte(fakeEtcd))))
 
 	silent := sourceAt(saved(t, dir+"/silent", []byte("#!/bin/sh\nexit 1\n")))
 	named := silent

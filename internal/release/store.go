@@ -183,11 +183,11 @@ func (s *Store) fetch(ctx context.Context, from location, checksum, authority st
 	})
 }
 
-func verify(from location, got, want, authority string) error {
-	if want == "" || got == want {
+func verify(from location, got, expected, authority string) error {
+	if expected == "" || got == expected {
 		return nil
 	}
-	return change.Refuse("wrong checksum: %s has SHA-256 %s, but %s says %s", from, got, authority, want)
+	return change.Refuse("wrong checksum: %s has SHA-256 %s, but %s says %s", from, got, authority, expected)
 }
 
 // readLocal hashes a file again only when it has been written to.

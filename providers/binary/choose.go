@@ -17,101 +17,101 @@ import (
 
 // choose decides what a request stands for on this host, and fetches programs
 // only if the host lacks them.
-func (i *Installer) choose(ctx context.Context, inv inventory, want providers.Installation) (goal, condition, error) {
-	w, err := i.identify(ctx, want)
+func (i *Installer) choose(ctx context.Context, inv inventory, settings providers.Installation) (desiredState, currentState, error) {
+	r, err := i.identify(ctx, settings)
 	if err != nil {
-		return goal{}, condition{}, err
+		return desiredState{}, currentState{}, err
 	}
-	if w.open() && w.Checksum != "" {
-		return goal{}, condition{}, change.Refuse("`checksum` needs the `version` or `source` that it belongs to")
+	if r.anyVersion() && r.settings.Checksum != "" {
+		return desiredState{}, currentState{}, change.Refuse("`checksum` needs the `version` or `source` that it belongs to")
 	}
 	candidates := inv.all
-	if current, ok := inv.at(path.Dir(w.Current)); ok {
-		candidates = inv.with(current)
+	if running, ok := inv.at(path.Dir(r.settings.Current)); ok {
+		candidates = inv.with(running)
 	}
-	if in, ok := w.pick(candidates); ok {
-		return i.keep(ctx, inv, w, in)
+	if in, ok := r.pick(candidates); ok {
+		return i.keep(ctx, inv, r, in)
 	}
 
 	var b *release.Bundle
-	if version := cmp.Or(w.Fallback, i.store.BuiltinVersion()); !w.open() {
-		b, err = i.store.Get(ctx, w.request(inv))
+	if version := cmp.Or(r.settings.Fallback, i.store.BuiltinVersion()); !r.anyVersion() {
+		b, err = i.store.Get(ctx, r.download(inv))
 	} else if version != nil {
-		b, err = i.builtinOrRelease(ctx, inv, w, *version)
+		b, err = i.builtinOrRelease(ctx, inv, r, *version)
 	} else {
 		err = change.Refuse("%s has no etcd installed, and this program has none built in; give `version` or `source`", i.host.Name())
 	}
 	if err != nil {
-		return goal{}, condition{}, err
+		return desiredState{}, currentState{}, err
 	}
 	in := inv.home(b)
-	seen, err := i.examine(ctx, in)
+	current, err := i.observe(ctx, in)
 	in.files = filesOf(b)
-	return goal{installation: in, bundle: b}, seen, err
+	return desiredState{target: in, bundle: b}, current, err
 }
 
-func (i *Installer) builtinOrRelease(ctx context.Context, inv inventory, w wish, version semver.Version) (*release.Bundle, error) {
+func (i *Installer) builtinOrRelease(ctx context.Context, inv inventory, r request, version semver.Version) (*release.Bundle, error) {
 	if i.store.HasBuiltin(version, inv.platform()) {
 		return i.store.Builtin(ctx)
 	}
-	return i.store.Get(ctx, release.Request{Platform: inv.platform(), Version: &version, Mirror: w.Mirror})
+	return i.store.Get(ctx, release.Request{Platform: inv.platform(), Version: &version, Mirror: r.settings.Mirror})
 }
 
-// keep returns the goal for an installation that stays, repaired if need be.
-func (i *Installer) keep(ctx context.Context, inv inventory, w wish, in installation) (goal, condition, error) {
-	seen, err := i.examine(ctx, in)
+// keep returns the desired state of an installation that stays, repaired if need be.
+func (i *Installer) keep(ctx context.Context, inv inventory, r request, in installation) (desiredState, currentState, error) {
+	current, err := i.observe(ctx, in)
 	if err != nil {
-		return goal{}, seen, err
+		return desiredState{}, current, err
 	}
-	g := goal{installation: in}
-	if found := seen.files(); g.files == nil && in.namedAfter(found) {
-		g.files = found
+	desired := desiredState{target: in}
+	if found := current.files(); desired.target.files == nil && in.namedAfter(found) {
+		desired.target.files = found
 	}
-	if g.files != nil && len(g.uploads(seen)) == 0 {
-		return g, seen, nil
+	if desired.target.files != nil && len(desired.uploads(current)) == 0 {
+		return desired, current, nil
 	}
-	if g.bundle, err = i.replacement(ctx, inv, w, in); err != nil {
-		return goal{}, seen, fmt.Errorf("%s on %s needs repair: %w", in.dir, i.host.Name(), err)
+	if desired.bundle, err = i.replacement(ctx, inv, r, in); err != nil {
+		return desiredState{}, current, fmt.Errorf("%s on %s needs repair: %w", in.dir, i.host.Name(), err)
 	}
-	g.files = filesOf(g.bundle)
+	desired.target.files = filesOf(desired.bundle)
 	// The replacement may be another build. A server that is intact stays, since
 	// members run it, and so does all else that is.
-	if server, ok := in.files[release.Server]; ok && seen.programs[release.Server].same(server) {
-		fresh := g.files
-		g.files = maps.Clone(in.files)
+	if server, ok := in.files[release.Server]; ok && current.programs[release.Server].file.same(server) {
+		fresh := desired.target.files
+		desired.target.files = maps.Clone(in.files)
 		for name, f := range in.files {
-			if f.Link != "" || seen.programs[name].same(f) {
+			if f.Link != "" || current.programs[name].file.same(f) {
 				continue
 			}
-			if g.files[name] = fresh[name]; fresh[name].SHA256 == "" {
-				delete(g.files, name)
+			if desired.target.files[name] = fresh[name]; fresh[name].SHA256 == "" {
+				delete(desired.target.files, name)
 			}
 		}
 	}
-	return g, seen, nil
+	return desired, current, nil
 }
 
 // replacement returns programs of a damaged installation's version, from where
 // it came if that is known.
-func (i *Installer) replacement(ctx context.Context, inv inventory, w wish, in installation) (*release.Bundle, error) {
-	r := w.request(inv)
-	r.Version = &in.version
-	if w.Source != "" {
-		if n := slices.IndexFunc(in.origins, w.allowsOrigin); n >= 0 {
-			r.Checksum = in.origins[n].Checksum
+func (i *Installer) replacement(ctx context.Context, inv inventory, r request, in installation) (*release.Bundle, error) {
+	download := r.download(inv)
+	download.Version = &in.version
+	if r.settings.Source != "" {
+		if n := slices.IndexFunc(in.origins, r.allowsOrigin); n >= 0 {
+			download.Checksum = in.origins[n].Checksum
 		}
-		return i.store.Get(ctx, r)
+		return i.store.Get(ctx, download)
 	}
 	var failed error
 	for _, o := range in.origins {
 		if o.Kind == release.FromBuiltin {
-			return i.builtinOrRelease(ctx, inv, w, in.version)
+			return i.builtinOrRelease(ctx, inv, r, in.version)
 		}
-		if w.Checksum != "" && w.Checksum != o.Checksum || o.Kind == release.FromRelease && w.Mirror != "" {
+		if r.settings.Checksum != "" && r.settings.Checksum != o.Checksum || o.Kind == release.FromRelease && r.settings.Mirror != "" {
 			continue
 		}
 		b, err := i.store.Get(ctx, release.Request{
-			Platform: r.Platform, Version: r.Version, Source: o.Location, Checksum: o.Checksum, Recorded: true,
+			Platform: download.Platform, Version: download.Version, Source: o.Location, Checksum: o.Checksum, Recorded: true,
 		})
 		if err == nil {
 			b.Origin = o
@@ -119,13 +119,13 @@ func (i *Installer) replacement(ctx context.Context, inv inventory, w wish, in i
 		}
 		failed = fmt.Errorf("%w (it was installed from there; `source` or `mirror` can name another place)", err)
 	}
-	if failed != nil && w.Mirror == "" {
+	if failed != nil && r.settings.Mirror == "" {
 		return nil, failed
 	}
-	if len(in.origins) == 0 && i.store.HasBuiltin(in.version, r.Platform) {
-		if b, err := i.store.Builtin(ctx); err != nil || w.open() || in.namedAfter(filesOf(b)) {
+	if len(in.origins) == 0 && i.store.HasBuiltin(in.version, download.Platform) {
+		if b, err := i.store.Builtin(ctx); err != nil || r.anyVersion() || in.namedAfter(filesOf(b)) {
 			return b, err
 		}
 	}
-	return i.store.Get(ctx, r)
+	return i.store.Get(ctx, download)
 }

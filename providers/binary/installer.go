@@ -33,7 +33,7 @@ type Installer struct {
 	// binDirs are all that this run has asked for links in.
 	binDirs []string
 	// seenBinDirs are all that any request of this run has named. A removal must
-	// see to each, since any of them may link to what it removes.
+	// check each directory, since any may link to the removed installation.
 	seenBinDirs []string
 }
 
@@ -45,50 +45,50 @@ func New(h host.Host, store *release.Store) *Installer {
 }
 
 // Install implements providers.Installer.
-func (i *Installer) Install(ctx context.Context, want providers.Installation) (providers.Etcd, change.Plan, error) {
+func (i *Installer) Install(ctx context.Context, settings providers.Installation) (providers.Etcd, change.Plan, error) {
 	var (
 		inv   inventory
 		links linkSet
 	)
-	g, gctx := errgroup.WithContext(ctx)
-	g.Go(func() (err error) { inv, err = i.list(gctx); return err })
-	g.Go(func() (err error) { links, err = i.readLinks(gctx, want.BinDir); return err })
-	if err := g.Wait(); err != nil {
+	group, groupCtx := errgroup.WithContext(ctx)
+	group.Go(func() (err error) { inv, err = i.list(groupCtx); return err })
+	group.Go(func() (err error) { links, err = i.readLinks(groupCtx, settings.BinDir); return err })
+	if err := group.Wait(); err != nil {
 		return providers.Etcd{}, change.Plan{}, err
 	}
-	i.seeBinDir(inv.facts.Layout, want.BinDir)
-	goal, seen, err := i.choose(ctx, inv, want)
+	i.seeBinDir(inv.facts.Layout, settings.BinDir)
+	desired, current, err := i.choose(ctx, inv, settings)
 	if err != nil {
 		return providers.Etcd{}, change.Plan{}, err
 	}
 
 	var plan change.Plan
-	if faults := goal.faults(seen); len(faults) > 0 {
-		summary := goal.summary(seen, faults)
+	if faults := desired.faults(current); len(faults) > 0 {
+		summary := desired.summary(current, faults)
 		plan.Changes = append(plan.Changes, change.Change{
 			Summary: summary,
-			Shared:  i.shared(summary, goal.origin().Checksum),
-			Do:      i.exclusive(func(ctx context.Context) error { return i.converge(ctx, goal) }),
+			Shared:  i.shared(summary, desired.origin().Checksum),
+			Do:      i.exclusive(func(ctx context.Context) error { return i.converge(ctx, desired) }),
 		})
 	}
-	i.planLinks(&plan, links, inv.with(goal.installation))
-	return goal.etcd(), plan, nil
+	i.planLinks(&plan, links, inv.with(desired.target))
+	return desired.target.etcd(), plan, nil
 }
 
 // Find implements providers.Installer.
-func (i *Installer) Find(ctx context.Context, want providers.Installation) (providers.Etcd, bool, error) {
+func (i *Installer) Find(ctx context.Context, settings providers.Installation) (providers.Etcd, bool, error) {
 	inv, err := i.list(ctx)
 	if err != nil {
 		return providers.Etcd{}, false, err
 	}
-	i.seeBinDir(inv.facts.Layout, want.BinDir)
-	w, err := i.identify(ctx, want)
+	i.seeBinDir(inv.facts.Layout, settings.BinDir)
+	r, err := i.identify(ctx, settings)
 	if host.UnlessAbsent(err) != nil {
 		return providers.Etcd{}, false, err
 	}
-	found, ok := w.pick(inv.all)
+	found, ok := r.pick(inv.all)
 	if !ok {
-		if found, ok = i.guess(ctx, inv, w); !ok {
+		if found, ok = i.guess(ctx, inv, r); !ok {
 			return providers.Etcd{}, false, nil
 		}
 	}
@@ -101,15 +101,15 @@ func (i *Installer) Find(ctx context.Context, want providers.Installation) (prov
 	return etcd, err == nil, err
 }
 
-// converge reaches a goal, and then sees to the links of the whole run: those
+// converge installs or repairs, and then updates the links of the whole run: links
 // that were right a moment ago may no longer point to the highest version.
-func (i *Installer) converge(ctx context.Context, g goal) error {
-	if err := i.reach(ctx, g); err != nil {
+func (i *Installer) converge(ctx context.Context, desired desiredState) error {
+	if err := i.reach(ctx, desired); err != nil {
 		return err
 	}
 	i.mu.Lock()
 	binDirs := slices.Clone(i.binDirs)
-	delete(i.inspected, path.Join(g.dir, release.Server))
+	delete(i.inspected, path.Join(desired.target.dir, release.Server))
 	i.mu.Unlock()
 	return i.relink(ctx, binDirs...)
 }

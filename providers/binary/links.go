@@ -71,7 +71,11 @@ func (s linkSet) moves(all []installation) []move {
 				best = &in
 			}
 		}
-		if settled := best == nil && l.target == "" || best != nil && path.Join(best.dir, l.name) == l.target; !settled && !l.foreign {
+		desired := ""
+		if best != nil {
+			desired = path.Join(best.dir, l.name)
+		}
+		if l.target != desired && !l.foreign {
 			moves = append(moves, move{name: l.name, to: best})
 		}
 	}
@@ -111,7 +115,8 @@ func (i *Installer) planLinks(plan *change.Plan, s linkSet, all []installation) 
 	i.mu.Unlock()
 	for _, l := range s.links {
 		if l.foreign {
-			plan.Notef("", change.Warning, "%s on %s was not put there by etcdform and is left alone; remove it, or set `bin_dir`, to get a link",
+			plan.Notef("", change.Warning,
+				"%s on %s was not put there by etcdform and is left alone; remove it, or set `bin_dir`, to get a link",
 				path.Join(s.dir, l.name), i.host.Name())
 		}
 	}

@@ -29,28 +29,28 @@ const (
 
 func stagingDir(installs string) string { return path.Join(installs, stagingPrefix+rand.Text()[:12]) }
 
-// reach makes the host match a goal. Another run on the same host may get there
-// first, or sweep away this one's staging directory: then it looks again.
-func (i *Installer) reach(ctx context.Context, g goal) error {
+// reach makes the host match the desired state. Another run on the same host may get there
+// first, or remove this run's staging directory: reach then observes again.
+func (i *Installer) reach(ctx context.Context, desired desiredState) error {
 	for attempt := 1; ; attempt++ {
-		recorded := installation{dir: g.dir, version: g.version}
+		recorded := installation{dir: desired.target.dir, version: desired.target.version}
 		if err := i.readManifest(ctx, &recorded); err != nil {
 			return err
 		}
-		seen, err := i.examine(ctx, recorded)
-		if err != nil || len(g.faults(seen)) == 0 {
+		current, err := i.observe(ctx, recorded)
+		if err != nil || len(desired.faults(current)) == 0 {
 			return err
 		}
-		if g.bundle == nil && len(g.uploads(seen)) > 0 {
-			return change.Errorf(change.Outdated, "%s changed during the run", g.dir)
+		if desired.bundle == nil && len(desired.uploads(current)) > 0 {
+			return change.Errorf(change.Outdated, "%s changed during the run", desired.target.dir)
 		}
-		staging := stagingDir(path.Dir(g.dir))
-		if seen.exists() {
-			err = i.repair(ctx, g, seen, staging)
+		staging := stagingDir(path.Dir(desired.target.dir))
+		if current.exists() {
+			err = i.repair(ctx, desired, current, staging)
 		} else {
-			err = i.create(ctx, g, seen, staging)
+			err = i.create(ctx, desired, current, staging)
 		}
-		i.tidy(ctx, seen.dirs[1].path, err != nil)
+		i.tidy(ctx, current.dirs[1].path, err != nil)
 		if raced := errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrExist); !raced || attempt == 3 {
 			return err
 		}
@@ -58,36 +58,36 @@ func (i *Installer) reach(ctx context.Context, g goal) error {
 }
 
 // create makes the directory appear whole, or not at all.
-func (i *Installer) create(ctx context.Context, g goal, seen condition, staging string) error {
-	if err := i.stage(ctx, g, g.files.names(), staging); err != nil {
+func (i *Installer) create(ctx context.Context, desired desiredState, current currentState, staging string) error {
+	if err := i.stage(ctx, desired, desired.target.files.names(), staging); err != nil {
 		return err
 	}
-	if err := i.writeManifest(ctx, staging, g.result(seen)); err != nil {
+	if err := i.writeManifest(ctx, staging, desired.result(current)); err != nil {
 		return err
 	}
-	if err := i.fixAccess(ctx, g, seen); err != nil {
+	if err := i.fixAccess(ctx, desired, current); err != nil {
 		return err
 	}
-	return i.host.Rename(ctx, staging, g.dir)
+	return i.host.Rename(ctx, staging, desired.target.dir)
 }
 
 // repair replaces programs by rename, which leaves running members alone. The
 // manifest comes last, so that a killed repair is still seen as needed.
-func (i *Installer) repair(ctx context.Context, g goal, seen condition, staging string) error {
+func (i *Installer) repair(ctx context.Context, desired desiredState, current currentState, staging string) error {
 	var names []string
-	for _, f := range g.faults(seen) {
+	for _, f := range desired.faults(current) {
 		if f.remedy == replace {
 			names = append(names, path.Base(f.entry.path))
 		}
 	}
-	if err := i.fixAccess(ctx, g, seen); err != nil {
+	if err := i.fixAccess(ctx, desired, current); err != nil {
 		return err
 	}
-	if err := i.stage(ctx, g, names, staging); err != nil {
+	if err := i.stage(ctx, desired, names, staging); err != nil {
 		return err
 	}
 	err := parallel.Try(names, func(name string) error {
-		e := seen.programs[name]
+		e := current.programs[name]
 		if e.info.Mode.IsDir() {
 			if err := i.host.RemoveAll(ctx, e.path); err != nil {
 				return err
@@ -98,31 +98,32 @@ func (i *Installer) repair(ctx context.Context, g goal, seen condition, staging 
 	if err != nil {
 		return err
 	}
-	return i.writeManifest(ctx, g.dir, g.result(seen))
+	return i.writeManifest(ctx, desired.target.dir, desired.result(current))
 }
 
-func (i *Installer) fixAccess(ctx context.Context, g goal, seen condition) error {
-	return parallel.Try(g.faults(seen), func(f fault) error {
+func (i *Installer) fixAccess(ctx context.Context, desired desiredState, current currentState) error {
+	return parallel.Try(desired.faults(current), func(f fault) error {
 		if f.remedy != setAccess {
 			return nil
 		}
-		return i.host.SetAccess(ctx, f.entry.path, seen.access(f.entry))
+		return i.host.SetAccess(ctx, f.entry.path, current.access(f.entry))
 	})
 }
 
 // stage puts the named programs in staging, and tries the server if it is among them.
-func (i *Installer) stage(ctx context.Context, g goal, names []string, staging string) error {
+func (i *Installer) stage(ctx context.Context, desired desiredState, names []string, staging string) error {
 	contents := map[string]release.File{}
-	meter := &uploadMeter{progress: change.Progress{Text: fmt.Sprintf("copying etcd %s to %s", g.version, i.host.Name())}}
+	meter := &uploadMeter{progress: change.Progress{Text: fmt.Sprintf("copying etcd %s to %s", desired.target.version, i.host.Name())}}
 	for _, name := range names {
-		if g.files[name].Link != "" {
+		if desired.target.files[name].Link != "" {
 			continue
 		}
-		n := slices.IndexFunc(g.bundle.Files, func(f release.File) bool { return f.Name == name && f.Digest == g.files[name].SHA256 })
+		digest := desired.target.files[name].SHA256
+		n := slices.IndexFunc(desired.bundle.Files, func(f release.File) bool { return f.Name == name && f.Digest == digest })
 		if n < 0 {
-			return change.Errorf(change.Outdated, "%s changed during the run", g.dir)
+			return change.Errorf(change.Outdated, "%s changed during the run", desired.target.dir)
 		}
-		contents[name] = g.bundle.Files[n]
+		contents[name] = desired.bundle.Files[n]
 		meter.progress.Total += contents[name].Size
 	}
 	// One failure ends the other uploads, which may be long.
@@ -130,20 +131,20 @@ func (i *Installer) stage(ctx context.Context, g goal, names []string, staging s
 	for _, name := range names {
 		group.Go(func() error {
 			target := path.Join(staging, name)
-			if link := g.files[name].Link; link != "" {
+			if link := desired.target.files[name].Link; link != "" {
 				return i.host.Symlink(ctx, link, target)
 			}
 			content := upload{ctx: ctx, r: contents[name].Reader(), meter: meter}
 			if err := i.host.WriteFile(ctx, target, content, host.Access{Mode: mode}); err != nil || name != release.Server {
 				return err
 			}
-			return i.try(ctx, g, target)
+			return i.try(ctx, desired, target)
 		})
 	}
 	return group.Wait()
 }
 
-func (i *Installer) try(ctx context.Context, g goal, program string) error {
+func (i *Installer) try(ctx context.Context, desired desiredState, program string) error {
 	version, err := i.version(ctx, program)
 	if err != nil {
 		if _, gone := i.host.Stat(ctx, program); errors.Is(gone, fs.ErrNotExist) {
@@ -151,15 +152,17 @@ func (i *Installer) try(ctx context.Context, g goal, program string) error {
 		}
 		exit, exited := errors.AsType[*host.ExitError](err)
 		switch unlinked := exited && (exit.Code == host.NotFound || strings.Contains(exit.Error(), "GLIBC_")); {
-		case unlinked && g.origin().Kind == release.FromBuiltin:
-			err = fmt.Errorf("%w (it is a copy of etcdform, and seems to need this machine's C library: build etcdform with CGO_ENABLED=0)", err)
+		case unlinked && desired.origin().Kind == release.FromBuiltin:
+			err = fmt.Errorf("%w (it is a copy of etcdform, and seems to need this machine's C library: "+
+				"build etcdform with CGO_ENABLED=0)", err)
 		case unlinked:
 			err = fmt.Errorf("%w (the host may lack its loader or a library)", err)
 		}
-		return fmt.Errorf("etcd %s does not run on %s: %w", g.version, i.host.Name(), err)
+		return fmt.Errorf("etcd %s does not run on %s: %w", desired.target.version, i.host.Name(), err)
 	}
-	if !version.Equal(g.version) {
-		return change.Refuse("the etcd from %s reports version %s on %s, not %s", g.origin().Location, version, i.host.Name(), g.version)
+	if !version.Equal(desired.target.version) {
+		return change.Refuse("the etcd from %s reports version %s on %s, not %s",
+			desired.origin().Location, version, i.host.Name(), desired.target.version)
 	}
 	return nil
 }

@@ -14,22 +14,22 @@ import (
 )
 
 // Uninstall implements providers.Installer.
-func (i *Installer) Uninstall(ctx context.Context, want providers.Installation, keep []string) (change.Plan, error) {
+func (i *Installer) Uninstall(ctx context.Context, settings providers.Installation, keep []string) (change.Plan, error) {
 	var plan change.Plan
 	inv, err := i.list(ctx)
 	if err != nil {
 		return plan, err
 	}
 	// A source file that has been deleted is still known by its path.
-	w, err := i.identify(ctx, want)
+	r, err := i.identify(ctx, settings)
 	if host.UnlessAbsent(err) != nil {
 		return plan, err
 	}
-	links, err := i.readLinks(ctx, want.BinDir)
+	links, err := i.readLinks(ctx, settings.BinDir)
 	if err != nil {
 		return plan, err
 	}
-	i.seeBinDir(inv.facts.Layout, want.BinDir)
+	i.seeBinDir(inv.facts.Layout, settings.BinDir)
 	add := func(summary, dir string) {
 		plan.Changes = append(plan.Changes, change.Change{
 			Summary: summary,
@@ -38,10 +38,10 @@ func (i *Installer) Uninstall(ctx context.Context, want providers.Installation, 
 		})
 	}
 
-	guessed, _ := i.guess(ctx, inv, w)
+	guessed, _ := i.guess(ctx, inv, r)
 	for _, in := range inv.all {
 		switch {
-		case !w.covers(in) && in.dir != guessed.dir:
+		case !r.covers(in) && in.dir != guessed.dir:
 		case slices.Contains(keep, in.program()):
 			plan.Notef("", change.Remark, "%s stays: it is still in use", in.dir)
 		default:
@@ -61,12 +61,12 @@ func (i *Installer) Uninstall(ctx context.Context, want providers.Installation, 
 
 // covers is wider than satisfiedBy: it takes in every build of a version, and
 // all that a source has held in the past.
-func (w wish) covers(in installation) bool {
-	if w.Source == "" && w.Checksum == "" {
-		return w.allowsVersion(in)
+func (r request) covers(in installation) bool {
+	if !r.pinned() {
+		return r.allowsVersion(in)
 	}
-	sameSource := func(o release.Origin) bool { return w.Checksum == "" && o.ID == w.source.ID }
-	return w.satisfiedBy(in) || w.allowsVersion(in) && slices.ContainsFunc(in.origins, sameSource)
+	sameSource := func(o release.Origin) bool { return r.settings.Checksum == "" && o.ID == r.source.ID }
+	return r.satisfiedBy(in) || r.allowsVersion(in) && slices.ContainsFunc(in.origins, sameSource)
 }
 
 // remove moves the links first, so that they never dangle, and takes the
@@ -92,11 +92,11 @@ func (i *Installer) remove(ctx context.Context, dir string) error {
 		}
 	}
 	if len(remaining) < len(inv.all) {
-		aside := stagingDir(path.Dir(dir))
-		if err := i.host.Rename(ctx, dir, aside); host.UnlessAbsent(err) != nil {
+		renamed := stagingDir(path.Dir(dir))
+		if err := i.host.Rename(ctx, dir, renamed); host.UnlessAbsent(err) != nil {
 			return err
 		}
-		inv.leftovers = append(inv.leftovers, aside)
+		inv.leftovers = append(inv.leftovers, renamed)
 	}
 	err = parallel.Try(inv.leftovers, func(name string) error { return i.host.RemoveAll(ctx, name) })
 	if err != nil {

@@ -55,7 +55,7 @@ func runEndsWithContext(m *machine) {
 	defer cancel()
 	start := time.Now()
 	_, err := m.Run(ctx, "sleep", "30")
-	if !errors.Is(err, context.DeadlineExceeded) || time.Since(start) > patience {
+	if !errors.Is(err, context.DeadlineExceeded) || time.Since(start) > waitLimit {
 		m.t.Errorf("Run = %v after %s, want the context's error at once", err, time.Since(start))
 	}
 }
@@ -94,7 +94,7 @@ func spawnAsUser(m *machine) {
 func (m *machine) awaitLog(want string) {
 	m.t.Helper()
 	var got []byte
-	_ = change.Poll(m.ctx, patience, func() (bool, error) {
+	_ = change.Poll(m.ctx, waitLimit, func() (bool, error) {
 		got, _ = m.ReadFile(m.ctx, m.path("logs/log"))
 		return string(got) == want, nil
 	})
@@ -104,7 +104,7 @@ func (m *machine) awaitLog(want string) {
 // dial can offer a listener only to the machine that the test runs on.
 func dial(m *machine) {
 	if conn, err := m.Dial(m.ctx, "unix", m.path("absent")); err == nil {
-		m.t.Errorf("dialled a socket that is not there: %v", conn.Close())
+		m.t.Errorf("connected to a socket that is not there: %v", conn.Close())
 	}
 	if !m.facts.Local {
 		return
@@ -121,7 +121,7 @@ func dial(m *machine) {
 	conn, err := m.Dial(m.ctx, "tcp", listener.Addr().String())
 	m.must(err)
 	defer conn.Close()
-	m.must(conn.SetDeadline(time.Now().Add(patience)))
+	m.must(conn.SetDeadline(time.Now().Add(waitLimit)))
 	greeting, err := io.ReadAll(conn)
 	m.must(err)
 	m.equal("greeting", string(greeting), "hello")

@@ -59,7 +59,7 @@ func failedWrite(m *machine) {
 	m.write("file", "old", 0o644)
 	broken := io.MultiReader(strings.NewReader("half"), iotest.ErrReader(errors.New("cut short")))
 	m.fails("WriteFile from a broken reader", m.WriteFile(m.ctx, m.path("file"), broken, host.Access{Mode: 0o644}))
-	m.must(change.Poll(m.ctx, patience, func() (bool, error) { return m.list("") == "file", nil }))
+	m.must(change.Poll(m.ctx, waitLimit, func() (bool, error) { return m.list("") == "file", nil }))
 	m.equal("content", m.read("file"), "old")
 }
 
@@ -186,7 +186,7 @@ func stamp(m *machine) {
 	m.equal("stamp after a read", m.stat("file").Stamp, before)
 
 	// The kernel's file clock ticks in milliseconds, so let it move on first.
-	m.must(change.Poll(m.ctx, patience, func() (bool, error) {
+	m.must(change.Poll(m.ctx, waitLimit, func() (bool, error) {
 		m.write("clock", "one", 0o644)
 		return m.stat("clock").Stamp != before, nil
 	}))

@@ -16,8 +16,8 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 )
 
-// patience bounds every wait.
-const patience = 20 * time.Second
+// waitLimit bounds every wait.
+const waitLimit = 20 * time.Second
 
 // Run checks the host that newHost returns, which may be the same one each
 // time. It writes only to directories of its own, under the host's layout root
@@ -63,7 +63,7 @@ type machine struct {
 }
 
 func newMachine(t *testing.T, h host.Host) *machine {
-	ctx, cancel := context.WithTimeout(context.Background(), 6*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 6*waitLimit)
 	t.Cleanup(cancel)
 	m := &machine{Host: h, t: t, ctx: ctx}
 	var err error

@@ -65,9 +65,9 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 	start := time.Now()
 	c := &connection{lifetime: life, sessions: semaphore.NewWeighted(maxSessions - 1)}
 	var wire *heardConn
-	dial := h.dial
+	connect := h.connectFirstHop
 	for i, p := range h.route {
-		if c.client, wire, err = logIn(h.life, dial, p); err != nil {
+		if c.client, wire, err = logIn(h.life, connect, p); err != nil {
 			if i < len(h.route)-1 {
 				err = fmt.Errorf("jump host %s: %w", p.hostName, err)
 			}
@@ -77,7 +77,7 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 			<-life.done
 			_ = client.Close()
 		}(c.client)
-		dial = forwarder{c.client}.dial
+		connect = forwarder{c.client}.connect
 	}
 	h.log.Debug("connected over SSH", "host", h.name, "address", h.target().address(), "user", h.target().user, "took", time.Since(start))
 	go func() {
@@ -108,7 +108,8 @@ func (h *Host) keepAlive(c *connection, wire *heardConn) {
 			go func() { _, _, _ = c.client.SendRequest(keepalive, true, nil) }()
 		}
 	}
-	c.finish(h.failure(lasting{fmt.Errorf("no answer from %s for %d s: check the machine and the network, then run again", h.target().address(), silentSeconds)}))
+	c.finish(h.failure(lasting{fmt.Errorf("no answer from %s for %d s: check the machine and the network, then run again",
+		h.target().address(), silentSeconds)}))
 }
 
 // blame prefers the end of the connection to err, which is then only its

@@ -13,8 +13,8 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 )
 
-// look runs a function of the shell on a path, as a query.
-func (h *Host) look(ctx context.Context, op, path string) ([]byte, error) {
+// observe runs a function of the shell on a path, as a query.
+func (h *Host) observe(ctx context.Context, op, path string) ([]byte, error) {
 	r, err := h.gathered(ctx, op, path)
 	if err = cmp.Or(err, h.pathError(op, path, r)); err != nil {
 		return nil, err
@@ -30,7 +30,7 @@ func (h *Host) alter(ctx context.Context, op, path string, argv ...string) error
 
 // Stat implements host.Host.
 func (h *Host) Stat(ctx context.Context, path string) (host.Info, error) {
-	out, err := h.look(ctx, "stat", path)
+	out, err := h.observe(ctx, "stat", path)
 	if err != nil {
 		return host.Info{}, err
 	}
@@ -91,12 +91,12 @@ func accessWords(access host.Access) (mode, owner string) {
 
 // ReadFile implements host.Host.
 func (h *Host) ReadFile(ctx context.Context, path string) ([]byte, error) {
-	return h.look(ctx, "read", path)
+	return h.observe(ctx, "read", path)
 }
 
 // ReadDir implements host.Host.
 func (h *Host) ReadDir(ctx context.Context, path string) ([]string, error) {
-	out, err := h.look(ctx, "list", path)
+	out, err := h.observe(ctx, "list", path)
 	names := strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
 	slices.Sort(names)
 	return names, err

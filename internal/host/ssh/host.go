@@ -57,10 +57,10 @@ func (c Config) getenv(name string) string {
 type Host struct {
 	name string
 	// route is the jump hosts in order, and then the machine.
-	route []hop
-	sudo  bool
-	log   *slog.Logger
-	dial  func(ctx context.Context, network, address string) (net.Conn, error)
+	route           []hop
+	sudo            bool
+	log             *slog.Logger
+	connectFirstHop connectFunc
 
 	// life ends with Close.
 	life context.Context
@@ -90,7 +90,7 @@ func New(c Config) (*Host, error) {
 		return nil, fmt.Errorf("%s: %s", name, err.Error())
 	}
 	h := &Host{
-		name: name, route: route, dial: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
+		name: name, route: route, connectFirstHop: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
 		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		uploads: semaphore.NewWeighted(3), dockerSessions: semaphore.NewWeighted(4),
 	}
@@ -98,8 +98,8 @@ func New(c Config) (*Host, error) {
 	if c.Sudo != nil {
 		h.sudo = *c.Sudo
 	}
-	if h.dial == nil {
-		h.dial = new(net.Dialer).DialContext
+	if h.connectFirstHop == nil {
+		h.connectFirstHop = new(net.Dialer).DialContext
 	}
 	h.life, h.end = context.WithCancelCause(context.Background())
 	return h, nil

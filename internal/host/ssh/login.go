@@ -16,7 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+type connectFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // errTurnedAway is a server that hung up before it showed its host key, as sshd
 // does at random while more than MaxStartups are logging in.
@@ -25,10 +25,10 @@ var errTurnedAway = errors.New("turned away")
 // logIn tries again while the server turns it away. Limits cannot rule that out:
 // others log in too, and sshd counts a login for a moment after it has succeeded.
 // No key has been offered by then, so no try counts as a failed login.
-func logIn(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardConn, error) {
+func logIn(ctx context.Context, connect connectFunc, p hop) (*ssh.Client, *heardConn, error) {
 	deadline := time.Now().Add(p.timeout)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		client, wire, err := tryLogin(ctx, dial, p)
+		client, wire, err := tryLogin(ctx, connect, p)
 		if !errors.Is(err, errTurnedAway) {
 			return client, wire, err
 		}
@@ -44,7 +44,7 @@ func logIn(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardConn, 
 	}
 }
 
-func tryLogin(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardConn, error) {
+func tryLogin(ctx context.Context, connect connectFunc, p hop) (*ssh.Client, *heardConn, error) {
 	known, err := loadHostKeys(p)
 	if err != nil {
 		return nil, nil, err
@@ -53,8 +53,9 @@ func tryLogin(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardCon
 	defer cancel()
 	greeting, cancelGreeting := context.WithTimeout(ctx, p.timeout)
 	defer cancelGreeting()
-	silent := lasting{fmt.Errorf("no answer from %s within %s: check the address, and that the machine is up and lets SSH in", p.address(), p.timeout)}
-	conn, err := dial(greeting, "tcp", p.address())
+	silent := lasting{fmt.Errorf("no answer from %s within %s: check the address, and that the machine is up and lets SSH in",
+		p.address(), p.timeout)}
+	conn, err := connect(greeting, "tcp", p.address())
 	if timeout := net.Error(nil); errors.As(err, &timeout) && timeout.Timeout() {
 		return nil, nil, silent
 	} else if err != nil {
@@ -79,8 +80,10 @@ func tryLogin(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardCon
 	var distrust atomic.Pointer[error]
 	var introduced atomic.Bool
 	session, channels, requests, err := ssh.NewClientConn(wire, p.address(), &ssh.ClientConfig{
-		Config: ssh.Config{Ciphers: []string{ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305, ssh.CipherAES128CTR, ssh.CipherAES256CTR}},
-		User:   p.user, Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(signers)},
+		Config: ssh.Config{Ciphers: []string{
+			ssh.CipherAES128GCM, ssh.CipherAES256GCM, ssh.CipherChaCha20Poly1305, ssh.CipherAES128CTR, ssh.CipherAES256CTR,
+		}},
+		User: p.user, Auth: []ssh.AuthMethod{ssh.PublicKeysCallback(signers)},
 		HostKeyAlgorithms: known.algorithms(),
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 			introduced.Store(true)
@@ -99,7 +102,8 @@ func tryLogin(ctx context.Context, dial dialFunc, p hop) (*ssh.Client, *heardCon
 	case greeting.Err() != nil && !wire.heard.Load():
 		err = silent
 	case ctx.Err() != nil:
-		err = lasting{fmt.Errorf("the login to %s did not finish within %s: check the machine, and the SSH agent", p.address(), p.timeout+loginTimeout)}
+		err = lasting{fmt.Errorf("the login to %s did not finish within %s: check the machine, and the SSH agent",
+			p.address(), p.timeout+loginTimeout)}
 	case strings.Contains(err.Error(), "unable to authenticate"), strings.Contains(err.Error(), "authentication failures"):
 		err = lasting{keys().refusal(p)}
 	case !introduced.Load() && (errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)):

@@ -110,7 +110,8 @@ func (s *shell) call(ctx context.Context, r *request) (reply, error) {
 
 func (h *Host) logCall(ctx context.Context, began time.Time, words []string) {
 	if h.log.Enabled(ctx, slog.LevelDebug) {
-		h.log.Debug("called over SSH", "host", h.name, "call", strings.TrimPrefix(strings.Join(words, " "), "ef_"), "took", time.Since(began))
+		call := strings.TrimPrefix(strings.Join(words, " "), "ef_")
+		h.log.Debug("called over SSH", "host", h.name, "call", call, "took", time.Since(began))
 	}
 }
 

@@ -36,7 +36,8 @@ func (p hop) address() string { return net.JoinHostPort(p.hostName, p.port) }
 
 func routeTo(c Config, depth int) ([]hop, error) {
 	if depth > 8 {
-		return nil, errors.New("the jump hosts lead in a circle: give the first one `ProxyJump none` in a Host section at the top of ~/.ssh/config")
+		return nil, errors.New("the jump hosts lead in a circle: " +
+			"give the first one `ProxyJump none` in a Host section at the top of ~/.ssh/config")
 	}
 	u, err := readUserConfig(c)
 	if err != nil {
@@ -52,7 +53,8 @@ func routeTo(c Config, depth int) ([]hop, error) {
 			return nil, fmt.Errorf("~/.ssh/config has a ProxyCommand for the jump host %s, which etcdform does not run: "+
 				"give that host a ProxyJump (`none` connects directly) in a Host section at the top", c.Address)
 		}
-		return nil, fmt.Errorf(`~/.ssh/config has a ProxyCommand for %s, which etcdform does not run: replace it with ProxyJump, or set jump in the host block ("none" connects directly)`, c.Address)
+		return nil, fmt.Errorf(`~/.ssh/config has a ProxyCommand for %s, which etcdform does not run: `+
+			`replace it with ProxyJump, or set jump in the host block ("none" connects directly)`, c.Address)
 	}
 	jump := u.get("proxyjump")
 	if jump == "" || jump == "none" {

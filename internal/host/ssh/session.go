@@ -53,7 +53,8 @@ func (h *Host) start(ctx context.Context, script string) (*session, error) {
 // startOn bounds the time that the start of the script takes. ended is as for open.
 func (h *Host) startOn(ctx context.Context, script string, c *connection, ended func()) (*session, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout,
-		h.failure(lasting{fmt.Errorf("no shell started within %s: check the login scripts of %s, and sudo", loginTimeout, h.target().user)}))
+		h.failure(lasting{fmt.Errorf("no shell started within %s: check the login scripts of %s, and sudo",
+			loginTimeout, h.target().user)}))
 	defer cancel()
 	type result struct {
 		session *session
@@ -141,9 +142,11 @@ func (h *Host) begin(s *session, script string) error {
 	case strings.Contains(said, "not found"), strings.Contains(said, "No such file"):
 		err = errors.New(`sudo is not installed: install it, or set user = "root"`)
 	case strings.Contains(said, "must have a tty"):
-		err = fmt.Errorf("%s cannot use sudo without a terminal (%s): add `Defaults:%s !requiretty` to the end of sudoers, or set user = \"root\"", user, said, user)
+		err = fmt.Errorf("%s cannot use sudo without a terminal (%s): "+
+			"add `Defaults:%s !requiretty` to the end of sudoers, or set user = \"root\"", user, said, user)
 	default:
-		err = fmt.Errorf("%s cannot use sudo without a password (%s): add `%s ALL=(ALL) NOPASSWD: ALL` to the end of sudoers, or set user = \"root\"", user, said, user)
+		err = fmt.Errorf("%s cannot use sudo without a password (%s): "+
+			"add `%s ALL=(ALL) NOPASSWD: ALL` to the end of sudoers, or set user = \"root\"", user, said, user)
 	}
 	return s.conn.blame(h.failure(lasting{err}))
 }

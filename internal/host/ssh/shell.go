@@ -44,13 +44,15 @@ func (h *Host) openShell(ctx context.Context) (*shell, error) {
 
 func (h *Host) newShell(c *connection, life *lifetime) (*shell, error) {
 	s := &shell{lifetime: life, mark: rand.Text(), requests: make(chan *request), jobs: map[string]*request{}}
-	script := fmt.Sprintf("%s\n%s\nef_mark=%s ef_watchdog=\nexec 3>&2 2>/dev/null\necho >&3\n%s\necho $ef_mark", functions, lockFunctions, s.mark, factsScript)
+	script := fmt.Sprintf("%s\n%s\nef_mark=%s ef_watchdog=\nexec 3>&2 2>/dev/null\necho >&3\n%s\necho $ef_mark",
+		functions, lockFunctions, s.mark, factsScript)
 	var err error
 	if s.session, err = h.startOn(h.life, script, c, func() {}); err != nil {
 		return nil, err
 	}
 	broken := func() {
-		life.finish(c.blame(h.failure(errors.New("the session on the machine ended, as it does when a run falls silent: run again to go on"))))
+		ended := errors.New("the session on the machine ended, as it does when a run falls silent: run again to go on")
+		life.finish(c.blame(h.failure(ended)))
 	}
 	go func() {
 		select {

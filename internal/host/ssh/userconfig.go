@@ -111,7 +111,8 @@ func (u *userConfig) set(keyword string, args []string, applies verdict) error {
 		return nil
 	}
 	if applies == unknown {
-		return fmt.Errorf("%s is set in a Match block that etcdform cannot evaluate (it knows all, host and originalhost): set it in a section `Host %s` above that block", keyword, u.alias)
+		return fmt.Errorf("%s is set in a Match block that etcdform cannot evaluate (it knows all, host and originalhost): "+
+			"set it in a section `Host %s` above that block", keyword, u.alias)
 	}
 	u.values[keyword] = args
 	return nil

@@ -29,7 +29,8 @@ func securedEtcd(t *testing.T, n int) ([]*rig.EtcdServer, record.Etcd, *clientv3
 	recordtest.OK(t, err)
 	c := record.Etcd{
 		Prefix: "/team/", Username: "team", Password: "quince-51c2",
-		CAFile: recordtest.Write(t, dir, "ca.crt", ca.Cert), CertFile: recordtest.Write(t, dir, "crt", pair.Cert), KeyFile: recordtest.Write(t, dir, "key", pair.Key),
+		CAFile:   recordtest.Write(t, dir, "ca.crt", ca.Cert),
+		CertFile: recordtest.Write(t, dir, "crt", pair.Cert), KeyFile: recordtest.Write(t, dir, "key", pair.Key),
 	}
 	cert, err := tls.X509KeyPair(pair.Cert, pair.Key)
 	recordtest.OK(t, err)

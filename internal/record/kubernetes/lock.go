@@ -85,7 +85,9 @@ func (b *backend) Lock(ctx context.Context, workspace string, h record.Holder) (
 			return &record.LockedError{Place: b.Place(workspace), Holder: l.holder()}
 		}
 		now := metav1.NewMicroTime(l.readAt)
-		l.Spec = leaseSpec{HolderIdentity: h.ID, LeaseDurationSeconds: int32(remote.LockTTL / time.Second), AcquireTime: now, RenewTime: now}
+		l.Spec = leaseSpec{
+			HolderIdentity: h.ID, LeaseDurationSeconds: int32(remote.LockTTL / time.Second), AcquireTime: now, RenewTime: now,
+		}
 		metav1.SetMetaDataAnnotation(&l.ObjectMeta, holderAnnotation, string(signed))
 		since = l.askedAt
 		return b.api.save(ctx, b.leases(), l)
@@ -101,7 +103,8 @@ func (b *backend) Lock(ctx context.Context, workspace string, h record.Holder) (
 		}
 		return nil, nil, record.LockFailure(b.Place(workspace), err)
 	}
-	held, unlock := record.Hold(ctx, release, remote.Renewing(since, func(ctx context.Context) error { return b.renew(ctx, workspace, h.ID) }))
+	renew := func(ctx context.Context) error { return b.renew(ctx, workspace, h.ID) }
+	held, unlock := record.Hold(ctx, release, remote.Renewing(since, renew))
 	return held, unlock, nil
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/etcdform/etcdform/internal/record"
 )
 
-var founding = record.Update{Files: []string{"main.hcl"}, Founded: []record.Cluster{{Address: "etcd_cluster.main"}}}
+var creation = record.Update{Files: []string{"main.hcl"}, Founded: []record.Cluster{{Address: "etcd_cluster.main"}}}
 
 func run(t *testing.T, l Backend, u record.Update) *record.Record {
 	t.Helper()
@@ -33,15 +33,15 @@ func run(t *testing.T, l Backend, u record.Update) *record.Record {
 
 func TestLifeCycle(t *testing.T) {
 	l := Backend{Dir: filepath.Join(t.TempDir(), ".etcdform")}
-	run(t, l, founding)
-	if r := run(t, l, founding); r.Serial != 1 || r.Empty() {
+	run(t, l, creation)
+	if r := run(t, l, creation); r.Serial != 1 || r.Empty() {
 		t.Errorf("after a run that changed nothing: %+v", r)
 	}
 	if text, err := os.ReadFile(filepath.Join(l.Dir, ".gitignore")); string(text) != "*\n" {
 		t.Errorf(".gitignore: %q, %v", text, err)
 	}
 	chosen := Backend{Dir: t.TempDir()}
-	run(t, chosen, founding)
+	run(t, chosen, creation)
 	if _, err := os.Stat(filepath.Join(chosen.Dir, ".gitignore")); err == nil {
 		t.Error("a directory of the user's is hidden from git")
 	}
@@ -58,7 +58,7 @@ func TestLifeCycle(t *testing.T) {
 }
 
 func TestUnusableRecordIsKept(t *testing.T) {
-	sound, _ := record.Encode(new(record.Record).With(founding))
+	sound, _ := record.Encode(new(record.Record).With(creation))
 	for stored, want := range map[string]error{
 		"": record.ErrDamaged,
 		strings.Replace(string(sound), "main", "mane", 1): record.ErrDamaged,
@@ -82,7 +82,8 @@ func TestLockNamesHolder(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer unlock()
-	if _, _, err = l.Lock(t.Context(), record.DefaultWorkspace, record.NewHolder("apply")); err == nil || !strings.Contains(err.Error(), first.String()) {
+	_, _, err = l.Lock(t.Context(), record.DefaultWorkspace, record.NewHolder("apply"))
+	if err == nil || !strings.Contains(err.Error(), first.String()) {
 		t.Errorf("second lock: %v", err)
 	}
 }
@@ -90,7 +91,7 @@ func TestLockNamesHolder(t *testing.T) {
 func TestSpareStandsIn(t *testing.T) {
 	// Not even root can write there.
 	l := Backend{Dir: "/proc/sys/.etcdform", Spare: t.TempDir()}
-	if r := run(t, l, founding); r.Serial != 1 {
+	if r := run(t, l, creation); r.Serial != 1 {
 		t.Errorf("got %+v", r)
 	}
 }

@@ -47,7 +47,7 @@ func (h Held) IsLost(t *testing.T) {
 	t.Helper()
 	select {
 	case <-h.Done():
-	case <-time.After(patience):
+	case <-time.After(waitLimit):
 	}
 	Is(t, context.Cause(h), record.ErrLockLost)
 }
@@ -110,7 +110,7 @@ func await(ctx context.Context, b record.Backend) (unlock func(), err error) {
 }
 
 func contenders(t *testing.T, s Subject) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	defer cancel()
 	var runs errgroup.Group
 	var inside atomic.Int32

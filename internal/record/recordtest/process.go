@@ -54,7 +54,7 @@ func holdElsewhere(t *testing.T, c Config) (h record.Holder, kill func()) {
 	t.Helper()
 	self, err := os.Executable()
 	Is(t, err, nil)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitLimit)
 	cmd := exec.CommandContext(ctx, self, holderName)
 	cmd.Stderr = os.Stderr
 	kill = func() {

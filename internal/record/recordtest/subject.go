@@ -16,8 +16,8 @@ import (
 	"github.com/etcdform/etcdform/internal/record/local"
 )
 
-// patience is the limit of every wait. It is well above a lock's TTL.
-const patience = time.Minute
+// waitLimit is the limit of every wait. It is well above a lock's TTL.
+const waitLimit = time.Minute
 
 // Config describes one backend, in a form that can be sent to another process.
 type Config struct {

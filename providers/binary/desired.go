@@ -9,14 +9,14 @@ import (
 	"github.com/etcdform/etcdform/internal/release"
 )
 
-// A goal is an installation as it should be.
-type goal struct {
-	installation
+// A desiredState is an installation as it should be.
+type desiredState struct {
+	target installation
 	// bundle is nil when the host had all the content.
 	bundle *release.Bundle
 }
 
-// A fault is one difference between a goal and the host.
+// A fault is one difference between the desired state and the host.
 type fault struct {
 	entry  entry
 	reason string
@@ -33,20 +33,20 @@ const (
 
 const newOrigin = "new origin"
 
-func (g goal) origin() release.Origin {
-	if g.bundle == nil {
+func (d desiredState) origin() release.Origin {
+	if d.bundle == nil {
 		return release.Origin{}
 	}
-	return g.bundle.Origin
+	return d.bundle.Origin
 }
 
-func (g goal) faults(c condition) []fault {
+func (d desiredState) faults(c currentState) []fault {
 	var faults []fault
-	for _, name := range g.files.names() {
+	for _, name := range d.target.files.names() {
 		switch e := c.programs[name]; {
 		case !e.exists:
 			faults = append(faults, fault{e, "missing", replace})
-		case !e.same(g.files[name]):
+		case !e.file.same(d.target.files[name]):
 			faults = append(faults, fault{e, "altered", replace})
 		case c.wrongAccess(e) != "":
 			faults = append(faults, fault{e, c.wrongAccess(e), setAccess})
@@ -57,52 +57,52 @@ func (g goal) faults(c condition) []fault {
 			faults = append(faults, fault{e, reason, setAccess})
 		}
 	}
-	manifest := entry{path: path.Join(g.dir, manifestName)}
+	manifest := entry{path: path.Join(d.target.dir, manifestName)}
 	switch {
 	case c.recorded.files == nil:
 		faults = append(faults, fault{manifest, "lost", record})
 	case len(faults) > 0:
-	case c.recorded.files.id() != g.files.id():
+	case c.recorded.files.id() != d.target.files.id():
 		faults = append(faults, fault{manifest, "altered", record})
-	case g.bundle != nil && !slices.Contains(c.recorded.origins, g.origin()):
+	case d.bundle != nil && !slices.Contains(c.recorded.origins, d.origin()):
 		faults = append(faults, fault{manifest, newOrigin, record})
 	}
 	return faults
 }
 
 // uploads names the programs whose content the host lacks.
-func (g goal) uploads(c condition) []string {
-	return slices.DeleteFunc(g.files.names(), func(name string) bool {
-		return g.files[name].Link != "" || c.programs[name].same(g.files[name])
+func (d desiredState) uploads(c currentState) []string {
+	return slices.DeleteFunc(d.target.files.names(), func(name string) bool {
+		return d.target.files[name].Link != "" || c.programs[name].file.same(d.target.files[name])
 	})
 }
 
-// result is what the manifest says once the goal is reached. Origins of a
+// result is what the manifest says in the desired state. Origins of a
 // server that was replaced by another build no longer hold.
-func (g goal) result(c condition) installation {
-	in := g.installation
+func (d desiredState) result(c currentState) installation {
+	in := d.target
 	in.origins = nil
-	if c.recorded.files[release.Server].same(g.files[release.Server]) {
+	if c.recorded.files[release.Server].same(d.target.files[release.Server]) {
 		in.origins = slices.Clone(c.recorded.origins)
 	}
-	if g.bundle != nil && !slices.Contains(in.origins, g.origin()) {
-		in.origins = append(in.origins, g.origin())
+	if d.bundle != nil && !slices.Contains(in.origins, d.origin()) {
+		in.origins = append(in.origins, d.origin())
 	}
 	return in
 }
 
-func (g goal) summary(c condition, faults []fault) string {
+func (d desiredState) summary(c currentState, faults []fault) string {
 	switch {
 	case !c.exists():
-		return fmt.Sprintf("install etcd %s in %s", g.version, g.dir)
-	case faults[0].reason == newOrigin && g.origin().Location != "":
-		return fmt.Sprintf("record that %s matches %s", g.dir, g.origin().Location)
+		return fmt.Sprintf("install etcd %s in %s", d.target.version, d.target.dir)
+	case faults[0].reason == newOrigin && d.origin().Location != "":
+		return fmt.Sprintf("record that %s matches %s", d.target.dir, d.origin().Location)
 	}
 	parts := make([]string, len(faults))
 	for n, f := range faults {
 		name := f.entry.path
 		if n > 0 {
-			name = strings.TrimPrefix(name, g.dir+"/")
+			name = strings.TrimPrefix(name, d.target.dir+"/")
 		}
 		parts[n] = fmt.Sprintf("%s (%s)", name, f.reason)
 	}

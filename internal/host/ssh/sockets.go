@@ -17,14 +17,14 @@ import (
 )
 
 const (
-	dialTimeout  = 10 * time.Second
-	dockerSocket = "/var/run/docker.sock"
+	connectTimeout = 10 * time.Second
+	dockerSocket   = "/var/run/docker.sock"
 )
 
 // forwarder connects from the other end of a login.
 type forwarder struct{ client *ssh.Client }
 
-func (f forwarder) dial(ctx context.Context, network, address string) (net.Conn, error) {
+func (f forwarder) connect(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := f.client.DialContext(ctx, network, address)
 	var refusal *ssh.OpenChannelError
 	switch {
@@ -44,16 +44,16 @@ func (h *Host) Dial(ctx context.Context, network, address string) (net.Conn, err
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	conn, err := forwarder{c.client}.dial(ctx, network, address)
+	conn, err := forwarder{c.client}.connect(ctx, network, address)
 	if err == nil {
 		return withDeadlines(conn, func() {}), nil
 	}
 	if cut := c.ended(); cut != nil {
 		return nil, cut
 	}
-	return nil, fmt.Errorf("%s: dial %s %s: %w", h.name, network, address, err)
+	return nil, fmt.Errorf("%s: connect to %s %s: %w", h.name, network, address, err)
 }
 
 // withDeadlines puts a pipe in front of a channel, which has no deadlines, and
@@ -106,9 +106,9 @@ echo; exec docker --host unix://$socket system dial-stdio`)
 	case verdict == "":
 		return withDeadlines(s, func() { h.dockerSessions.Release(1) }), nil
 	case verdict == "absent":
-		err = &fs.PathError{Op: "dial", Path: dockerSocket, Err: syscall.ENOENT}
+		err = &fs.PathError{Op: "connect to", Path: dockerSocket, Err: syscall.ENOENT}
 	case verdict == "denied":
-		err = &fs.PathError{Op: "dial", Path: dockerSocket, Err: syscall.EACCES}
+		err = &fs.PathError{Op: "connect to", Path: dockerSocket, Err: syscall.EACCES}
 	default:
 		err = h.failure(errors.New(verdict))
 	}

@@ -14,8 +14,8 @@ import (
 // mode is that of directories and programs: any run_user must be able to run them.
 const mode fs.FileMode = 0o755
 
-// A condition is what is really in an installation's directory.
-type condition struct {
+// A currentState is what is really in an installation's directory.
+type currentState struct {
 	// recorded is what the manifest says.
 	recorded installation
 	// uid is who should own it all.
@@ -27,19 +27,19 @@ type condition struct {
 
 // An entry is one path. Its file is empty unless it is a regular file or a link.
 type entry struct {
-	file
+	file   file
 	path   string
 	exists bool
 	info   host.Info
 }
 
-// examine hashes only files whose stamp is not the manifest's.
-func (i *Installer) examine(ctx context.Context, in installation) (condition, error) {
+// observe hashes only files whose stamp is not the manifest's.
+func (i *Installer) observe(ctx context.Context, in installation) (currentState, error) {
 	facts, err := i.host.Facts(ctx)
 	if err != nil {
-		return condition{}, err
+		return currentState{}, err
 	}
-	c := condition{recorded: in, uid: facts.UID, programs: map[string]entry{}}
+	c := currentState{recorded: in, uid: facts.UID, programs: map[string]entry{}}
 	paths := []string{in.dir, path.Dir(in.dir), path.Dir(path.Dir(in.dir))}
 	for _, name := range release.Programs() {
 		paths = append(paths, path.Join(in.dir, name))
@@ -82,9 +82,9 @@ func (i *Installer) content(ctx context.Context, name string, info host.Info, re
 	return file{SHA256: digest}, err
 }
 
-func (c condition) exists() bool { return c.dirs[0].exists }
+func (c currentState) exists() bool { return c.dirs[0].exists }
 
-func (c condition) files() files {
+func (c currentState) files() files {
 	found := files{}
 	for name, e := range c.programs {
 		if e.exists {
@@ -95,9 +95,9 @@ func (c condition) files() files {
 }
 
 // wrongAccess says what is wrong with an entry's mode or owner, if anything.
-func (c condition) wrongAccess(e entry) string {
+func (c currentState) wrongAccess(e entry) string {
 	switch {
-	case !e.exists || e.Link != "":
+	case !e.exists || e.file.Link != "":
 		return ""
 	case e.info.UID != c.uid:
 		return "wrong owner"
@@ -107,7 +107,7 @@ func (c condition) wrongAccess(e entry) string {
 	return ""
 }
 
-func (c condition) access(e entry) host.Access {
+func (c currentState) access(e entry) host.Access {
 	switch {
 	case e.info.UID == c.uid:
 		return host.Access{Mode: mode}
