@@ -36,19 +36,9 @@ func (a address) String() string {
 
 func index(key string) string { return "[" + strconv.Quote(key) + "]" }
 
-// isIdentifier leaves only non-ASCII names to HCL, which runs its lexer for each.
+// isIdentifier refuses a leading byte order mark, which HCL's lexer would skip.
 func isIdentifier(name string) bool {
-	for i, c := range name {
-		switch {
-		case c == '_', 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z':
-		case i > 0 && (c == '-' || '0' <= c && c <= '9'):
-		case c >= utf8.RuneSelf:
-			return !strings.HasPrefix(name, byteOrderMark) && hclsyntax.ValidIdentifier(name)
-		default:
-			return false
-		}
-	}
-	return name != ""
+	return !strings.HasPrefix(name, byteOrderMark) && hclsyntax.ValidIdentifier(name)
 }
 
 // ParseAddress returns the spelling of an address that Block.Address uses, in

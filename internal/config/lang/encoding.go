@@ -2,37 +2,45 @@ package lang
 
 import (
 	"bytes"
-	"encoding/binary"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
+	charset "golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const byteOrderMark = "\uFEFF"
 
-type byteOrder interface {
-	binary.ByteOrder
-	binary.AppendByteOrder
-}
+var (
+	utf16LE = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	utf16BE = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+)
 
 // encoding is how a file differs from UTF-8 with LF line ends.
 type encoding struct {
-	utf16     byteOrder
+	utf16     charset.Encoding
 	bom, crlf bool
 }
 
 // decode returns raw as UTF-8 with LF line ends and no byte order mark.
 func decode(name string, raw []byte) ([]byte, encoding, *hcl.Diagnostic) {
-	text, e := raw, encoding{utf16: utf16Order(raw)}
+	text, e := raw, encoding{utf16: detectUTF16(raw)}
 	if e.utf16 != nil {
-		var ok bool
-		if text, ok = fromUTF16(raw, e.utf16); !ok {
-			return nil, e, encodingError(name, text, "UTF-16")
+		// The decoder never fails: it writes U+FFFD for an invalid unit, which then does not encode as it was.
+		text, _ = e.utf16.NewDecoder().Bytes(raw)
+		if again := e.encode(text); !bytes.Equal(again, raw) {
+			same := 0
+			for same < min(len(again), len(raw)) && again[same] == raw[same] {
+				same++
+			}
+			valid, _ := e.utf16.NewDecoder().Bytes(raw[:same])
+			return nil, e, encodingError(name, valid, "UTF-16")
 		}
 	}
 	if !utf8.Valid(text) {
-		return nil, e, encodingError(name, validPrefix(text), "UTF-8")
+		valid, _, _ := transform.Bytes(charset.UTF8Validator, text)
+		return nil, e, encodingError(name, valid, "UTF-8")
 	}
 	text, e.bom = bytes.CutPrefix(text, []byte(byteOrderMark))
 	if crlf := bytes.Count(text, []byte("\r\n")); crlf > 0 {
@@ -52,61 +60,27 @@ func (e encoding) encode(text []byte) []byte {
 	if e.bom {
 		text = append([]byte(byteOrderMark), text...)
 	}
-	if e.utf16 == nil {
-		return text
-	}
-	var raw []byte
-	for _, unit := range utf16.Encode(bytes.Runes(text)) {
-		raw = e.utf16.AppendUint16(raw, unit)
-	}
-	return raw
-}
-
-// utf16Order recognises UTF-16 by its byte order mark, or by the zero half of
-// the ASCII character that a configuration starts with.
-func utf16Order(raw []byte) byteOrder {
-	switch {
-	case len(raw) < 2:
-		return nil
-	case raw[0] == 0xFF && raw[1] == 0xFE, raw[0] != 0 && raw[1] == 0:
-		return binary.LittleEndian
-	case raw[0] == 0xFE && raw[1] == 0xFF, raw[0] == 0 && raw[1] != 0:
-		return binary.BigEndian
-	}
-	return nil
-}
-
-// fromUTF16 returns the text up to the first invalid unit, if there is one.
-func fromUTF16(raw []byte, order byteOrder) (text []byte, ok bool) {
-	for len(raw) >= 2 {
-		r := rune(order.Uint16(raw))
-		raw = raw[2:]
-		if utf16.IsSurrogate(r) {
-			if len(raw) < 2 {
-				return text, false
-			}
-			if r = utf16.DecodeRune(r, rune(order.Uint16(raw))); r == utf8.RuneError {
-				return text, false
-			}
-			raw = raw[2:]
-		}
-		text = utf8.AppendRune(text, r)
-	}
-	return text, len(raw) == 0
-}
-
-func validPrefix(text []byte) []byte {
-	for i := 0; i < len(text); {
-		r, size := utf8.DecodeRune(text[i:])
-		if r == utf8.RuneError && size == 1 {
-			return text[:i]
-		}
-		i += size
+	if e.utf16 != nil {
+		text, _ = e.utf16.NewEncoder().Bytes(text) // UTF-16 can encode any text
 	}
 	return text
 }
 
-func encodingError(name string, before []byte, charset string) *hcl.Diagnostic {
+// detectUTF16 recognises UTF-16 by its byte order mark, or by the zero half of
+// the ASCII character that a configuration starts with.
+func detectUTF16(raw []byte) charset.Encoding {
+	switch {
+	case len(raw) < 2:
+		return nil
+	case raw[0] == 0xFF && raw[1] == 0xFE, raw[0] != 0 && raw[1] == 0:
+		return utf16LE
+	case raw[0] == 0xFE && raw[1] == 0xFF, raw[0] == 0 && raw[1] != 0:
+		return utf16BE
+	}
+	return nil
+}
+
+func encodingError(name string, valid []byte, expected string) *hcl.Diagnostic {
 	return errorAt(hcl.Range{}, "Invalid character encoding", "%s line %d is not valid %s. Save the file as UTF-8.",
-		name, 1+bytes.Count(before, []byte("\n")), charset)
+		name, 1+bytes.Count(valid, []byte("\n")), expected)
 }

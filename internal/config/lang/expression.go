@@ -9,49 +9,29 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-// large is the number of elements at which a collection gets special care.
+// large is the number of elements above which cty takes too long to unify types.
 const large = 256
 
 // prepare readies a parsed expression for evaluation. It reports unknown
-// functions, which try() or an empty for_each would hide, and replaces the
-// parts that HCL evaluates too slowly or too strictly.
+// functions, which try() or an empty for_each would hide, and replaces each
+// conditional with ours.
 func prepare(expr hclsyntax.Expression, functions map[string]function.Function) hcl.Diagnostics {
 	var conditionals []*hclsyntax.ConditionalExpr
 	diags := hclsyntax.VisitAll(expr, func(n hclsyntax.Node) hcl.Diagnostics {
 		switch n := n.(type) {
 		case *hclsyntax.ConditionalExpr:
 			conditionals = append(conditionals, n)
-		case *hclsyntax.TemplateExpr:
-			for i, part := range n.Parts {
-				if _, plain := part.(*hclsyntax.LiteralValueExpr); !plain {
-					n.Parts[i] = asText(part)
-				}
-			}
-		case *hclsyntax.ForExpr:
-			if n.KeyExpr != nil {
-				n.KeyExpr = asText(n.KeyExpr)
-			}
-		case *hclsyntax.ObjectConsExpr:
-			for i, item := range n.Items {
-				n.Items[i].ValueExpr = folded(item.ValueExpr)
-				if key, ok := item.KeyExpr.(*hclsyntax.ObjectConsKeyExpr); ok {
-					key.Wrapped = folded(key.Wrapped)
-				}
-			}
 		case *hclsyntax.FunctionCallExpr:
 			if _, ok := functions[n.Name]; !ok {
 				return hcl.Diagnostics{errorAt(n.NameRange, "Unknown function",
 					"There is no function named %q.%s", n.Name, Suggest(n.Name, sortedKeys(functions)))}
 			}
-			if n.Name == "lookup" && len(n.Args) >= 2 && !n.ExpandFinal {
-				n.Args[0] = lookupMap{&hclsyntax.ParenthesesExpr{Expression: n.Args[0], SrcRange: n.Args[0].Range()}, n.Args[1]}
-			}
 		}
 		return nil
 	})
 	for _, c := range conditionals {
-		// A node cannot be swapped without knowing its parent, so it is made to
-		// pass its true branch through: an unknown false branch converts nothing.
+		// A node cannot be swapped without knowing its parent, so the node is made
+		// to pass its true branch through: an unknown false branch converts nothing.
 		original := *c
 		c.Condition = literal(cty.True, c.Condition)
 		c.TrueResult = conditional{&hclsyntax.ParenthesesExpr{Expression: &original, SrcRange: c.SrcRange}, &original}
@@ -64,62 +44,9 @@ func literal(v cty.Value, at hclsyntax.Expression) hclsyntax.Expression {
 	return &hclsyntax.LiteralValueExpr{Val: v, SrcRange: at.Range()}
 }
 
-// folded turns a string without interpolation, which HCL treats as a template,
-// into its value.
-func folded(expr hclsyntax.Expression) hclsyntax.Expression {
-	if t, ok := expr.(*hclsyntax.TemplateExpr); ok && t.IsStringLiteral() {
-		if v := t.Parts[0].(*hclsyntax.LiteralValueExpr).Val; v.Type() == cty.String {
-			return literal(v, t)
-		}
-	}
-	return expr
-}
-
-// textual is an expression that HCL will convert to a string, and converts a number
-// before HCL does so slowly.
-type textual struct{ *hclsyntax.ParenthesesExpr }
-
-func asText(expr hclsyntax.Expression) textual {
-	return textual{&hclsyntax.ParenthesesExpr{Expression: expr, SrcRange: expr.Range()}}
-}
-
-func (t textual) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	v, diags := t.Expression.Value(ctx)
-	if v.Type() == cty.Number {
-		v, _ = Convert(v, cty.String) // any number converts
-	}
-	return v, diags
-}
-
-// lookupMap is the first argument of lookup, cut down to the key that is looked
-// up. cty walks every argument of every call, which for each of a map's keys in
-// turn would take quadratic time.
-type lookupMap struct {
-	*hclsyntax.ParenthesesExpr
-	key hclsyntax.Expression
-}
-
-func (m lookupMap) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	v, diags := m.Expression.Value(ctx)
-	plain, marks := v.Unmark()
-	if ty := v.Type(); plain.IsNull() || !plain.IsKnown() || !ty.IsMapType() && !ty.IsObjectType() || plain.LengthInt() <= large {
-		return v, diags
-	}
-	key, _ := m.key.Value(ctx)
-	name, ok := asString(key)
-	if !ok {
-		return v, diags
-	}
-	entries := map[string]cty.Value{}
-	if element, found := member(plain, name); found {
-		entries[name] = element
-	}
-	return cty.ObjectVal(entries).WithMarks(marks), diags
-}
-
-// conditional is HCL's, except that it does not look for a type common to both
-// results where one holds blocks, whose types differ with the attributes that
-// they set, or is large, since the search takes quadratic time.
+// conditional is HCL's conditional, except that it does not unify the types of
+// the two results if one holds blocks or is large. The types of blocks differ with
+// the attributes that are set, and unifying takes quadratic time.
 type conditional struct {
 	// The parentheses let HCL's walkers reach the original.
 	*hclsyntax.ParenthesesExpr
@@ -134,7 +61,8 @@ func (c conditional) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
 	}
 	e.Condition = literal(condition, e.Condition)
 	taken, other := &e.TrueResult, &e.FalseResult
-	if plain, _ := condition.Unmark(); plain.RawEquals(cty.False) || plain.RawEquals(cty.StringVal("false")) || plain.RawEquals(cty.StringVal("0")) {
+	plain, _ := condition.Unmark()
+	if isTrue, err := Convert(plain, cty.Bool); err == nil && isTrue.RawEquals(cty.False) {
 		taken, other = other, taken
 	}
 	result, diags := (*taken).Value(ctx)

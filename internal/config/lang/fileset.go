@@ -12,6 +12,10 @@ import (
 
 // fileSet returns the regular files under dir that match a pattern, which has
 // the syntax of path.Match, and ** and {a,b} besides.
+//
+// The doublestar library would select other files. It negates [!a], refuses an
+// unclosed brace, and follows either all links to directories or none. Here only
+// ** does not follow them.
 func (f *Files) fileSet(dir, pattern string) (cty.Value, error) {
 	patterns, err := alternatives(pattern)
 	if err != nil {

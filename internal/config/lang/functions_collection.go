@@ -3,8 +3,11 @@ package lang
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/customdecode"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
 	"github.com/zclconf/go-cty/cty/function"
@@ -15,14 +18,12 @@ func collectionFunctions() functionTable {
 	list := param("list", cty.DynamicPseudoType)
 	number := param("numbers", cty.Number)
 	bools := params(param("list", cty.List(cty.Bool)))
-	marked := func(name string) function.Parameter {
-		return function.Parameter{Name: name, Type: cty.DynamicPseudoType, AllowMarked: true}
-	}
+	marked := function.Parameter{Name: "value", Type: cty.DynamicPseudoType, AllowMarked: true}
 	fallback := anything("default")
 	fallback.AllowMarked = true
 	return functionTable{
-		"length":     define(params(marked("value")), nil, length),
-		"lookup":     define(params(marked("map"), param("key", cty.String)), fallback, lookup),
+		"length":     define(params(marked), nil, length),
+		"lookup":     define(params(param("map", opaqueType()), param("key", cty.String)), fallback, lookup),
 		"coalesce":   define(nil, anything("values"), coalesce),
 		"distinct":   define(params(param("list", cty.List(cty.DynamicPseudoType))), nil, distinct),
 		"index":      define(params(list, *anything("value")), nil, indexOf),
@@ -50,22 +51,39 @@ func length(args []cty.Value) (cty.Value, error) {
 	return cty.NumberIntVal(int64(v.LengthInt())).WithMarks(marks), nil
 }
 
+// opaqueType is the type of an argument that cty cannot look into. cty walks every
+// other argument of every call, so a lookup of each key of a map would take quadratic time.
+func opaqueType() (ty cty.Type) {
+	var wrap customdecode.CustomExpressionDecoderFunc = func(expr hcl.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+		v, diags := expr.Value(ctx)
+		return cty.CapsuleVal(ty, &v), diags
+	}
+	extensions := map[any]any{customdecode.CustomExpressionDecoder: wrap}
+	return cty.CapsuleWithOps("map", reflect.TypeFor[cty.Value](), &cty.CapsuleOps{
+		ExtensionData: func(key any) any { return extensions[key] },
+	})
+}
+
 func lookup(args []cty.Value) (cty.Value, error) {
-	v, found := member(args[0], args[1].AsString())
-	switch ty := args[0].Type(); {
+	collection := *args[0].EncapsulatedValue().(*cty.Value)
+	v, found := member(collection, args[1].AsString())
+	switch ty := collection.Type(); {
+	case !collection.IsKnown():
+		return cty.DynamicVal, nil
 	case len(args) > 3:
 		return cty.NilVal, errors.New("it takes a map, a key and at most one default")
-	case !ty.IsObjectType() && !ty.IsMapType():
+	case collection.IsNull() || !ty.IsObjectType() && !ty.IsMapType():
 		return cty.NilVal, function.NewArgErrorf(0, "a map or an object is required")
 	case !found && len(args) == 2:
 		return cty.NilVal, fmt.Errorf("there is no key %q, and no default", args[1].AsString())
 	case !found:
 		v = args[2]
 	}
-	return v.WithSameMarks(args[0]), nil
+	return v.WithSameMarks(collection), nil
 }
 
-// coalesce also passes over empty strings, as Terraform's does.
+// coalesce also skips empty strings, as Terraform's does. The one in go-cty-funcs
+// refuses two blocks that set different attributes.
 func coalesce(args []cty.Value) (cty.Value, error) {
 	var types []cty.Type
 	for _, arg := range args {

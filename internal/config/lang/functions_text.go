@@ -1,22 +1,17 @@
 package lang
 
 import (
-	"crypto/md5"
-	"crypto/sha1"
-	"crypto/sha256"
-	"crypto/sha512"
 	"encoding/base64"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"math/big"
 	"net/netip"
-	"net/url"
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
 
+	ctycrypto "github.com/hashicorp/go-cty-funcs/crypto"
+	ctyencoding "github.com/hashicorp/go-cty-funcs/encoding"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 	"github.com/zclconf/go-cty/cty/function/stdlib"
@@ -32,13 +27,13 @@ func textFunctions() functionTable {
 		"indent":       define(params(param("spaces", cty.Number), text), nil, indent),
 		"basename":     textMapping(filepath.Base),
 		"dirname":      textMapping(filepath.Dir),
-		"urlencode":    textMapping(url.QueryEscape),
-		"base64encode": textMapping(func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }),
+		"urlencode":    ctyencoding.URLEncodeFunc,
+		"base64encode": ctyencoding.Base64EncodeFunc,
 		"base64decode": ofText("string", base64Decode),
-		"md5":          digest(md5.New),
-		"sha1":         digest(sha1.New),
-		"sha256":       digest(sha256.New),
-		"sha512":       digest(sha512.New),
+		"md5":          ctycrypto.Md5Func,
+		"sha1":         ctycrypto.Sha1Func,
+		"sha256":       ctycrypto.Sha256Func,
+		"sha512":       ctycrypto.Sha512Func,
 		"jsondecode":   ofText("string", jsonDecode),
 		"yamldecode":   ofText("string", yamlDecode),
 		"cidrhost":     define(params(param("prefix", cty.String), param("hostnum", cty.Number)), nil, cidrHost),
@@ -61,14 +56,6 @@ func textTest(name string, test func(s, part string) bool) function.Function {
 	})
 }
 
-func digest(newHash func() hash.Hash) function.Function {
-	return textMapping(func(s string) string {
-		h := newHash()
-		h.Write([]byte(s))
-		return hex.EncodeToString(h.Sum(nil))
-	})
-}
-
 func replace(args []cty.Value) (cty.Value, error) {
 	if s := args[1].AsString(); len(s) > 1 && s[0] == '/' && s[len(s)-1] == '/' {
 		return stdlib.RegexReplace(args[0], cty.StringVal(s[1:len(s)-1]), args[2])
@@ -87,6 +74,7 @@ func indent(args []cty.Value) (cty.Value, error) {
 	return stdlib.Indent(args[0], args[1])
 }
 
+// base64Decode is ours because go-cty-funcs logs bytes that are not UTF-8, and those may be a secret.
 func base64Decode(s string) (cty.Value, error) {
 	data, err := base64.StdEncoding.DecodeString(s)
 	switch {
@@ -98,7 +86,8 @@ func base64Decode(s string) (cty.Value, error) {
 	return cty.StringVal(string(data)), nil
 }
 
-// cidrHost counts a negative host number from the end of the network.
+// cidrHost counts a negative host number from the end of the network. The one in
+// go-cty-funcs refuses a host number of 2^63 or more, which IPv6 has room for.
 func cidrHost(args []cty.Value) (cty.Value, error) {
 	prefix, err := netip.ParsePrefix(args[0].AsString())
 	if err != nil {

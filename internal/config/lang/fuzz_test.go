@@ -2,7 +2,6 @@ package lang
 
 import (
 	"bytes"
-	"encoding/binary"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -10,9 +9,10 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	charset "golang.org/x/text/encoding"
 )
 
-// An address comes back from its spelling, which is the only one that ParseAddress gives, and names are HCL's.
+// An address comes back from its spelling, which is the only one that ParseAddress gives.
 func FuzzAddress(f *testing.F) {
 	for _, seed := range []string{"x", "", "a-1", "1a", "é", "e\u0301", `/a"]["b`, "a.b", "\ufeffa", "a\u00a0", "\x00\n", `key["x"].k`, " key.x "} {
 		f.Add(seed, seed, len(seed)%2 == 0)
@@ -25,9 +25,6 @@ func FuzzAddress(f *testing.F) {
 		}
 		if !utf8.ValidString(label) || !utf8.ValidString(key) {
 			return
-		}
-		if want := hclsyntax.ValidIdentifier(label) && !strings.HasPrefix(label, byteOrderMark); isIdentifier(label) != want {
-			t.Errorf("whether %q is a name: want %t", label, want)
 		}
 		want := address{kind: "key", label: cty.NormalizeString(label), keyed: keyed}
 		if keyed {
@@ -53,7 +50,7 @@ func FuzzEncoding(f *testing.F) {
 			t.Errorf("%q is read as %q, and written as %q", raw, text, back)
 		}
 		text = append([]byte("#\n"), bytes.ReplaceAll(text, []byte("\r"), nil)...)
-		for _, order := range []byteOrder{nil, binary.LittleEndian, binary.BigEndian} {
+		for _, order := range []charset.Encoding{nil, utf16LE, utf16BE} {
 			for form := range 4 {
 				want := encoding{utf16: order, bom: form&1 != 0, crlf: form&2 != 0}
 				if got, e, problem := decode("a.hcl", want.encode(text)); problem != nil || e != want || !bytes.Equal(got, text) {

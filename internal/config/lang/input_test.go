@@ -1,12 +1,13 @@
 package lang
 
 import (
-	"encoding/binary"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/zclconf/go-cty/cty"
@@ -19,7 +20,7 @@ func TestEncodingsReadAndFormatAlike(t *testing.T) {
 	messy := strings.Replace(tidy, "  value =", "value   =", 1)
 	want, _ := load(map[string]string{"main.hcl": tidy, "t": "a\nb"})
 	for _, e := range []encoding{
-		{}, {crlf: true}, {bom: true}, {utf16: binary.LittleEndian, bom: true, crlf: true}, {utf16: binary.BigEndian},
+		{}, {crlf: true}, {bom: true}, {utf16: utf16LE, bom: true, crlf: true}, {utf16: utf16BE},
 	} {
 		raw := e.encode([]byte(messy))
 		got, problems := load(map[string]string{"main.hcl": string(raw), "t": string(e.encode([]byte("a\nb")))})
@@ -51,6 +52,7 @@ func TestRefusedInput(t *testing.T) {
 		"no files":    {map[string]string{"notes.txt": ""}, "no configuration files"},
 		"size":        {local(strings.Repeat(" ", maxFileSize)), "16 MiB"},
 		"Latin-1":     {local("\"\xe9\""), "main.hcl line 2 is not valid UTF-8"},
+		"UTF-16":      {map[string]string{"main.hcl": "#\x00\xfd\xff\n\x00\x00\xd8"}, "main.hcl line 2 is not valid UTF-16"},
 		"colour":      {local("\x1b[1m1"), "Column 6 holds the invisible character U+001B"},
 		"hard space":  {local("\u00a01"), "U+00A0"},
 		"brackets":    {local(deep), "Nesting too deep"},
@@ -125,6 +127,52 @@ func TestRealFiles(t *testing.T) {
 	}
 	if _, err := newFiles(Options{}).discover([]string{"."}); err == nil {
 		t.Error("the working directory was read")
+	}
+}
+
+func TestFileSetWithLinksAndOddPatterns(t *testing.T) {
+	dir := t.TempDir()
+	tree := fstest.MapFS{"a.txt": {}, "b.txt": {}, "!.txt": {}, "{x": {}, "real/c.txt": {}}
+	for name, target := range map[string]string{"sub/link": "../real", "real/up": "..", "real/self": "self"} {
+		tree[name] = &fstest.MapFile{Mode: fs.ModeSymlink, Data: []byte(target)}
+	}
+	if err := os.CopyFS(dir, tree); err != nil {
+		t.Fatal(err)
+	}
+	for pattern, want := range map[string][]string{
+		"**/*.txt":    {"!.txt", "a.txt", "b.txt", "real/c.txt"},
+		"**/link/*":   {"sub/link/c.txt"},
+		"sub/*/*.txt": {"sub/link/c.txt"},
+		"[!a].txt":    {"!.txt", "a.txt"},
+		"{x":          {"{x"},
+		"{./a,b}.txt": {"a.txt", "b.txt"},
+		"a.txt/x":     nil,
+	} {
+		set, err := newFiles(Options{}).fileSet(dir, pattern)
+		if err != nil {
+			t.Fatalf("%s: %v", pattern, err)
+		}
+		var got []string
+		for _, name := range set.Elements() {
+			got = append(got, name.AsString())
+		}
+		if diff := cmp.Diff(want, got); diff != "" {
+			t.Errorf("%s: %s", pattern, diff)
+		}
+	}
+}
+
+func TestSnippetsHideAwkwardValues(t *testing.T) {
+	const variables = "variable \"public\" {}\nvariable \"private\" {\n sensitive = true\n type = number\n}\n"
+	huge := strings.Repeat("a", maxTextSize)
+	for name, files := range map[string]map[string]string{
+		"space after a heredoc's marker": {"main.hcl": "key \"k\" {\n password = <<EOT \nhunter2'\nEOT\n}\n"},
+		"comment of several lines":       {"main.hcl": "key \"k\" {\n password = /*\n*/ \"hunter2\" '\n}\n"},
+		"after a huge public value":      {"main.hcl": variables, "a.vars.hcl": "public = \"" + huge + "\"\nprivate = \"hunter2\" + 1\n"},
+	} {
+		if _, problems := load(files); !strings.Contains(problems, "(sensitive)") || strings.Contains(problems, "hunter2") {
+			t.Errorf("%s:\n%s", name, problems)
+		}
 	}
 }
 

@@ -6,16 +6,18 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
-// Secrets in source text are found with patterns and a forgiving scanner,
-// because after one missing quote HCL's lexer takes strings for code.
+// Secrets in source text are found with patterns, and each value is lexed on
+// its own, because after one missing quote HCL's lexer takes strings for code.
 var (
 	assignment     = regexp.MustCompile(`(?m)(?:^[ \t]*([\pL_][\pL\pN_-]*)[ \t]*[=:]?|([\pL_][\pL\pN_-]*)"?[ \t]*[=:])[ \t]*`)
 	sensitiveCall  = regexp.MustCompile(`\bsensitive\(`)
 	variableHeader = regexp.MustCompile(`(?m)^[ \t]*variable\b[ \t]*["\pL_{]`)
 	sensitiveFlag  = regexp.MustCompile(`\bsensitive\b[ \t=:"]*[^f \t=:"]`)
-	heredocStart   = regexp.MustCompile(`^<<-?([^\s]+)`)
 	// harmless values only say where a secret comes from.
 	harmless = regexp.MustCompile(`^(?:(?:var|local|each)(?:\.[\w-]+|\[[\w.]+\])+|(?:env|file)\("[^"]*"\))[\s}]*$`)
 )
@@ -42,7 +44,7 @@ func (f *Files) masks(src *source) []span {
 	end := 0
 	for _, call := range sensitiveCall.FindAllIndex(text, -1) {
 		if call[1] > end {
-			end = valueEnd(text, call[1], 1)
+			end = valueEnd(text, call[0])
 			masks = append(masks, span{call[1], end})
 		}
 	}
@@ -99,7 +101,7 @@ func valuesOf(text []byte, section span, chosen func(name string) bool) (values 
 		}
 		// A value that has slipped to the next line is still the value.
 		start = len(text) - len(bytes.TrimLeft(text[start:], " \t\n"))
-		if end = valueEnd(text, start, 0); !harmless.Match(text[start:end]) {
+		if end = valueEnd(text, start); !harmless.Match(text[start:end]) {
 			values = append(values, span{start, end})
 		}
 	}
@@ -117,12 +119,12 @@ func (f *Files) varFileMasks(src *source) (masks []span) {
 			public = f.publicVariables[string(line[m[2]:m[3]])]
 			start += m[1]
 		}
-		end := valueEnd(text, start, 0)
+		end := valueEnd(text, start)
 		switch {
-		case public && src.parsed:
+		case public && src.parsed && end < len(text):
 			start = end
 		case public:
-			// What follows a broken value may be the next variable.
+			// What follows a broken or a huge value may be the next variable.
 			start = lineEnd(text, start)
 		}
 		if start < end {
@@ -140,44 +142,25 @@ func lineEnd(text []byte, from int) int {
 	return len(text)
 }
 
-// valueEnd returns the first line end that is outside the brackets, strings
-// and heredocs of a value. In a broken value it errs towards the end of text.
-func valueEnd(text []byte, i, depth int) int {
-	quoted := false
-	for ; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\n' && depth <= 0 && !quoted:
-			return i
-		case c == '\\' && quoted:
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '#' || bytes.HasPrefix(text[i:], []byte("//")):
-			i = lineEnd(text, i) - 1
-		case bytes.HasPrefix(text[i:], []byte("/*")):
-			comment, _, _ := bytes.Cut(text[i+2:], []byte("*/"))
-			i += len(comment) + 3
-		case c == '(' || c == '[' || c == '{':
-			depth++
-		case c == ')' || c == ']' || c == '}':
-			depth--
-		case c == '<':
-			if m := heredocStart.FindSubmatch(text[i:]); m != nil {
-				i = heredocEnd(text, i, m[1]) - 1
+// valueEnd returns the first line end that is outside the brackets, strings and
+// heredocs of the value at start. For a broken or a huge value it is the end of text.
+func valueEnd(text []byte, start int) int {
+	for size := lineEnd(text, start) + 1 - start; size <= maxTextSize; size *= 4 {
+		tokens, _ := hclsyntax.LexConfig(text[start:min(start+size, len(text))], "", hcl.Pos{Byte: start})
+		n := nesting{levels: []level{{}}}
+		for _, token := range beforeOpenComment(tokens) {
+			n.step(&token, nil)
+			switch {
+			case token.Type == hclsyntax.TokenLessThan && bytes.HasPrefix(text[token.Range.Start.Byte:], []byte("<<")):
+				// A heredoc whose first line is malformed.
+				return len(text)
+			case len(n.levels) == 1 && bytes.HasSuffix(token.Bytes, []byte("\n")):
+				return token.Range.End.Byte - 1
 			}
 		}
-	}
-	return len(text)
-}
-
-func heredocEnd(text []byte, start int, marker []byte) int {
-	end := lineEnd(text, start)
-	for end < len(text) {
-		start, end = end+1, lineEnd(text, end+1)
-		if bytes.Equal(bytes.TrimSpace(text[start:end]), marker) {
+		if start+size >= len(text) {
 			break
 		}
 	}
-	return end
+	return len(text)
 }

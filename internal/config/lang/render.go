@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/mitchellh/go-wordwrap"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/etcdform/etcdform/internal/secret"
@@ -68,7 +69,7 @@ func (r *renderer) diagnostic(d *hcl.Diagnostic) {
 		r.values(d)
 	}
 	if d.Detail != "" {
-		r.printf("%s\n\n", wrap(printable(cut(r.secrets.Text(d.Detail), 0, maxDetail))))
+		r.printf("%s\n\n", wordwrap.WrapString(printable(cut(r.secrets.Text(d.Detail), 0, maxDetail)), wrapWidth))
 	}
 }
 
@@ -192,23 +193,4 @@ func printable(text string) string {
 		}
 		return r
 	}, text)
-}
-
-func wrap(text string) string {
-	var lines []string
-	for paragraph := range strings.SplitSeq(text, "\n") {
-		line := ""
-		for i, word := range strings.Split(paragraph, " ") {
-			switch {
-			case i == 0:
-				line = word
-			case utf8.RuneCountInString(line)+1+utf8.RuneCountInString(word) > wrapWidth:
-				lines, line = append(lines, line), word
-			default:
-				line += " " + word
-			}
-		}
-		lines = append(lines, line)
-	}
-	return strings.Join(lines, "\n")
 }
