@@ -27,7 +27,7 @@ func New(h host.Host) *Manager { return &Manager{host: h, bus: newBus(h)} }
 // Connect begins to connect, so that this overlaps with other work. A failure shows
 // in the first call that needs systemd.
 func (m *Manager) Connect(ctx context.Context) {
-	go func() { _ = m.bus.look(ctx, func(context.Context, *connection) error { return nil }) }()
+	go func() { _ = m.bus.query(ctx, func(context.Context, *connection) error { return nil }) }()
 }
 
 // Close drops the connection to systemd.

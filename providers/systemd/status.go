@@ -26,7 +26,7 @@ type status struct {
 
 func (b *bus) status(ctx context.Context, unit string) (status, error) {
 	var all map[string]any
-	err := b.look(ctx, func(ctx context.Context, c *connection) (err error) {
+	err := b.query(ctx, func(ctx context.Context, c *connection) (err error) {
 		all, err = c.GetAllPropertiesContext(ctx, unit)
 		return err
 	})
@@ -82,7 +82,7 @@ func (st status) crashed() bool {
 // fileState is "enabled", "masked" and so on, or empty where there is no file.
 // The unit's property of the same meaning is cached until a reload.
 func (b *bus) fileState(ctx context.Context, unit string) (state string, err error) {
-	err = b.look(ctx, func(ctx context.Context, c *connection) error {
+	err = b.query(ctx, func(ctx context.Context, c *connection) error {
 		return c.manager.CallWithContext(ctx, "org.freedesktop.systemd1.Manager.GetUnitFileState", 0, unit).Store(&state)
 	})
 	if isReply(err, "org.freedesktop.DBus.Error.InvalidArgs", "org.freedesktop.DBus.Error.InconsistentMessage", "System.Error.ENOBUFS") {

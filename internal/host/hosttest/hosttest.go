@@ -35,7 +35,7 @@ func Run(t *testing.T, newHost func(t *testing.T) host.Host) {
 		{"WriteIsAtomicAndPrivate", writeIsAtomic},
 		{"ConcurrentWrites", concurrentWrites},
 		{"AwkwardNames", awkwardNames},
-		{"LooksAtOnce", looksAtOnce},
+		{"ReadsAtOnce", readsAtOnce},
 		{"Directories", directories},
 		{"Owners", owners},
 		{"Links", links},

@@ -6,9 +6,9 @@ import (
 	"sync"
 )
 
-// looksAtOnce guards a host that joins concurrent looks into one command, whose output
+// readsAtOnce guards a host that joins concurrent reads into one command, whose output
 // a file or a link could be mistaken for.
-func looksAtOnce(m *machine) {
+func readsAtOnce(m *machine) {
 	m.write("text", "one\n", 0o644)
 	m.write("empty", "", 0o600)
 	m.write("binary", "\x00\xff no newline", 0o755)
@@ -18,7 +18,7 @@ func looksAtOnce(m *machine) {
 	for name, target := range map[string]string{"link": "text", "dangling": "nowhere", "loop": "loop", "lines": "a\nb"} {
 		m.must(m.Symlink(m.ctx, target, m.path(name)))
 	}
-	look := func(name string) string {
+	read := func(name string) string {
 		info, statErr := m.Stat(m.ctx, m.path(name))
 		content, readErr := m.ReadFile(m.ctx, m.path(name))
 		return fmt.Sprintf("%+v %v %q %v", info, statErr, content, readErr)
@@ -26,13 +26,13 @@ func looksAtOnce(m *machine) {
 	plain := []string{"text", "empty", "absent", "link", "binary", "dir", "dir/it's here", "text/below", "dangling", "pipe", "loop", "text"}
 	for _, names := range [][]string{plain, {"absent", "absent/below"}, append(slices.Clone(plain), "heading", "lines")} {
 		together := make([]string, len(names))
-		var looks sync.WaitGroup
+		var reads sync.WaitGroup
 		for i, name := range names {
-			looks.Go(func() { together[i] = look(name) })
+			reads.Go(func() { together[i] = read(name) })
 		}
-		looks.Wait()
+		reads.Wait()
 		for i, name := range names {
-			m.equal(name+" among others", together[i], look(name))
+			m.equal(name+" among others", together[i], read(name))
 		}
 	}
 }

@@ -15,7 +15,7 @@ import (
 
 // observe runs a function of the shell on a path, as a query.
 func (h *Host) observe(ctx context.Context, op, path string) ([]byte, error) {
-	r, err := h.gathered(ctx, op, path)
+	r, err := h.queryPath(ctx, op, path)
 	if err = cmp.Or(err, h.pathError(op, path, r)); err != nil {
 		return nil, err
 	}

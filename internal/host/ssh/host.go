@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -72,8 +71,7 @@ type Host struct {
 	// near is true where a round trip is known to take less than nearTime.
 	near atomic.Bool
 
-	stats, reads gatherer
-	turn         sync.Mutex
+	batcher batcher
 
 	limits *Limits
 	// These keep one kind of work from taking all of the connection's sessions.
@@ -93,6 +91,7 @@ func New(c Config) (*Host, error) {
 		name: name, route: route, connectFirstHop: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
 		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		uploads: semaphore.NewWeighted(3), dockerSessions: semaphore.NewWeighted(4),
+		batcher: batcher{open: map[string]*batch{}},
 	}
 	h.sudo = h.target().user != "root"
 	if c.Sudo != nil {

@@ -13,8 +13,8 @@ import (
 	"github.com/etcdform/etcdform/internal/sh"
 )
 
-// The contract suite cannot tell a gathering that works from one that always falls back to single looks.
-func TestGatheredOutput(t *testing.T) {
+// The contract suite cannot tell a batch that works from one that always falls back to single queries.
+func TestBatchOutput(t *testing.T) {
 	dir := t.TempDir()
 	at := func(names ...string) (paths []string) {
 		for _, name := range names {
