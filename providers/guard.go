@@ -19,12 +19,12 @@ func (s Service) WAL() string { return cmp.Or(s.WALDir, path.Join(s.DataDir, "me
 // Database is the host's file that holds the member's keys.
 func (s Service) Database() string { return path.Join(s.DataDir, "member/snap/db") }
 
-// Marker is the file whose presence says that a member has served.
+// Marker is the file whose presence says that a member has run before.
 func Marker(layout host.Layout, s Service) string { return path.Join(layout.Member(s.Name), "served") }
 
 // Mark writes or removes a Marker.
-func Mark(ctx context.Context, h host.Host, marker string, served bool) error {
-	if !served {
+func Mark(ctx context.Context, h host.Host, marker string, hasRun bool) error {
+	if !hasRun {
 		return h.RemoveAll(ctx, marker)
 	}
 	// A unit has usually done this itself.
@@ -52,11 +52,12 @@ func HasData(ctx context.Context, h host.Host, s Service) (bool, error) {
 // IsWAL reports whether a file name is that of a log segment.
 func IsWAL(name string) bool { return strings.HasSuffix(name, ".wal") }
 
-// CheckData returns the refusal to start a member that has served, if its data is
+// CheckData returns the refusal to start a member that has run before, if its data is
 // missing.
 func CheckData(ctx context.Context, h host.Host, s Service) (refusal, err error) {
 	if has, err := HasData(ctx, h, s); has || err != nil {
 		return nil, err
 	}
-	return change.Refuse("this member has served before, but its data is missing from %s or %s: refusing to start it empty", s.WAL(), s.Database()), nil
+	return change.Refuse("this member has run before, but its data is missing from %s or %s: refusing to start it empty",
+		s.WAL(), s.Database()), nil
 }

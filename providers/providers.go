@@ -4,6 +4,7 @@ package providers
 
 import (
 	"context"
+	"net/netip"
 	"path"
 	"strings"
 	"time"
@@ -27,19 +28,22 @@ const (
 // An Installer puts etcd on one host. Its methods observe and write nothing to
 // the host; the changes that they return may run in parallel with one another's.
 type Installer interface {
-	// Install returns the etcd that want stands for, and the changes that make
+	// OnHost reports whether etcd's programs are files on the host, rather than in an image.
+	OnHost() bool
+
+	// Install returns the etcd that desired stands for, and the changes that make
 	// it present and intact. Whatever can be wrong with the input, such as a
 	// checksum, is found here and not by the changes.
-	Install(ctx context.Context, want Installation) (Etcd, change.Plan, error)
+	Install(ctx context.Context, desired Installation) (Etcd, change.Plan, error)
 
-	// Find returns the etcd that want stands for if the host has it, damaged or
+	// Find returns the etcd that desired stands for if the host has it, damaged or
 	// not. It fetches nothing from the network.
-	Find(ctx context.Context, want Installation) (Etcd, bool, error)
+	Find(ctx context.Context, desired Installation) (Etcd, bool, error)
 
-	// Uninstall returns the changes that remove what want stands for, except
+	// Uninstall returns the changes that remove what desired stands for, except
 	// for each etcd that keep names by its Program or Image. An installation
 	// with no version, source or tag stands for all that etcdform installed.
-	Uninstall(ctx context.Context, want Installation, keep []string) (change.Plan, error)
+	Uninstall(ctx context.Context, desired Installation, keep []string) (change.Plan, error)
 }
 
 // An Installation is the operator's request for an etcd.
@@ -78,6 +82,8 @@ type Etcd struct {
 
 // A ServiceManager runs etcd on one host.
 type ServiceManager interface {
+	Properties() Properties
+
 	// Observe needs only the service's Name and Unit.
 	Observe(ctx context.Context, s Service) (State, error)
 
@@ -108,11 +114,35 @@ type ServiceManager interface {
 	Tool(ctx context.Context, s Service, program string, args ...string) ([]byte, error)
 }
 
+// Properties are all that callers may know of how service managers differ.
+type Properties struct {
+	// Boots is true when services start again after a crash or a reboot.
+	Boots bool
+	// ArmsGuard is true when a service arms its own guard once it first serves.
+	ArmsGuard bool
+	// UnitOptions is true when the manager takes Service.UnitOptions.
+	UnitOptions bool
+	// StopCommand and ExecCommand are shell commands for operators, which take a Unit. Either may be empty.
+	StopCommand, ExecCommand string
+	// Isolation is nil when services use the host's files and network directly.
+	Isolation Isolation
+}
+
+// Isolation translates the addresses and paths inside a container into the host's.
+type Isolation interface {
+	// Address returns where the host reaches a TCP listener in the first of the units that runs. The answer holds for one start.
+	Address(ctx context.Context, listen string, units ...string) (string, error)
+	// Published returns the fixed TCP addresses that a container with its own network takes on the host.
+	Published(c Container) []netip.AddrPort
+	// HostPath finds a foreign container's "data", "log" or "configuration". It refuses a path that would be lost with the container.
+	HostPath(unit string, state State, what, inside string) (string, error)
+}
+
 // StopTimeout is how long etcd gets to end by itself. With a watch open it takes
 // as long as the server's request timeout.
 const StopTimeout = 60 * time.Second
 
-// A Mount shows the host's Source at a container's Target.
+// A Mount shows the host's Source at a container's Target. The tags are the format of container.json.
 type Mount struct {
 	Source   string `json:"source"`
 	Target   string `json:"target"`
@@ -165,4 +195,12 @@ type State struct {
 	// Tainted says why the process may not match its arguments and environment,
 	// such as a file that had been edited when it started.
 	Tainted string
+}
+
+// Abs makes a path absolute as the container's process would.
+func (s State) Abs(p string) string {
+	if path.IsAbs(p) {
+		return path.Clean(p)
+	}
+	return path.Join(s.WorkDir, p)
 }

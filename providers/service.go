@@ -10,71 +10,73 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 )
 
-// A Service is everything that one etcd process starts with. It is stored on
-// the host as JSON, so that a member can be put back or removed without the
-// files that described it.
+// A Service is everything that one etcd process starts with. Its parts are aliases of unnamed
+// structs, so that a Service converts to the struct that member.json stores.
 type Service struct {
 	// Name is the member's name in paths.
-	Name string `json:"name"`
+	Name string
 	// Unit is the name of the unit, without suffix, or of the container.
-	Unit    string         `json:"unit"`
-	Version semver.Version `json:"version"`
-	Program string         `json:"program"`
-	Image   string         `json:"image,omitempty"`
-	Args    []string       `json:"args"`
+	Unit    string
+	Version semver.Version
+	Program string
+	Image   string
+	Args    []string
 	// Env is in NAME=VALUE form. Values may be secrets.
-	Env []string `json:"env,omitempty"`
+	Env []string
 	// User is empty for the acting user.
-	User string `json:"user,omitempty"`
+	User string
 
 	// DataDir and WALDir are host paths. WALDir is empty when the log is in DataDir.
-	DataDir string `json:"data_dir"`
-	WALDir  string `json:"wal_dir,omitempty"`
+	DataDir string
+	WALDir  string
 	// Config is etcd's configuration file, if it has one.
-	Config *ConfigFile `json:"config,omitempty"`
+	Config *ConfigFile
 	// Paths are the other host paths that the process uses.
-	Paths []Path `json:"paths,omitempty"`
+	Paths []Path
 	// Keys are private keys that etcdform issued, which go with User.
-	Keys []string `json:"keys,omitempty"`
+	Keys []string
 	// LowPort is true when etcd listens below port 1024.
-	LowPort bool `json:"low_port,omitempty"`
+	LowPort bool
 
-	UnitOptions []UnitOption `json:"unit_options,omitempty"`
-	Container   Container    `json:"container,omitzero"`
+	UnitOptions []UnitOption
+	Container   Container
 
 	// Manual keeps anything but Start from starting the service, at boot or
 	// after a crash.
-	Manual bool `json:"manual,omitempty"`
+	Manual bool
 }
 
 // ConfigFile is etcd's YAML.
-type ConfigFile struct {
-	Path    string `json:"path"`
-	Content string `json:"content"`
+type ConfigFile = struct {
+	Path    string
+	Content string
 }
 
 // Path is a host path that the process uses.
-type Path struct {
-	Path      string `json:"path"`
-	Directory bool   `json:"directory,omitempty"`
-	Writable  bool   `json:"writable,omitempty"`
+type Path = struct {
+	Path      string
+	Directory bool
+	Writable  bool
 }
 
 // UnitOption is one extra directive of a systemd unit.
-type UnitOption struct {
-	Section string `json:"section"`
-	Name    string `json:"name"`
-	Value   string `json:"value"`
+type UnitOption = struct {
+	Section string
+	Name    string
+	Value   string
 }
 
-// Container holds what only Docker needs.
-type Container struct {
-	NetworkMode string   `json:"network_mode,omitempty"`
-	Ports       []string `json:"ports,omitempty"`
-	Volumes     []string `json:"volumes,omitempty"`
+// Container holds what only a manager with Isolation needs.
+type Container = struct {
+	NetworkMode string
+	Ports       []string
+	Volumes     []string
 	// DataDir is where the container sees Service.DataDir.
-	DataDir string `json:"data_dir,omitempty"`
+	DataDir string
 }
+
+// Contained reports whether the service runs in a container.
+func (s Service) Contained() bool { return s.Image != "" }
 
 // Argv is the program and its arguments.
 func (s Service) Argv() []string { return append([]string{s.Program}, s.Args...) }

@@ -7,7 +7,6 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
-	"github.com/etcdform/etcdform/providers"
 )
 
 // Installation is etcd_installation, etcd_installation_binary and
@@ -28,8 +27,10 @@ func (i *Installation) Plan(ctx context.Context) change.Plan {
 		return i.own(change.Plan{}, err)
 	}
 	_, plan, err := i.Site.Installer(method).Install(ctx, i.Spec.Installation)
-	elsewhere := func(d spec.Installation) bool { return d.Method != providers.Docker && d.BinDir != i.Spec.BinDir }
-	if method == providers.Binary && len(plan.Changes) > 0 && slices.ContainsFunc(i.Site.Installations, elsewhere) {
+	elsewhere := func(d spec.Installation) bool {
+		return i.Site.Installer(d.Method).OnHost() && d.BinDir != i.Spec.BinDir
+	}
+	if i.Site.Installer(method).OnHost() && len(plan.Changes) > 0 && slices.ContainsFunc(i.Site.Installations, elsewhere) {
 		plan.Notef("", change.Remark, "the links in every bin_dir of this host follow its highest version, whichever block installs it")
 	}
 	return i.own(plan, err)

@@ -69,7 +69,7 @@ func TestDamagedMembers(t *testing.T) {
 
 		v.sh("rm -r member")
 		c.declare(ms[:4], "max_txn_ops = 200", m.block(exitsAtOnce)).apply().exits(1)
-		c.run("status").exits(1).advises(advice.Words("has not joined yet")).hides("has served")
+		c.run("status").exits(1).advises(advice.Words("has not joined yet")).hides("has run before")
 		c.declare(ms, "max_txn_ops = 200")
 		c.isWell()
 	})

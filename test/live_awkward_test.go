@@ -29,7 +29,7 @@ func TestLiveEveryPortChanges(t *testing.T) {
 			ids := c.consistsOf(ms)
 
 			c.edit("with a setting that makes etcd exit", ms, func(_ *testing.T, c liveCluster) {
-				c.declare(moved, exitsAtOnce).apply().exits(1).says("was put back")
+				c.declare(moved, exitsAtOnce).apply().exits(1).says("was rolled back")
 				c.listsAt(ms)
 				c.declare(ms).apply().exits(0).clusterSteps()
 			})
@@ -54,7 +54,7 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 		c.lead(ms, ms[0])
 		c.killMember(ms[2])
 		healthy := c.running()
-		c.declare(ms, old, exitsAtOnce).apply().exits(1).says("was put back")
+		c.declare(ms, old, exitsAtOnce).apply().exits(1).says("was rolled back")
 		equal(t, "healthy members restarted", c.restartedSince(healthy), 0)
 		equal(t, "members", c.consistsOf(ms), ids)
 	})
@@ -78,7 +78,7 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 		for _, m := range ms {
 			c.killMember(m)
 		}
-		c.declare(ms, old, exitsAtOnce).apply().exits(1).says("was put back")
+		c.declare(ms, old, exitsAtOnce).apply().exits(1).says("was rolled back")
 		equal(t, "members", c.consistsOf(ms), ids)
 	})
 

@@ -34,7 +34,7 @@ func TestLiveSettings(t *testing.T) {
 
 	putBack := func(t *testing.T, c liveCluster, line, reason string) {
 		before := c.running()
-		c.declare(ms, calm, changed, line).apply().exits(1).says(reason, "put back")
+		c.declare(ms, calm, changed, line).apply().exits(1).says(reason, "rolled back")
 		equal(t, "members touched", c.restartedSince(before), 1)
 		equal(t, "members", c.consistsOf(ms), ids)
 		c.declare(ms, calm, changed).converged()

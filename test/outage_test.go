@@ -88,7 +88,7 @@ func TestABlockedPeerPortIsRolledBack(t *testing.T) {
 	}
 	c.edit("blocked", ms, func(t *testing.T, c liveCluster) {
 		before := c.running()
-		c.declare(moved).apply().exits(1).advises(advice.Words("open that port between the members")).says("2480", "put back")
+		c.declare(moved).apply().exits(1).advises(advice.Words("open that port between the members")).says("2480", "rolled back")
 		equal(t, "members touched", c.restartedSince(before), 1)
 		equal(t, "members at the new port", len(c.runningWith("--listen-peer-urls="+c.peerURL(moved[0]))), 0)
 		c.listsAt(ms)

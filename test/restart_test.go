@@ -102,6 +102,6 @@ func TestStoppedMemberIsPutBack(t *testing.T) {
 	ms, o := freeMembers(t, 1), onThisMachine(t)
 	o.configure(ms.services()).apply().changed()
 	o.configure(ms.services(set("action", "stop"))).apply().changed()
-	o.configure(ms.services(`extra_flags = ["--no-such-flag"]`)).apply().exits(1).says("flag provided but not defined", "put back")
+	o.configure(ms.services(`extra_flags = ["--no-such-flag"]`)).apply().exits(1).says("flag provided but not defined", "rolled back")
 	o.configure(ms.services()).converged()
 }

@@ -21,7 +21,7 @@ func (m *Instance) Log() raftlog.Files {
 	return raftlog.Files{Host: m.Machine, DataDir: m.Current.DataDir, WALDir: m.Current.WAL()}
 }
 
-// findMovedData looks for a stopped member's database and log where the files now want them, and where the operator
+// findMovedData looks for a stopped member's database and log where the files now put them, and where the operator
 // was last told to move them. Only one of the two may have been moved so far.
 func (m *Instance) findMovedData(ctx context.Context) error {
 	data, wal := m.directories()
@@ -82,14 +82,15 @@ type DataMove struct{ text string }
 func (d *DataMove) Error() string { return d.text }
 
 // checkDirectories refuses to point a member that has data anywhere else.
-func (m *Instance) checkDirectories(ctx context.Context, want providers.Service) error {
-	has := m.Current
-	if !m.Exists() || m.Relocated || want.DataDir != has.DataDir {
-		if err := m.checkOverlap(ctx, want); err != nil {
+func (m *Instance) checkDirectories(ctx context.Context, desired providers.Service) error {
+	current := m.Current
+	if !m.Exists() || m.Relocated || desired.DataDir != current.DataDir {
+		if err := checkOverlap(ctx, m.Machine, desired); err != nil {
 			return err
 		}
 	}
-	const advice = "%s would change from %s, which holds the member's %s, to %s. Keep the old one, or move it yourself, one member at a time. To move it, run this as root on %s, and then apply again:\n  %s"
+	const advice = "%s would change from %s, which holds the member's %s, to %s. Keep the old one, or move it yourself, one member at a time. " +
+		"To move it, run this as root on %s, and then apply again:\n  %s"
 	refuse := func(setting, what, from, to, source string) error {
 		command := fmt.Sprintf("mkdir -p %s && mv %s %[1]s/", sh.QuoteIfNeeded(to), source)
 		if m.Description != nil {
@@ -99,9 +100,9 @@ func (m *Instance) checkDirectories(ctx context.Context, want providers.Service)
 	}
 	switch {
 	case !m.HasData && !m.State.Running:
-	case want.DataDir != has.DataDir:
+	case desired.DataDir != current.DataDir:
 		// Snapshots and renamed data go along, or destroy would not find them.
-		entries, err := m.etcdEntries(ctx, providers.Service{DataDir: has.DataDir})
+		entries, err := etcdEntries(ctx, m.Machine, providers.Service{DataDir: current.DataDir})
 		if err != nil {
 			return err
 		}
@@ -109,22 +110,24 @@ func (m *Instance) checkDirectories(ctx context.Context, want providers.Service)
 			entries[i] = sh.QuoteIfNeeded(entry)
 		}
 		setting := "data_dir"
-		if want.Image != "" {
+		if desired.Contained() {
 			setting = "the data directory (host_data_path)"
 		}
-		return refuse(setting, "data", has.DataDir, want.DataDir, cmp.Or(strings.Join(entries, " "), sh.QuoteIfNeeded(path.Join(has.DataDir, "member"))))
-	case want.WAL() != has.WAL():
-		return refuse("wal_dir", "log", has.WAL(), want.WAL(), sh.QuoteIfNeeded(has.WAL())+"/*.wal")
+		source := cmp.Or(strings.Join(entries, " "), sh.QuoteIfNeeded(path.Join(current.DataDir, "member")))
+		return refuse(setting, "data", current.DataDir, desired.DataDir, source)
+	case desired.WAL() != current.WAL():
+		return refuse("wal_dir", "log", current.WAL(), desired.WAL(), sh.QuoteIfNeeded(current.WAL())+"/*.wal")
 	}
 	return nil
 }
 
-func (m *Instance) checkOverlap(ctx context.Context, want providers.Service) error {
-	others, err := Describe(ctx, m.Machine)
+func checkOverlap(ctx context.Context, h host.Host, desired providers.Service) error {
+	others, err := Describe(ctx, h)
 	for _, other := range others {
 		dir := other.Service.DataDir
-		if !other.Removed && other.Service.Name != m.Spec.Name && (host.Within(dir, want.DataDir) || host.Within(want.DataDir, dir)) {
-			return change.Refuse("the data directory %s overlaps %s, which belongs to member %s: give each member its own data_dir", want.DataDir, dir, other.Service.Name)
+		if !other.Removed && other.Service.Name != desired.Name && (host.Within(dir, desired.DataDir) || host.Within(desired.DataDir, dir)) {
+			return change.Refuse("the data directory %s overlaps %s, which belongs to member %s: give each member its own data_dir",
+				desired.DataDir, dir, other.Service.Name)
 		}
 	}
 	return err
@@ -133,16 +136,14 @@ func (m *Instance) checkOverlap(ctx context.Context, want providers.Service) err
 // RenameDataCommand is the shell command that stops the member and leaves it without data, deleting nothing.
 func (m *Instance) RenameDataCommand() string {
 	dir := path.Join(m.Current.DataDir, "member")
-	return m.afterStop(fmt.Sprintf("mv %s %s", sh.QuoteIfNeeded(dir), sh.QuoteIfNeeded(dir+asideMark+time.Now().UTC().Format("20060102-150405"))))
+	return m.afterStop(fmt.Sprintf("mv %s %s", sh.QuoteIfNeeded(dir), sh.QuoteIfNeeded(dir+renamedMark+time.Now().UTC().Format("20060102-150405"))))
 }
 
 // afterStop is a shell command that stops the member first.
 func (m *Instance) afterStop(command string) string {
-	switch {
-	case m.Choice.Manager == providers.Systemd && m.State.Defined:
-		return "systemctl stop " + m.Current.Unit + " && " + command
-	case m.Choice.Manager == providers.Docker && m.State.Defined:
-		return "docker stop " + m.Current.Unit + " && " + command
+	switch stop := m.Manager.Properties().StopCommand; {
+	case stop != "" && m.State.Defined:
+		return stop + " " + m.Current.Unit + " && " + command
 	case m.State.Running:
 		return fmt.Sprintf("kill -CONT %d && kill %[1]d && while ps -o stat= -p %[1]d | grep -qv Z; do sleep 1; done && %s", m.State.PID, command)
 	}

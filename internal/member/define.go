@@ -30,7 +30,7 @@ func (m *Instance) Define(ctx context.Context, s providers.Service) ([]change.Ch
 	var account, files, directories, definition []change.Change
 	var group errgroup.Group
 	group.Go(func() (err error) {
-		definition, err = m.manager.Define(ctx, s)
+		definition, err = m.Manager.Define(ctx, s)
 		return err
 	})
 	group.Go(func() error {
@@ -71,7 +71,7 @@ func (m *Instance) planRename(s providers.Service) []change.Change {
 	return []change.Change{{
 		Summary: fmt.Sprintf("replace %s with %s", old.Unit, s.Unit),
 		Do: func(ctx context.Context) error {
-			if err := m.manager.Remove(ctx, old); err != nil {
+			if err := m.Manager.Remove(ctx, old); err != nil {
 				return err
 			}
 			m.Current.Unit = s.Unit

@@ -2,71 +2,35 @@ package member
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"io/fs"
-	"path"
 	"slices"
-	"syscall"
 
 	"github.com/coreos/go-semver/semver"
-	"golang.org/x/sync/errgroup"
 
-	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/providers"
 )
 
-const (
-	descriptionFile   = "member.json"
-	descriptionFormat = 1
-)
-
 // Description is what a host keeps about a member, so that any operator can
-// find it, put it back or remove it without the files that it came from. It
+// find it, roll it back or remove it without the files that it came from. It
 // lasts as long as the member's data.
 type Description struct {
-	Format  int               `json:"format"`
-	Cluster string            `json:"cluster,omitempty"`
-	Manager string            `json:"manager"`
-	Service providers.Service `json:"service"`
-	// Previous is what the member ran before Service, until Service has served.
-	Previous *providers.Service `json:"previous,omitempty"`
+	Cluster string
+	Manager string
+	Service providers.Service
+	// Previous is what the member ran before Service, until Service has run.
+	Previous *providers.Service
 	// Versions are all that the member has been given, for destroy to remove.
-	Versions []semver.Version `json:"versions,omitempty"`
+	Versions []semver.Version
 	// Sensitive names the settings that have ever had a sensitive value.
-	Sensitive []string `json:"sensitive,omitempty"`
+	Sensitive []string
 	// Forced is true once force_new_cluster has had its one effect.
-	Forced bool `json:"forced,omitempty"`
+	Forced bool
 	// Removed is true when only the data is left.
-	Removed bool `json:"removed,omitempty"`
+	Removed bool
 	// Peers are the peer URLs of the members that stayed when this one left its cluster.
-	Peers []string `json:"peers,omitempty"`
-}
-
-func descriptionPath(l host.Layout, name string) string {
-	return path.Join(l.Member(name), descriptionFile)
-}
-
-// readDescription returns nil for a member that the host does not know.
-func readDescription(ctx context.Context, h host.Host, l host.Layout, name string) (*Description, error) {
-	file := descriptionPath(l, name)
-	text, err := h.ReadFile(ctx, file)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	var d Description
-	err = json.Unmarshal(text, &d)
-	switch {
-	case d.Format > descriptionFormat:
-		return nil, change.Refuse("%s on %s was written by a newer etcdform, in format %d: use that version", file, h.Name(), d.Format)
-	case err != nil || d.Format == 0 || d.Service.Name != name:
-		return nil, change.Refuse("%s on %s is damaged: delete it, and apply writes it again from what the member runs", file, h.Name())
-	}
-	return &d, nil
+	Peers []string
 }
 
 // Describe returns every member that a host knows.
@@ -79,24 +43,8 @@ func Describe(ctx context.Context, h host.Host) ([]*Description, error) {
 	if err != nil {
 		return nil, host.UnlessAbsent(err)
 	}
-	found := make([]*Description, len(names))
-	var group errgroup.Group
-	for i, name := range names {
-		group.Go(func() (err error) {
-			found[i], err = readDescription(ctx, h, facts.Layout, name)
-			return err
-		})
-	}
-	err = group.Wait()
+	found, err := parallel.TryMap(names, func(name string) (*Description, error) { return readDescription(ctx, h, facts.Layout, name) })
 	return slices.DeleteFunc(found, func(d *Description) bool { return d == nil }), err
-}
-
-// file is readable by its owner alone, since a service's environment and
-// configuration file may hold secrets.
-func (d Description) file(l host.Layout) converge.File {
-	d.Format = descriptionFormat
-	text, _ := json.MarshalIndent(d, "", "  ") // plain data always encodes
-	return converge.File{Path: descriptionPath(l, d.Service.Name), Content: append(text, '\n'), Mode: 0o600}
 }
 
 // describe returns the description of the member once it is defined as s.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/providers"
 )
 
 // A Failure is why a member's process ends by itself.
@@ -22,8 +21,9 @@ var (
 	damage = regexp.MustCompile(`(?i)crc mismatch|\bwal(pb)?: |(read|open|repair|recover)\w* (the )?wal|proto: |unexpected EOF|tocommit\(|out of range|` +
 		`invalid database|checksum error|version mismatch|file size too small|freepages|invalid (freelist )?page|page expected|assertion failed|` +
 		inDatabaseCode + `|fatal error: fault|SIGBUS|recover v3 backend|database snapshot|snap: |data inconsistency|need non-empty snapshot|removed all voters`)
-	surroundings = regexp.MustCompile(`(?i)permission denied|no space left|read-only file system|too many open files|file already locked|timeout|out of memory|cannot allocate`)
-	removal      = regexp.MustCompile(`permanently removed`)
+	surroundings = regexp.MustCompile(`(?i)permission denied|no space left|read-only file system|too many open files|` +
+		`file already locked|timeout|out of memory|cannot allocate`)
+	removal = regexp.MustCompile(`permanently removed`)
 )
 
 // Damaged reports whether etcd gave up over what is in its data directory. A log that is older than what the member
@@ -56,7 +56,7 @@ func (e *exitedError) Error() string { return e.Unit + " exited: " + e.Reason }
 type rolledBack struct{ cause error }
 
 func (r rolledBack) Error() string {
-	return fmt.Sprintf("%v\nThe member was put back as it was, and no other was touched after it", r.cause)
+	return fmt.Sprintf("%v\nThe member was rolled back, and no other was touched after it", r.cause)
 }
 
 func (r rolledBack) Unwrap() error { return r.cause }
@@ -75,11 +75,11 @@ func (m *Instance) Failure(ctx context.Context) (Failure, bool) {
 	if m.State.Running || (!m.State.Crashed && !m.State.Starting) {
 		return Failure{}, false
 	}
-	reason, sure := m.exitReason(ctx, m.Current, journalTime)
+	reason, sure := m.logOf(m.Current).exitReason(ctx, journalTime)
 	if !sure {
 		// The log may be that of the manager's next try, which has yet to fail.
-		if now, err := m.manager.Observe(ctx, m.Current); err == nil && (m.State.Starting || now.Instance != m.State.Instance) {
-			reason, sure = m.exitReason(ctx, m.Current, crashTime)
+		if now, err := m.Manager.Observe(ctx, m.Current); err == nil && (m.State.Starting || now.Instance != m.State.Instance) {
+			reason, sure = m.logOf(m.Current).exitReason(ctx, crashTime)
 		}
 	}
 	return Failure{reason}, sure
@@ -89,7 +89,7 @@ var election = regexp.MustCompile(`sent Msg(Pre)?Vote request|elected leader`)
 
 // SeeksVotes reports whether the member has asked another for its vote, and has seen no leader since.
 func (m *Instance) SeeksVotes(ctx context.Context) bool {
-	log, _ := m.log(ctx, m.Current) // an empty log shows nothing
+	log, _ := m.logOf(m.Current).read(ctx) // an empty log shows nothing
 	events := election.FindAllString(log, -1)
 	return len(events) > 0 && events[len(events)-1] != "elected leader"
 }
@@ -105,23 +105,10 @@ const (
 // member again and again, so it may have been caught between two crashes.
 func (m *Instance) NoticeCrash(ctx context.Context) {
 	_ = change.Poll(ctx, crashTime, func() (bool, error) {
-		now, err := m.manager.Observe(ctx, m.Current)
+		now, err := m.Manager.Observe(ctx, m.Current)
 		if err == nil && (now.Crashed || now.Starting) && !now.Running {
 			m.State, m.running = now, nil
 		}
 		return err != nil || !now.Running, nil
 	})
-}
-
-func (m *Instance) exitReason(ctx context.Context, s providers.Service, wait time.Duration) (reason string, sure bool) {
-	_ = change.Poll(ctx, wait, func() (bool, error) {
-		log, err := m.log(ctx, s)
-		if err != nil {
-			reason = "its log cannot be read: " + err.Error()
-			return true, nil
-		}
-		reason, sure = fatalLine(log)
-		return sure, nil
-	})
-	return reason, sure
 }

@@ -7,7 +7,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -18,7 +21,9 @@ const inDatabaseCode = "while it read its database"
 
 var (
 	// What etcd prints, outside its structured log, just before it gives up.
-	plainFatal = regexp.MustCompile(`^(panic: |fatal error: |flag provided but not defined|invalid (boolean )?value |flag needs an argument|exec |etcdform: )|\d [CE] \| etcdmain: |\d C \| |\t(fatal|panic|FATAL|PANIC)\t|Failed (at step|to (locate|execute|set up))|exec format error|[Pp]ermission denied$|: not found$`)
+	plainFatal = regexp.MustCompile(`^(panic: |fatal error: |flag provided but not defined|invalid (boolean )?value |` +
+		`flag needs an argument|exec |etcdform: )|\d [CE] \| etcdmain: |\d C \| |\t(fatal|panic|FATAL|PANIC)\t|` +
+		`Failed (at step|to (locate|execute|set up))|exec format error|[Pp]ermission denied$|: not found$`)
 	// Up to 3.6, bad flags end etcd with a warning.
 	fatalWarnings = []string{"failed to verify flags", "failed to start etcd", "the member has been permanently removed from the cluster", "server error"}
 )
@@ -45,18 +50,40 @@ func (l logLine) String() string {
 	return l.Message + ": " + l.Error
 }
 
-// log is what the member has said since its latest start, also if that went to a file alone.
+// A serviceLog reads what one service's etcd has said.
+type serviceLog struct {
+	host    host.Host
+	manager providers.ServiceManager
+	service providers.Service
+}
+
+func (m *Instance) logOf(s providers.Service) serviceLog { return serviceLog{m.Machine, m.Manager, s} }
+
+// read returns what the member has said since its latest start, also if that went to a file alone.
 // The manager's part comes last, where it counts most: a start that fails before it opens
 // the file leaves only older lines there.
-func (m *Instance) log(ctx context.Context, s providers.Service) (string, error) {
-	log, err := m.manager.Log(ctx, s)
-	if file := SettingsOf(s).SoleLogFile(); file != "" {
+func (l serviceLog) read(ctx context.Context) (string, error) {
+	log, err := l.manager.Log(ctx, l.service)
+	if file := SettingsOf(l.service).SoleLogFile(); file != "" {
 		// A file that cannot be read has nothing to add.
-		if tail, tailErr := m.Machine.Run(ctx, "tail", "-n", "500", file); tailErr == nil {
+		if tail, tailErr := l.host.Run(ctx, "tail", "-n", "500", file); tailErr == nil {
 			log = latestStart(string(tail)) + log
 		}
 	}
 	return log, err
+}
+
+func (l serviceLog) exitReason(ctx context.Context, wait time.Duration) (reason string, sure bool) {
+	_ = change.Poll(ctx, wait, func() (bool, error) {
+		log, err := l.read(ctx)
+		if err != nil {
+			reason = "its log cannot be read: " + err.Error()
+			return true, nil
+		}
+		reason, sure = fatalLine(log)
+		return sure, nil
+	})
+	return reason, sure
 }
 
 // latestStart keeps only lines that etcd may have written: the file is read as root, and the

@@ -3,7 +3,6 @@ package member
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/coreos/go-semver/semver"
@@ -21,29 +20,35 @@ type Instance struct {
 	Spec    *spec.Member
 	Machine *resolve.Machine
 	Facts   host.Facts
-	Choice  resolve.Choice
+	// Manager is the current manager, which reads and stops the existing process. State is what Manager observed.
+	Manager providers.ServiceManager
 	State   providers.State
+	// Choice names the desired manager and Installer.
+	Choice    resolve.Choice
+	Installer providers.Installer
+	// Refusal is why the member cannot have the desired manager. Whatever plans a change returns it first.
+	// Without a Refusal, the desired manager is Manager.
+	Refusal error
 	// Description is nil for a member that etcdform has never defined.
 	Description *Description
 	// Current is the service as the host has it. Of a member that does not exist it
 	// holds the name, unit and directories that the files ask for.
 	Current providers.Service
-	// HasData is true when Has's directories hold a log and a database.
+	// HasData is true when Current's directories hold a log and a database.
 	HasData bool
-	// Relocated is true when the data has been moved by hand. Has then names the new directories, but its arguments
+	// Relocated is true when the data has been moved by hand. Current then names the new directories, but its arguments
 	// are still the old ones.
 	Relocated bool
-	// CurrentSettings are the settings of the running process, or else of Has.
+	// CurrentSettings are the settings of the running process, or else of Current.
 	CurrentSettings flags.Settings
 
-	manager providers.ServiceManager
 	// running is the service that the process started from, where that is known.
 	running *providers.Service
 	// unknownArgs are what a foreign unit passes beyond the settings.
 	unknownArgs []string
 }
 
-// Observe looks at a member's host. It does not ask etcd anything.
+// Observe returns the facts on a member's host, whatever the files desire. It does not probe etcd.
 func Observe(ctx context.Context, machine *resolve.Machine, declared *spec.Member) (*Instance, error) {
 	facts, err := machine.Facts(ctx)
 	if err != nil {
@@ -92,7 +97,8 @@ func (m *Instance) checkNotShadowing(ctx context.Context) error {
 	}
 	for _, system := range []string{"/etc/systemd/system/" + m.Spec.Unit() + ".service", descriptionPath(host.Layout{}, m.Spec.Name)} {
 		if there, _ := host.Exists(ctx, m.Machine, system); there {
-			return change.Refuse("%s has a system member %s (%s), and this run is not root: run etcdform with sudo, or on a remote host set sudo = true in its host block",
+			return change.Refuse("%s has a system member %s (%s), and this run is not root: run etcdform with sudo, "+
+				"or on a remote host set sudo = true in its host block",
 				m.Machine.Name(), m.Spec.Name, system)
 		}
 	}
@@ -100,42 +106,41 @@ func (m *Instance) checkNotShadowing(ctx context.Context) error {
 }
 
 func (m *Instance) observeService(ctx context.Context) (err error) {
-	request := resolve.Request{Installer: installMethod(m.Spec), Manager: m.Spec.Manager}
-	m.Current = providers.Service{Name: m.Spec.Name, Unit: m.Spec.Unit()}
+	request := requestOf(m.Spec)
+	m.Current, m.Manager = providers.Service{Name: m.Spec.Name, Unit: m.Spec.Unit()}, m.Machine.Fallback()
 	if d := m.Description; d != nil {
 		m.Current = d.Service
-		if m.manager = m.Machine.Manager(d.Manager); m.manager == nil {
+		if m.Manager = m.Machine.Manager(d.Manager); m.Manager == nil {
 			return change.Refuse("the member runs under %q, which this etcdform does not know: use a newer one", d.Manager)
 		}
-		if m.State, err = m.manager.Observe(ctx, m.Current); err != nil {
+		if m.State, err = m.Manager.Observe(ctx, m.Current); err != nil {
 			return err
 		}
 		if m.State.Defined || m.State.Running {
 			request.Existing = d.Manager
 		}
 	}
-	if m.Choice, err = resolve.Choose(request, m.Facts); err != nil || request.Existing != "" {
-		return err
+	m.Choice, m.Refusal = resolve.Choose(request, m.Facts)
+	m.Installer = m.Machine.Installer(m.Choice.Installer)
+	if m.Refusal != nil || request.Existing != "" {
+		return nil
 	}
+	// The desired manager may have a foreign unit or container.
 	guarded := m.State.Guarded
-	m.manager, m.Current.Unit = m.Machine.Manager(m.Choice.Manager), m.Spec.Unit()
-	m.State, err = m.manager.Observe(ctx, m.Current)
+	m.Manager, m.Current.Unit = m.Machine.Manager(m.Choice.Manager), m.Spec.Unit()
+	m.State, err = m.Manager.Observe(ctx, m.Current)
 	m.State.Guarded = m.State.Guarded || guarded
 	return err
 }
 
-// installMethod lets the host's only kind of installation speak for a member
-// that says nothing of its own.
-func installMethod(s *spec.Member) string {
-	if s.InstallMethod != "" && s.InstallMethod != providers.Auto && s.InstallMethod != providers.None {
-		return s.InstallMethod
+func requestOf(s *spec.Member) resolve.Request {
+	request := resolve.Request{Installer: s.InstallMethod, Manager: s.Manager}
+	for _, d := range s.Installations {
+		if s.Program == "" && s.Installation.Source == "" && d.Offers(s.Installation.Version) {
+			request.Declared = append(request.Declared, d.Method)
+		}
 	}
-	ownBinary := s.Program != "" || s.Installation.Source != "" || s.Manager == providers.Systemd || s.Manager == providers.Process
-	fitting := slices.DeleteFunc(slices.Clone(s.Installations), func(d spec.Installation) bool { return !d.Offers(s.Installation.Version) })
-	if !ownBinary && len(fitting) > 0 && !slices.ContainsFunc(fitting, func(d spec.Installation) bool { return d.Method != providers.Docker }) {
-		return providers.Docker
-	}
-	return providers.Auto
+	return request
 }
 
 func (m *Instance) observeSettings(ctx context.Context) (err error) {

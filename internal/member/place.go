@@ -14,12 +14,12 @@ import (
 )
 
 // place decides every path that etcd writes to.
-func (m *Instance) place(ctx context.Context, settings flags.Settings, w *Desired) (flags.Settings, error) {
+func (m *Instance) place(ctx context.Context, settings flags.Settings, desired *Desired) (flags.Settings, error) {
 	layout := m.Facts.Layout
-	w.DataDir, w.WALDir = m.directories()
+	desired.DataDir, desired.WALDir = m.directories()
 	for _, p := range settings.Paths() {
 		if p.Writable && layout.Path(p.Path) != p.Path && layout.Root != "" {
-			w.remark("%s %s is kept under %s", p.Setting, p.Path, layout.Root)
+			desired.remark("%s %s is kept under %s", p.Setting, p.Path, layout.Root)
 			items := settings.List(p.Setting)
 			if at := slices.Index(items, p.Path); at >= 0 && !p.Directory {
 				items[at] = layout.Path(p.Path)
@@ -27,22 +27,22 @@ func (m *Instance) place(ctx context.Context, settings flags.Settings, w *Desire
 			}
 		}
 	}
-	seen := w.DataDir
-	if m.Choice.Manager == providers.Docker {
+	seen := desired.DataDir
+	if desired.Contained() {
 		if m.Spec.HostDataPath != "" {
 			seen = cmp.Or(settings.Text("data_dir"), seen)
 		}
-		w.Container.DataDir = seen
+		desired.Container.DataDir = seen
 	}
 	settings = settings.With("data_dir", seen)
-	w.Paths = usedPaths(settings)
-	if w.WALDir != "" {
-		if err := m.placeWAL(ctx, w); err != nil {
+	desired.Paths = usedPaths(settings)
+	if desired.WALDir != "" {
+		if err := m.placeWAL(ctx, desired); err != nil {
 			return settings, err
 		}
-		settings = settings.With("wal_dir", w.WALDir)
+		settings = settings.With("wal_dir", desired.WALDir)
 	}
-	w.LowPort = slices.ContainsFunc(spec.Listeners(settings), func(l spec.Listener) bool { return l.Port < 1024 })
+	desired.LowPort = slices.ContainsFunc(spec.Listeners(settings), func(l spec.Listener) bool { return l.Port < 1024 })
 	return settings, nil
 }
 
@@ -50,27 +50,27 @@ func (m *Instance) place(ctx context.Context, settings flags.Settings, w *Desire
 // which then replaces wal_dir and all that is in it. That needs a parent that etcd
 // can write to, and an empty wal_dir that is no mount point; elsewhere the log
 // goes one level down.
-func (m *Instance) placeWAL(ctx context.Context, w *Desired) error {
-	given, nested := w.WALDir, path.Join(w.WALDir, "wal")
+func (m *Instance) placeWAL(ctx context.Context, desired *Desired) error {
+	given, nested := desired.WALDir, path.Join(desired.WALDir, "wal")
 	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, providers.IsWAL) {
 		return err
-	} else if len(names) > 0 || m.Choice.Manager == providers.Docker {
-		w.WALDir = nested
-	} else if w.User != "" && w.User != "root" && path.Dir(given) != w.DataDir {
-		owner, err := m.Account(ctx, w.Service)
+	} else if len(names) > 0 || desired.Contained() {
+		desired.WALDir = nested
+	} else if desired.User != "" && desired.User != "root" && path.Dir(given) != desired.DataDir {
+		owner, err := m.Account(ctx, desired.Service)
 		if err != nil {
 			return err
 		}
 		if parent, err := host.Follow(ctx, m.Machine, path.Dir(given)); host.UnlessAbsent(err) != nil {
 			return err
-		} else if (err == nil && !owner.Owns(parent)) || host.Within(w.DataDir, path.Dir(given)) {
-			w.WALDir = nested
+		} else if (err == nil && !owner.Owns(parent)) || host.Within(desired.DataDir, path.Dir(given)) {
+			desired.WALDir = nested
 		}
 	}
-	if w.WALDir == nested {
-		w.Paths = append(w.Paths, providers.Path{Path: given, Directory: true, Writable: true})
+	if desired.WALDir == nested {
+		desired.Paths = append(desired.Paths, providers.Path{Path: given, Directory: true, Writable: true})
 		if !m.HasData {
-			w.remark("the log goes in %s, since etcd must be able to replace its directory", nested)
+			desired.remark("the log goes in %s, since etcd must be able to replace its directory", nested)
 		}
 	}
 	return nil

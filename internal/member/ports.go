@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
@@ -17,20 +18,20 @@ import (
 
 // CheckPorts refuses a service whose ports another program holds.
 func (m *Instance) CheckPorts(ctx context.Context, s providers.Service) error {
-	wanted := hostListeners(s.Container, SettingsOf(s))
+	desired := hostListeners(m.Manager, s.Container, SettingsOf(s))
 	if m.State.Running || m.State.Starting {
-		own := hostListeners(m.State.Container, m.CurrentSettings)
-		wanted = slices.DeleteFunc(wanted, func(l spec.Listener) bool { return slices.ContainsFunc(own, l.Overlaps) })
+		own := hostListeners(m.Manager, m.State.Container, m.CurrentSettings)
+		desired = slices.DeleteFunc(desired, func(l spec.Listener) bool { return slices.ContainsFunc(own, l.Overlaps) })
 	}
-	if len(wanted) == 0 {
+	if len(desired) == 0 {
 		return nil
 	}
-	held, err := m.heldPort(ctx, wanted)
+	held, err := heldPort(ctx, m.Machine, m.Facts.OS, desired)
 	if err != nil || held == nil {
 		return err
 	}
 	// A member that its manager keeps restarting holds its ports now and then.
-	if now, err := m.manager.Observe(ctx, m.Current); err != nil || now.Instance != m.State.Instance || now.Running != m.State.Running {
+	if now, err := m.Manager.Observe(ctx, m.Current); err != nil || now.Instance != m.State.Instance || now.Running != m.State.Running {
 		return err
 	}
 	others, err := Describe(ctx, m.Machine)
@@ -38,8 +39,11 @@ func (m *Instance) CheckPorts(ctx context.Context, s providers.Service) error {
 		return err
 	}
 	for _, other := range others {
-		if s := other.Service; !other.Removed && s.Name != m.Spec.Name && slices.ContainsFunc(hostListeners(s.Container, SettingsOf(s)), held.Overlaps) {
-			return change.Refuse("port %d (%s in %s) is in use by member %s on %s: choose another port, or first move or remove that member in an apply of its own (a service takes action = \"delete\")",
+		s := other.Service
+		taken := hostListeners(m.Machine.Manager(other.Manager), s.Container, SettingsOf(s))
+		if !other.Removed && s.Name != m.Spec.Name && slices.ContainsFunc(taken, held.Overlaps) {
+			return change.Refuse("port %d (%s in %s) is in use by member %s on %s: choose another port, "+
+				"or first move or remove that member in an apply of its own (a service takes action = \"delete\")",
 				held.Port, held, held.Setting, s.Name, m.Machine.Name())
 		}
 	}
@@ -47,23 +51,34 @@ func (m *Instance) CheckPorts(ctx context.Context, s providers.Service) error {
 		held.Port, held, held.Setting, m.Machine.Name())
 }
 
-func (m *Instance) heldPort(ctx context.Context, wanted []spec.Listener) (*spec.Listener, error) {
+// hostListeners are the addresses of the host that a member takes. manager is nil if only a newer etcdform knows it.
+func hostListeners(manager providers.ServiceManager, c providers.Container, settings flags.Settings) (all []spec.Listener) {
+	if manager == nil || manager.Properties().Isolation == nil || !bridged(c) {
+		return spec.Listeners(settings)
+	}
+	for _, address := range manager.Properties().Isolation.Published(c) {
+		all = append(all, spec.Listener{Setting: "port", IP: address.Addr(), Port: int(address.Port())})
+	}
+	return all
+}
+
+func heldPort(ctx context.Context, h host.Host, os string, desired []spec.Listener) (*spec.Listener, error) {
 	var bound []spec.Listener
 	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		text, err := m.Machine.ReadFile(ctx, table)
+		text, err := h.ReadFile(ctx, table)
 		if host.UnlessAbsent(err) != nil {
 			return nil, fmt.Errorf("list the ports in use: %w", err)
 		}
 		bound = append(bound, parseSockets(string(text))...)
 	}
-	for _, l := range wanted {
+	for _, l := range desired {
 		if slices.ContainsFunc(bound, l.Overlaps) {
 			return &l, nil
 		}
-		if m.Facts.OS == "linux" {
+		if os == "linux" {
 			continue
 		}
-		if conn, err := m.Machine.Dial(ctx, "tcp", l.String()); err == nil {
+		if conn, err := h.Dial(ctx, "tcp", l.String()); err == nil {
 			conn.Close()
 			return &l, nil
 		}

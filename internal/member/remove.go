@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -33,11 +34,10 @@ func (m *Instance) PlanStop() []change.Change {
 		Summary: "stop " + s.Unit,
 		Do: func(ctx context.Context) error {
 			// Another tool's definition is not ours to rewrite.
-			if m.State.Foreign || m.Description == nil {
-				return m.Stop(ctx)
-			}
-			if err := m.Redefine(ctx, s); err != nil {
-				return err
+			if !m.State.Foreign && m.Description != nil {
+				if err := m.Redefine(ctx, s); err != nil {
+					return err
+				}
 			}
 			return m.Stop(ctx)
 		},
@@ -61,7 +61,7 @@ func (m *Instance) Remove(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := m.manager.Remove(ctx, m.Current); err != nil {
+	if err := m.Manager.Remove(ctx, m.Current); err != nil {
 		return err
 	}
 	if m.Current.Config != nil {
@@ -72,19 +72,19 @@ func (m *Instance) Remove(ctx context.Context) error {
 	return m.amend(ctx, func(d *Description) { d.Removed, d.Previous = true, nil })
 }
 
-const asideMark = ".aside-"
+const renamedMark = ".aside-"
 
 // StagedSuffix marks data that a restore has uploaded and not yet put in place.
-const StagedSuffix = asideMark + "staged"
+const StagedSuffix = renamedMark + "staged"
 
-// etcdEntries returns what etcd, or SetAside, put in the member's directories.
+// etcdEntries returns what etcd, or RenameData, put in the member's directories.
 // Nothing else is ever deleted: a data directory may be a mount point, or shared
 // by mistake with something else.
-func (m *Instance) etcdEntries(ctx context.Context, s providers.Service) (entries []string, err error) {
+func etcdEntries(ctx context.Context, h host.Host, s providers.Service) (entries []string, err error) {
 	collect := func(dir string, ours ...string) error {
-		names, err := m.Machine.ReadDir(ctx, dir)
+		names, err := h.ReadDir(ctx, dir)
 		for _, name := range names {
-			if base, _, _ := strings.Cut(name, asideMark); slices.Contains(ours, base) {
+			if base, _, _ := strings.Cut(name, renamedMark); slices.Contains(ours, base) {
 				entries = append(entries, path.Join(dir, name))
 			}
 		}
@@ -96,7 +96,7 @@ func (m *Instance) etcdEntries(ctx context.Context, s providers.Service) (entrie
 	if err := collect(path.Dir(s.WALDir), path.Base(s.WALDir)); err != nil {
 		return nil, err
 	}
-	names, err := m.Machine.ReadDir(ctx, s.WALDir)
+	names, err := h.ReadDir(ctx, s.WALDir)
 	if !slices.ContainsFunc(names, providers.IsWAL) {
 		entries = slices.DeleteFunc(entries, func(e string) bool { return e == s.WALDir })
 	}
@@ -114,7 +114,7 @@ func (m *Instance) PlanDeleteData(ctx context.Context) ([]change.Change, error) 
 	return []change.Change{{
 		Summary: "delete the data in " + m.Current.DataDir,
 		Do: func(ctx context.Context) error {
-			entries, err := m.etcdEntries(ctx, m.Current)
+			entries, err := etcdEntries(ctx, m.Machine, m.Current)
 			if err != nil {
 				return err
 			}
@@ -154,16 +154,16 @@ func (m *Instance) emptiable() []string {
 // RenameData renames the stopped member's data, so that it starts empty and
 // nothing is lost. It does the same in the directories of next, the service that is to start.
 func (m *Instance) RenameData(ctx context.Context, next ...providers.Service) error {
-	suffix := asideMark + time.Now().UTC().Format("20060102-150405.000")
+	suffix := renamedMark + time.Now().UTC().Format("20060102-150405.000")
 	for _, s := range append([]providers.Service{m.Current}, next...) {
-		entries, err := m.etcdEntries(ctx, s)
+		entries, err := etcdEntries(ctx, m.Machine, s)
 		if err != nil {
 			return err
 		}
 		for _, entry := range entries {
 			if path.Base(entry) == "member" || entry == s.WALDir {
 				if err := m.Machine.Rename(ctx, entry, entry+suffix); err != nil {
-					return fmt.Errorf("set the data aside: %w", err)
+					return fmt.Errorf("rename the data: %w", err)
 				}
 			}
 		}
@@ -186,10 +186,8 @@ func InUse(ctx context.Context, machine *resolve.Machine, leaving func(*Descript
 			continue
 		}
 		for _, s := range []*providers.Service{&d.Service, d.Previous} {
-			if s != nil && s.Image != "" {
-				used = append(used, s.Image)
-			} else if s != nil {
-				used = append(used, s.Program)
+			if s != nil {
+				used = append(used, cmp.Or(s.Image, s.Program))
 			}
 		}
 	}
@@ -198,19 +196,19 @@ func InUse(ctx context.Context, machine *resolve.Machine, leaving func(*Descript
 
 // Installed returns the installations that the member has been given.
 func (m *Instance) Installed() (all []providers.Installation) {
-	want, _, _ := m.request()
+	desired, _, _ := m.request()
 	var versions []semver.Version
 	if m.Description != nil {
 		versions = m.Description.Versions
 	}
-	if v := want.Version; v != nil && !slices.Contains(versions, *v) {
+	if v := desired.Version; v != nil && !slices.Contains(versions, *v) {
 		versions = append(slices.Clone(versions), *v)
 	}
 	for _, v := range versions {
-		all = append(all, providers.Installation{Version: &v, BinDir: want.BinDir, Repo: want.Repo})
+		all = append(all, providers.Installation{Version: &v, BinDir: desired.BinDir, Repo: desired.Repo})
 	}
-	if want.Tag != "" || (len(all) == 0 && m.Spec.MayInstall) {
-		all = append(all, providers.Installation{BinDir: want.BinDir, Repo: want.Repo, Tag: want.Tag, Source: want.Source})
+	if desired.Tag != "" || (len(all) == 0 && m.Spec.MayInstall) {
+		all = append(all, providers.Installation{BinDir: desired.BinDir, Repo: desired.Repo, Tag: desired.Tag, Source: desired.Source})
 	}
 	return all
 }

@@ -13,7 +13,7 @@ import (
 )
 
 // Restart replaces the member's process with one of s, and waits for it. A
-// member that does not come back is put back as it was, unless the cluster's
+// member that does not come back is rolled back, unless the cluster's
 // version has moved past that. The caller has made sure that the cluster can
 // spare the member.
 func (m *Instance) Restart(ctx context.Context, s providers.Service, wait WaitOptions) error {
@@ -24,7 +24,7 @@ func (m *Instance) Restart(ctx context.Context, s providers.Service, wait WaitOp
 type Checks struct {
 	// BeforeStop is the last thing before the stop. Its error calls the restart off.
 	BeforeStop func(context.Context) error
-	// AfterStart follows once the member serves. Its error puts the member back.
+	// AfterStart follows once the member serves. Its error rolls the member back.
 	AfterStart func(context.Context) error
 }
 
@@ -65,17 +65,17 @@ func (m *Instance) AwaitOrRollBack(ctx context.Context, s providers.Service, pre
 	return m.rollBack(ctx, previous, wait, err)
 }
 
-// Previous is the definition that last served, if the member has been given
+// Previous is the definition that last ran, if the member has been given
 // another since.
 func (m *Instance) Previous(s providers.Service) *providers.Service { return m.describe(s).Previous }
 
-// KeepPrevious makes the definition that a stopped member last served with the
-// one to go back to. For a member that runs, its process tells.
+// KeepPrevious makes the definition that a stopped member last ran with the
+// one to roll back to. For a member that runs, its process tells.
 func (m *Instance) KeepPrevious() {
 	if d := m.Description; d != nil && d.Previous == nil && !m.State.Running && m.State.Defined && m.State.Guarded && m.HasData && !m.Relocated {
-		served := d.Service
-		served.Manual = false
-		d.Previous = &served
+		last := d.Service
+		last.Manual = false
+		d.Previous = &last
 	}
 }
 
@@ -113,11 +113,12 @@ func (m *Instance) rollBack(ctx context.Context, previous *providers.Service, wa
 	settings := SettingsOf(*previous)
 	_, cluster := probe.Peers(ctx, m.Access(ctx, settings), settings, false).Versions()
 	if cluster != nil && planner.Minor(previous.Version).LessThan(planner.Minor(*cluster)) {
-		return fmt.Errorf("%w\nIt cannot go back to etcd %s, since the cluster's version is %d.%d by now", cause, previous.Version, cluster.Major, cluster.Minor)
+		return fmt.Errorf("%w\nIt cannot go back to etcd %s, since the cluster's version is %d.%d by now",
+			cause, previous.Version, cluster.Major, cluster.Minor)
 	}
-	change.Report(ctx, change.Progress{Text: "putting " + previous.Unit + " back as it was"})
+	change.Report(ctx, change.Progress{Text: "rolling back " + previous.Unit})
 	// A step that failed before the stop has left the old process running.
-	state, err := m.manager.Observe(ctx, m.Current)
+	state, err := m.Manager.Observe(ctx, m.Current)
 	m.running = nil
 	switch {
 	case err != nil:
@@ -130,7 +131,7 @@ func (m *Instance) rollBack(ctx context.Context, previous *providers.Service, wa
 		err = m.Await(ctx, *previous, wait)
 	}
 	if err != nil && change.ClassOf(err) != change.Waiting {
-		return fmt.Errorf("%w\nPutting it back as it was failed too: %s", cause, err.Error())
+		return fmt.Errorf("%w\nThe rollback failed too: %s", cause, err.Error())
 	}
 	return rolledBack{cause}
 }
@@ -155,7 +156,7 @@ func (m *Instance) ForceNew(ctx context.Context, forced, normal providers.Servic
 	return m.Await(ctx, normal, WaitOptions{})
 }
 
-// ForgetPrevious leaves a stopped member with no earlier definition to go back to,
+// ForgetPrevious leaves a stopped member with no earlier definition to roll back to,
 // as when its data has been replaced.
 func (m *Instance) ForgetPrevious() {
 	m.running = nil

@@ -45,7 +45,7 @@ func fingerprint(s providers.Service, trust []string) string {
 	for _, o := range s.UnitOptions {
 		add("option", o.Section, o.Name, o.Value)
 	}
-	if s.Image != "" {
+	if s.Contained() {
 		if bridged(s.Container) {
 			add("network", s.Container.NetworkMode)
 			add("port", s.Container.Ports...)
@@ -63,7 +63,7 @@ func lasting(lines []string) []string {
 	})
 }
 
-// Stale says why the running process is not the wanted one, or returns "".
+// Stale says why the running process is not the desired one, or returns "".
 // repairing is true when the plan replaces the program.
 func (m *Instance) Stale(ctx context.Context, w Desired, repairing bool) string {
 	state := m.State
@@ -88,12 +88,12 @@ func (m *Instance) Stale(ctx context.Context, w Desired, repairing bool) string 
 	return ""
 }
 
-func otherEnvironment(has, want []string) bool {
+func otherEnvironment(current, desired []string) bool {
 	missing := func(entry string) bool {
-		return !strings.HasPrefix(entry, programVariable+"=") && !slices.Contains(has, entry)
+		return !strings.HasPrefix(entry, programVariable+"=") && !slices.Contains(current, entry)
 	}
-	extra := func(entry string) bool { return strings.HasPrefix(entry, "ETCD_") && !slices.Contains(want, entry) }
-	return slices.ContainsFunc(lasting(want), missing) || slices.ContainsFunc(lasting(has), extra)
+	extra := func(entry string) bool { return strings.HasPrefix(entry, "ETCD_") && !slices.Contains(desired, entry) }
+	return slices.ContainsFunc(lasting(desired), missing) || slices.ContainsFunc(lasting(current), extra)
 }
 
 // runsAlteredProgram hashes the process's own image, and only when the file that

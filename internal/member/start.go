@@ -15,7 +15,7 @@ import (
 
 // Start starts the member as it is defined, and does not wait for it.
 func (m *Instance) Start(ctx context.Context, s providers.Service) error {
-	return m.manager.Start(ctx, s)
+	return m.Manager.Start(ctx, s)
 }
 
 // StartAs defines the member as s and starts it.
@@ -27,11 +27,11 @@ func (m *Instance) StartAs(ctx context.Context, s providers.Service) error {
 }
 
 // Stop ends the member's process.
-func (m *Instance) Stop(ctx context.Context) error { return m.manager.Stop(ctx, m.Current) }
+func (m *Instance) Stop(ctx context.Context) error { return m.Manager.Stop(ctx, m.Current) }
 
 // Guard keeps the member from starting without its data, or lifts that guard.
 func (m *Instance) Guard(ctx context.Context, s providers.Service, on bool) error {
-	return m.manager.Guard(ctx, s, on)
+	return m.Manager.Guard(ctx, s, on)
 }
 
 // WaitOptions says how long Await stays with a member that lacks peers.
@@ -69,7 +69,7 @@ func (m *Instance) Await(ctx context.Context, s providers.Service, wait WaitOpti
 	watch := time.NewTicker(200 * time.Millisecond)
 	defer watch.Stop()
 	change.Report(ctx, change.Progress{Text: "waiting for " + s.Unit + " to serve"})
-	for surveyAt := began.Add(briefWait); ; {
+	for probeAt := began.Add(briefWait); ; {
 		select {
 		case <-logged:
 			logged = nil
@@ -79,28 +79,28 @@ func (m *Instance) Await(ctx context.Context, s providers.Service, wait WaitOpti
 			continue
 		case err := <-served:
 			if err == nil && logged != nil {
-				return errors.Join(m.markServed(ctx, s), wait.Meanwhile())
+				return errors.Join(m.markHasRun(ctx, s), wait.Meanwhile())
 			} else if err == nil {
-				return m.markServed(ctx, s)
+				return m.markHasRun(ctx, s)
 			} else if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
 			return m.explainTimeout(ctx, s, a, err)
 		case <-watch.C:
 		}
-		state, err := m.manager.Observe(ctx, s)
+		state, err := m.Manager.Observe(ctx, s)
 		if err != nil {
 			return err
 		}
 		if state.Crashed || (!state.Running && !state.Starting) {
-			reason, _ := m.exitReason(ctx, s, journalTime)
+			reason, _ := m.logOf(s).exitReason(ctx, journalTime)
 			return &exitedError{Unit: s.Unit, Reason: reason}
 		}
-		if time.Now().Before(surveyAt) || a.Proxy {
+		if time.Now().Before(probeAt) || a.Proxy {
 			continue
 		}
-		lacks := m.lacksPeers(ctx, a, s, wait)
-		surveyAt = time.Now().Add(time.Second)
+		lacks := lacksPeers(ctx, a, s, wait)
+		probeAt = time.Now().Add(time.Second)
 		if lacks != nil && wait.GiveUpEarly && len(served) == 0 {
 			return errors.Join(m.guardUnwatched(ctx, s), change.Errorf(change.Waiting, "%w", lacks))
 		} else if lacks != nil {
@@ -136,7 +136,7 @@ func awaitRead(ctx context.Context, a probe.Access, timeout time.Duration) error
 	})
 }
 
-func (m *Instance) lacksPeers(ctx context.Context, a probe.Access, s providers.Service, wait WaitOptions) *probe.NoQuorumError {
+func lacksPeers(ctx context.Context, a probe.Access, s providers.Service, wait WaitOptions) *probe.NoQuorumError {
 	settings := SettingsOf(s)
 	v := probe.Peers(ctx, a, settings, true)
 	if len(v.Peers) == 0 && (settings.Has("discovery") || settings.Has("discovery_endpoints") || settings.Has("discovery_srv")) {
@@ -154,28 +154,29 @@ func (m *Instance) lacksPeers(ctx context.Context, a probe.Access, s providers.S
 func (m *Instance) explainTimeout(ctx context.Context, s providers.Service, a probe.Access, last error) error {
 	text := fmt.Sprintf("%s runs, but did not serve within service_timeout (%s)", s.Unit, m.Spec.Timeout)
 	if missing := probe.Peers(ctx, a, SettingsOf(s), true).Missing(); missing != "" {
-		text += fmt.Sprintf(": %s cannot reach %s. Start those members or open their peer ports; this one keeps running and joins them", m.Spec.NodeName(), missing)
+		text += fmt.Sprintf(": %s cannot reach %s. Start those members or open their peer ports; this one keeps running and joins them",
+			m.Spec.NodeName(), missing)
 	} else {
 		text += ": " + etcd.Reason(last)
-		if log, err := m.log(ctx, s); err == nil && lastComplaint(log) != "" {
+		if log, err := m.logOf(s).read(ctx); err == nil && lastComplaint(log) != "" {
 			text += ". Its log says: " + lastComplaint(log)
 		}
 	}
 	return errors.Join(errors.New(text), m.guardUnwatched(ctx, s))
 }
 
-// markServed arms the guard, and forgets the definition to go back to.
-func (m *Instance) markServed(ctx context.Context, s providers.Service) error {
+// markHasRun arms the guard, and forgets the definition to roll back to.
+func (m *Instance) markHasRun(ctx context.Context, s providers.Service) error {
 	if spec.IsProxy(SettingsOf(s)) {
 		return nil
 	}
-	if err := m.manager.Guard(ctx, s, true); err != nil {
+	if err := m.Manager.Guard(ctx, s, true); err != nil {
 		return err
 	}
 	if m.running == nil && (m.Description == nil || m.Description.Previous == nil) {
 		return nil
 	}
-	state, err := m.manager.Observe(ctx, s)
+	state, err := m.Manager.Observe(ctx, s)
 	if err != nil || fingerprintOf(state.Env) != fingerprintOf(s.Env) {
 		return err
 	}
@@ -188,15 +189,15 @@ func (m *Instance) markServed(ctx context.Context, s providers.Service) error {
 }
 
 // guardUnwatched arms the guard of a member that will first serve when no
-// etcdform is looking. A unit does that by itself.
+// etcdform is running.
 func (m *Instance) guardUnwatched(ctx context.Context, s providers.Service) error {
-	if m.Choice.Manager == providers.Systemd {
+	if m.Manager.Properties().ArmsGuard {
 		return nil
 	}
 	if has, err := providers.HasData(ctx, m.Machine, s); !has {
 		return err
 	}
-	return m.manager.Guard(ctx, s, true)
+	return m.Manager.Guard(ctx, s, true)
 }
 
 // PlanGuard returns the change that arms the guard of a member that serves
@@ -207,6 +208,6 @@ func (m *Instance) PlanGuard(s providers.Service) []change.Change {
 	}
 	return []change.Change{{
 		Summary: "keep " + s.Unit + " from starting without its data",
-		Do:      func(ctx context.Context) error { return m.manager.Guard(ctx, s, true) },
+		Do:      func(ctx context.Context) error { return m.Manager.Guard(ctx, s, true) },
 	}}
 }

@@ -46,7 +46,8 @@ func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
 	case !a.Proxy:
 		fillStatus(ctx, a, &row)
 		if !m.HasData {
-			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.dataPlaces()+" is gone: save a snapshot now, with `etcdform snapshot save --file FILE`"
+			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.dataPlaces()+
+				" is gone: save a snapshot now, with `etcdform snapshot save --file FILE`"
 		}
 	}
 	return row
@@ -54,7 +55,7 @@ func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
 
 func (m *Instance) whyDown(ctx context.Context) (health, detail string) {
 	if m.State.Guarded && !m.HasData {
-		return status.Stopped, "it has served, but its data in " + m.dataPlaces() + " is missing: mount its disk, or see `etcdform plan`"
+		return status.Stopped, "it has run before, but its data in " + m.dataPlaces() + " is missing: mount its disk, or see `etcdform plan`"
 	}
 	failure, failed := m.Failure(ctx)
 	switch {

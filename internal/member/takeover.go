@@ -18,17 +18,18 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// adopt fills Has from a definition that has no description: one that another
+// adopt fills Current from a definition that has no description: one that another
 // tool wrote, or whose description was lost.
 func (m *Instance) adopt(ctx context.Context) error {
 	s := &m.Current
 	s.Program, s.Args, s.User, s.Image = m.State.Argv[0], m.State.Argv[1:], m.State.User, m.State.Image
 	s.Env = slices.DeleteFunc(slices.Clone(m.State.Env), func(entry string) bool { return !concernsEtcd(entry) })
+	isolation := m.Manager.Properties().Isolation
 	var file string
 	_, file, m.unknownArgs = flags.ParseCommand(s.Args, s.Env)
-	if file != "" && s.Image != "" {
+	if file != "" && isolation != nil {
 		var err error
-		if file, err = m.onHost("configuration", file); err != nil {
+		if file, err = isolation.HostPath(s.Unit, m.State, "configuration", file); err != nil {
 			return err
 		}
 	}
@@ -45,8 +46,8 @@ func (m *Instance) adopt(ctx context.Context) error {
 	settings := SettingsOf(*s)
 	data, wal := cmp.Or(settings.Text("data_dir"), cmp.Or(settings.Text("name"), "default")+".etcd"), settings.Text("wal_dir")
 	s.Paths = usedPaths(settings)
-	if s.Image != "" {
-		return m.adoptContainer(ctx, data, wal)
+	if isolation != nil {
+		return m.adoptContainer(ctx, isolation, data, wal)
 	}
 	// etcd resolves a relative directory against its own, which for a unit is /.
 	s.DataDir = path.Join("/", data)
@@ -71,24 +72,24 @@ func concernsEtcd(entry string) bool {
 
 // checkTakeover refuses to replace another tool's definition with one that says
 // less, since the member would lose settings that nobody asked to drop.
-func (m *Instance) checkTakeover(settings flags.Settings, want providers.Service) error {
+func (m *Instance) checkTakeover(settings flags.Settings, desired providers.Service) error {
 	if !m.State.Foreign || m.Description != nil {
 		return nil
 	}
-	version := want.Version
+	version := desired.Version
 	if v := m.Version(); v != nil {
 		version = *v
 	}
-	lines := append(m.CurrentSettings.Omitted(settings, version), m.omittedNetwork()...)
+	lines := append(m.CurrentSettings.Omitted(settings, version), omittedNetwork(m.Current.Container, m.Spec.Container)...)
 	if name := cmp.Or(m.CurrentSettings.Text("name"), "default"); name != m.Spec.NodeName() {
 		lines = append(lines, fmt.Sprintf("node_name = %q", name))
 	}
-	if m.Spec.RunUser == "" && m.Current.Image == "" && m.Current.User != "" && m.Current.User != want.User {
+	if m.Spec.RunUser == "" && !m.Current.Contained() && m.Current.User != "" && m.Current.User != desired.User {
 		lines = append(lines, fmt.Sprintf("run_user = %q", m.Current.User))
 	}
 	for _, name := range proxyVariables {
 		value, had := lookup(m.Current.Env, name)
-		if _, has := lookup(want.Env, name); had && !has {
+		if _, has := lookup(desired.Env, name); had && !has {
 			if strings.Contains(value, "@") {
 				value = "(sensitive)"
 			}
@@ -101,7 +102,8 @@ func (m *Instance) checkTakeover(settings flags.Settings, want providers.Service
 	if len(lines) == 0 {
 		return nil
 	}
-	return change.Refuse("%s was set up by another tool, with settings that the files leave out. To take it over, add these lines, with the values that you want:\n  %s",
+	return change.Refuse("%s was set up by another tool, with settings that the files leave out. "+
+		"To take it over, add these lines, with the values that you want:\n  %s",
 		m.Current.Unit, strings.Join(lines, "\n  "))
 }
 

@@ -59,9 +59,11 @@ func (m *Instance) checkAuthOff(ctx context.Context, a probe.Access) ([]change.N
 	on, err := c.AuthEnabled(ctx)
 	switch {
 	case err != nil:
-		return nil, change.Errorf(change.Held, "an upgrade from 3.4 to 3.5 needs auth to be off, and the member does not say whether it is: %s", etcd.Reason(err))
+		return nil, change.Errorf(change.Held, "an upgrade from 3.4 to 3.5 needs auth to be off, and the member does not say whether it is: %s",
+			etcd.Reason(err))
 	case on:
-		return nil, change.Refuse("cannot upgrade from etcd 3.4 to 3.5 with auth on, since the two store logins differently: turn auth off, upgrade, and turn it on again")
+		return nil, change.Refuse("cannot upgrade from etcd 3.4 to 3.5 with auth on, since the two store logins differently: " +
+			"turn auth off, upgrade, and turn it on again")
 	}
 	return nil, nil
 }
@@ -78,13 +80,15 @@ func (m *Instance) checkNoV2(ctx context.Context) ([]change.Note, error) {
 		args = append(args, "--wal-dir="+s.WALDir)
 	}
 	change.Report(ctx, change.Progress{Text: "checking " + m.Spec.NodeName() + " for v2 data"})
-	out, err := m.manager.Tool(ctx, s, "etcdutl", args...)
+	out, err := m.Manager.Tool(ctx, s, "etcdutl", args...)
 	var exit *host.ExitError
 	switch {
 	case !errors.As(err, &exit):
 		return nil, err
 	case strings.Contains(exit.Stderr+string(out), "custom"):
-		return nil, change.Refuse("cannot upgrade to etcd 3.6, since %s holds v2 data, on which 3.6 exits. On 3.5, move or delete the v2 keys, turn enable_v2 off, and restart once with snapshot_count = 1; `etcdutl check v2store` then passes", m.Spec.NodeName())
+		return nil, change.Refuse("cannot upgrade to etcd 3.6, since %s holds v2 data, on which 3.6 exits. "+
+			"On 3.5, move or delete the v2 keys, turn enable_v2 off, "+
+			"and restart once with snapshot_count = 1; `etcdutl check v2store` then passes", m.Spec.NodeName())
 	}
 	return unchecked("for v2 data, which keeps 3.6 from starting", err), nil
 }

@@ -52,7 +52,7 @@ func (s *Site) Describe(ctx context.Context, afresh bool) (_ []*member.Descripti
 	return s.described, err
 }
 
-// Method settles an install_method of auto as the resolver would for a member.
+// Method resolves an install_method of auto as the resolver would for a member.
 func (s *Site) Method(ctx context.Context, method string) (string, error) {
 	if method != providers.Auto {
 		return method, nil
@@ -94,7 +94,9 @@ func (s *Site) keep(ctx context.Context, method string, destroying bool, spared 
 }
 
 // Uninstall returns the changes that remove installations which nothing needs.
-func (s *Site) Uninstall(ctx context.Context, method string, destroying bool, spared func(spec.Installation) bool, all ...providers.Installation) (plan change.Plan, err error) {
+func (s *Site) Uninstall(ctx context.Context, method string, destroying bool, spared func(spec.Installation) bool,
+	all ...providers.Installation,
+) (plan change.Plan, err error) {
 	if len(all) == 0 {
 		return plan, nil
 	}
@@ -102,8 +104,8 @@ func (s *Site) Uninstall(ctx context.Context, method string, destroying bool, sp
 	if err != nil {
 		return plan, err
 	}
-	for _, want := range all {
-		part, err := s.Installer(method).Uninstall(ctx, want, keep)
+	for _, desired := range all {
+		part, err := s.Installer(method).Uninstall(ctx, desired, keep)
 		if err != nil {
 			return plan, err
 		}
@@ -120,13 +122,16 @@ type Removal struct {
 
 // PlanRemoval removes a member, and the installations that were made for it.
 func (s *Site) PlanRemoval(ctx context.Context, m *member.Instance, destroying, deleteData bool) (r Removal, err error) {
+	if m.Refusal != nil {
+		return r, m.Refusal
+	}
 	r.Stop = m.PlanRemove()
 	if deleteData {
 		if r.Afterwards, err = m.PlanDeleteData(ctx); err != nil {
 			return r, err
 		}
 	}
-	if (m.Spec.Program != "" && m.Choice.Installer != providers.Docker) || (!m.Spec.MayInstall && (!destroying || len(m.Spec.Installations) == 0)) {
+	if (m.Spec.Program != "" && m.Installer.OnHost()) || (!m.Spec.MayInstall && (!destroying || len(m.Spec.Installations) == 0)) {
 		return r, nil
 	}
 	// An installation that the member needs is destroyed after it, and removes its own etcd.

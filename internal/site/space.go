@@ -31,7 +31,8 @@ func CheckSpace(ctx context.Context, h host.Host, dir string, need int64) error 
 	fields := strings.Fields(string(out))
 	for i := 1; i < len(fields); i++ {
 		if free, err := strconv.ParseInt(fields[i-1], 10, 64); err == nil && strings.HasSuffix(fields[i], "%") && free<<10 < need {
-			return change.Refuse("no space left for %s: its disk has %s free, and %s are needed. Free some space there", dir, humanize.IBytes(uint64(max(free, 0))<<10), humanize.IBytes(uint64(need)))
+			return change.Refuse("no space left for %s: its disk has %s free, and %s are needed. Free some space there",
+				dir, humanize.IBytes(uint64(max(free, 0))<<10), humanize.IBytes(uint64(need)))
 		}
 	}
 	return nil

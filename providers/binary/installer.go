@@ -44,6 +44,9 @@ func New(h host.Host, store *release.Store) *Installer {
 	return &Installer{host: h, store: store, inspected: map[string]providers.Etcd{}, digests: map[[2]string]string{}}
 }
 
+// OnHost implements providers.Installer.
+func (*Installer) OnHost() bool { return true }
+
 // Install implements providers.Installer.
 func (i *Installer) Install(ctx context.Context, settings providers.Installation) (providers.Etcd, change.Plan, error) {
 	var (

@@ -10,8 +10,7 @@ import (
 	"github.com/docker/go-connections/nat"
 )
 
-// Address returns where the host reaches the TCP address that etcd listens on in
-// the first of the named containers that runs. The answer holds for one start.
+// Address implements providers.Isolation.
 func (m *Manager) Address(ctx context.Context, listen string, names ...string) (string, error) {
 	_, port, err := net.SplitHostPort(listen)
 	if err != nil {

@@ -62,7 +62,7 @@ func (m *Manager) planDefinition(ctx context.Context, at places, c *inspected, d
 	return changes, err
 }
 
-// prepare does all that can be done short of ending a process. It looks again,
+// prepare does all that can be done short of ending a process. It observes again,
 // since the guard or the container may have changed after the plan.
 func (m *Manager) prepare(ctx context.Context, s providers.Service, d definition) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)

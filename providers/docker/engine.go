@@ -52,7 +52,7 @@ func (e *Engine) api(ctx context.Context) (*client.Client, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	// The client would replace the reason for a failed dial with a guess.
+	// The client would replace the reason for a failed connection with a guess.
 	conn, err := e.host.DockerEngine(ctx)
 	if err != nil {
 		return nil, e.unreachable(ctx, err)

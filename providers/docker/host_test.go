@@ -229,7 +229,7 @@ func guardByHand(t *testing.T, s managertest.Subject) {
 		sh(t, "mv /var/lib/aside /var/lib/etcd/hand"+lost)
 	}
 	sh(t, "rm /var/lib/etcd/hand/member/snap/db")
-	fails(t, s.Manager.Start(t.Context(), m.Service), "has served before")
+	fails(t, s.Manager.Start(t.Context(), m.Service), "has run before")
 	sh(t, "docker start etcd-hand")
 	if now := m.Serve(); strings.Fields(now.Instance)[0] != strings.Fields(before.Instance)[0] {
 		t.Error("the container was recreated")

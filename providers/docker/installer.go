@@ -42,6 +42,9 @@ func NewInstaller(e *Engine, builtin *semver.Version, getenv func(string) (strin
 	return &Installer{engine: e, builtin: builtin, getenv: getenv, stall: stallTimeout}
 }
 
+// OnHost implements providers.Installer.
+func (i *Installer) OnHost() bool { return false }
+
 // A goal is the image that a request stands for.
 type goal struct {
 	image, program string
@@ -50,16 +53,16 @@ type goal struct {
 }
 
 // choose returns a goal without an image when nothing decides.
-func (i *Installer) choose(want providers.Installation) goal {
-	repo, tag := cmp.Or(want.Repo, defaultRepo), want.Tag
-	g := goal{program: cmp.Or(want.Program, officialProgram)}
-	currentRepo, currentTag := splitImage(want.Current)
-	switch fallback := cmp.Or(want.Fallback, i.builtin); {
+func (i *Installer) choose(desired providers.Installation) goal {
+	repo, tag := cmp.Or(desired.Repo, defaultRepo), desired.Tag
+	g := goal{program: cmp.Or(desired.Program, officialProgram)}
+	currentRepo, currentTag := splitImage(desired.Current)
+	switch fallback := cmp.Or(desired.Fallback, i.builtin); {
 	case tag != "":
-	case want.Version != nil:
-		tag = "v" + want.Version.String()
-	case want.Current != "" && (want.Repo == "" || repoOf(want.Repo) == currentRepo):
-		g.image, g.version = want.Current, tagVersion(currentTag)
+	case desired.Version != nil:
+		tag = "v" + desired.Version.String()
+	case desired.Current != "" && (desired.Repo == "" || repoOf(desired.Repo) == currentRepo):
+		g.image, g.version = desired.Current, tagVersion(currentTag)
 		return g
 	case currentTag != "":
 		tag = currentTag
@@ -68,22 +71,22 @@ func (i *Installer) choose(want providers.Installation) goal {
 	default:
 		return g
 	}
-	g.image, g.version = repo+":"+tag, cmp.Or(want.Version, tagVersion(tag))
+	g.image, g.version = repo+":"+tag, cmp.Or(desired.Version, tagVersion(tag))
 	return g
 }
 
 // Install implements providers.Installer. It neither asks the registry nor runs
 // the image, so what is wrong with one that no member uses shows in the changes.
-func (i *Installer) Install(ctx context.Context, want providers.Installation) (providers.Etcd, change.Plan, error) {
+func (i *Installer) Install(ctx context.Context, desired providers.Installation) (providers.Etcd, change.Plan, error) {
 	var plan change.Plan
-	if err := CheckImage(want.Repo, want.Tag); err != nil {
+	if err := CheckImage(desired.Repo, desired.Tag); err != nil {
 		return providers.Etcd{}, plan, change.Refuse("%v", err)
 	}
-	g := i.choose(want)
+	g := i.choose(desired)
 	if g.image == "" {
 		return providers.Etcd{}, plan, change.Refuse("this program has no etcd built in to take a version from: give `version` or `tag`")
 	}
-	id, known, err := i.look(ctx, g)
+	id, known, err := i.observe(ctx, g)
 	switch {
 	case err != nil:
 		return providers.Etcd{}, plan, err
@@ -105,12 +108,12 @@ func (i *Installer) Install(ctx context.Context, want providers.Installation) (p
 
 // Find implements providers.Installer. The version is zero when neither the
 // request nor a member tells it.
-func (i *Installer) Find(ctx context.Context, want providers.Installation) (providers.Etcd, bool, error) {
-	g := i.choose(want)
+func (i *Installer) Find(ctx context.Context, desired providers.Installation) (providers.Etcd, bool, error) {
+	g := i.choose(desired)
 	if g.image == "" {
 		return providers.Etcd{}, false, nil
 	}
-	id, known, err := i.look(ctx, g)
+	id, known, err := i.observe(ctx, g)
 	return g.etcd(cmp.Or(g.version, known, &semver.Version{})), id != "", err
 }
 
@@ -125,9 +128,9 @@ func (g goal) accept(held semver.Version) error {
 	return nil
 }
 
-// look returns the image's ID if the host has it, and its version if that is
+// observe returns the image's ID if the host has it, and its version if that is
 // known without running it.
-func (i *Installer) look(ctx context.Context, g goal) (id string, known *semver.Version, err error) {
+func (i *Installer) observe(ctx context.Context, g goal) (id string, known *semver.Version, err error) {
 	if id, err = i.engine.imageID(ctx, g.image); id == "" {
 		return "", nil, err
 	}
@@ -148,7 +151,7 @@ func (i *Installer) look(ctx context.Context, g goal) (id string, known *semver.
 // only a change may call it.
 func (i *Installer) verify(ctx context.Context, g goal) error {
 	defer i.locks.Lock(g.image + g.program)()
-	id, known, err := i.look(ctx, g)
+	id, known, err := i.observe(ctx, g)
 	switch {
 	case err != nil:
 		return err

@@ -36,6 +36,11 @@ var _ providers.ServiceManager = (*Manager)(nil)
 // NewManager returns the manager for an engine.
 func NewManager(e *Engine) *Manager { return &Manager{engine: e, host: e.host} }
 
+// Properties implements providers.ServiceManager.
+func (m *Manager) Properties() providers.Properties {
+	return providers.Properties{Boots: true, StopCommand: "docker stop", ExecCommand: "docker exec", Isolation: m}
+}
+
 // places are where one service's files are on the host.
 type places struct {
 	member, definition string
@@ -66,7 +71,8 @@ func (m *Manager) find(ctx context.Context, s providers.Service) (places, *inspe
 	}
 	c, err := m.engine.inspect(ctx, s.Unit)
 	if c != nil && !c.foreign() && c.Config.Labels[memberLabel] != at.member {
-		return at, nil, change.Refuse("the container %s belongs to the member in %s: remove that member, or choose another container_name", s.Unit, c.Config.Labels[memberLabel])
+		return at, nil, change.Refuse("the container %s belongs to the member in %s: remove that member, or choose another container_name",
+			s.Unit, c.Config.Labels[memberLabel])
 	}
 	return at, c, err
 }

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -27,10 +28,10 @@ func mountsOf(s providers.Service, dataDir string) ([]providers.Mount, error) {
 		}
 		volumes = append(volumes, v)
 	}
-	wanted := []providers.Mount{{Source: s.DataDir, Target: path.Clean(dataDir), Writable: true}}
+	desired := []providers.Mount{{Source: s.DataDir, Target: path.Clean(dataDir), Writable: true}}
 	own := func(p string, writable bool) {
 		if p = path.Clean(p); !host.Within(p, "/dev") {
-			wanted = append(wanted, providers.Mount{Source: p, Target: p, Writable: writable})
+			desired = append(desired, providers.Mount{Source: p, Target: p, Writable: writable})
 		}
 	}
 	if s.WALDir != "" {
@@ -47,14 +48,15 @@ func mountsOf(s providers.Service, dataDir string) ([]providers.Mount, error) {
 			own(p.Path, p.Writable)
 		}
 	}
-	slices.SortStableFunc(wanted, func(a, b providers.Mount) int { return strings.Compare(a.Target, b.Target) })
+	slices.SortStableFunc(desired, func(a, b providers.Mount) int { return strings.Compare(a.Target, b.Target) })
 	var mounts []providers.Mount
-	for _, w := range wanted {
+	for _, w := range desired {
 		over, source := providers.Behind(slices.Concat(volumes, mounts), w.Target)
 		switch {
 		case source == w.Source && (over.Writable || !w.Writable):
 		case over.Target == w.Target:
-			return nil, change.Refuse("%s is mounted at %s, where the member needs %s: change volumes, and use host_data_path for the data", cmp.Or(over.Source, "a volume"), w.Target, w.Source)
+			return nil, change.Refuse("%s is mounted at %s, where the member needs %s: change volumes, and use host_data_path for the data",
+				cmp.Or(over.Source, "a volume"), w.Target, w.Source)
 		default:
 			mounts = append(mounts, w)
 		}
@@ -66,4 +68,21 @@ func mountsOf(s providers.Service, dataDir string) ([]providers.Mount, error) {
 // an empty directory there instead.
 func bind(m providers.Mount) mount.Mount {
 	return mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable}
+}
+
+// HostPath implements providers.Isolation.
+func (m *Manager) HostPath(unit string, state providers.State, what, inside string) (string, error) {
+	inside = state.Abs(inside)
+	if _, source := providers.Behind(state.Mounts, inside); source != "" {
+		return source, nil
+	}
+	remedy := "stop it, and with `docker cp` copy out whatever no mount holds of its configuration, data and log. " +
+		"Then run the container again with each copy mounted at its old path, and apply"
+	if what == "data" {
+		// With the dot, docker copies the contents even if DIR exists.
+		remedy = fmt.Sprintf("stop it, copy the data out with `docker cp %s:%s/. DIR`, remove the container, and set host_data_path to DIR",
+			unit, inside)
+	}
+	return "", change.Refuse("the container %s was set up by another tool, and has its %s in %s, which would be lost with the container: "+
+		"%s. Or choose another container_name", unit, what, inside, remedy)
 }

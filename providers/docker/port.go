@@ -2,11 +2,14 @@ package docker
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
 
 	"github.com/docker/go-connections/nat"
+
+	"github.com/etcdform/etcdform/providers"
 )
 
 // cookbookPort has the protocol, and perhaps an IP version, on the host's side.
@@ -31,22 +34,20 @@ func parsePort(text string) ([]nat.PortMapping, error) {
 	return mappings, nil
 }
 
-// A Binding is a TCP port of a container, published on its host.
-type Binding struct {
-	// HostIP is empty for every address.
-	HostIP string
-	// HostPort is 0 where the engine is yet to choose it.
-	HostPort, ContainerPort int
-}
+// Published implements providers.Isolation.
+func (m *Manager) Published(c providers.Container) []netip.AddrPort { return hostAddresses(c.Ports) }
 
-// Bindings returns the TCP ports that the valid entries publish.
-func Bindings(ports []string) (all []Binding) {
+// hostAddresses skips invalid entries, and the ports that the engine chooses.
+func hostAddresses(ports []string) (all []netip.AddrPort) {
 	for _, text := range ports {
 		mappings, _ := parsePort(text)
 		for _, m := range mappings {
-			if m.Port.Proto() == "tcp" {
-				fixed, _ := strconv.Atoi(m.Binding.HostPort)
-				all = append(all, Binding{HostIP: m.Binding.HostIP, HostPort: fixed, ContainerPort: m.Port.Int()})
+			ip, err := netip.ParseAddr(m.Binding.HostIP)
+			if err != nil {
+				ip = netip.IPv4Unspecified()
+			}
+			if port, _ := strconv.Atoi(m.Binding.HostPort); port != 0 && m.Port.Proto() == "tcp" {
+				all = append(all, netip.AddrPortFrom(ip.Unmap(), uint16(port)))
 			}
 		}
 	}
@@ -56,10 +57,8 @@ func Bindings(ports []string) (all []Binding) {
 // HostPorts returns the host's TCP ports that the entries take, sorted and each
 // once. It leaves out those that the engine chooses.
 func HostPorts(ports []string) (taken []int) {
-	for _, b := range Bindings(ports) {
-		if b.HostPort != 0 {
-			taken = append(taken, b.HostPort)
-		}
+	for _, address := range hostAddresses(ports) {
+		taken = append(taken, int(address.Port()))
 	}
 	slices.Sort(taken)
 	return slices.Compact(taken)

@@ -17,8 +17,8 @@ import (
 
 // Uninstall implements providers.Installer. An image does not show who pulled it,
 // so a request with no version or tag stands only for what Install would choose.
-func (i *Installer) Uninstall(ctx context.Context, want providers.Installation, keep []string) (plan change.Plan, err error) {
-	name := i.choose(want).image
+func (i *Installer) Uninstall(ctx context.Context, desired providers.Installation, keep []string) (plan change.Plan, err error) {
+	name := i.choose(desired).image
 	if name == "" || slices.Contains(keep, name) {
 		return plan, nil
 	}

@@ -64,6 +64,7 @@ func lifecycle(t *testing.T, s Subject) {
 	if again := m.Serve(); again.Instance != first.Instance {
 		t.Error("a second Start restarted the member")
 	}
+	properties(t, s, m, first)
 	if out, err := s.Manager.Tool(t.Context(), m.Service, "etcdctl", "version"); err != nil || !strings.Contains(string(out), "etcdctl version") {
 		t.Errorf("Tool: %q, %v", out, err)
 	}
@@ -83,6 +84,27 @@ func lifecycle(t *testing.T, s Subject) {
 	}
 	_, err := s.Host.Stat(t.Context(), m.Service.Database())
 	must(t, err)
+}
+
+// properties compares what the manager says of itself with a member that serves.
+func properties(t *testing.T, s Subject, m *Member, state providers.State) {
+	p := s.Manager.Properties()
+	if p.Boots != state.Enabled || (p.Isolation != nil) != m.Service.Contained() {
+		t.Errorf("%+v does not fit %+v", p, state)
+	}
+	m.Await("the guard that ArmsGuard says", func(now providers.State) bool { return now.Guarded == p.ArmsGuard })
+	if p.Isolation == nil {
+		return
+	}
+	if dir, err := p.Isolation.HostPath(m.Service.Unit, state, "data", "."); err != nil || dir != m.Service.DataDir {
+		t.Errorf("HostPath: %q, %v", dir, err)
+	}
+	if address, err := p.Isolation.Address(t.Context(), "127.0.0.1:1", m.Service.Unit); err != nil || address != "127.0.0.1:1" {
+		t.Errorf("Address on the host's network: %q, %v", address, err)
+	}
+	if got := fmt.Sprint(p.Isolation.Published(providers.Container{Ports: []string{"1:2", "3"}})); got != "[0.0.0.0:1]" {
+		t.Errorf("Published: %s", got)
+	}
 }
 
 func redefine(t *testing.T, s Subject) {
@@ -158,7 +180,7 @@ func guard(t *testing.T, s Subject) {
 	m.Stop()
 
 	must(t, s.Host.RemoveAll(t.Context(), path.Join(m.Service.DataDir, "member")))
-	const reason = "has served before"
+	const reason = "refusing to start it empty"
 	if err := s.Manager.Start(t.Context(), m.Service); err == nil {
 		m.Await("the refusal", func(s providers.State) bool { return s.Crashed && strings.Contains(m.Log(), reason) })
 	} else if !strings.Contains(err.Error(), reason) {

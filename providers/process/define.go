@@ -26,10 +26,10 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 	if err := check(s, facts); err != nil {
 		return nil, err
 	}
-	want := launchOf(s)
+	desired := launchOf(s)
 	return converge.All(ctx, m.host,
-		converge.File{Path: at.command, Content: renderCommand(want.Argv), Mode: 0o644, Show: converge.Verbatim},
-		converge.File{Path: at.definition, Content: want.encode(), Mode: 0o600, Show: showLaunch},
+		converge.File{Path: at.command, Content: renderCommand(desired.Argv), Mode: 0o644, Show: converge.Verbatim},
+		converge.File{Path: at.definition, Content: desired.encode(), Mode: 0o600, Show: showLaunch},
 	)
 }
 

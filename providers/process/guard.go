@@ -17,7 +17,7 @@ func (m *Manager) Guard(ctx context.Context, s providers.Service, on bool) error
 	return providers.Mark(ctx, m.host, at.marker, on)
 }
 
-// checkGuard keeps a member that has served from founding a new cluster.
+// checkGuard keeps a member that has run before from creating a new cluster.
 func (m *Manager) checkGuard(ctx context.Context, s providers.Service, at places) error {
 	if guarded, err := host.Exists(ctx, m.host, at.marker); !guarded {
 		return err

@@ -69,7 +69,7 @@ func (m *Manager) commandLine(ctx context.Context, pid int) (argv []string, err 
 			return true, nil
 		}
 		if err != nil {
-			return false, fmt.Errorf("look at process %d: %w", pid, err)
+			return false, fmt.Errorf("observe process %d: %w", pid, err)
 		}
 		return false, errNoCommandLine
 	})
@@ -89,7 +89,7 @@ func (m *Manager) phaseFromPS(ctx context.Context, pid int, argv []string) (phas
 	if exit := (*host.ExitError)(nil); errors.As(err, &exit) && exit.Code == 1 && strings.TrimSpace(exit.Stderr) == "" {
 		return gone, nil
 	} else if err != nil {
-		return gone, fmt.Errorf("look at process %d: %w", pid, err)
+		return gone, fmt.Errorf("observe process %d: %w", pid, err)
 	}
 	state, command, _ := strings.Cut(strings.TrimSpace(string(out)), " ")
 	if strings.HasPrefix(state, "Z") {

@@ -25,6 +25,9 @@ var _ providers.ServiceManager = (*Manager)(nil)
 // New returns the manager for a host.
 func New(h host.Host) *Manager { return &Manager{host: h} }
 
+// Properties implements providers.ServiceManager.
+func (m *Manager) Properties() providers.Properties { return providers.Properties{} }
+
 // Log implements providers.ServiceManager. Each start begins a new log.
 func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) {
 	at, err := m.locate(ctx, s)

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/coreos/go-semver/semver"
 
@@ -15,6 +16,8 @@ type Request struct {
 	Installer, Manager string
 	// Existing is the manager that already has the member.
 	Existing string
+	// Declared are the methods of the host's installations that the member could use.
+	Declared []string
 }
 
 // Choice is an installer, a manager and why.
@@ -24,28 +27,31 @@ type Choice struct {
 
 // Choose decides from the request and the host's facts alone.
 func Choose(r Request, f host.Facts) (Choice, error) {
+	r.Installer = r.installer()
 	c := Choice{Installer: r.Installer}
 	switch {
 	case explicit(r.Manager):
-		c.Manager, c.Reason = r.Manager, "as the files ask"
+		c.Manager, c.Reason = r.Manager, "set in the files"
 	case r.Installer == providers.Docker:
-		c.Manager, c.Reason = providers.Docker, "because etcd is installed as an image"
+		c.Manager, c.Reason = providers.Docker, "etcd is installed as an image"
 	case r.Existing != "":
-		c.Manager, c.Reason = r.Existing, "which already has this member"
+		c.Manager, c.Reason = r.Existing, "already has this member"
 	case f.Local && f.UID != 0:
-		c.Manager, c.Reason = providers.Process, "because this run is not root"
+		c.Manager, c.Reason = providers.Process, "this run is not root"
 	case f.Layout.Root != "":
-		c.Manager, c.Reason = providers.Process, "because every path is kept under "+f.Layout.Root
+		c.Manager, c.Reason = providers.Process, "every path is kept under "+f.Layout.Root
 	case f.Systemd:
-		c.Manager, c.Reason = providers.Systemd, "which the host runs"
+		c.Manager, c.Reason = providers.Systemd, "detected"
 	case f.Local:
-		c.Manager, c.Reason = providers.Process, "because systemd does not run here"
+		c.Manager, c.Reason = providers.Process, "systemd does not run here"
 	case f.Docker && r.Installer != providers.Binary:
-		c.Manager, c.Reason = providers.Docker, "because the host has that and no systemd"
+		c.Manager, c.Reason = providers.Docker, "detected; the host has no systemd"
 	case f.Docker:
-		return c, change.Refuse(`the host has Docker but no systemd to run a binary: leave install_method out, or set service_manager = "process" for a member that does not survive a reboot`)
+		return c, change.Refuse(`the host has Docker but no systemd to run a binary: leave install_method out, ` +
+			`or set service_manager = "process" for a member that does not survive a reboot`)
 	default:
-		return c, change.Refuse(`the host runs neither systemd nor Docker: install one, or set service_manager = "process" for a member that does not survive a reboot`)
+		return c, change.Refuse(`the host runs neither systemd nor Docker: install one, ` +
+			`or set service_manager = "process" for a member that does not survive a reboot`)
 	}
 	if !explicit(c.Installer) {
 		c.Installer = providers.Binary
@@ -56,12 +62,25 @@ func Choose(r Request, f host.Facts) (Choice, error) {
 	return c, c.check(r, f)
 }
 
+// installer lets the host's only kind of installation decide for a member that names none.
+func (r Request) installer() string {
+	onlyImages := len(r.Declared) > 0 && !slices.ContainsFunc(r.Declared, func(method string) bool { return method != providers.Docker })
+	switch {
+	case explicit(r.Installer) && r.Installer != providers.None:
+		return r.Installer
+	case onlyImages && (!explicit(r.Manager) || r.Manager == providers.Docker):
+		return providers.Docker
+	}
+	return providers.Auto
+}
+
 func explicit(name string) bool { return name != "" && name != providers.Auto }
 
 func (c Choice) check(r Request, f host.Facts) error {
 	switch {
 	case r.Existing != "" && c.Manager != r.Existing:
-		return change.Refuse(`the member runs under %s, and etcdform does not move it to %s: keep service_manager = %q, or apply action = "delete" first, which keeps the data`,
+		return change.Refuse(`the member runs under %s, and etcdform does not move it to %s: keep service_manager = %q, `+
+			`or apply action = "delete" first, which keeps the data`,
 			r.Existing, c.Manager, r.Existing)
 	case c.Installer == providers.Binary && c.Manager == providers.Docker:
 		return change.Refuse("a binary installation cannot run under Docker: leave install_method out")
@@ -72,15 +91,17 @@ func (c Choice) check(r Request, f host.Facts) error {
 	case f.Layout.Root != "":
 		return change.Refuse("--root keeps every path under %s, which a systemd unit cannot be: leave out --root or the choice of systemd", f.Layout.Root)
 	case !f.Systemd:
-		return change.Refuse(`systemd does not run on this host: use etcd_service or etcd_service_manager without service_manager, and etcdform chooses a manager that does`)
+		return change.Refuse(`systemd does not run on this host: use etcd_service or etcd_service_manager without service_manager, ` +
+			`and etcdform chooses a manager that does`)
 	}
 	return nil
 }
 
 // Explain is the choice as the plan states it.
 func (c Choice) Explain(v semver.Version) string {
+	text := fmt.Sprintf("etcd %s, service manager: %s (%s)", v, c.Manager, c.Reason)
 	if c.Manager == providers.Process {
-		return fmt.Sprintf("etcd %s runs as a plain process, %s; it does not survive a reboot", v, c.Reason)
+		text += "; a plain process does not survive a reboot"
 	}
-	return fmt.Sprintf("etcd %s runs under %s, %s", v, c.Manager, c.Reason)
+	return text
 }

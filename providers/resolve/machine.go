@@ -16,25 +16,28 @@ import (
 // Machine is a host with its providers, for the length of one run.
 type Machine struct {
 	host.Host
-	Binary     *binary.Installer
-	Containers *docker.Manager
+	Binary *binary.Installer
 	// Claim makes sure that this run holds the host's lock. It is nil in a run
 	// that changes nothing.
 	Claim func(context.Context) error
 
-	engine  *docker.Engine
-	images  *docker.Installer
-	systemd *systemd.Manager
-	process *process.Manager
+	engine   *docker.Engine
+	images   *docker.Installer
+	systemd  *systemd.Manager
+	managers map[string]providers.ServiceManager
 }
 
 // NewMachine connects to nothing until a provider is used. getenv, which may be
 // nil, finds Docker's configuration on the operator's machine.
 func NewMachine(h host.Host, store *release.Store, getenv func(string) (string, bool)) *Machine {
-	engine := docker.NewEngine(h)
+	engine, units := docker.NewEngine(h), systemd.New(h)
 	return &Machine{
-		Host: h, Binary: binary.New(h, store), systemd: systemd.New(h), process: process.New(h),
-		engine: engine, images: docker.NewInstaller(engine, store.BuiltinVersion(), getenv), Containers: docker.NewManager(engine),
+		Host: h, Binary: binary.New(h, store), images: docker.NewInstaller(engine, store.BuiltinVersion(), getenv), engine: engine, systemd: units,
+		managers: map[string]providers.ServiceManager{
+			providers.Systemd: units,
+			providers.Process: process.New(h),
+			providers.Docker:  docker.NewManager(engine),
+		},
 	}
 }
 
@@ -47,17 +50,10 @@ func (m *Machine) Installer(name string) providers.Installer {
 }
 
 // Manager returns the manager that a Choice names, or nil for an unknown name.
-func (m *Machine) Manager(name string) providers.ServiceManager {
-	switch name {
-	case providers.Systemd:
-		return m.systemd
-	case providers.Process:
-		return m.process
-	case providers.Docker:
-		return m.Containers
-	}
-	return nil
-}
+func (m *Machine) Manager(name string) providers.ServiceManager { return m.managers[name] }
+
+// Fallback returns the manager that works on every host.
+func (m *Machine) Fallback() providers.ServiceManager { return m.managers[providers.Process] }
 
 // Systemd returns the host's systemd, for units that are not members.
 func (m *Machine) Systemd() *systemd.Manager { return m.systemd }

@@ -32,7 +32,8 @@ const (
 )
 
 var (
-	statement      = regexp.MustCompile(`(?s)[#;][^\r\n]*|(?<name>[^ \t\r\n][^=\r\n]*)(?:(?<equals>=)(?<quoted>(?:` + quotedPiece + `)*)[ \t]*(?<bare>` + barePiece + `))?`)
+	statement = regexp.MustCompile(`(?s)[#;][^\r\n]*|(?<name>[^ \t\r\n][^=\r\n]*)` +
+		`(?:(?<equals>=)(?<quoted>(?:` + quotedPiece + `)*)[ \t]*(?<bare>` + barePiece + `))?`)
 	quotedPieces   = regexp.MustCompile(`(?s)` + quotedPiece)
 	unescapeQuoted = strings.NewReplacer(`\\`, `\`, `\"`, `"`, "\\`", "`", `\$`, `$`, "\\\n", "")
 	bareEscape     = regexp.MustCompile(`\\(?:[\r\n]|(.)|$)`)

@@ -33,6 +33,11 @@ func (m *Manager) Connect(ctx context.Context) {
 // Close drops the connection to systemd.
 func (m *Manager) Close() { m.bus.close() }
 
+// Properties implements providers.ServiceManager.
+func (m *Manager) Properties() providers.Properties {
+	return providers.Properties{Boots: true, ArmsGuard: true, UnitOptions: true, StopCommand: "systemctl stop"}
+}
+
 // Guard implements providers.ServiceManager.
 func (m *Manager) Guard(ctx context.Context, s providers.Service, on bool) error {
 	at, err := m.locate(ctx, s)

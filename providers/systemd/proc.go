@@ -23,7 +23,7 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 		content, err := m.host.ReadFile(ctx, fmt.Sprintf("/proc/%d/%s", st.pid, name))
 		if err != nil {
 			// The cause is not wrapped: the service is not absent.
-			return nil, errors.New("look at the unit's process: " + err.Error())
+			return nil, errors.New("observe the unit's process: " + err.Error())
 		}
 		return content, nil
 	}

@@ -31,7 +31,7 @@ func (b *bus) status(ctx context.Context, unit string) (status, error) {
 		return err
 	})
 	if err != nil {
-		return status{}, fmt.Errorf("look at %s: %w", unit, err)
+		return status{}, fmt.Errorf("observe %s: %w", unit, err)
 	}
 	st := status{
 		load:        as[string](all["LoadState"]),

@@ -207,7 +207,8 @@ func (m *Manager) removeTimerUnit(ctx context.Context, unit string) error {
 		return err
 	}
 	// The stamp is a persistent timer's memory of its last run.
-	for _, file := range []string{"/var/lib/systemd/timers/stamp-" + unit, path.Join(unitDirectory, "timers.target.wants", unit), path.Join(unitDirectory, unit)} {
+	stamp := "/var/lib/systemd/timers/stamp-" + unit
+	for _, file := range []string{stamp, path.Join(unitDirectory, "timers.target.wants", unit), path.Join(unitDirectory, unit)} {
 		if err := m.host.RemoveAll(ctx, file); err != nil {
 			return err
 		}

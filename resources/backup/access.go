@@ -49,7 +49,8 @@ func (b *Timers) planAccess(ctx context.Context, n site.Placement, clientCA *pki
 	}
 	if isRoot := a.Cert == cert && settings.Bool("client_cert_auth"); !isRoot && n.Member.Spec.Login.Username != "" {
 		a.Login = login
-		write, err := converge.File{Path: login, Content: []byte(n.Member.Spec.Login.Username + "\n" + n.Member.Spec.Login.Password), Mode: 0o600}.Plan(ctx, n.Site)
+		content := n.Member.Spec.Login.Username + "\n" + n.Member.Spec.Login.Password
+		write, err := converge.File{Path: login, Content: []byte(content), Mode: 0o600}.Plan(ctx, n.Site)
 		if err != nil {
 			return a, nil, err
 		}

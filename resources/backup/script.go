@@ -9,7 +9,6 @@ import (
 
 	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/internal/site"
-	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/templates"
 )
 
@@ -33,7 +32,7 @@ func (b *Timers) script(n site.Placement, a backupAccess) ([]byte, error) {
 	var text bytes.Buffer
 	err := backupScript.Execute(&text, backupScriptData{
 		backupAccess: a, Cluster: b.ClusterSpec.Name, Directory: b.Directory, Prefix: b.prefix(n.Name), Keep: b.Keep,
-		Unit: b.unit(n.Name), Member: n.Member.Spec.Unit(), Docker: n.Member.Choice.Manager == providers.Docker,
+		Unit: b.unit(n.Name), Member: n.Member.Spec.Unit(), Docker: n.Member.Manager.Properties().Isolation != nil,
 		Etcdctl: path.Join(path.Dir(cmp.Or(n.Member.Spec.Program, n.Member.Current.Program, "/usr/local/bin/etcd")), "etcdctl"),
 	})
 	return text.Bytes(), err

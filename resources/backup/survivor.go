@@ -44,7 +44,8 @@ func (s *Save) takeFromSurvivor(ctx context.Context, placements []site.Placement
 		}
 		survivors = append(survivors, found)
 		if found.logError != nil {
-			s.warnings = append(s.warnings, fmt.Sprintf("the log of member %s cannot be read to its end (%v), so the snapshot may lack writes that are only there", p.Label(), found.logError))
+			s.warnings = append(s.warnings, fmt.Sprintf("the log of member %s cannot be read to its end (%v), so the snapshot may lack writes that are only there",
+				p.Label(), found.logError))
 		}
 	}
 	switch {
@@ -73,7 +74,8 @@ func (s *Save) probeOrCopy(ctx context.Context, p site.Placement, dir string) (s
 	if p.Runs() {
 		if live, err := etcd.ProbeSurvivor(ctx, p.Client); err == nil {
 			applied := live.Status.RaftAppliedIndex
-			return survivor{label: p.Label(), endpoint: live.Endpoint, position: snapshot.Position{Voter: !live.Status.IsLearner, Committed: applied, Last: applied}}, nil
+			position := snapshot.Position{Voter: !live.Status.IsLearner, Committed: applied, Last: applied}
+			return survivor{label: p.Label(), endpoint: live.Endpoint, position: position}, nil
 		}
 	}
 	if s.Storage == nil {

@@ -13,7 +13,6 @@ import (
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
-	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/systemd"
 )
 
@@ -151,9 +150,11 @@ func runsTimers(f host.Facts) bool { return f.Systemd && f.UID == 0 && f.Layout.
 func (b *Timers) checkMember(ctx context.Context, n site.Placement) error {
 	const instead = "remove the etcd_backup block, and run etcdform snapshot save from a scheduler of your own"
 	switch {
+	case n.Member.Refusal != nil:
+		return n.Member.Refusal
 	case !n.Member.Facts.Systemd:
 		return change.Refuse("etcd_backup needs a systemd timer, and this host does not run systemd: %s", instead)
-	case !runsTimers(n.Member.Facts) || n.Member.Choice.Manager == providers.Process:
+	case !runsTimers(n.Member.Facts) || !n.Member.Manager.Properties().Boots:
 		return change.Refuse("etcd_backup needs root, and a member that systemd or Docker runs, not a plain process: %s", instead)
 	}
 	for _, data := range []string{n.Member.Current.DataDir, n.Member.Current.WALDir, n.Member.Facts.Layout.Member(n.Name)} {
@@ -161,7 +162,7 @@ func (b *Timers) checkMember(ctx context.Context, n site.Placement) error {
 			return change.Refuse("directory %s overlaps the member's %s: give the snapshots a directory of their own", b.Directory, data)
 		}
 	}
-	if n.Member.Spec.Program == "" || n.Member.Choice.Manager == providers.Docker {
+	if n.Member.Spec.Program == "" || !n.Member.Installer.OnHost() {
 		return nil
 	}
 	etcdctl := path.Join(path.Dir(n.Member.Spec.Program), "etcdctl")

@@ -39,7 +39,7 @@ func (o *observation) checkHost(ctx context.Context, n *instance, installs bool)
 			}
 		}
 	}
-	if installs && n.desired.service.Image == "" {
+	if installs && n.member.Installer.OnHost() {
 		errs = append(errs, site.CheckSpace(ctx, n.site, n.member.Facts.Layout.Installs(), installSpace))
 	}
 	if n.desired.renewing && !n.member.Facts.Local {

@@ -66,7 +66,7 @@ func (s *Service) observe(ctx context.Context) *observation {
 	case spec.ActionDelete:
 		l.err = l.planRemoval(ctx, false, false)
 	case spec.ActionStop:
-		l.changes = l.member.PlanStop()
+		l.changes, l.err = l.member.PlanStop(), l.member.Refusal
 		if l.member.Spec.MayInstall {
 			_, l.err = l.planInstall(ctx)
 		}

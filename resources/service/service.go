@@ -17,7 +17,6 @@ import (
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/status"
-	"github.com/etcdform/etcdform/providers"
 )
 
 // Service is etcd_service, or one of the etcd_service_manager blocks.
@@ -162,13 +161,7 @@ func (g *Group) planHint(plan *change.Plan, observed []*observation) {
 			options = append(options, file[0]+"="+file[1])
 		}
 	}
-	command := "etcdctl"
-	if first.member.Facts.Layout.Root != "" && first.desired.Image == "" {
-		command = strings.TrimSuffix(first.desired.Program, "etcd") + "etcdctl"
-	} else if first.member.Choice.Manager == providers.Docker {
-		command = "docker exec " + first.desired.Unit + " etcdctl"
-	}
-	lines := slices.Concat([]string{command + " member list"}, options)
+	lines := slices.Concat([]string{first.desired.Etcdctl + " member list"}, options)
 	plan.Notef(first.service.Address, change.Hint, "Reach etcd from %s with:\n  %s", first.member.Machine.Name(), strings.Join(lines, " \\\n    "))
 }
 
