@@ -44,7 +44,7 @@ func (l *loader) assignVariables(o Options) {
 			value, ok = l.assignText(v, text, environmentPrefix+v.name)
 		case v.hasDefault:
 			value, ok = v.fallback, true
-		case complete:
+		case complete && !o.Partial:
 			l.problems.errorf(v.header, "Missing value for a variable",
 				"var.%s has no default. Set it with --var %[1]s=VALUE, in a --var-file, or with %[2]s%[1]s.", v.name, environmentPrefix)
 		}

@@ -13,6 +13,7 @@ import (
 type loader struct {
 	files    *Files
 	problems problems
+	partial  bool
 	// blocks are the instances evaluated so far.
 	blocks []*Block
 

@@ -48,7 +48,28 @@ func evaluateSafely(expr hclsyntax.Expression, ctx *hcl.EvalContext) (v cty.Valu
 	return expr.Value(ctx)
 }
 
+// skips reports whether a partial load goes without an attribute, because it is
+// optional and cannot be evaluated. Its known parts may still be secrets.
+func (l *loader) skips(t *BlockType, name string, expr hclsyntax.Expression, ctx *hcl.EvalContext) bool {
+	if !l.partial || !slices.Contains(t.Optional, name) {
+		return false
+	}
+	v, diags := evaluateSafely(expr, ctx)
+	l.files.addSecrets(v, false)
+	return diags.HasErrors() || !v.IsWhollyKnown()
+}
+
 func (l *loader) evaluateLocal(n *node) {
+	if l.partial {
+		// What is unknown becomes an error only where an attribute needs it.
+		if v, diags := evaluateSafely(n.local, l.context(n)); diags.HasErrors() {
+			n.value = cty.DynamicVal
+			return
+		} else if checkSize(v) == nil {
+			n.value = v
+			return
+		}
+	}
 	v, ok := l.value(n.local, l.context(n), false)
 	if err := checkSize(v); err != nil {
 		l.problems.errorf(n.header, "Value too large", "%s is %s.", n.address, err)
@@ -70,6 +91,10 @@ func (l *loader) expand(n *node) {
 }
 
 func (l *loader) evaluateBlock(n *node) {
+	if n.instances.unknown {
+		n.value = cty.DynamicVal
+		return
+	}
 	usable := !n.failed
 	repeated := n.body.forEach != nil
 	values := map[string]cty.Value{}
@@ -116,6 +141,13 @@ func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, seen map[strin
 	ok := true
 	b.Attributes = make([]Attribute, 0, len(body.attributes))
 	for _, attr := range body.attributes {
+		if l.skips(body.schema, attr.Name, attr.Expr, ctx) {
+			b.Attributes = append(b.Attributes, Attribute{Name: attr.Name, Value: cty.DynamicVal, Range: attr.SrcRange})
+			if seen != nil {
+				seen[attr.Name] = cty.DynamicVal
+			}
+			continue
+		}
 		secret := slices.Contains(body.schema.Secret, attr.Name)
 		v, marked, known := l.markedValue(attr.Expr, ctx, secret)
 		if ok = ok && known; !known || v.IsNull() {

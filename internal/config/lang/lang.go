@@ -28,6 +28,9 @@ type Options struct {
 	VarFiles []string
 	// Getenv is the environment. Nil means an empty one.
 	Getenv func(string) (string, bool)
+	// Partial accepts a variable without a value, and a local that cannot be
+	// evaluated, as long as only Optional attributes need them.
+	Partial bool
 }
 
 // BlockType is the shape of a kind of block.
@@ -38,6 +41,9 @@ type BlockType struct {
 	Blocks     []BlockType
 	// Secret names the attributes whose values are always secrets.
 	Secret []string
+	// Optional names the attributes that a Partial load leaves unknown if they
+	// cannot be evaluated. An unknown for_each gives no instance.
+	Optional []string
 	// Single allows at most one such block. It takes no for_each or
 	// depends_on and cannot be referred to.
 	Single bool
@@ -71,7 +77,7 @@ type Block struct {
 // Attribute is one evaluated attribute.
 type Attribute struct {
 	Name string
-	// Value is known and carries no marks.
+	// Value carries no marks. It is known, except for an Optional attribute in a Partial load.
 	Value cty.Value
 	// Sensitive says that some part of Value is a secret.
 	Sensitive bool
@@ -87,6 +93,7 @@ type Attribute struct {
 // one mistake is one error. The Files are never nil.
 func Load(o Options, types []BlockType) ([]*Block, *Files, hcl.Diagnostics) {
 	l := newLoader(o, types)
+	l.partial = o.Partial
 	files := l.parseAll(o.Paths)
 	if l.problems.errors == 0 {
 		for _, file := range files {

@@ -13,6 +13,8 @@ type repetition struct {
 	// iterator is empty without for_each.
 	iterator     string
 	keys, values []cty.Value
+	// unknown says that a partial load could not evaluate for_each.
+	unknown bool
 }
 
 // all yields the key and the context of each instance. Without for_each the
@@ -39,6 +41,9 @@ func (r *repetition) all() iter.Seq2[cty.Value, *hcl.EvalContext] {
 func (l *loader) repeat(b *body, ctx *hcl.EvalContext) *repetition {
 	r := &repetition{ctx: ctx, iterator: b.iterator}
 	if b.forEach == nil {
+		return r
+	}
+	if r.unknown = l.skips(b.schema, "for_each", b.forEach, ctx); r.unknown {
 		return r
 	}
 	v, ok := l.value(b.forEach, ctx, false)
