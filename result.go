@@ -163,7 +163,7 @@ func (f secretFilter) resource(o engine.Outcome) Resource {
 	case Failed, Ignored:
 		r.Error = f.Text(o.Err.Error())
 	case Waiting, Skipped:
-		r.Reason, r.RestartPending = f.Text(o.Err.Error()), change.IsPendingRestart(o.Err)
+		r.Reason, r.RestartPending = f.Text(o.Err.Error()), change.CodeOf(o.Err) == change.RestartPending
 	}
 	return r
 }

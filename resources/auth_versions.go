@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/probe"
 )
 
 // versionLag is how long a cluster gets to adopt the minor that its members run.
@@ -89,14 +90,7 @@ func versionsAt(ctx context.Context, e etcd.Endpoint) (etcd.Versions, error) {
 	if v, err := e.PeerVersions(ctx); err == nil {
 		return v, nil
 	}
-	c, err := etcd.Open(e)
-	if err != nil {
-		return etcd.Versions{}, err
-	}
-	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
-	defer cancel()
-	status, err := c.Status(ctx, e.URL)
+	status, err := probe.StatusAt(ctx, e)
 	if err != nil {
 		return etcd.Versions{}, err
 	}

@@ -56,7 +56,7 @@ func TestTheCorruptAlarm(t *testing.T) {
 		c.killMember(ms[2])
 		c.run("status").exits(1).advises(advice.Words("cannot be compared until all of them serve"))
 		c.apply().exits(0)
-		c.declare(ms, "max_txn_ops = 200").refuses("not restarted while the CORRUPT alarm")
+		c.declare(ms, "max_txn_ops = 200").refuses("cannot restart .*: the CORRUPT alarm is raised")
 		c.typeAsTold(c.run("status").exits(1).advises(advice.Words("All members have the same keys now")))
 		takesWrites(c)
 	})

@@ -22,11 +22,12 @@ func TestAdviceWhileAMemberIsDown(t *testing.T) {
 	old, next := fromMirror(mirror, rig.V36), fromMirror(mirror, rig.V37)
 	c = c.found(ms, old).keeping()
 	c.lead(ms, ms[0])
+	downAdvice := advice.Words("Bring back each member that is down, or remove its member block")
 
 	c.edit("an addition, and an upgrade", all, func(_ *testing.T, c liveCluster) {
 		bringBack := loseHost(ms[3])
 		c.declare(all, old).apply().exits(1).advises(advice.Words("cannot be added while a voter is down"))
-		c.declare(ms, next).apply().exits(1).advises(advice.Words("an upgrade to the next minor needs every member up"))
+		c.declare(ms, next).apply().exits(1).says("cannot upgrade .* needs every voter up").advises(downAdvice)
 		// Its block goes, as both messages allow, and its host comes back only to be cleared.
 		ms = members{all[0], all[1], all[2], all[4]}
 		c.declare(ms, next).apply().exits(0)
@@ -39,7 +40,7 @@ func TestAdviceWhileAMemberIsDown(t *testing.T) {
 	c.edit("a restart", all, func(_ *testing.T, c liveCluster) {
 		c.lead(ms, ms[0])
 		bringBack := loseHost(ms[2])
-		c.declare(ms, next, "max_txn_ops = 200").apply().exits(1).advises(advice.Words("is not restarted, since that would cost the quorum"))
+		c.declare(ms, next, "max_txn_ops = 200").apply().exits(1).says("cannot restart .* is down, so the quorum would be lost").advises(downAdvice)
 		bringBack()
 		c.isWell()
 	})
@@ -154,7 +155,7 @@ exec /bin/mv "$@"
 	h.Sh(`cd /opt/etcdform/etcd/3.5*; mv etcdutl real; printf '#!/bin/sh\necho "$*" >>/run/checks\nexec %s/real "$@"\n' "$PWD" >etcdutl; chmod +x etcdutl`)
 
 	c.declare(ms, calm, fromMirror(lab.Mirror(), rig.V36)).apply().changed(mainCluster).
-		clusterSteps("save a snapshot", "restart etcd2", "restart etcd1", "hand leadership", "restart etcd0")
+		clusterSteps("save a snapshot", "restart etcd2", "restart etcd1", "transfer leadership", "restart etcd0")
 	h.Sh("test -d /run/frozen")
 	equal(t, "checks for v2 data", len(slices.Collect(strings.Lines(h.Sh("cat /run/checks")))), len(ms))
 	c.isWell()

@@ -267,6 +267,16 @@ func TestTroubleWithTheCA(t *testing.T) {
 		o.write("ca.key", string(other.key))
 		o.apply().exits(1).advises(advice.Words("set tls back to the old CA"))
 		o.save(snapshot).exits(0).hides("quorum")
+		o.run("status").exits(0)
+		equal(t, "/kept", o.value("/kept"), "yes")
+		healthy(o.configure(ms.cluster()))
+	})
+	step(t, "tls is turned off, and the manager changed", func(t *testing.T) {
+		o := o.in(t).configure(ms.cluster(tlsBlock("enabled = false"), set("service_manager", "systemd")))
+		o.apply().exits(1)
+		o.save(snapshot).exits(0).hides("quorum")
+		o.run("status").exits(0)
+		equal(t, "/kept", o.value("/kept"), "yes")
 		healthy(o.configure(ms.cluster()))
 	})
 	step(t, "the members disagree", func(t *testing.T) {
@@ -314,4 +324,33 @@ func TestTroubleWithTheCA(t *testing.T) {
 		o.restore(snapshot).exits(0)
 		healthy(o)
 	})
+}
+
+func TestChangingTheOperatorsPeerCA(t *testing.T) {
+	t.Parallel()
+	ms, o := freeMembers(t, 2), onThisMachine(t)
+	future := time.Now().AddDate(10, 0, 0)
+	old, next := newAuthority(t, "old", future), newAuthority(t, "next", future)
+	for name, ca := range map[string]keyPair{"old": old, "next": next} {
+		peer := ca.issue(t, leaf("peer", ms[0].ip, ms[1].ip))
+		o.write(name+".crt", string(peer.cert))
+		o.write(name+".key", string(peer.key))
+		o.write(name+"-ca.crt", string(ca.cert))
+	}
+	o.write("both-ca.crt", string(old.cert)+string(next.cert))
+	use := func(issuer, trusted string) *operator {
+		return o.configure(ms.cluster(
+			set("peer_cert_file", filepath.Join(o.dir, issuer+".crt")), set("peer_key_file", filepath.Join(o.dir, issuer+".key")),
+			set("peer_trusted_ca_file", filepath.Join(o.dir, trusted+"-ca.crt")),
+		))
+	}
+	use("old", "old").apply().changed(mainCluster)
+	o.ctl("put", "/kept", "yes").exits(0)
+
+	o.leavesAlone(func() { use("next", "next").apply().exits(1).advises(advice.Words("Change a CA in three applies")) })
+	for _, phase := range [][2]string{{"old", "both"}, {"next", "both"}, {"next", "next"}} {
+		use(phase[0], phase[1]).apply().changed(mainCluster)
+	}
+	o.run("status").exits(0)
+	equal(t, "/kept", o.value("/kept"), "yes")
 }

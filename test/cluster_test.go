@@ -227,7 +227,7 @@ func TestClusterInUse(t *testing.T) {
 			equal(t, "left on "+m.host.Name, m.host.Sh(installedScript+"\nls -d "+m.dataDir()+" "+m.file("*.key")+" || true"), "")
 		}
 		o.apply().changed(mainCluster)
-		ms.foundedAnew(t, before)
+		ms.createdAnew(t, before)
 	})
 }
 
@@ -235,7 +235,7 @@ func TestClusterInUse(t *testing.T) {
 const installedScript = `find /opt/etcdform /usr/local/bin /etc/systemd/system ! -type d -name 'etcd*' 2>/dev/null || true
 ` + processesScript
 
-func (ms members) foundedAnew(t *testing.T, before identity) {
+func (ms members) createdAnew(t *testing.T, before identity) {
 	t.Helper()
 	equal(t, "a new cluster ID", ms.identity(t).ClusterID != before.ClusterID, true)
 	equal(t, "/kept", get(t, ms.secureClient(t), "/kept"), absent)
@@ -302,7 +302,7 @@ func TestClusterKeepsItsIdentity(t *testing.T) {
 		o := o.in(t)
 		o.refuses("--recreate-empty")
 		o.apply("--recreate-empty", "main").changed(mainCluster)
-		ms.foundedAnew(t, before)
+		ms.createdAnew(t, before)
 		o.converged()
 	})
 }

@@ -125,7 +125,7 @@ func TestDefrag(t *testing.T) {
 		release()
 		r := defrag.wait().exits(1)
 		equal(t, "members that were defragmented", len(r.document().Resources[0].Changes), 1)
-		r.says("needs all of them up")
+		r.says("cannot defragment .* needs every voter up")
 		o.apply().changed(mainCluster)
 		takesWrites(o)
 	})

@@ -114,7 +114,7 @@ func TestAVoterWithoutAVoteIsReplaced(t *testing.T) {
 	step(t, "once only Raft's snapshot has it", noticed)
 
 	c.edit("the repair", ms, func(t *testing.T, c liveCluster) {
-		c.plan().says("has no vote").clusterSteps("remove member etcd2", "retire etcd2", "add etcd2", "start etcd2", "promote etcd2")
+		c.plan().says("has no vote").clusterSteps("remove member etcd2", "uninstall etcd2", "add etcd2", "start etcd2", "promote etcd2")
 		c.isWell()
 		equal(t, "a new ID", c.consistsOf(ms)["etcd2"] != ids["etcd2"], true)
 	})

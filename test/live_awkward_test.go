@@ -69,7 +69,7 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 
 	c.edit("a joiner that cannot start is given up", ms, func(t *testing.T, c liveCluster) {
 		c.declare(ms, old, all[3].block(exitsAtOnce)).apply().exits(1)
-		c.declare(ms, old).apply().changed(mainCluster).clusterSteps("remove member etcd3", "retire etcd3")
+		c.declare(ms, old).apply().changed(mainCluster).clusterSteps("remove member etcd3", "uninstall etcd3")
 		equal(t, "members", c.consistsOf(ms), ids)
 		c.converged()
 	})
@@ -86,7 +86,7 @@ func TestLiveEditsWhileMembersAreStopped(t *testing.T) {
 		for _, m := range ms {
 			c.killMember(m)
 		}
-		c.declare(ms, next).apply().changed(mainCluster).clusterSteps("start", "save a snapshot", "restart", "restart", "hand leadership", "restart")
+		c.declare(ms, next).apply().changed(mainCluster).clusterSteps("start", "save a snapshot", "restart", "restart", "transfer leadership", "restart")
 		c.runsVersion(ms, rig.V36)
 		equal(t, "members", c.consistsOf(ms), ids)
 	})

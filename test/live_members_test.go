@@ -39,7 +39,7 @@ func TestLiveGrowAndShrink(t *testing.T) {
 	c.edit("5 to 3, the leader among those removed", ms, func(t *testing.T, c liveCluster) {
 		c.lead(ms, ms[0])
 		c.declare(ms[2:]).apply().changed(mainCluster).
-			clusterSteps("remove member etcd1", "retire etcd1", "hand leadership", "remove member etcd0", "retire etcd0")
+			clusterSteps("remove member etcd1", "uninstall etcd1", "transfer leadership", "remove member etcd0", "uninstall etcd0")
 		c.consistsOf(ms[2:])
 		equal(t, "members running", len(c.running()), 3)
 		equal(t, "data in place", len(c.dataFiles("etcd[01]/member")), 0)
@@ -115,7 +115,7 @@ func TestLiveHostsFail(t *testing.T) {
 		lost.host.Crash()
 		c.leaderOf(ms[1:])
 		pids := ms[1:].pids()
-		c.declare(ms, "max_txn_ops = 200").apply().exits(1).says("would cost the quorum", lost.name)
+		c.declare(ms, "max_txn_ops = 200").apply().exits(1).says("the quorum would be lost", lost.name)
 		equal(t, "processes", ms[1:].pids(), pids)
 
 		c.declare(replaced).apply().changed(mainCluster).clusterSteps("remove member etcd0", "add etcd3", "start etcd3", "promote etcd3")
@@ -130,7 +130,7 @@ func TestLiveHostsFail(t *testing.T) {
 			_, err := lost.host.Try("journalctl -b -u " + lost.unit() + " | grep 'permanently removed'")
 			return err
 		})
-		c.apply().changed(mainCluster).clusterSteps("retire etcd0")
+		c.apply().changed(mainCluster).clusterSteps("uninstall etcd0")
 		lost.isRetired(t)
 		equal(t, "members", c.consistsOf(replaced), ids)
 		equal(t, "processes", replaced.pids(), pids)

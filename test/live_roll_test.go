@@ -23,7 +23,7 @@ func TestLiveSettings(t *testing.T) {
 	c.edit("a changed setting", ms, func(t *testing.T, c liveCluster) {
 		c.lead(ms, ms[0])
 		term := c.statusOf(ms[0]).RaftTerm
-		order := []string{"restart etcd1", "restart etcd2", "hand leadership", "restart etcd0"}
+		order := []string{"restart etcd1", "restart etcd2", "transfer leadership", "restart etcd0"}
 		c.declare(ms, calm, changed)
 		c.leavesAlone(func() { c.plan().changed(mainCluster).clusterSteps(order...) })
 		c.apply().changed(mainCluster).clusterSteps(order...)
@@ -61,7 +61,7 @@ func TestLiveSettings(t *testing.T) {
 	c.edit("a changed peer port", ms, func(t *testing.T, c liveCluster) {
 		c.lead(ms, ms[0])
 		ms[0].peerPort = 2390
-		c.declare(ms, calm, changed).apply().changed(mainCluster).clusterSteps("hand leadership", "restart etcd0")
+		c.declare(ms, calm, changed).apply().changed(mainCluster).clusterSteps("transfer leadership", "restart etcd0")
 		equal(t, "members", c.consistsOf(ms), ids)
 		c.listsAt(ms)
 		c.converged()
@@ -99,7 +99,7 @@ func TestLiveUpgrade(t *testing.T) {
 	from := rig.V34
 	for _, version := range []string{rig.V35, rig.V36, rig.V36Old, rig.V37} {
 		c.edit("to "+version, ms, func(t *testing.T, c liveCluster) {
-			at(c, version).apply().changed(mainCluster).clusterSteps("save a snapshot", "restart", "restart", "hand leadership", "restart")
+			at(c, version).apply().changed(mainCluster).clusterSteps("save a snapshot", "restart", "restart", "transfer leadership", "restart")
 			c.runsVersion(ms, version)
 			saved := c.dataFiles("*/snapshots/before-*-etcd-" + from + ".db")
 			if len(saved) == 0 {

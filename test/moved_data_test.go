@@ -18,7 +18,7 @@ func TestDataIsMovedAsTheErrorSays(t *testing.T) {
 	c.edit("not while a member is down", ms, func(t *testing.T, c liveCluster) {
 		unblock := firewall(ms[2].host, "tcp dport 22 reject with tcp reset", "")
 		c.killMember(ms[2])
-		c.declare(ms, elsewhere).apply().exits(1).advises(advice.Words("cannot be moved while these members are down")).hides("mv ")
+		c.declare(ms, elsewhere).apply().exits(1).advises(advice.Words("Bring back each member that is down, before you move any data")).hides("mv ")
 		unblock()
 		c.apply().exits(1).clusterSteps("start etcd2")
 	})
@@ -109,7 +109,7 @@ func TestAMemberThatTheReleaseLostInAMove(t *testing.T) {
 			ms[i].host.Sh("systemctl stop " + ms[i].unit() + "; " + move.command)
 			c.released().declare(ms[2:], move.first, move.second).apply().exits(1).says("lost its data")
 			c.run("status").exits(1).advises(advice.Words("apply renames that data, and adds the member again"))
-			c.plan().changed(mainCluster).clusterSteps("retire "+ms[i].name, "start "+ms[i].name, "promote "+ms[i].name)
+			c.plan().changed(mainCluster).clusterSteps("uninstall "+ms[i].name, "start "+ms[i].name, "promote "+ms[i].name)
 			c.isWell()
 		})
 	}

@@ -99,10 +99,10 @@ func TestPruneKeepsAQuorum(t *testing.T) {
 	o, ms := onThisMachine(t), freeMembers(t, 3)
 	o.configure(ms.services()).apply().changed()
 
-	o.configure(ms.service(0)).prune().exits(1).says("would cost the quorum", "1 of 3 voters")
-	o.configure(ms.service(0), ms.service(1, set("action", "stop"))).prune().exits(1).says("would cost the quorum")
+	o.configure(ms.service(0)).prune().exits(1).says("the quorum would be lost", "1 of 3 voters")
+	o.configure(ms.service(0), ms.service(1, set("action", "stop"))).prune().exits(1).says("the quorum would be lost")
 	o.configure(ms.service(0), ms.service(1)).prune().changed(ms[2].address())
-	o.configure(ms.service(0)).prune().exits(1).says("would cost the quorum", "etcdctl member remove")
+	o.configure(ms.service(0)).prune().exits(1).says("the quorum would be lost", "etcdctl member remove")
 	put(t, ms[:2].client(t), "/served", "1")
 	o.configure("").prune().changed(ms[0].address(), ms[1].address())
 }

@@ -117,7 +117,7 @@ func TestTransfers(t *testing.T) {
 		o.converged()
 
 		killAt("rename its data")
-		o.save(file + "2").exits(1).advises(advice.Words("in the middle of a restore: finish that first"))
+		o.save(file + "2").exits(1).advises(advice.Words("is in the middle of a restore"))
 		o.restore(file).exits(0)
 		o.save(file + "2").exits(0)
 		equal(t, "size of /large", len(get(t, ms.client(t), "/large")), 1<<20)

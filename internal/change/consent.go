@@ -17,7 +17,7 @@ func (c Consent) Ask(text string) error {
 	if c {
 		return nil
 	}
-	return Refuse("%w", question(text))
+	return NeedsConsent.Errorf(Refused, "%w", question(text))
 }
 
 // Question returns what an error asks the operator to agree to.

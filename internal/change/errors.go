@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -21,21 +22,48 @@ const (
 	Waiting
 	// Skipped is work that is pointless because of another block's failure.
 	Skipped
-	// Outdated means that the world moved after it was observed. The engine
+	// Outdated means that a host or a cluster changed after it was observed. The engine
 	// observes again, a bounded number of times.
 	Outdated
 )
 
+// A Code is the stable name of an error's cause, for programs. docs/api.md lists them, and none may change.
+type Code string
+
+// The codes. An error with none of these has the code of its class.
+const (
+	NeedsConsent   Code = "needs_consent"
+	RestartPending Code = "restart_pending"
+	QuorumAtRisk   Code = "quorum_at_risk"
+	NoQuorum       Code = "no_quorum"
+	DataMissing    Code = "data_missing"
+	Corrupt        Code = "corrupt"
+	Unreachable    Code = "unreachable"
+	Locked         Code = "locked"
+	Interrupted    Code = "interrupted"
+	InvalidConfig  Code = "invalid_config"
+)
+
+var classCodes = [...]Code{Failed: "failed", Refused: "refused", Held: "held", Waiting: "waiting", Skipped: "skipped", Outdated: "held"}
+
 type classified struct {
 	class Class
+	code  Code
 	error
 }
 
 func (c classified) Unwrap() error { return c.error }
 
-// Errorf is fmt.Errorf for an error of the given class.
+// Errorf is fmt.Errorf for an error of the given class, with this code.
+func (c Code) Errorf(class Class, format string, args ...any) error {
+	return classified{class, c, fmt.Errorf(format, args...)}
+}
+
+// Errorf is fmt.Errorf for an error of the given class. It keeps the code of an error that it wraps.
 func Errorf(class Class, format string, args ...any) error {
-	return classified{class, fmt.Errorf(format, args...)}
+	err := fmt.Errorf(format, args...)
+	inner, _ := errors.AsType[classified](err)
+	return classified{class, inner.code, err}
 }
 
 // Refuse returns an error of class Refused.
@@ -43,22 +71,15 @@ func Refuse(format string, args ...any) error { return Errorf(Refused, format, a
 
 // ClassOf returns the outermost class in err's chain.
 func ClassOf(err error) Class {
-	if c, ok := errors.AsType[classified](err); ok {
-		return c.class
+	c, _ := errors.AsType[classified](err)
+	return c.class
+}
+
+// CodeOf returns the outermost code in err's chain, and "" for nil.
+func CodeOf(err error) Code {
+	if err == nil {
+		return ""
 	}
-	return Failed
-}
-
-type pendingRestart struct{ error }
-
-// PendingRestart returns an error of class Waiting for a restart that the files
-// call for and leave to the operator.
-func PendingRestart(format string, args ...any) error {
-	return classified{Waiting, pendingRestart{fmt.Errorf(format, args...)}}
-}
-
-// IsPendingRestart reports whether err comes from PendingRestart.
-func IsPendingRestart(err error) bool {
-	_, ok := errors.AsType[pendingRestart](err)
-	return ok
+	c, _ := errors.AsType[classified](err)
+	return cmp.Or(c.code, classCodes[c.class])
 }

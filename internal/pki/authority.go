@@ -6,12 +6,14 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -100,12 +102,38 @@ func ParseChain(text []byte) (chain []*x509.Certificate) {
 	return chain
 }
 
-// Same reports whether each of the two verifies what the other signed, as a CA
-// and its own renewal do.
-func (a *Authority) Same(other *Authority) bool {
-	return string(a.cert.RawSubject) == string(other.cert.RawSubject) &&
-		string(a.cert.RawSubjectPublicKeyInfo) == string(other.cert.RawSubjectPublicKeyInfo)
-}
-
 // Expiry is when the CA, and so all that it has signed, stops being valid.
 func (a *Authority) Expiry() time.Time { return a.cert.NotAfter }
+
+// ID is the same for a CA and its own renewal, which verify what the other signed. It is empty for nil.
+func (a *Authority) ID() string {
+	if a == nil {
+		return ""
+	}
+	return idOf(a.cert)
+}
+
+func idOf(ca *x509.Certificate) string {
+	return fmt.Sprintf("%x", sha256.Sum256(slices.Concat(ca.RawSubject, ca.RawSubjectPublicKeyInfo)))
+}
+
+// IDs returns those of the CAs in a bundle.
+func IDs(bundle []byte) (ids []string) {
+	for _, ca := range ParseChain(bundle) {
+		ids = append(ids, idOf(ca))
+	}
+	return ids
+}
+
+// Issuers returns the IDs of the CAs in a bundle that have signed some certificate of a chain, or are one.
+func Issuers(chain, bundle []byte) (ids []string) {
+	certs, seen := ParseChain(chain), map[string]bool{}
+	for _, ca := range ParseChain(bundle) {
+		signed := func(c *x509.Certificate) bool { return c.Equal(ca) || c.CheckSignatureFrom(ca) == nil }
+		if id := idOf(ca); !seen[id] && slices.ContainsFunc(certs, signed) {
+			ids = append(ids, id)
+		}
+		seen[idOf(ca)] = true
+	}
+	return ids
+}

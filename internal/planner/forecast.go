@@ -20,7 +20,7 @@ func (s State) After(step Step) State {
 			// A start keeps the old version and URL, so that the roll can change them.
 			n.Stale = step.Kind == Start && n.Declared && (n.Upgrades || n.Moved)
 			if !n.Stale {
-				n.Moved, n.Upgrades, n.NextMinor = false, false, false
+				n.Moved, n.Upgrades, n.NextMinor, n.Link = false, false, false, n.DesiredLink
 			}
 			n.Present, n.HasData, n.Running, n.RanBefore, n.Bootstrapping = true, true, true, true, false
 			n.Answers, n.Removed, n.Damaged = true, false, false
@@ -28,14 +28,14 @@ func (s State) After(step Step) State {
 				n.ID, e.Up, e.Joined = e.ID, true, true
 			}
 			if step.Kind == Restart {
-				e.PeerURL = n.PeerURL
+				e.PeerURLs = []string{n.PeerURL}
 			}
 		case AddLearner:
 			s.list(i).Learner = true
 		case Promote:
 			e.Learner, e.Up = false, true
 		case Uninstall:
-			*n = Instance{Name: n.Name, Declared: n.Declared, Reachable: true, PeerURL: n.PeerURL}
+			*n = Instance{Name: n.Name, Declared: n.Declared, Reachable: true, PeerURL: n.PeerURL, DesiredLink: n.DesiredLink}
 		}
 	}
 	switch step.Kind {
@@ -63,7 +63,7 @@ func (s *State) list(node int) *Entry {
 	for slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.ID == id }) || slices.ContainsFunc(s.Instances, func(n Instance) bool { return n.ID == id }) {
 		id++
 	}
-	s.Entries = append(s.Entries, Entry{ID: id, Name: s.Instances[node].Name, PeerURL: s.Instances[node].PeerURL, Ours: true})
+	s.Entries = append(s.Entries, Entry{ID: id, Name: s.Instances[node].Name, PeerURLs: []string{s.Instances[node].PeerURL}, Ours: true})
 	return &s.Entries[len(s.Entries)-1]
 }
 
@@ -73,7 +73,7 @@ func (s *State) regainQuorum() {
 		s.Entries[i].Up = n != None && s.Instances[n].Running
 	}
 	size, up := s.Voters(0)
-	if s.Quorum = up >= QuorumOf(size); s.Quorum {
+	if s.Quorum = up >= Quorum(size); s.Quorum {
 		s.Leader = s.successor()
 	}
 }

@@ -3,6 +3,7 @@ package planner
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"pgregory.net/rapid"
 )
@@ -35,6 +36,36 @@ type machine struct {
 	damaged, crashed, failed bool
 	// retired is what a removal leaves on the host. An undeclared host is not in the files at all.
 	retired, undeclared bool
+	// runTLS is what the process has, and wantTLS what the files ask for.
+	runTLS, wantTLS peerTLS
+}
+
+// peerTLS is a member's peer certificate and trust. A CA is one letter, and no issuer means plain text.
+type peerTLS struct{ issuer, trusts string }
+
+// accepts reports whether a member with this TLS can connect to the other.
+func (p peerTLS) accepts(other peerTLS) bool {
+	return other.issuer == "" || strings.Contains(p.trusts, other.issuer)
+}
+
+func (p peerTLS) link() Link {
+	if p.issuer == "" {
+		return Link{Scheme: "http"}
+	}
+	return Link{Scheme: "https", Issuers: []string{p.issuer}, Trusted: strings.Split(p.trusts, "")}
+}
+
+// requireMesh checks that every two voters that run can talk.
+func (w *world) requireMesh() {
+	voters := slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool {
+		it := w.member(m.id)
+		return !m.running || it == nil || it.learner
+	})
+	for _, from := range voters {
+		for _, to := range voters {
+			w.require(from == to || from.runTLS.accepts(to.runTLS), "%s (%v) cannot connect to %s (%v)", from.name, from.runTLS, to.name, to.runTLS)
+		}
+	}
 }
 
 type modelMember struct {
@@ -48,6 +79,9 @@ type modelMember struct {
 func (w *world) addMachine() *machine {
 	name := fmt.Sprintf("m%d", len(w.machines))
 	m := &machine{name: name, wantURL: name, runURL: name, wanted: true, seen: true}
+	if len(w.machines) > 0 {
+		m.wantTLS = w.machines[0].wantTLS
+	}
 	w.machines = append(w.machines, m)
 	return m
 }
@@ -104,7 +138,13 @@ func (w *world) observe() State {
 		if m.seen {
 			n.ID, n.HasData, n.Running, n.Present = m.id, m.data, m.running, m.id != 0
 			n.RanBefore, n.Moved = m.guarded && n.Present, m.data && m.runURL != m.wantURL
-			n.Stale = m.wanted && m.running && (m.stale || m.upgrades || m.runURL != m.wantURL)
+			n.Stale = m.wanted && m.running && (m.stale || m.upgrades || m.runURL != m.wantURL || m.runTLS != m.wantTLS)
+			if m.running {
+				n.Link = m.runTLS.link()
+			}
+			if m.wanted {
+				n.DesiredLink = m.wantTLS.link()
+			}
 			n.Upgrades, n.NextMinor = m.wanted && m.upgrades, m.wanted && m.upgrades
 			n.Answers, n.Failed, n.Damaged = m.running, m.failed && m.data && !m.running, m.damaged && m.crashed && m.data
 			n.Removed = m.retired || (m.crashed && m.data && w.member(m.id) == nil)
@@ -120,7 +160,7 @@ func (w *world) observe() State {
 	}
 	for _, m := range w.members {
 		if listed {
-			s.Entries = append(s.Entries, Entry{ID: m.id, Name: m.name, PeerURL: m.url, Learner: m.learner, Joined: m.served, Up: s.Quorum && w.alive(m), Ours: !m.alien, Voteless: s.Quorum && m.voteless})
+			s.Entries = append(s.Entries, Entry{ID: m.id, Name: m.name, PeerURLs: []string{m.url}, Learner: m.learner, Joined: m.served, Up: s.Quorum && w.alive(m), Ours: !m.alien, Voteless: s.Quorum && m.voteless})
 		}
 	}
 	if s.Quorum {
@@ -166,7 +206,7 @@ func (w *world) take(step Step) {
 			w.require(m.data, "%s is started without data", m.name)
 			w.require(!m.failed, "%s is started again after it failed", m.name)
 			w.boot(m)
-			m.stale, m.failed = false, !m.running
+			m.stale, m.failed, m.runTLS = false, !m.running, m.wantTLS
 		case Restart:
 			w.require(m.data && it != nil, "%s is restarted, and is no member", m.name)
 			w.require(!m.upgrades || w.snapshotted || !had, "%s is upgraded without a snapshot", m.name)
@@ -178,6 +218,7 @@ func (w *world) take(step Step) {
 			w.require(!had || w.quorum() || (size <= 2 && up == size), "the restart of %s costs the quorum", m.name)
 			if w.boot(m); m.running {
 				m.stale, m.upgrades, m.runURL, it.url = false, false, m.wantURL, m.wantURL
+				m.runTLS = m.wantTLS
 			}
 			m.failed = !m.running
 		case AddLearner:
@@ -188,7 +229,7 @@ func (w *world) take(step Step) {
 		case Join:
 			at := slices.IndexFunc(w.members, func(other *modelMember) bool { return other.url == m.wantURL })
 			w.require(at >= 0 && !w.members[at].served && !m.data, "%s joins as a member that has served", m.name)
-			w.members[at].served = true
+			w.members[at].served, m.runTLS = true, m.wantTLS
 			m.damaged, m.crashed, m.failed, m.retired = false, false, false, false
 			m.id, m.data, m.running, m.guarded, m.runURL, m.stale, m.upgrades = w.members[at].id, true, true, true, m.wantURL, false, false
 		case Promote:
@@ -232,4 +273,5 @@ func (w *world) take(step Step) {
 		}
 	}
 	w.require(!had || w.quorum(), "the step leaves no quorum")
+	w.requireMesh()
 }

@@ -276,7 +276,7 @@ func TestOldFilesNeverCreateASecondCluster(t *testing.T) {
 	})
 }
 
-func TestWhenNothingIsFounded(t *testing.T) {
+func TestWhenNoClusterIsCreated(t *testing.T) {
 	empty := Instance{Declared: true, Reachable: true}
 	wiped, founding := empty, empty
 	wiped.RanBefore, founding.Bootstrapping = true, true

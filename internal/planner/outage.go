@@ -15,14 +15,14 @@ func (s State) bootstrap() Step {
 	retired := s.Some(func(n Instance) bool { return n.Removed })
 	switch {
 	case s.HostUnreachable && wiped && !retired:
-		return stop(change.Refused, "no host that answers has the cluster's data, so an unreachable one may have the only copy. Bring that host back. Only if it is lost for good, restore a backup with `etcdform snapshot restore --file FILE`")
+		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, so an unreachable one may have the only copy. Bring that host back. Only if it is lost for good, restore a backup with `etcdform snapshot restore --file FILE`")
 	case s.HostUnreachable:
-		return stop(change.Refused, "a declared host is unreachable and may hold this cluster's data, so nothing is created. Make it reachable, or remove its block")
+		return stopWith(change.Unreachable, change.Refused, "a declared host is unreachable and may hold this cluster's data, so nothing is created. Make it reachable, or remove its block")
 	case s.RecreateEmpty:
 	case s.AnswersElsewhere || (!wiped && !begun && (retired || len(s.Elsewhere) > 0)):
 		return s.Moved()
 	case wiped || (s.Recorded && !begun):
-		return stop(change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a backup with `etcdform snapshot restore --file FILE`, or create an empty cluster with --recreate-empty %s", s.Name)
+		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a backup with `etcdform snapshot restore --file FILE`, or create an empty cluster with --recreate-empty %s", s.Name)
 	}
 	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
 }
@@ -53,7 +53,7 @@ func (s State) recover() Step {
 		switch n := s.Instances[at]; {
 		case n.Bootstrapping && !n.HasData && !n.RanBefore && !e.Joined:
 			return on(Join, at)
-		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && n.PeerURL == e.PeerURL:
+		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && e.HasURL(n.PeerURL):
 			// Its peers already dial the new URL.
 			return on(Restart, at)
 		}
@@ -85,14 +85,14 @@ func (s State) outage() Step {
 	case len(survivors) == 0:
 		return s.silence()
 	case s.Some(func(n Instance) bool { return n.SeeksVotes }):
-		return stop(change.Refused, "%s is the only voter, but waits for the vote of a member that was removed, because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.RebuildAdvice())
-	case possible < QuorumOf(size):
-		return stop(change.Refused, "only %d of %d members have their data, too few for a quorum. If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.RebuildAdvice())
-	case possible-len(unreachable) < QuorumOf(size):
-		return stop(change.Held, "the cluster has no quorum, as far as %s can tell, because these members are unreachable: %s. Bring them back. Only if they are lost for good, give those members other hosts in the files, %s",
+		return stopWith(change.NoQuorum, change.Refused, "%s is the only voter, but waits for the vote of a member that was removed, because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.RebuildAdvice())
+	case possible < Quorum(size):
+		return stopWith(change.DataMissing, change.Refused, "only %d of %d members have their data, too few for a quorum. If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.RebuildAdvice())
+	case possible-len(unreachable) < Quorum(size):
+		return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, as far as %s can tell, because these members are unreachable: %s. Bring them back. Only if they are lost for good, give those members other hosts in the files, %s",
 			survivors[0], strings.Join(unreachable, ", "), s.RebuildAdvice())
 	}
-	return stop(change.Held, "the cluster has no quorum, and no change is safe without one. Enough members have their data, so fix what keeps them from running or from reaching each other, then apply again")
+	return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, and no change is safe without one. Enough members have their data, so fix what keeps them from running or from reaching each other, then apply again")
 }
 
 // DamageOutage is the refusal that awaits a run if the damaged members fail once more, and they are too many.
@@ -109,9 +109,9 @@ func (s State) DamageOutage() error {
 func (s State) silence() Step {
 	switch {
 	case s.Some(func(n Instance) bool { return n.Running && !n.Answers }):
-		return stop(change.Held, "no member answers, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
+		return stopWith(change.Unreachable, change.Held, "no member answers, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
 	case s.HostUnreachable:
-		return stop(change.Held, "no voter runs on the hosts that answer, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
+		return stopWith(change.Unreachable, change.Held, "no voter runs on the hosts that answer, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
 	case !s.Some(func(n Instance) bool { return n.HasData && !n.Removed && !n.Answers }):
 		// A learner or a removed member is all that is left here.
 		return s.Moved()
@@ -130,7 +130,7 @@ func (s State) Lost(e Entry) bool {
 		n := s.Instances[at]
 		return n.Reachable && (!n.HasData || n.Damaged)
 	}
-	return s.Some(func(n Instance) bool { return n.Reachable && n.PeerURL == e.PeerURL })
+	return s.Some(func(n Instance) bool { return n.Reachable && e.HasURL(n.PeerURL) })
 }
 
 // Remedy is what the operator can do about a damaged member.
@@ -164,5 +164,5 @@ func (s State) Some(condition func(Instance) bool) bool {
 // MayBeElecting reports whether there is no quorum although enough members answer.
 func (s State) MayBeElecting() bool {
 	size, _ := s.Voters(0)
-	return !s.Quorum && size > 0 && len(s.instances(func(_ int, n Instance) bool { return n.Answers })) >= QuorumOf(size)
+	return !s.Quorum && size > 0 && len(s.instances(func(_ int, n Instance) bool { return n.Answers })) >= Quorum(size)
 }

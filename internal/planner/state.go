@@ -69,14 +69,16 @@ type Instance struct {
 	// its peer URL does, Upgrades that its version differs from the wanted one
 	// (for a new member, from the others'), and NextMinor by how much.
 	Stale, Moved, Upgrades, NextMinor bool
+	// Link is how the process talks to its peers, and DesiredLink how it will after its next start.
+	Link, DesiredLink Link
 }
 
 // Entry is a member as the cluster lists it.
 type Entry struct {
-	ID      uint64
-	Name    string
-	PeerURL string
-	Learner bool
+	ID       uint64
+	Name     string
+	PeerURLs []string
+	Learner  bool
 	// Joined is true once the member has joined.
 	Joined bool
 	// Up is true when it serves; for a learner, when it answers.
@@ -85,6 +87,17 @@ type Entry struct {
 	Ours bool
 	// Voteless is true of a listed voter that Raft takes for a learner, or will after a restart.
 	Voteless bool
+}
+
+// HasURL reports whether the member is listed with a peer URL.
+func (e Entry) HasURL(peerURL string) bool { return slices.Contains(e.PeerURLs, peerURL) }
+
+// Entry returns the listed member with an ID, or the zero Entry.
+func (s State) Entry(id uint64) Entry {
+	if at := slices.IndexFunc(s.Entries, func(e Entry) bool { return e.ID == id }); at != None {
+		return s.Entries[at]
+	}
+	return Entry{}
 }
 
 // startable gives a member that gave up one try in each run: its disk may have been repaired.
@@ -105,6 +118,7 @@ func (s State) Holds(step Step, now Probe) bool {
 	})
 }
 
+// None is the index of no instance or entry.
 const None = -1
 
 // InstanceOf returns the node that an entry runs on. Names prove nothing: a member
@@ -115,7 +129,7 @@ func (s State) InstanceOf(e Entry) int {
 		return n
 	}
 	atURL := func(n Instance) bool {
-		return n.PeerURL == e.PeerURL && (n.ID == 0 || !n.HasData) && !slices.ContainsFunc(s.Entries, func(other Entry) bool { return other.ID == n.ID })
+		return e.HasURL(n.PeerURL) && (n.ID == 0 || !n.HasData) && !slices.ContainsFunc(s.Entries, func(other Entry) bool { return other.ID == n.ID })
 	}
 	if n := slices.IndexFunc(s.Instances, func(n Instance) bool { return n.Declared && atURL(n) }); n != None {
 		return n
@@ -127,7 +141,7 @@ func (s State) InstanceOf(e Entry) int {
 }
 
 func (s State) listsURL(url string) bool {
-	return slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.PeerURL == url })
+	return slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.HasURL(url) })
 }
 
 // EntryOf returns the node's entry, or nil.
@@ -154,7 +168,7 @@ func (s State) rejoins(e Entry) bool {
 	}
 	n := s.Instances[at]
 	others, _ := s.Voters(e.ID)
-	return s.wiped(e) || (e.Voteless && others > 0) || (e.Learner && (n.PeerURL != e.PeerURL || n.Failed))
+	return s.wiped(e) || (e.Voteless && others > 0) || (e.Learner && (!e.HasURL(n.PeerURL) || n.Failed))
 }
 
 // leaving reports whether the files have dropped the member.
@@ -188,8 +202,7 @@ func (s State) Voters(except uint64) (size, up int) {
 	return size, up
 }
 
-func QuorumOf(size int) int { return size/2 + 1 }
-
+// Down names the voters that are not up.
 func (s State) Down() (names []string) {
 	for _, e := range s.Entries {
 		if !e.Learner && !e.Up {
@@ -233,9 +246,10 @@ func (s State) DropsMajority() bool {
 	return 2*dropped > size && len(adds) == 0
 }
 
+// WhyRemoved is a clause for the summary of a Remove, and may be empty.
 func (s State) WhyRemoved(e Entry) string {
 	switch {
-	case e.Learner && s.rejoins(e) && s.Instances[s.InstanceOf(e)].PeerURL != e.PeerURL:
+	case e.Learner && s.rejoins(e) && !e.HasURL(s.Instances[s.InstanceOf(e)].PeerURL):
 		return ", a learner whose peer URL changes"
 	case e.Learner && !e.Joined:
 		return ", a learner that never joined"

@@ -18,6 +18,8 @@ type Access struct {
 	Client, Peer etcd.Endpoint
 	// Expiry is when the first of the member's certificates ends; zero without.
 	Expiry time.Time
+	// PeerCert and PeerCAs are the peer certificate and the CAs that peers must have, in PEM.
+	PeerCert, PeerCAs []byte
 	// Proxy is true for a v2 proxy, which has no peer port and no v3 API.
 	Proxy bool
 }

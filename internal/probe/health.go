@@ -19,7 +19,7 @@ import (
 
 // Serves returns nil when the member has joined its cluster and has a quorum.
 // A learner serves no linearizable read, and a member may turn away every
-// certificate at hand; both answer only once they have joined.
+// certificate that etcdform has; both answer only once they have joined.
 func Serves(ctx context.Context, e etcd.Endpoint) error {
 	c, err := etcd.Open(e)
 	if err != nil {
@@ -29,6 +29,7 @@ func Serves(ctx context.Context, e etcd.Endpoint) error {
 	return ClientServes(ctx, c)
 }
 
+// ClientServes is Serves for a client that is open.
 func ClientServes(ctx context.Context, c *etcd.Client) error {
 	if err := c.Serves(ctx); !etcd.Rejected(err) && !etcd.Is(err, rpctypes.ErrGRPCNotSupportedForLearner) {
 		return err
@@ -77,6 +78,7 @@ type NoQuorumError struct{ Missing string }
 
 func (e *NoQuorumError) Error() string { return "waiting for a quorum: cannot reach " + e.Missing }
 
+// ProxyServes returns nil when a v2 proxy takes connections.
 func ProxyServes(ctx context.Context, a Access) error {
 	listeners := spec.Listeners(flags.Settings{}.With("proxy", "on").With("listen_client_urls", a.Client.URL))
 	for _, l := range listeners {
@@ -89,27 +91,14 @@ func ProxyServes(ctx context.Context, a Access) error {
 	return nil
 }
 
-// Leads reports whether the member behind an endpoint is the leader.
-func Leads(ctx context.Context, e etcd.Endpoint) bool {
-	c, err := etcd.Open(e)
-	if err != nil {
-		return false
-	}
-	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
-	defer cancel()
-	s, err := c.Status(ctx, e.URL)
-	return err == nil && s.Leader == s.Header.MemberId
-}
-
 // AwaitClusterVersion waits until a cluster whose members all run one minor has
 // adopted it. Until then the next upgrade would be a skipped minor.
-func AwaitClusterVersion(ctx context.Context, peer etcd.Endpoint, want semver.Version, timeout time.Duration) error {
-	change.Report(ctx, change.Progress{Text: fmt.Sprintf("waiting for the cluster's version to become %d.%d", want.Major, want.Minor)})
+func AwaitClusterVersion(ctx context.Context, peer etcd.Endpoint, desired semver.Version, timeout time.Duration) error {
+	change.Report(ctx, change.Progress{Text: fmt.Sprintf("waiting for the cluster's version to become %d.%d", desired.Major, desired.Minor)})
 	return change.PollOften(ctx, timeout, func() (bool, error) {
 		v, err := peer.PeerVersions(ctx)
-		if err == nil && (v.Cluster == nil || v.Cluster.LessThan(planner.Minor(want))) {
-			err = fmt.Errorf("every member runs etcd %d.%d, but the cluster has not adopted that version within %s", want.Major, want.Minor, timeout)
+		if err == nil && (v.Cluster == nil || v.Cluster.LessThan(planner.Minor(desired))) {
+			err = fmt.Errorf("every member runs etcd %d.%d, but the cluster has not adopted that version within %s", desired.Major, desired.Minor, timeout)
 		}
 		return err == nil, err
 	})

@@ -3,7 +3,6 @@ package probe
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -29,7 +28,7 @@ type RestartLock struct {
 	stop    context.CancelFunc
 }
 
-// OpenRestartLock prepares to use the lock of an examined cluster.
+// OpenRestartLock prepares to use the lock through the members that serve.
 func OpenRestartLock(v View, a Access) *RestartLock {
 	t := &RestartLock{stop: func() {}}
 	for _, p := range v.Peers {
@@ -151,26 +150,4 @@ func (t *RestartLock) Close(ctx context.Context) {
 	for _, c := range t.clients {
 		c.Close()
 	}
-}
-
-// Spare says whether an examined cluster can do without the member that looked.
-// pauses is true where it cannot, but is so small that no restart could avoid it.
-func (v View) Spare() (pauses bool, err error) {
-	self := v.Self()
-	serving := v.Voters(func(p Peer) bool { return p.Serves })
-	others := v.Voters(func(p Peer) bool { return p.Serves && !p.Self })
-	switch {
-	case self == nil || self.Learner || serving == 0 || others >= v.Quorum():
-		return false, nil
-	case v.Size() <= 2 && serving == v.Size():
-		return true, nil
-	}
-	var down []string
-	for _, p := range v.Peers {
-		if !p.Serves && !p.Self && !p.Learner {
-			down = append(down, p.Label())
-		}
-	}
-	return false, change.Errorf(change.Held, "the restart stays pending, since it would cost the quorum of %d in %d voters while these do not serve: %s. Bring them back, then apply again",
-		v.Quorum(), v.Size(), strings.Join(down, ", "))
 }

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
@@ -26,12 +29,12 @@ type View struct {
 // Peer is one member in a View.
 type Peer struct {
 	etcd.ListedMember
-	// Self marks the member whose host looked.
+	// Self marks the member whose host the view is from.
 	Self bool
 	// Unreachable is why the peer port did not answer, or nil.
 	Unreachable error
 	Versions    etcd.Versions
-	// Serves is set by Examine only.
+	// Serves is set by WithServing only.
 	Serves bool
 }
 
@@ -75,41 +78,10 @@ func Peers(ctx context.Context, a Access, s flags.Settings, running bool) View {
 	return v
 }
 
+// ErrStopped is why a member that is known not to run is not asked.
 var ErrStopped = errors.New("it is not running")
 
-// askForList returns the list of the peer that has seen the most members join.
-func askForList(ctx context.Context, a Access, peers []etcd.ListedMember) []etcd.ListedMember {
-	lists := make([][]etcd.ListedMember, len(peers))
-	var asks sync.WaitGroup
-	for i, p := range peers {
-		asks.Go(func() { lists[i], _, _ = withURL(a.Peer, p.PeerURLs[0]).PeerMembers(ctx) })
-	}
-	asks.Wait()
-	return etcd.Fullest(lists)
-}
-
-// ProbeClientPorts adds to a survey which members serve.
-func (v View) ProbeClientPorts(ctx context.Context, a Access) {
-	var probes sync.WaitGroup
-	for i := range v.Peers {
-		p := &v.Peers[i]
-		if p.Unreachable != nil {
-			continue
-		}
-		probes.Go(func() {
-			endpoint, reachable := p.endpoint(a)
-			if !reachable {
-				// Its clients are elsewhere, so its peer port has to speak for it.
-				p.Serves = p.Served()
-				return
-			}
-			p.Serves = Serves(ctx, endpoint) == nil
-		})
-	}
-	probes.Wait()
-}
-
-// endpoint is the peer's client port as reached from the host that looked.
+// endpoint is the peer's client port as reached from the view's host.
 func (p Peer) endpoint(a Access) (e etcd.Endpoint, reachable bool) {
 	if p.Self {
 		return a.Client, true
@@ -122,7 +94,7 @@ func (p Peer) endpoint(a Access) (e etcd.Endpoint, reachable bool) {
 	return e, false
 }
 
-// Self returns the member whose host looked, or nil if the cluster lacks it.
+// Self returns the member whose host the view is from, or nil if the cluster lacks it.
 func (v View) Self() *Peer {
 	if at := slices.IndexFunc(v.Peers, func(p Peer) bool { return p.Self }); at >= 0 {
 		return &v.Peers[at]
@@ -144,7 +116,7 @@ func (v View) Voters(condition func(Peer) bool) (n int) {
 func (v View) Size() int { return v.Voters(func(Peer) bool { return true }) }
 
 // Quorum is the number of voters that a write needs.
-func (v View) Quorum() int { return v.Size()/2 + 1 }
+func (v View) Quorum() int { return planner.Quorum(v.Size()) }
 
 // Missing names the peers that do not answer, with the address and the cause.
 func (v View) Missing() string {
@@ -194,4 +166,47 @@ func JoinSettings(s flags.Settings, view View) flags.Settings {
 		}
 	}
 	return s.Without("force_new_cluster").With("initial_cluster", strings.Join(entries, ",")).With("initial_cluster_state", "existing")
+}
+
+// askForList returns the list of the peer that has seen the most members join.
+func askForList(ctx context.Context, a Access, peers []etcd.ListedMember) []etcd.ListedMember {
+	return etcd.Fullest(parallel.Map(peers, func(p etcd.ListedMember) []etcd.ListedMember {
+		list, _, _ := withURL(a.Peer, p.PeerURLs[0]).PeerMembers(ctx)
+		return list
+	}))
+}
+
+// WithServing adds to the view which members serve.
+func (v View) WithServing(ctx context.Context, a Access) View {
+	v.Peers = parallel.Map(v.Peers, func(p Peer) Peer {
+		if endpoint, reachable := p.endpoint(a); p.Unreachable == nil && reachable {
+			p.Serves = Serves(ctx, endpoint) == nil
+		} else if p.Unreachable == nil {
+			// The peer's clients are elsewhere, so its peer port has to speak for it.
+			p.Serves = p.Served()
+		}
+		return p
+	})
+	return v
+}
+
+// HasQuorum reports whether some voter serves.
+func (v View) HasQuorum() bool { return v.Voters(func(p Peer) bool { return p.Serves }) > 0 }
+
+// MayTakeAway asks the planner about the view's own member, together with the peers for which also holds.
+func (v View) MayTakeAway(why planner.Absence, also func(Peer) bool) (planner.Margin, error) {
+	state := planner.State{Quorum: v.HasQuorum()}
+	var self uint64
+	var others []uint64
+	for i, p := range v.Peers {
+		// A member that only the settings name has no ID of etcd's.
+		id := uint64(i + 1)
+		state.Entries = append(state.Entries, planner.Entry{ID: id, Name: p.Label(), PeerURLs: p.PeerURLs, Learner: p.Learner, Up: p.Serves})
+		if p.Self {
+			self = cmp.Or(self, id)
+		} else if also != nil && also(p) {
+			others = append(others, id)
+		}
+	}
+	return state.MayTakeAway(why, self, others...)
 }

@@ -27,8 +27,13 @@ type Side struct {
 	Prefix, CAFile, LeafFile string
 }
 
-const ClientSide = 0
+// The indexes of Sides.
+const (
+	ClientSide = iota
+	PeerSide
+)
 
+// Sides are a member's two ports.
 var Sides = [...]Side{
 	{Name: "client", Prefix: "", CAFile: "ca", LeafFile: "server"},
 	{Name: "peer", Prefix: "peer_", CAFile: "peer-ca", LeafFile: "peer"},
@@ -40,6 +45,6 @@ func (s Side) BroughtBy(settings flags.Settings) bool { return settings.Has(s.Pr
 // PKIDir holds what etcd reads. The CAs' keys are outside it.
 func PKIDir(l host.Layout, name string) string { return path.Join(l.Member(name), "pki") }
 
-// A member's certificates and keys live in one directory behind this link. etcd
+// CurrentLink leads to the one directory with a member's certificates and keys. etcd
 // reads them at each handshake, so moving the link renews all with no restart.
 const CurrentLink = "current"

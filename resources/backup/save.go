@@ -14,6 +14,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/snapshot"
@@ -110,9 +111,7 @@ func (s *Save) take(ctx context.Context, dir string) (takenSnapshot, error) {
 }
 
 func download(ctx context.Context, c *etcd.Client, dir string) (takenSnapshot, error) {
-	call, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
-	defer cancel()
-	status, err := c.Status(call, c.Endpoint.URL)
+	status, err := probe.Status(ctx, c)
 	if err != nil {
 		return takenSnapshot{}, errors.New(etcd.Reason(err))
 	}

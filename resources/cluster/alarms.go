@@ -15,7 +15,7 @@ import (
 
 func (o *observation) alarmed(alarm pb.AlarmType) bool {
 	return slices.ContainsFunc(o.instances, func(n *instance) bool {
-		return n.probed.status != nil && slices.Contains(etcd.Alarms(n.probed.status), alarm.String())
+		return n.probed.Status != nil && slices.Contains(etcd.Alarms(n.probed.Status), alarm.String())
 	})
 }
 
@@ -34,7 +34,7 @@ func (o *observation) describeCorruption(ctx context.Context) string {
 	}
 	var odd []*instance
 	for i, n := range voters {
-		if alike := len(slices.DeleteFunc(slices.Clone(hashes), func(h uint32) bool { return h != hashes[i] })); alike < planner.QuorumOf(size) {
+		if alike := len(slices.DeleteFunc(slices.Clone(hashes), func(h uint32) bool { return h != hashes[i] })); alike < planner.Quorum(size) {
 			odd = append(odd, n)
 		}
 	}
@@ -54,11 +54,11 @@ func hashKeys(ctx context.Context, voters []*instance) ([]uint32, error) {
 	defer cancel()
 	var revisions []int64
 	for _, n := range voters {
-		revisions = append(revisions, n.probed.status.Header.Revision)
+		revisions = append(revisions, n.probed.Status.Header.Revision)
 	}
 	hashes := make([]uint32, len(voters))
 	return hashes, site.ForEach(voters, func(n *instance) error {
-		answer, err := n.probed.client.HashKV(ctx, n.access.Client.URL, slices.Min(revisions))
+		answer, err := n.client.HashKV(ctx, n.access.Client.URL, slices.Min(revisions))
 		if err == nil {
 			hashes[slices.Index(voters, n)] = answer.Hash
 		}

@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/spec"
 )
@@ -38,109 +39,157 @@ func (n *instance) readInto(ctx context.Context, group *errgroup.Group, file str
 	})
 }
 
-// settleAuthorities finds the cluster's CAs. It makes new ones only where no
-// member has ever served.
-func (o *observation) settleAuthorities() (err error) {
-	for i, s := range spec.Sides {
-		needed := slices.ContainsFunc(o.cluster.Spec.Members, func(m *spec.ClusterMember) bool { return !s.BroughtBy(m.Spec.Settings) })
-		if o.cluster.Spec.TLS.Enabled && needed {
-			if o.authorities[i], err = o.settleAuthority(i); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (o *observation) settleAuthority(i int) (*pki.Authority, error) {
-	s, given := spec.Sides[i], [...]*pki.Authority{o.cluster.Spec.TLS.ClientCA, o.cluster.Spec.TLS.PeerCA}[i]
-	holders := o.where(func(n *instance) bool {
-		return n.member.HasData && (n.identity.Founders == "" || n.member.State.Guarded)
-	})
-	exists := len(holders) > 0 && o.restoring == nil
-	if !exists {
-		holders = o.where(isReachable)
-	}
-	found, err := o.storedAuthority(i, holders, exists)
-	switch {
-	case err != nil:
-		return nil, err
-	case given != nil && exists && found != nil && !found.Same(given):
-		return nil, change.Refuse("tls names another %s CA than the members trust, and etcdform cannot yet change the CA of a live cluster: set tls back to the old CA", s.Name)
-	case given != nil && (found != nil || !exists):
-		return given, nil
-	case found != nil && (found.Key != nil || exists):
-		return found, nil
-	case exists:
-		for _, n := range holders {
-			if err := o.checkTLSStays(n, true); err != nil {
-				return nil, err
-			}
-			if trusted := n.member.CurrentSettings.Text(s.Prefix + "trusted_ca_file"); n.member.Exists() && !host.Within(trusted, n.dir()) {
-				return nil, change.Refuse("member %s has its own %s certificates, and etcdform cannot yet change the CA of a live cluster: keep %scert_file and the rest", n.Label(), s.Name, s.Prefix)
-			}
-		}
-		if given != nil {
-			return given, nil
-		}
-		cert, _ := holders[0].caPaths(s)
-		return nil, change.Refuse("no member that answers has the %s CA (%s), and a cluster that exists never gets a new one: put the file back from a backup. "+
-			"Only if no copy is left, run `etcdform snapshot save` and then `etcdform snapshot restore`, which makes a new CA", s.Name, cert)
-	}
-	o.cluster.mu.Lock()
-	defer o.cluster.mu.Unlock()
-	if o.cluster.generated[i] == nil {
-		o.cluster.generated[i], err = pki.NewAuthority(fmt.Sprintf("etcdform %s %s CA", o.cluster.Spec.Name, s.Name), time.Now())
-	}
-	return o.cluster.generated[i], err
-}
-
-// storedAuthority returns the CA that most of the nodes have, with its key if any
-// host has that. A file that is damaged on one host is thus repaired from the others.
-func (o *observation) storedAuthority(i int, instances []*instance, exists bool) (*pki.Authority, error) {
-	var best *pki.Authority
-	most, tied := 0, false
-	for _, n := range instances {
-		ca, err := pki.ParseAuthority(pki.Pair{Cert: n.stored[i].Cert})
-		if err != nil || (best != nil && best.Same(ca)) {
-			continue
-		}
-		votes := len(slices.DeleteFunc(slices.Clone(instances), func(other *instance) bool { return string(other.stored[i].Cert) != string(ca.Cert) }))
-		if tied = votes == most || (tied && votes < most); votes > most {
-			best, most = ca, votes
-		}
-	}
-	if tied && exists {
-		return nil, change.Refuse("the members have different %s CAs in %s.crt, and no one of them is in the majority: put the right one back", spec.Sides[i].Name, spec.Sides[i].CAFile)
-	}
-	for _, n := range o.where(isReachable) {
-		if key := n.stored[i].Key; best != nil && len(key) > 0 {
-			if whole, err := pki.ParseAuthority(pki.Pair{Cert: best.Cert, Key: key}); err == nil {
-				return whole, nil
-			}
-		}
-	}
-	return best, nil
-}
-
 // adminLife is that of the certificate that a run makes for itself.
 const adminLife = 24 * time.Hour
 
-// accessTo adds a certificate for root to a member's access. It is never stored,
-// and lets etcdform in whether auth is on or off.
-func (o *observation) accessTo(ctx context.Context, n *instance, settings flags.Settings) (probe.Access, error) {
+// accessTo adds a certificate for root to a running member's access. The certificate is never stored, and lets etcdform
+// in whether auth is on or off. Without the private key of the CA that the member trusts, the member's own one serves.
+func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
+	settings := n.member.CurrentSettings
 	a := n.member.Access(ctx, settings)
-	ca := o.authorities[spec.ClientSide]
-	if ca == nil || ca.Key == nil || n.member.Spec.Login.CertFile != "" || spec.Sides[spec.ClientSide].BroughtBy(n.member.Spec.Settings) && n.declared != nil {
-		return a, nil
+	ca, _ := o.storedAuthority(spec.ClientSide)
+	if given := o.cluster.Spec.TLS.ClientCA; ca == nil || ca.ID() == given.ID() {
+		ca = given
+	}
+	if ca == nil || ca.Key == nil || n.member.Spec.Login.CertFile != "" || !n.trustsIssuedCA(spec.Sides[spec.ClientSide]) {
+		return a
 	}
 	admin, err := ca.Issue(pki.Request{CommonName: "root", Validity: adminLife}, time.Now())
 	if err != nil {
-		return a, change.Refuse("cannot issue a certificate: %v", err)
+		// A CA that cannot sign is refused when the certificates are planned.
+		return a
 	}
 	a.Client.TLS = probe.TLSConfig(ca.Cert, nil, admin)
 	if settings.Bool("client_cert_auth") {
 		a.Client.Username, a.Client.Password = "", ""
 	}
-	return a, nil
+	return a
 }
+
+// trustsIssuedCA is false for a member that runs without TLS, or with certificates of the operator's.
+func (n *instance) trustsIssuedCA(s spec.Side) bool {
+	return host.Within(n.member.CurrentSettings.Text(s.Prefix+"trusted_ca_file"), n.dir())
+}
+
+// holders are the instances whose CAs count. exists is true if those are the members of a cluster that has run before.
+func (o *observation) holders() (holders []*instance, exists bool) {
+	holders = o.where(func(n *instance) bool {
+		return n.member.HasData && (n.identity.Founders == "" || n.member.State.Guarded)
+	})
+	if len(holders) > 0 && o.restoring == nil {
+		return holders, true
+	}
+	return o.where(isReachable), false
+}
+
+// storedAuthority returns the most common CA on the hosts, with its private key if any host has that. A file that is
+// damaged on one host is thus repaired from the others.
+func (o *observation) storedAuthority(side int) (ca *pki.Authority, tied bool) {
+	holders, _ := o.holders()
+	cas, ids := make([]*pki.Authority, len(holders)), make([]string, len(holders))
+	for i, n := range holders {
+		cas[i], _ = pki.ParseAuthority(pki.Pair{Cert: n.stored[side].Cert})
+		ids[i] = cas[i].ID()
+	}
+	id, tied := planner.MostCommonCA(ids)
+	if id == "" {
+		return nil, false
+	}
+	ca = cas[slices.Index(ids, id)]
+	for _, n := range o.where(func(n *instance) bool { return len(n.stored[side].Key) > 0 }) {
+		if whole, err := pki.ParseAuthority(pki.Pair{Cert: ca.Cert, Key: n.stored[side].Key}); err == nil {
+			return whole, tied
+		}
+	}
+	return ca, tied
+}
+
+func (o *observation) chooseAuthorities() (err error) {
+	for side := range spec.Sides {
+		if o.authorities[side], err = o.chooseAuthority(side); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// chooseAuthority returns the CA that the members are to have, or nil if etcdform issues no certificate for that side.
+func (o *observation) chooseAuthority(side int) (*pki.Authority, error) {
+	tls, s := o.cluster.Spec.TLS, spec.Sides[side]
+	if !tls.Enabled || !slices.ContainsFunc(o.cluster.Spec.Members, func(m *spec.ClusterMember) bool { return !s.BroughtBy(m.Spec.Settings) }) {
+		return nil, nil
+	}
+	given := [...]*pki.Authority{tls.ClientCA, tls.PeerCA}[side]
+	holders, exists := o.holders()
+	stored, tied := o.storedAuthority(side)
+	for _, n := range holders {
+		if !exists || stored != nil {
+			break
+		} else if err := o.checkTLSStays(n, true); err != nil {
+			return nil, err
+		} else if n.member.Exists() && !n.trustsIssuedCA(s) {
+			return nil, change.Refuse("member %s has its own %s certificates, and etcdform cannot yet change the CA of a live cluster: "+
+				"keep %scert_file and the rest", n.Label(), s.Name, s.Prefix)
+		}
+	}
+	facts := planner.CAFacts{Exists: exists, Stored: stored.ID(), Given: given.ID(), Tied: tied, HasKey: stored != nil && stored.Key != nil}
+	switch facts.Choose() {
+	case planner.UseGivenCA:
+		return given, nil
+	case planner.UseStoredCA:
+		return stored, nil
+	case planner.CAsDiffer:
+		return nil, change.Refuse("the members have different %s CAs in %s.crt, and no one of them is in the majority: "+
+			"put the right one back", s.Name, s.CAFile)
+	case planner.CAChanged:
+		return nil, change.Refuse("tls names another %s CA than the members trust, and etcdform cannot yet change the CA of a live cluster: "+
+			"set tls back to the old CA", s.Name)
+	case planner.CAMissing:
+		cert, _ := holders[0].caPaths(s)
+		return nil, change.Refuse("no member that answers has the %s CA (%s), and a cluster that exists never gets a new one: "+
+			"put the file back from a backup. "+
+			"Only if no copy is left, run `etcdform snapshot save` and then `etcdform snapshot restore`, which makes a new CA", s.Name, cert)
+	}
+	return o.cluster.generateAuthority(side)
+}
+
+// generateAuthority makes each CA once, so that all observations of a run agree.
+func (c *Cluster) generateAuthority(side int) (_ *pki.Authority, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.generated[side] == nil {
+		c.generated[side], err = pki.NewAuthority(fmt.Sprintf("etcdform %s %s CA", c.Spec.Name, spec.Sides[side].Name), time.Now())
+	}
+	return c.generated[side], err
+}
+
+// addLinks tells the planner how the members talk to their peers. etcd reads a certificate anew at each handshake, so a
+// file that the plan rewrites counts with its new content.
+func (o *observation) addLinks() {
+	var bundles []byte
+	current := make([]peerFiles, len(o.instances))
+	for i, n := range o.instances {
+		if n.reachable() && isRunning(n) {
+			current[i] = peerFiles{n.access.PeerCert, n.access.PeerCAs}
+			if cert := n.desired.coming[n.member.CurrentSettings.Text("peer_cert_file")]; cert != nil {
+				current[i] = n.desired.peer
+			}
+		}
+		bundles = slices.Concat(bundles, current[i].trusted, []byte("\n"), n.desired.peer.trusted, []byte("\n"))
+	}
+	link := func(peerURL string, files peerFiles) planner.Link {
+		scheme, _, _ := strings.Cut(peerURL, ":")
+		return planner.Link{Scheme: scheme, Issuers: pki.Issuers(files.cert, bundles), Trusted: pki.IDs(files.trusted)}
+	}
+	for i, n := range o.instances {
+		if state := &o.state.Instances[i]; state.Running {
+			state.Link = link(n.peerURL(), current[i])
+		}
+		if state := &o.state.Instances[i]; state.Reachable && state.Declared {
+			state.DesiredLink = link(state.PeerURL, n.desired.peer)
+		}
+	}
+}
+
+// peerFiles are a member's peer certificate and the CAs that it trusts, in PEM.
+type peerFiles struct{ cert, trusted []byte }

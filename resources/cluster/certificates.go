@@ -15,7 +15,6 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
-	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
@@ -57,9 +56,12 @@ func (o *observation) planCertificates(ctx context.Context, n *instance) (func(p
 		} else if reason != "" && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
-		n.desired.coming[n.desired.settings.Text(s.Prefix+"cert_file")], n.desired.coming[n.desired.settings.Text(s.Prefix+"key_file")] = leaves[i].Cert, leaves[i].Key
-		n.desired.coming[n.desired.settings.Text(s.Prefix+"trusted_ca_file")] = o.authorities[i].Cert
+		trusted[i] = o.authorities[i].Cert
+		for setting, content := range map[string][]byte{"cert_file": leaves[i].Cert, "key_file": leaves[i].Key, "trusted_ca_file": trusted[i]} {
+			n.desired.coming[n.desired.settings.Text(s.Prefix+setting)] = content
+		}
 	}
+	n.desired.peer = peerFiles{leaves[spec.PeerSide].Cert, trusted[spec.PeerSide]}
 	n.desired.renewing = len(reasons) > 0
 	return func(s providers.Service) ([]change.Change, error) { return o.planFiles(ctx, n, s, leaves, reasons) }, nil
 }
@@ -70,15 +72,15 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 	if len(leaf.Cert) == 0 || len(leaf.Key) == 0 || len(trusted) == 0 {
 		return nil // Rendering names the file that is missing.
 	}
-	if had := n.stored[i].Cert; n.member.HasData && o.state.Exists() && host.Within(n.member.CurrentSettings.Text(s.Prefix+"trusted_ca_file"), n.dir()) && !bytes.Contains(trusted, bytes.TrimSpace(had)) {
+	if n.member.HasData && o.state.Exists() && n.trustsIssuedCA(s) && !bytes.Contains(trusted, bytes.TrimSpace(n.stored[i].Cert)) {
 		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, and etcdform cannot yet change the CA of a live cluster", s.Prefix)
 	}
 	if i == spec.ClientSide {
 		// That bundle is for clients' certificates; the server's may have another issuer.
 		trusted = nil
 	}
-	dials := i != spec.ClientSide && !n.desired.settings.Has("peer_client_cert_file")
-	if err := pki.CheckMember(leaf, trusted, n.declared.Address, dials, time.Now()); err != nil {
+	connects := i != spec.ClientSide && !n.desired.settings.Has("peer_client_cert_file")
+	if err := pki.CheckMember(leaf, trusted, n.declared.Address, connects, time.Now()); err != nil {
 		return change.Refuse("%scert_file %s cannot be used: %v", s.Prefix, file, err)
 	}
 	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.cluster.Spec.TLS.RenewBefore {

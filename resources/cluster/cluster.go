@@ -1,5 +1,5 @@
-// Package cluster is etcd_cluster. A run observes the cluster, lets a pure
-// function choose the next step, takes that step, and observes again.
+// Package cluster is etcd_cluster. A run observes the cluster, lets the
+// planner choose the next step, takes that step, and observes again.
 package cluster
 
 import (
@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,7 +43,7 @@ type Cluster struct {
 	raft *raftFindings
 
 	mu sync.Mutex
-	// last is the latest observation that got as far as the CAs.
+	// last is the latest observation.
 	last *observation
 	// generated are CAs made in this run, so that all its observations agree.
 	generated [len(spec.Sides)]*pki.Authority
@@ -112,8 +111,8 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		}
 	}
 	// Without sound certificates the members cannot be asked, so those come first.
-	blinded := !o.state.Quorum && o.renews()
-	if end.Kind == planner.Stop && change.ClassOf(end.Err) == change.Refused && !blinded {
+	renewsFirst := !o.state.Quorum && o.renews()
+	if end.Kind == planner.Stop && change.ClassOf(end.Err) == change.Refused && !renewsFirst {
 		plan.Fail(c.Address, o.explain(ctx, end.Err))
 		return plan
 	}
@@ -122,13 +121,13 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		plan.Add(c.Address, n.Label(), n.desired.prepare...)
 		prepares = prepares || len(n.desired.prepare) > 0
 	}
-	if prepares && (len(steps) > 0 || blinded) && o.state.Exists() {
+	if prepares && (len(steps) > 0 || renewsFirst) && o.state.Exists() {
 		plan.Add(c.Address, "", change.Change{Do: observeAgain})
 	}
 	plan.Add(c.Address, "", steps...)
 	problem := o.unreachable(false)
 	switch {
-	case blinded:
+	case renewsFirst:
 	case end.Kind == planner.Stop:
 		problem = o.explain(ctx, end.Err)
 	case problem == nil && len(steps) == 0 && !prepares:
@@ -146,17 +145,17 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	return plan
 }
 
-// observeAgain stands in for a step that is only foreseen.
+// observeAgain stands in for a step that is only forecast.
 func observeAgain(context.Context) error {
 	return change.Errorf(change.Outdated, "the cluster keeps changing while it is observed")
 }
 
-// observeWhenStable observes, and looks again for a while if the result is that nothing
+// observeWhenStable observes, and observes again for a while if the result is that nothing
 // can be done: an election, or a member that was just started, looks the same.
 func (c *Cluster) observeWhenStable(ctx context.Context) (o *observation, err error) {
 	began := time.Now()
 	_ = change.Poll(ctx, recoveryTime, func() (bool, error) {
-		if o, err = c.observe(ctx); err != nil {
+		if o, err = c.observeForPlan(ctx); err != nil {
 			return true, nil
 		} else if !c.stepped {
 			return !o.state.MayBeElecting() || time.Since(began) > electionTime, nil
@@ -168,6 +167,23 @@ func (c *Cluster) observeWhenStable(ctx context.Context) (o *observation, err er
 	return o, err
 }
 
+// observeForPlan adds to the facts what each member should be, and refuses what cannot be done.
+func (c *Cluster) observeForPlan(ctx context.Context) (*observation, error) {
+	o, err := c.observe(ctx)
+	if err == nil {
+		err = cmp.Or(o.conflict, o.chooseAuthorities(), o.unprobed)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := o.planInstances(ctx); err != nil {
+		return nil, errors.Join(err, o.unreachable(false))
+	}
+	o.addLinks()
+	o.ended = time.Now()
+	return o, nil
+}
+
 func (o *observation) availability(acts bool) connect.Availability {
 	switch {
 	case o.state.Quorum:
@@ -176,77 +192,6 @@ func (o *observation) availability(acts bool) connect.Availability {
 		return connect.Starting
 	}
 	return connect.Failed
-}
-
-// Availability implements resources.Server.
-func (c *Cluster) Availability() connect.Availability {
-	return connect.Availability(c.availability.Load())
-}
-
-// Limits implements resources.Server.
-func (c *Cluster) Limits() connect.Limits {
-	return connect.LimitsOf(c.Spec.Members[0].Spec.Settings)
-}
-
-// Exists reports whether the last observation showed a cluster that has served,
-// and whether it had a member on this machine.
-func (c *Cluster) Exists() (founded, local bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.last == nil {
-		return false, false
-	}
-	return c.last.state.Exists(), slices.ContainsFunc(c.last.instances, func(n *instance) bool { return n.reachable() && n.member.Facts.Local })
-}
-
-// latest returns the last observation, or looks at the hosts if there is none.
-func (c *Cluster) latest(ctx context.Context) (*observation, error) {
-	c.mu.Lock()
-	o := c.last
-	c.mu.Unlock()
-	if o != nil {
-		return o, nil
-	}
-	return c.survey(ctx)
-}
-
-// Endpoints implements resources.Route: each member, through its own host.
-func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err error) {
-	o, err := c.latest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, n := range o.instances {
-		if n.reachable() && n.member.State.Running {
-			e := n.access.Client
-			e.Leads = n.votes() && n.probed.status.Header.MemberId == o.state.Leader
-			endpoints = append(endpoints, e)
-		}
-	}
-	if len(endpoints) == 0 {
-		text := fmt.Sprintf("no member of cluster %s runs", c.Spec.Name)
-		if o.unreachable(false) != nil {
-			text = fmt.Sprintf("no member of cluster %s can be reached", c.Spec.Name)
-		}
-		if c.Availability() == connect.Failed {
-			return nil, change.Errorf(change.Skipped, "%s", text)
-		}
-		return nil, errors.Join(errors.New(text), o.unreachable(false))
-	}
-	return endpoints, nil
-}
-
-// ClientAuthority returns the CA that clients' certificates come from. For a
-// cluster that is yet to be founded it is the one that this run will install.
-func (c *Cluster) ClientAuthority(ctx context.Context) (*pki.Authority, error) {
-	o, err := c.latest(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if ca := o.authorities[spec.ClientSide]; ca != nil && ca.Key != nil {
-		return ca, nil
-	}
-	return nil, errors.Join(fmt.Errorf("the key of the client CA of cluster %s is not at hand", c.Spec.Name), o.unreachable(false))
 }
 
 func (c *Cluster) dataCheck(n *instance) *member.DataCheck {

@@ -8,6 +8,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/probe"
 )
 
 // confirm probes the members once more, as the last thing before a step that can cost a vote. An observation also
@@ -45,7 +46,7 @@ func (o *observation) isUp(ctx context.Context, entry int) bool {
 	if at == planner.None || !o.instances[at].reachable() {
 		return o.servesFromAfar(ctx, o.listed[entry])
 	}
-	c := o.instances[at].probed.client
+	c := o.instances[at].client
 	if c == nil {
 		return false
 	}
@@ -56,10 +57,8 @@ func (o *observation) isUp(ctx context.Context, entry int) bool {
 // leaderNow is zero if the voter that is asked does not say.
 func (o *observation) leaderNow(ctx context.Context) uint64 {
 	voters := o.where((*instance).votes)
-	n := voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.status.Leader == o.state.Leader }))]
-	ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
-	defer cancel()
-	status, err := n.probed.client.Status(ctx, n.access.Client.URL)
+	n := voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.Status.Leader == o.state.Leader }))]
+	status, err := probe.Status(ctx, n.client)
 	if err != nil {
 		return 0
 	}

@@ -28,13 +28,10 @@ func (o *observation) describe(before planner.State, step planner.Step) string {
 		labels = append(labels, o.instances[i].Label())
 	}
 	who := strings.Join(labels, ", ")
-	var e planner.Entry
-	if at := slices.IndexFunc(before.Entries, func(e planner.Entry) bool { return e.ID == step.Member }); at != planner.None {
-		e = before.Entries[at]
-	}
+	e := before.Entry(step.Member)
 	switch step.Kind {
 	case planner.Bootstrap:
-		return "found the cluster with " + who
+		return "create a new cluster with " + who
 	case planner.Start:
 		return "start " + who
 	case planner.Snapshot:
@@ -43,7 +40,7 @@ func (o *observation) describe(before planner.State, step planner.Step) string {
 	case planner.RaftSnapshot:
 		return "make every member take a Raft snapshot, so that it can restart"
 	case planner.TransferLeadership:
-		return "hand leadership to " + o.nameOf(before, e)
+		return "transfer leadership to " + o.nameOf(before, e)
 	case planner.Restart:
 		return o.describeRestart(before, step.Instances[0])
 	case planner.AwaitVersion:
@@ -55,21 +52,17 @@ func (o *observation) describe(before planner.State, step planner.Step) string {
 	case planner.Promote:
 		return "promote " + who + " to a voter"
 	case planner.Remove:
-		size, up := before.Voters(e.ID)
-		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), before.WhyRemoved(e), margin(up, size))
+		margin, _ := before.MayTakeAway(planner.ToRemove, e.ID)
+		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), before.WhyRemoved(e), margin)
 	}
-	return "retire " + who + ", setting its data aside"
+	return "uninstall " + who + ", and rename its data"
 }
 
 func (o *observation) nameOf(s planner.State, e planner.Entry) string {
 	if at := s.InstanceOf(e); at != planner.None {
 		return o.instances[at].Label()
 	}
-	return e.Name + " at " + e.PeerURL
-}
-
-func margin(up, size int) string {
-	return fmt.Sprintf("(%d of %d voters stay up, %d needed)", up, size, planner.QuorumOf(size))
+	return e.Name + " at " + strings.Join(e.PeerURLs, ",")
 }
 
 func (o *observation) describeRestart(before planner.State, at int) string {
@@ -77,22 +70,18 @@ func (o *observation) describeRestart(before planner.State, at int) string {
 	why := n.desired.stale
 	if has := n.member.Version(); has != nil && *has != n.desired.service.Version {
 		why = fmt.Sprintf("etcd %s to %s", has, n.desired.service.Version)
-	} else if url := before.Instances[at].PeerURL; e.PeerURL != url || why == "" {
+	} else if url := before.Instances[at].PeerURL; !e.HasURL(url) || why == "" {
 		why = "its peer URL becomes " + url
 	}
-	size, _ := before.Voters(0)
-	_, others := before.Voters(e.ID)
-	cost := margin(others, size)
-	if others < planner.QuorumOf(size) {
-		cost = fmt.Sprintf("(a cluster of %d pauses meanwhile)", size)
-	}
-	return fmt.Sprintf("restart %s: %s %s", n.Label(), why, cost)
+	margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
+	return fmt.Sprintf("restart %s: %s %s", n.Label(), why, margin)
 }
 
 func (o *observation) diff(step planner.Step) string {
 	var diff strings.Builder
 	for _, i := range step.Instances {
-		if n := o.instances[i]; n.declared != nil && (step.Kind == planner.Restart || step.Kind == planner.Bootstrap || step.Kind == planner.Join || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
+		defines := slices.Contains([]planner.Kind{planner.Restart, planner.Bootstrap, planner.Join}, step.Kind)
+		if n := o.instances[i]; n.declared != nil && (defines || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
 			diff.WriteString(n.member.RestartDiff(n.desired.service.Service, n.desired.define))
 		}
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -14,7 +15,7 @@ import (
 func (c *Cluster) Destroy(ctx context.Context, deleteData bool) (plan change.Plan) {
 	c.availability.Store(int32(connect.Stopped))
 	o, err := c.findInstances(ctx)
-	if err != nil {
+	if err := cmp.Or(err, o.conflict); err != nil {
 		plan.Fail(c.Address, err)
 		return plan
 	}

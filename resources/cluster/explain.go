@@ -44,7 +44,7 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 		plan.Notef(o.cluster.Address, change.Warning, unsafeLogAdvice)
 	}
 	for _, e := range o.state.Foreign() {
-		plan.Notef(o.cluster.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, e.PeerURL)
+		plan.Notef(o.cluster.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, strings.Join(e.PeerURLs, ","))
 	}
 	if o.alarmed(pb.AlarmType_NOSPACE) {
 		plan.Notef(o.cluster.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `etcdform defrag`")
@@ -57,8 +57,8 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 
 // describeNotServing is for a member that stays so although the others have a quorum.
 func (o *observation) describeNotServing(ctx context.Context, n *instance) error {
-	reason := fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.probed.unready))
-	if n.probed.versions != nil {
+	reason := fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.probed.Unready))
+	if n.probed.Versions != nil {
 		if blocked := o.checkMesh(ctx, append(o.where((*instance).votes), n), 0); blocked != nil {
 			return errors.Join(reason, blocked)
 		}
@@ -97,27 +97,27 @@ func (o *observation) unhealthy(ctx context.Context) error {
 
 // explain puts before a refusal what was seen of the hosts and members behind it, so that the advice comes last.
 func (o *observation) explain(ctx context.Context, refusal error) error {
-	unseen := o.unreachable(true)
-	if errors.Is(unseen, host.ErrNeedsRoot) {
+	unreachable := o.unreachable(true)
+	if errors.Is(unreachable, host.ErrNeedsRoot) {
 		// Nothing suggests that data is lost, so advice on recovery would mislead.
-		return change.Errorf(change.ClassOf(refusal), "%v", unseen)
+		return change.Errorf(change.ClassOf(refusal), "%v", unreachable)
 	}
 	running := o.where(isRunning)
 	unready := site.ForEach(running, func(n *instance) error {
-		if n.probed.unready != nil {
-			return errors.New(etcd.Reason(n.probed.unready))
+		if n.probed.Unready != nil {
+			return errors.New(etcd.Reason(n.probed.Unready))
 		}
 		return nil
 	})
 	var blocked error
 	if unready != nil {
-		blocked = o.checkMesh(ctx, o.where(func(n *instance) bool { return n.probed.versions != nil }), 0)
+		blocked = o.checkMesh(ctx, o.where(func(n *instance) bool { return n.probed.Versions != nil }), 0)
 	}
-	facts := []error{unseen, unready, blocked, refusal}
+	facts := []error{unreachable, unready, blocked, refusal}
 	for i, n := range o.instances {
 		if o.state.Instances[i].Failed {
 			facts = append(facts, fmt.Errorf("member %s: %s", n.Label(), o.describeFailure(i)))
 		}
 	}
-	return change.Errorf(change.ClassOf(refusal), "%v", errors.Join(facts...))
+	return change.CodeOf(refusal).Errorf(change.ClassOf(refusal), "%v", errors.Join(facts...))
 }

@@ -70,7 +70,7 @@ func (o *observation) roster() (urls []string) {
 	}
 	for _, e := range o.state.Entries {
 		if e.Ours {
-			urls = append(urls, e.PeerURL)
+			urls = append(urls, e.PeerURLs[:min(1, len(e.PeerURLs))]...)
 		}
 	}
 	slices.Sort(urls)

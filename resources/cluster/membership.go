@@ -36,7 +36,7 @@ func (o *observation) askAbout(id uint64) (*etcd.Client, error) {
 		}
 	}
 	voters := o.where((*instance).votes)
-	return voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.status.Header.MemberId != id }))].probed.client, nil
+	return voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.Status.Header.MemberId != id }))].client, nil
 }
 
 // reconfigure makes a membership call about a member. It repeats the call only
@@ -115,7 +115,7 @@ func (o *observation) join(ctx context.Context, at int) error {
 	}
 	// A joiner compares its list with that of whichever peer answers first.
 	voters := o.where((*instance).votes)
-	if err := site.ForEach(voters, func(v *instance) error { return v.probed.client.Serves(ctx) }); err != nil {
+	if err := site.ForEach(voters, func(v *instance) error { return v.client.Serves(ctx) }); err != nil {
 		return change.Errorf(change.Outdated, "%v", err)
 	}
 	stop := o.showCatchingUp(ctx, n)
@@ -152,7 +152,7 @@ func (o *observation) promote(ctx context.Context, step planner.Step) error {
 		return err
 	}
 	return change.Poll(ctx, n.member.Spec.Timeout, func() (bool, error) {
-		if err := n.probed.client.Serves(ctx); err != nil {
+		if err := n.client.Serves(ctx); err != nil {
 			return false, fmt.Errorf("member %s is a voter, but does not serve: %s", n.Label(), etcd.Reason(err))
 		}
 		return true, nil
@@ -190,9 +190,9 @@ func (o *observation) syncRemoval(ctx context.Context, removed uint64) error {
 	return nil
 }
 
-func (o *observation) updatePeerURL(ctx context.Context, step planner.Step, id uint64, url string) error {
+func (o *observation) updatePeerURL(ctx context.Context, step planner.Step, id uint64, urls ...string) error {
 	return o.reconfigure(ctx, step, id, connectedTime, func(ctx context.Context, c *etcd.Client) error {
-		_, err := c.MemberUpdate(ctx, id, []string{url})
+		_, err := c.MemberUpdate(ctx, id, urls)
 		return err
 	})
 }

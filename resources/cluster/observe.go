@@ -3,91 +3,72 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"net/url"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/coreos/go-semver/semver"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// observe looks at the hosts, asks the members, and works out what each should be.
+// observe gathers the facts: from the hosts, and then from the members. It depends on no desired state but the members'
+// addresses, and refuses nothing.
 func (c *Cluster) observe(ctx context.Context) (*observation, error) {
-	o, err := c.inquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := o.planInstances(ctx); err != nil {
-		return nil, errors.Join(err, o.unreachable(false))
-	}
-	o.ended = time.Now()
-	return o, nil
-}
-
-// inquire is observe without the files' wishes beyond the members' addresses.
-func (c *Cluster) inquire(ctx context.Context) (*observation, error) {
 	c.Close()
-	o, err := c.survey(ctx)
+	o, err := c.observeHosts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if err := site.ForEach(o.where(isRunning), func(n *instance) error { return o.ask(ctx, n) }); err != nil {
+	if err := site.ForEach(o.instances, func(n *instance) error { return o.probe(ctx, n) }); err != nil {
 		return nil, err
 	}
-	if err := site.ForEach(o.where(func(n *instance) bool { return n.probed.status == nil }), func(n *instance) error { return n.observeFailure(ctx) }); err != nil {
-		return nil, err
+	if denied := o.where(func(n *instance) bool { return n.probed.Denied }); len(denied) > 0 {
+		o.unprobed = change.Errorf(change.Held, "member %s: etcd turns etcdform away (%s): declare etcd_auth with the root_password, "+
+			"or give the cluster a username and password with the root role. "+
+			`If root_password is new, give etcd_auth username = "root" and the old one as password`,
+			denied[0].Label(), etcd.Reason(denied[0].probed.Unready))
 	}
-	if err := o.readList(ctx); err != nil {
-		return nil, err
-	}
+	o.unprobed = cmp.Or(o.unprobed, o.readList(ctx))
 	o.buildState(ctx)
 	return o, context.Cause(ctx)
 }
 
 func (o *observation) buildState(ctx context.Context) {
-	s := &o.state
-	s.HostUnreachable, s.Recorded, s.RecreateEmpty, s.Prune, s.Snapshotted = o.unreachable(true) != nil, o.cluster.Recorded, o.cluster.RecreateEmpty, o.cluster.Prune, o.cluster.snapshotted
-	s.Name, s.Corrupt = o.cluster.Spec.Name, o.alarmed(pb.AlarmType_CORRUPT)
+	s, c := &o.state, o.cluster
+	s.Recorded, s.RecreateEmpty, s.Prune, s.Snapshotted = c.Recorded, c.RecreateEmpty, c.Prune, c.snapshotted
+	s.Name, s.HostUnreachable, s.Corrupt = c.Spec.Name, o.unreachable(true) != nil, o.alarmed(pb.AlarmType_CORRUPT)
 	var roster []string
 	for _, n := range o.instances {
 		s.Instances = append(s.Instances, o.instanceState(n))
 		roster = append(roster, n.identity.Roster...)
 	}
 	for _, m := range o.listed {
-		e := planner.Entry{ID: m.ID, Name: m.Label(), Learner: m.Learner, Joined: m.Served()}
-		if len(m.PeerURLs) > 0 {
-			e.PeerURL = m.PeerURLs[0]
-		}
-		s.Entries = append(s.Entries, e)
+		s.Entries = append(s.Entries, planner.Entry{ID: m.ID, Name: m.Label(), PeerURLs: m.PeerURLs, Learner: m.Learner, Joined: m.Served()})
 	}
 	var probes sync.WaitGroup
 	up := make([]bool, len(s.Entries))
 	for i, e := range s.Entries {
 		at := s.InstanceOf(e)
-		s.Entries[i].Ours = at != planner.None || slices.Contains(roster, e.PeerURL)
+		s.Entries[i].Ours = at != planner.None || slices.ContainsFunc(roster, e.HasURL)
 		if at != planner.None && !e.Joined {
 			s.Entries[i].Name = o.instances[at].name
 		}
 		if at != planner.None && o.instances[at].reachable() {
-			up[i] = o.instances[at].serves() && o.instances[at].probed.status.Header.MemberId == e.ID
+			up[i] = o.instances[at].serves() && o.instances[at].probed.Status.Header.MemberId == e.ID
 		} else if s.Quorum && e.Joined {
 			probes.Go(func() { up[i] = o.servesFromAfar(ctx, o.listed[i]) })
 		}
 	}
 	probes.Wait()
-	for i := range up {
-		s.Entries[i].Up = up[i]
-	}
 	raft := o.readRaft(ctx)
 	for i, e := range s.Entries {
-		s.Entries[i].Voteless = slices.Contains(raft.voteless, e.ID)
+		s.Entries[i].Up, s.Entries[i].Voteless = up[i], slices.Contains(raft.voteless, e.ID)
 	}
 	s.UnsafeLog = raft.unsafeLog
 	if !s.Quorum {
@@ -113,21 +94,22 @@ func (o *observation) instanceState(n *instance) planner.Instance {
 	}
 	state.PeerURL = cmp.Or(state.PeerURL, n.peerURL())
 	state.ID = cmp.Or(n.dataID, n.identity.ID)
-	if n.probed.status != nil {
-		state.ID = n.probed.status.Header.MemberId
+	if n.probed.Status != nil {
+		state.ID = n.probed.Status.Header.MemberId
 	}
 	state.HasData, state.Running = n.member.HasData, n.member.State.Running
 	state.Present = n.member.State.Defined || n.identity.Token != "" || (n.member.Description != nil && !n.member.Description.Removed)
 	state.Bootstrapping = n.identity.Founders != ""
-	// A retired node keeps its guard, but has left the cluster in good order.
+	// An uninstalled member keeps its guard, but has left the cluster in good order.
 	state.RanBefore = n.member.State.Guarded && (state.Present || n.member.HasData)
 	state.Moved = n.member.HasData && n.member.Exists() && n.peerURL() != state.PeerURL
-	state.Answers = n.member.State.Running && n.probed.versions != nil && !etcd.Rejected(n.probed.unready)
+	state.Answers = n.member.State.Running && n.probed.Versions != nil && !etcd.Rejected(n.probed.Unready)
 	if failure, failed := o.cluster.failed[n.Label()]; failed && n.member.HasData && !n.serves() {
 		n.failure, state.Failed = failure, true
 	}
 	state.Damaged = n.failure.Damaged()
-	state.Removed = n.failure.Removed() || (n.member.Description != nil && n.member.Description.Cluster == o.cluster.Spec.Name && n.member.State.Guarded && !state.Present && !n.member.HasData)
+	wasMember := n.member.Description != nil && n.member.Description.Cluster == o.cluster.Spec.Name && n.member.State.Guarded
+	state.Removed = n.failure.Removed() || (wasMember && !state.Present && !n.member.HasData)
 	return state
 }
 
@@ -167,14 +149,14 @@ func (o *observation) versions() planner.Versions {
 		if !n.reachable() || !n.member.HasData || (o.state.Quorum && o.state.EntryOf(i) == nil) {
 			continue
 		}
-		if n.probed.versions == nil {
+		if n.probed.Versions == nil {
 			if has := n.member.Version(); has != nil {
 				v.Members = append(v.Members, *has)
 			}
 			continue
 		}
-		v.Members = append(v.Members, n.probed.versions.Server)
-		if c := n.probed.versions.Cluster; c != nil && (v.Cluster == nil || v.Cluster.LessThan(*c)) {
+		v.Members = append(v.Members, n.probed.Versions.Server)
+		if c := n.probed.Versions.Cluster; c != nil && (v.Cluster == nil || v.Cluster.LessThan(*c)) {
 			v.Cluster = c
 		}
 	}

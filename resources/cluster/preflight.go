@@ -27,14 +27,14 @@ func (o *observation) checkHost(ctx context.Context, n *instance, installs bool)
 		need := int64(logSpace)
 		for _, other := range o.where((*instance).votes) {
 			// The leader's snapshot arrives beside the database that it replaces.
-			need = max(need, logSpace+2*other.probed.status.DbSize)
+			need = max(need, logSpace+2*other.probed.Status.DbSize)
 		}
 		errs = append(errs, site.CheckSpace(ctx, n.site, n.desired.service.DataDir, need))
 	}
 	// The alarm would come only with the next write, after the roll has ended.
 	if quota, _ := strconv.ParseInt(n.desired.settings.Text("quota_backend_bytes"), 10, 64); quota > 0 && n.member.CurrentSettings.Text("quota_backend_bytes") != n.desired.settings.Text("quota_backend_bytes") {
 		for _, other := range o.where((*instance).votes) {
-			if size := other.probed.status.DbSize; quota <= size {
+			if size := other.probed.Status.DbSize; quota <= size {
 				return change.Refuse("quota_backend_bytes is %d, but the database has %d bytes already, so the cluster would take no more writes", quota, size)
 			}
 		}

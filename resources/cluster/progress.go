@@ -14,8 +14,8 @@ import (
 func (o *observation) showCatchingUp(ctx context.Context, n *instance) (stop func()) {
 	progress := change.Progress{Text: n.name + " is copying the database"}
 	for _, voter := range o.where((*instance).votes) {
-		if progress.Total == 0 || voter.probed.status.Header.MemberId == o.state.Leader {
-			progress.Total = voter.probed.status.DbSize
+		if progress.Total == 0 || voter.probed.Status.Header.MemberId == o.state.Leader {
+			progress.Total = voter.probed.Status.DbSize
 		}
 	}
 	change.Report(ctx, progress)

@@ -46,7 +46,8 @@ func (o *observation) readRaft(ctx context.Context) raftFindings {
 	joined := false
 	for _, e := range o.state.Entries {
 		if !e.Learner {
-			voters, joined = append(voters, e.ID), joined || e.ID != initialMemberID(e.PeerURL, o.token)
+			initial := slices.ContainsFunc(e.PeerURLs, func(peerURL string) bool { return e.ID == initialMemberID(peerURL, o.token) })
+			voters, joined = append(voters, e.ID), joined || !initial
 		}
 	}
 	if o.cluster.raft == nil && o.state.Quorum && joined {
@@ -88,7 +89,7 @@ func (o *observation) forceRaftSnapshot(ctx context.Context) error {
 	limit := int64(largestDefaultSnapshotCount)
 	for _, n := range voters {
 		count, _ := strconv.ParseInt(n.member.CurrentSettings.Text("snapshot_count"), 10, 64) // unset is zero
-		since, limit = max(since, n.probed.status.RaftIndex), max(limit, count)
+		since, limit = max(since, n.probed.Status.RaftIndex), max(limit, count)
 	}
 	o.cluster.raft = nil
 	for written := int64(0); written <= limit+2*entriesPerBatch; written += entriesPerBatch {
@@ -102,7 +103,7 @@ func (o *observation) forceRaftSnapshot(ctx context.Context) error {
 			return err
 		}
 		change.Report(ctx, change.Progress{Text: "waiting for a Raft snapshot on " + voters[0].Label()})
-		if err := writeEmptyEntries(ctx, voters[0].probed.client); err != nil {
+		if err := writeEmptyEntries(ctx, voters[0].client); err != nil {
 			return fmt.Errorf("member %s: %s", voters[0].Label(), etcd.Reason(err))
 		}
 	}

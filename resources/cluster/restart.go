@@ -86,23 +86,23 @@ func (c *Cluster) noteFailure(n *instance, err error) bool {
 func (o *observation) restart(ctx context.Context, step planner.Step) error {
 	at := step.Instances[0]
 	n, e := o.instances[at], o.state.EntryOf(at)
-	wanted := o.state.Instances[at].PeerURL
+	peerURL := o.state.Instances[at].PeerURL
 	checks := member.Checks{BeforeStop: func(ctx context.Context) error { return o.confirm(ctx, step) }}
 	updated := false
-	if e.PeerURL != wanted {
+	if !e.HasURL(peerURL) {
 		checks.BeforeStop = func(ctx context.Context) error {
-			err := o.updatePeerURL(ctx, step, e.ID, wanted)
+			err := o.updatePeerURL(ctx, step, e.ID, peerURL)
 			updated = err == nil
 			return err
 		}
 	}
-	if o.state.Quorum && (e.PeerURL != wanted || o.state.Instances[at].Moved) {
-		// A member that nobody can dial still serves, over the connections that it makes itself. Two such cannot talk.
+	if o.state.Quorum && (!e.HasURL(peerURL) || o.state.Instances[at].Moved) {
+		// A member that nobody can connect to still serves, over the connections that it makes itself. Two such cannot talk.
 		peers := o.where(func(other *instance) bool { return other != n && other.votes() })
 		if err := o.checkMovedPeers(ctx, peers, n); err != nil {
 			return err
 		}
-		checks.AfterStart = func(ctx context.Context) error { return reachPeer(ctx, n, wanted, peers, meshTime) }
+		checks.AfterStart = func(ctx context.Context) error { return reachPeer(ctx, n, peerURL, peers, meshTime) }
 	}
 	n.member.KeepPrevious()
 	previous := n.member.Previous(n.desired.service.Service)
@@ -112,20 +112,19 @@ func (o *observation) restart(ctx context.Context, step planner.Step) error {
 	}
 	var undoErr error
 	if updated && previous != nil && ctx.Err() == nil {
-		undoErr = o.updatePeerURL(ctx, planner.Step{}, e.ID, e.PeerURL)
+		undoErr = o.updatePeerURL(ctx, planner.Step{}, e.ID, e.PeerURLs...)
 	}
 	if undoErr == nil && !e.Up && o.cluster.noteFailure(n, err) {
 		return nil
 	}
-	size, _ := o.state.Voters(0)
-	_, others := o.state.Voters(e.ID)
-	if failure, down := member.FailureIn(err); down && failure.Damaged() && others >= planner.QuorumOf(size) {
+	_, needed := o.state.MayTakeAway(planner.ToStop, e.ID)
+	if failure, down := member.FailureIn(err); down && failure.Damaged() && o.state.Quorum && needed == nil {
 		err = fmt.Errorf("%w\n%s", err, n.replaceAdvice())
 	}
 	return fmt.Errorf("member %s: %w", n.Label(), errors.Join(err, undoErr))
 }
 
-// checkMovedPeers dials the members that keep their peer URL from the host of one that is about to change its own. A
+// checkMovedPeers connects to the members that keep their peer URL from the host of one that is about to change its own. A
 // run that was killed may have left one of them at a port that is blocked.
 func (o *observation) checkMovedPeers(ctx context.Context, peers []*instance, from *instance) error {
 	return site.ForEach(peers, func(to *instance) error {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,7 +11,8 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/snapshot"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -82,18 +84,18 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	return plan
 }
 
-// observe takes the hosts as it would for a founding: whatever they hold is about
-// to be set aside, so none of it stands in the way.
+// observe takes the hosts as it would for a new cluster: the data that they hold is about
+// to be renamed, so none of it stands in the way.
 func (r *Restore) observe(ctx context.Context) (*observation, error) {
 	o, err := r.Cluster.findInstances(ctx)
-	if err != nil {
+	if err := cmp.Or(err, o.conflict); err != nil {
 		return nil, err
 	}
 	if err := o.unreachable(false); err != nil {
 		return nil, change.Refuse("%v\nA restore needs the host of every member: bring it back, or give the member another", err)
 	}
 	o.restoring = &r.Snapshot
-	if err := o.settleAuthorities(); err != nil {
+	if err := o.chooseAuthorities(); err != nil {
 		return nil, err
 	}
 	if ca := o.authorities[spec.ClientSide]; ca != nil && ca == r.Cluster.generated[spec.ClientSide] {
@@ -131,24 +133,12 @@ const (
 // revision is where the restored cluster starts. What the hosts know guards
 // against a clock that is behind the one of an earlier restore.
 func (r *Restore) revision(ctx context.Context, o *observation) int64 {
-	running := o.where(isRunning)
-	revisions := make([]int64, len(running))
-	_ = site.ForEach(running, func(n *instance) error {
-		a, err := o.accessTo(ctx, n, n.member.CurrentSettings)
+	revisions := parallel.Map(o.where(isRunning), func(n *instance) int64 {
+		status, err := probe.StatusAt(ctx, o.accessTo(ctx, n).Client)
 		if err != nil {
-			return err
+			return 0
 		}
-		c, err := r.Cluster.open(a.Client)
-		if err != nil {
-			return err
-		}
-		ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
-		defer cancel()
-		status, err := c.Status(ctx, a.Client.URL)
-		if err == nil {
-			revisions[slices.Index(running, n)] = status.Header.Revision
-		}
-		return err
+		return status.Header.Revision
 	})
 	for _, n := range o.instances {
 		revisions = append(revisions, n.identity.Restoring)
@@ -203,6 +193,6 @@ func (o *observation) startRestored(ctx context.Context, instances []*instance) 
 		return err
 	}
 	// The record learns of the cluster from the last observation.
-	_, err := o.cluster.inquire(ctx)
+	_, err := o.cluster.observe(ctx)
 	return err
 }

@@ -35,7 +35,7 @@ func (o *observation) snapshotKeeper() *instance {
 func (o *observation) checkSnapshotSpace(ctx context.Context) error {
 	var size int64
 	for _, voter := range o.where((*instance).votes) {
-		size = max(size, voter.probed.status.DbSize)
+		size = max(size, voter.probed.Status.DbSize)
 	}
 	if size == 0 || len(o.where(hasData)) == 0 {
 		return nil
@@ -61,22 +61,22 @@ func (o *observation) snapshot(ctx context.Context) error {
 	n, source := o.snapshotKeeper(), o.where((*instance).votes)[0]
 	// A resumed upgrade saves another, which the older release must be able to restore too.
 	for _, other := range o.where((*instance).votes) {
-		if other.probed.versions != nil && (source.probed.versions == nil || other.probed.versions.Server.LessThan(source.probed.versions.Server)) {
+		if other.probed.Versions != nil && (source.probed.Versions == nil || other.probed.Versions.Server.LessThan(source.probed.Versions.Server)) {
 			source = other
 		}
 	}
-	if err := site.CheckSpace(ctx, n.site, n.snapshotDir(), source.probed.status.DbSize+logSpace); err != nil {
+	if err := site.CheckSpace(ctx, n.site, n.snapshotDir(), source.probed.Status.DbSize+logSpace); err != nil {
 		return err
 	}
-	name := fmt.Sprintf("%s%s-etcd-%s.db", snapshotPrefix, time.Now().UTC().Format("20060102-150405"), source.probed.status.Version)
-	err := source.probed.client.SaveSnapshot(ctx, func(r io.Reader) error {
+	name := fmt.Sprintf("%s%s-etcd-%s.db", snapshotPrefix, time.Now().UTC().Format("20060102-150405"), source.probed.Status.Version)
+	err := source.client.SaveSnapshot(ctx, func(r io.Reader) error {
 		return n.site.WriteFile(ctx, path.Join(n.snapshotDir(), name), r, host.Access{Mode: 0o600})
 	})
 	if err != nil {
 		return fmt.Errorf("no version is changed without a snapshot: %w", err)
 	}
 	o.cluster.snapshotted = true
-	if etcd.Corrupt(source.probed.status) {
+	if etcd.Corrupt(source.probed.Status) {
 		// The older snapshots may be the only sound ones.
 		return nil
 	}

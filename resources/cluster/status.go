@@ -7,24 +7,20 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/planner"
-	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/status"
 )
 
 // Status reports on the declared members, and on any other that the cluster lists.
 func (c *Cluster) Status(ctx context.Context) status.Cluster {
 	report := status.Cluster{Name: c.Spec.Name}
-	o, err := c.inquire(ctx)
+	o, err := c.observe(ctx)
 	if err != nil {
 		report.Problems = []string{err.Error()}
 		return report
 	}
-	rows := make([]status.Row, len(o.instances))
-	_ = site.ForEach(o.instances, func(n *instance) error {
-		rows[slices.Index(o.instances, n)] = n.row(ctx)
-		return nil
-	})
+	rows := parallel.Map(o.instances, func(n *instance) status.Row { return n.row(ctx) })
 	for i, n := range o.instances {
 		if e := o.state.EntryOf(i); n.declared != nil || e != nil {
 			report.Members = append(report.Members, o.judge(i, rows[i]))
@@ -42,8 +38,10 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 		}
 		report.Members = append(report.Members, row)
 	}
-	if err := o.state.DamageOutage(); err != nil {
-		report.Problems = append(report.Problems, err.Error())
+	for _, err := range []error{o.conflict, o.unprobed, o.state.DamageOutage()} {
+		if err != nil {
+			report.Problems = append(report.Problems, err.Error())
+		}
 	}
 	if o.state.UnsafeLog {
 		report.Problems = append(report.Problems, unsafeLogAdvice)
@@ -54,7 +52,8 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 	if !o.state.Exists() && o.state.Some(func(n planner.Instance) bool { return n.Removed }) {
 		report.Problems = append(report.Problems, o.state.Moved().Err.Error())
 	}
-	report.Healthy = o.state.Quorum && len(report.Problems) == 0 && !slices.ContainsFunc(report.Members, func(m status.Row) bool { return m.Health != status.Healthy })
+	unwell := slices.ContainsFunc(report.Members, func(m status.Row) bool { return m.Health != status.Healthy })
+	report.Healthy = o.state.Quorum && len(report.Problems) == 0 && !unwell
 	return report
 }
 
@@ -87,10 +86,10 @@ func (n *instance) row(ctx context.Context) status.Row {
 		n.access = n.member.Access(ctx, n.member.CurrentSettings)
 	}
 	row := n.member.Status(ctx, n.access)
-	if row.Health == status.Healthy && n.probed.unready != nil {
-		row.Health, row.Detail = status.Unhealthy, etcd.Reason(n.probed.unready)
+	if row.Health == status.Healthy && n.probed.Unready != nil {
+		row.Health, row.Detail = status.Unhealthy, etcd.Reason(n.probed.Unready)
 	}
-	if row.Health == status.Healthy && n.declared != nil && n.probed.status != nil && n.probed.status.IsLearner {
+	if row.Health == status.Healthy && n.declared != nil && n.probed.Status != nil && n.probed.Status.IsLearner {
 		row.Health, row.Detail = status.Unhealthy, "it is still a learner, with no vote: apply promotes it"
 	}
 	if !row.CertificateExpiry.IsZero() && time.Now().After(row.CertificateExpiry) {

@@ -99,7 +99,7 @@ func (o *observation) transferLeadership(ctx context.Context, step planner.Step)
 	// The next observation must not meet a member that still names the old leader.
 	return site.ForEach(o.where((*instance).votes), func(n *instance) error {
 		_ = change.Poll(ctx, etcd.ProbeTimeout, func() (bool, error) {
-			status, err := n.probed.client.Status(call, n.access.Client.URL)
+			status, err := n.client.Status(call, n.access.Client.URL)
 			return err != nil || (status.Leader != 0 && status.Leader != o.state.Leader), nil
 		})
 		return nil

@@ -1,7 +1,6 @@
 package defrag
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/site"
 )
 
@@ -134,17 +135,11 @@ func byteSize(n int64) string { return humanize.IBytes(uint64(n)) }
 // amount known, so the members are asked again.
 func checkDefragSpace(ctx context.Context, voters []voter) error {
 	for _, v := range voters {
-		var inUse int64
-		err := onMember(ctx, v.Client, etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
-			status, err := c.Status(ctx, v.Client.URL)
-			if err == nil {
-				inUse = status.DbSizeInUse
-			}
-			return err
-		})
+		status, err := probe.StatusAt(ctx, v.Client)
 		if err != nil {
-			return notAllUp(err)
+			return change.Errorf(change.Held, "member %s: %s", v.Label(), etcd.Reason(err))
 		}
+		inUse := status.DbSizeInUse
 		// The tenth is for pages that are not full, and for the writes until then.
 		if err := site.CheckSpace(ctx, v.Member.Machine, path.Dir(v.Member.Current.Database()), inUse+inUse/10); err != nil {
 			return fmt.Errorf("member %s writes a new database beside its old one: %w", v.Label(), err)
@@ -153,11 +148,7 @@ func checkDefragSpace(ctx context.Context, voters []voter) error {
 	return nil
 }
 
-func notAllUp(cause error) error {
-	return change.Errorf(change.Held, "defrag takes each member away in turn, so it needs all of them up: %v", cause)
-}
-
-// probeVoters returns every voter, the leader last, and the space alarms. It fails unless every voter serves.
+// probeVoters returns every voter, the leader last, and the space alarms. It fails unless the planner lets each be taken away.
 func probeVoters(ctx context.Context, placements []site.Placement) (voters []voter, alarms []*pb.AlarmMember, err error) {
 	var members []*pb.Member
 	var unreachable error
@@ -187,18 +178,21 @@ func probeVoters(ctx context.Context, placements []site.Placement) (voters []vot
 			return nil
 		}))
 	}
+	if len(voters) == 0 {
+		return nil, nil, change.NoQuorum.Errorf(change.Held, "cannot defragment: %w", errors.Join(errors.New("no voter serves"), err, unreachable))
+	}
+	state := planner.State{Quorum: true}
 	for _, m := range members {
-		if at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Header.MemberId == m.ID }); at >= 0 {
+		at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Header.MemberId == m.ID })
+		if at >= 0 {
 			voters[at].name = m.Name
-		} else if !m.IsLearner {
-			err = errors.Join(err, fmt.Errorf("member %s does not serve, or is not in the files", m.Name))
 		}
+		state.Entries = append(state.Entries, planner.Entry{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, Learner: m.IsLearner, Up: at >= 0})
 	}
-	if err != nil || len(voters) == 0 {
-		return nil, nil, notAllUp(cmp.Or(errors.Join(err, unreachable), errors.New("no voter runs")))
-	}
-	if at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Leader == v.status.Header.MemberId }); at >= 0 {
-		voters[at], voters[len(voters)-1] = voters[len(voters)-1], voters[at]
+	planner.SortForRoll(voters, func(v voter) (bool, bool) { return true, v.status.Leader == v.status.Header.MemberId })
+	if _, refusal := state.MayTakeAway(planner.ToDefragment, voters[0].status.Header.MemberId); refusal != nil {
+		refusal = fmt.Errorf("%w. A member that is not in the files counts as down", refusal)
+		return nil, nil, errors.Join(refusal, err, unreachable)
 	}
 	return voters, alarms, nil
 }

@@ -19,28 +19,27 @@ var errDataMissing = errors.New("the member's data is missing")
 // explainMissingData gives each member that has lost its data the gentlest remedy
 // that can work.
 func explainMissingData(ctx context.Context, group []*observation) {
-	parallel.Map(group, func(l *observation) bool {
+	parallel.Each(group, func(_ int, l *observation) {
 		if errors.Is(l.err, errDataMissing) {
-			l.err = change.Refuse("%s has run before, but its data in %s is missing. If the disk is not mounted, mount it. Otherwise %s",
+			l.err = change.DataMissing.Errorf(change.Refused,
+				"%s has run before, but its data in %s is missing. If the disk is not mounted, mount it. Otherwise %s",
 				l.member.Spec.NodeName(), l.desired.DataDir, l.missingDataRemedy(ctx, group))
 		}
-		return true
 	})
 }
 
 func (l *observation) missingDataRemedy(ctx context.Context, group []*observation) string {
-	view := l.peers()
-	view.ProbeClientPorts(ctx, l.access)
+	view := l.peers().WithServing(ctx, l.access)
 	peerURLs := strings.Join(spec.URLs(l.member.Spec.Settings, "initial_advertise_peer_urls"), ",")
-	hasQuorum := view.Voters(func(p probe.Peer) bool { return p.Serves }) > 0
+	name, hasQuorum := l.member.Spec.NodeName(), view.HasQuorum()
 	survivors := l.survivors(view, group)
 	// Discovery leaves the other members unknown.
 	discovers := slices.ContainsFunc([]string{"discovery", "discovery_endpoints", "discovery_srv"}, l.member.Spec.Settings.Has)
 	switch self := view.Self(); {
 	case hasQuorum && self == nil:
-		return fmt.Sprintf("run `etcdctl member add %s --peer-urls=%s`, since its cluster no longer lists it, then apply again", l.member.Spec.NodeName(), peerURLs)
+		return fmt.Sprintf("run `etcdctl member add %s --peer-urls=%s`, since its cluster no longer lists it, then apply again", name, peerURLs)
 	case hasQuorum:
-		return fmt.Sprintf("run `etcdctl member remove %x` and `etcdctl member add %s --peer-urls=%s`, then apply again", self.ID, l.member.Spec.NodeName(), peerURLs)
+		return fmt.Sprintf("run `etcdctl member remove %x` and `etcdctl member add %s --peer-urls=%s`, then apply again", self.ID, name, peerURLs)
 	case len(survivors) == 0 && (view.Listed || !discovers):
 		return l.lastRemedy(peerURLs)
 	case view.Listed && len(survivors) < view.Quorum():

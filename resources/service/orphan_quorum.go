@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -21,7 +22,7 @@ type Listener struct {
 	Leaves bool
 }
 
-// holds reports whether a peer, as seen from a site, is the member in the seat.
+// holds reports whether a peer, as seen from a site, is the member that listens here.
 func (s Listener) holds(from *site.Site, p probe.Peer) bool {
 	// The scheme changes when a cluster takes on TLS.
 	hostPort := func(raw string) string {
@@ -38,27 +39,23 @@ func (s Listener) holds(from *site.Site, p probe.Peer) bool {
 
 // keepsQuorum refuses to stop a running member if that, with the others that
 // leave, takes the quorum from a member that stays.
-func (o Orphan) keepsQuorum(ctx context.Context, m *member.Instance, seats []Listener) error {
-	if !m.State.Running || spec.IsProxy(m.CurrentSettings) || !slices.ContainsFunc(seats, func(s Listener) bool { return !s.Leaves }) {
+func (o Orphan) keepsQuorum(ctx context.Context, m *member.Instance, listeners []Listener) error {
+	if !m.State.Running || spec.IsProxy(m.CurrentSettings) || !slices.ContainsFunc(listeners, func(s Listener) bool { return !s.Leaves }) {
 		return nil
 	}
-	seated := func(p probe.Peer, leaves bool) bool {
-		return slices.ContainsFunc(seats, func(s Listener) bool { return s.Leaves == leaves && s.holds(o.Site, p) })
+	listens := func(p probe.Peer, leaves bool) bool {
+		return slices.ContainsFunc(listeners, func(s Listener) bool { return s.Leaves == leaves && s.holds(o.Site, p) })
 	}
 	access := m.Access(ctx, m.CurrentSettings)
 	view := probe.Peers(ctx, access, m.CurrentSettings, true)
-	if !slices.ContainsFunc(view.Peers, func(p probe.Peer) bool { return !p.Self && seated(p, false) }) {
+	if !slices.ContainsFunc(view.Peers, func(p probe.Peer) bool { return !p.Self && listens(p, false) }) {
 		return nil
 	}
-	view.ProbeClientPorts(ctx, access)
-	self := view.Self()
-	serving := view.Voters(func(p probe.Peer) bool { return p.Serves })
-	left := view.Voters(func(p probe.Peer) bool { return p.Serves && !p.Self && !seated(p, true) })
-	if self == nil || self.Learner || serving == 0 || left >= view.Quorum() {
-		return nil
+	view = view.WithServing(ctx, access)
+	if _, err := view.MayTakeAway(planner.ToStop, func(p probe.Peer) bool { return listens(p, true) }); err != nil {
+		return change.Refuse("%w, and the files still have this cluster. %s", err, quorumRemedy(view))
 	}
-	return change.Refuse("stopping %s would cost the quorum of a cluster that the files still have: %d of %d voters would serve, and %d are needed. %s",
-		m.Current.Unit, left, view.Size(), view.Quorum(), quorumRemedy(view))
+	return nil
 }
 
 // quorumRemedy deals with a voter that is down first: until then, etcd refuses to

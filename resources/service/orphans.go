@@ -31,7 +31,7 @@ type Orphans struct {
 // Plan implements change.Resource.
 func (all Orphans) Plan(ctx context.Context) (plan change.Plan) {
 	removals, stopping := make([]site.Removal, len(all.Members)), make([]*member.Instance, len(all.Members))
-	seats := slices.Clone(all.Declared)
+	listeners := slices.Clone(all.Declared)
 	for i, o := range all.Members {
 		m, err := member.Observe(ctx, o.Site.Machine, o.Spec)
 		if err == nil {
@@ -41,14 +41,14 @@ func (all Orphans) Plan(ctx context.Context) (plan change.Plan) {
 			plan.Fail(o.Address, err)
 		} else if len(removals[i].Stop) > 0 {
 			stopping[i] = m
-			seats = append(seats, Listener{Site: o.Site, PeerURLs: spec.URLs(m.CurrentSettings, "initial_advertise_peer_urls"), Leaves: true})
+			listeners = append(listeners, Listener{Site: o.Site, PeerURLs: spec.URLs(m.CurrentSettings, "initial_advertise_peer_urls"), Leaves: true})
 		}
 	}
 	for i, o := range all.Members {
 		if stopping[i] == nil {
 			continue
 		}
-		if err := o.keepsQuorum(ctx, stopping[i], seats); err != nil {
+		if err := o.keepsQuorum(ctx, stopping[i], listeners); err != nil {
 			plan.Fail(o.Address, err)
 			continue
 		}

@@ -80,9 +80,8 @@ func (l *observation) planForce(ctx context.Context) (bool, error) {
 		l.notef(change.Warning, "force_new_cluster has nothing to do, and is not passed to etcd: remove it from the files")
 		return false, nil
 	}
-	view := l.peers()
-	view.ProbeClientPorts(ctx, l.access)
-	if view.Voters(func(p probe.Peer) bool { return p.Serves }) > 0 && view.Size() > 1 {
+	view := l.peers().WithServing(ctx, l.access)
+	if view.HasQuorum() && view.Size() > 1 {
 		return false, change.Refuse("force_new_cluster would split a cluster that has a quorum: remove it from the files")
 	}
 	forced, err := l.member.Render(ctx, l.desired.Etcd, l.member.Spec.Settings, nil)

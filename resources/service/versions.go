@@ -15,16 +15,15 @@ import (
 // checkVersions refuses a version that a member's cluster or data cannot take.
 func (g *Group) checkVersions(ctx context.Context, observed []*observation) {
 	observed = slices.DeleteFunc(slices.Clone(observed), func(l *observation) bool { return l.err != nil || !l.service.runs() || l.access.Proxy })
-	parallel.Map(observed, func(l *observation) bool {
+	parallel.Each(observed, func(_ int, l *observation) {
 		if has := l.member.Version(); has != nil && *has == l.desired.Version && l.member.HasData {
-			return true
+			return
 		}
 		if l.err = versionsAround(l, observed).Check(l.desired.Version); l.err == nil {
 			var notes []change.Note
 			notes, l.err = l.service.dataCheck.Run(ctx, l.member, l.access, l.desired.Version)
 			l.notes = append(l.notes, notes...)
 		}
-		return true
 	})
 }
 
@@ -54,7 +53,7 @@ func versionsAround(l *observation, group []*observation) planner.Versions {
 		}
 	}
 	if !l.member.HasData && !slices.ContainsFunc(view.Peers, func(p probe.Peer) bool { return p.Served() }) {
-		// Founders have no level yet, and only need to be within a minor of one another.
+		// The members of a new cluster have no level yet, and only need to be within a minor of one another.
 		v.Cluster = nil
 		v.Members = slices.DeleteFunc(v.Members, func(has semver.Version) bool { return l.desired.Version.Minor+1 == has.Minor })
 	}

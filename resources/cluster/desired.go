@@ -23,6 +23,7 @@ type desiredState struct {
 	service  member.Desired
 	// coming are the certificate files, written or about to be.
 	coming map[string][]byte
+	peer   peerFiles
 	// prepare are the changes that disturb no member: binaries, certificates, and
 	// the files of a member that needs no restart.
 	prepare []change.Change
@@ -125,7 +126,7 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	})
 	if n.votes() && n.member.HasData {
 		observed.Go(func() (err error) {
-			identified, err = n.identityFile(identity{Token: o.token, ID: n.probed.status.Header.MemberId, Roster: o.roster()}).Plan(ctx, n.site)
+			identified, err = n.identityFile(identity{Token: o.token, ID: n.probed.Status.Header.MemberId, Roster: o.roster()}).Plan(ctx, n.site)
 			return err
 		})
 	}
@@ -186,5 +187,5 @@ func (o *observation) pending() error {
 	if len(restarts) == 0 {
 		return nil
 	}
-	return change.PendingRestart("restarts are pending, and auto_restart is false: %s", strings.Join(restarts, ", "))
+	return change.RestartPending.Errorf(change.Waiting, "restarts are pending, and auto_restart is false: %s", strings.Join(restarts, ", "))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
@@ -19,14 +20,18 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// observation is one look at the cluster and its hosts.
+// observation is one round of facts about the cluster and its hosts.
 type observation struct {
 	cluster *Cluster
-	// instances are in the order of state.Nodes.
+	// instances are in the order of state.Instances.
 	instances []*instance
 	// hostErrors are the failures of hosts that have no wanted member.
-	hostErrors  []error
-	token       string
+	hostErrors []error
+	// conflict is why the hosts do not show one cluster that can be worked on, and unprobed why its members cannot be
+	// asked as one. Both are facts: status shows them, and whatever would act refuses.
+	conflict, unprobed error
+	token              string
+	// authorities are the CAs that the members are to have. They are chosen only for a plan.
 	authorities [len(spec.Sides)]*pki.Authority
 	notes       []change.Note
 	// restoring is the snapshot that is about to replace all data, if any.
@@ -38,9 +43,9 @@ type observation struct {
 	ended  time.Time
 }
 
-// instance is a Node with the means to act on it.
+// instance is a planner.Instance with the means to act on it.
 type instance struct {
-	// Member is nil when the host was not seen, and err says why.
+	// member is nil when the host is unreachable, and err says why.
 	member *member.Instance
 	err    error
 	name   string
@@ -56,7 +61,9 @@ type instance struct {
 	// failure is why the process gave up, if it did.
 	failure member.Failure
 
-	probed  probeResult
+	// client and probed are set for a running member, once it has been asked.
+	client  *etcd.Client
+	probed  probe.Report
 	desired desiredState
 }
 
@@ -73,39 +80,26 @@ func isRunning(n *instance) bool  { return n.member.State.Running }
 func hasData(n *instance) bool    { return n.member.HasData }
 func isReachable(*instance) bool  { return true }
 
-// survey looks at the hosts, and asks etcd nothing.
-func (c *Cluster) survey(ctx context.Context) (*observation, error) {
+// observeHosts gathers what the hosts show, and asks etcd nothing. It fails only if ctx ends.
+func (c *Cluster) observeHosts(ctx context.Context) (*observation, error) {
 	o, err := c.findInstances(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if marked := o.where(func(n *instance) bool { return n.identity.Restoring != 0 }); len(marked) > 0 {
-		return nil, change.Refuse("a restore was cut short, as member %s shows: run `etcdform snapshot restore` again, with the same --file", marked[0].Label())
+		// Some members then hold the old data, and some the snapshot's.
+		o.conflict = cmp.Or(o.conflict, change.Refuse("member %s is in the middle of a restore. "+
+			"If that was interrupted, run `etcdform snapshot restore` again, with the same --file", marked[0].Label()))
 	}
-	if err := o.chooseToken(); err != nil {
-		return nil, err
-	}
-	if err := o.settleAuthorities(); err != nil {
-		return nil, err
-	}
-	if err := site.ForEach(o.where(isRunning), func(n *instance) (err error) {
-		n.access, err = o.accessTo(ctx, n, n.member.CurrentSettings)
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	c.remember(o)
-	return o, nil
-}
-
-func (c *Cluster) remember(o *observation) {
+	o.conflict = cmp.Or(o.conflict, o.chooseToken())
+	parallel.Each(o.where(isRunning), func(_ int, n *instance) { n.access = o.accessTo(ctx, n) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last = o
+	return o, nil
 }
 
-// findInstances observes the declared members, and any other that a host says is
-// this cluster's.
+// findInstances observes the declared members, and any other that a host says is this cluster's.
 func (c *Cluster) findInstances(ctx context.Context) (*observation, error) {
 	o := &observation{cluster: c}
 	var group sync.WaitGroup
@@ -114,25 +108,24 @@ func (c *Cluster) findInstances(ctx context.Context) (*observation, error) {
 		o.instances = append(o.instances, n)
 		group.Go(func() { n.observe(ctx, &m.Spec) })
 	}
-	others, blind := make([][]*instance, len(c.Sites)), make([]error, len(c.Sites))
-	for i, site := range c.Sites {
-		group.Go(func() { others[i], blind[i] = c.search(ctx, site) })
-	}
+	others, errs := make([][]*instance, len(c.Sites)), make([]error, len(c.Sites))
+	parallel.Each(c.Sites, func(i int, on *site.Site) { others[i], errs[i] = c.search(ctx, on) })
 	group.Wait()
 	o.instances = append(o.instances, slices.Concat(others...)...)
-	o.hostErrors = slices.DeleteFunc(blind, func(err error) bool { return err == nil })
-	if ctx.Err() != nil {
-		return nil, context.Cause(ctx)
-	}
-	return o, site.ForEach(o.instances, func(n *instance) error {
+	o.hostErrors = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+	o.conflict = site.ForEach(o.instances, func(n *instance) error {
 		if change.ClassOf(n.err) == change.Refused {
 			return n.err
+		} else if !n.reachable() {
+			return nil
 		}
-		if n.reachable() && n.member.Description != nil && n.member.Description.Cluster != "" && n.member.Description.Cluster != c.Spec.Name && (n.member.HasData || !n.member.Description.Removed) {
-			return change.Refuse("the host has a member of that name which belongs to cluster %s: keep that cluster's name, or give this member another", n.member.Description.Cluster)
+		if d := n.member.Description; d != nil && d.Cluster != "" && d.Cluster != c.Spec.Name && (n.member.HasData || !d.Removed) {
+			return change.Refuse("the host has a member of that name which belongs to cluster %s: "+
+				"keep that cluster's name, or give this member another", d.Cluster)
 		}
 		return nil
 	})
+	return o, context.Cause(ctx)
 }
 
 // HostError is why a host without a declared member did not answer earlier in this run, or nil.
@@ -171,7 +164,10 @@ func (c *Cluster) search(ctx context.Context, on *site.Site) (found []*instance,
 		}
 		n := &instance{name: name, site: on}
 		first := c.Spec.Members[0].Spec
-		n.observe(ctx, &spec.Member{Name: name, Cluster: c.Spec.Name, Timeout: first.Timeout, Login: first.Login, MayInstall: true, Settings: member.SettingsOf(d.Service).Without("data_dir", "wal_dir")})
+		n.observe(ctx, &spec.Member{
+			Name: name, Cluster: c.Spec.Name, Timeout: first.Timeout, Login: first.Login, MayInstall: true,
+			Settings: member.SettingsOf(d.Service).Without("data_dir", "wal_dir"),
+		})
 		if n.err != nil {
 			return nil, n.err
 		}
@@ -215,7 +211,10 @@ func (o *observation) chooseToken() error {
 func (o *observation) unreachable(everyHost bool) error {
 	err := site.ForEach(o.instances, func(n *instance) error { return n.err })
 	if everyHost {
-		return errors.Join(append(slices.Clone(o.hostErrors), err)...)
+		err = errors.Join(append(slices.Clone(o.hostErrors), err)...)
 	}
-	return err
+	if err == nil {
+		return nil
+	}
+	return change.Unreachable.Errorf(change.ClassOf(err), "%w", err)
 }

@@ -1,9 +1,13 @@
 package probe
 
-import "testing"
+import (
+	"testing"
 
-func TestSpare(t *testing.T) {
-	// The first member looks. Upper case serves; v is a voter and l a learner.
+	"github.com/etcdform/etcdform/internal/planner"
+)
+
+func TestWhenAServiceMayRestart(t *testing.T) {
+	// The first member is the view's own. Upper case serves; v is a voter and l a learner.
 	for members, want := range map[string]string{
 		"VVV": "yes", "VVv": "no", "vVV": "yes", "vvv": "yes", "V": "pause", "VV": "pause", "Vv": "no",
 		"VVVVv": "yes", "VVVvv": "no", "VVvL": "no", "LV": "yes", "vVv": "no",
@@ -15,9 +19,9 @@ func TestSpare(t *testing.T) {
 			v.Peers = append(v.Peers, p)
 		}
 		got := "yes"
-		if pauses, err := v.Spare(); err != nil {
+		if margin, err := v.MayTakeAway(planner.ToRestart, nil); err != nil {
 			got = "no"
-		} else if pauses {
+		} else if margin.Pauses() && v.HasQuorum() {
 			got = "pause"
 		}
 		if got != want {

@@ -1,0 +1,112 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/connect"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/spec"
+)
+
+// latest returns the run's last observation, or observes the hosts if there is none.
+func (c *Cluster) latest(ctx context.Context) (o *observation, err error) {
+	c.mu.Lock()
+	o = c.last
+	c.mu.Unlock()
+	if o == nil {
+		if o, err = c.observeHosts(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return o, o.conflict
+}
+
+func (o *observation) placements() []site.Placement {
+	return parallel.Map(o.instances, func(n *instance) site.Placement {
+		return site.Placement{Name: n.name, Site: n.site, Member: n.member, Unreachable: n.err, Client: n.access.Client}
+	})
+}
+
+// Placements implements site.Cluster. It observes the hosts afresh.
+func (c *Cluster) Placements(ctx context.Context) ([]site.Placement, error) {
+	o, err := c.observeHosts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return o.placements(), o.conflict
+}
+
+// Latest returns the members as the run last observed them, and the client CA that they are to have.
+func (c *Cluster) Latest(ctx context.Context) ([]site.Placement, *pki.Authority, error) {
+	o, err := c.latest(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	ca, err := o.chooseAuthority(spec.ClientSide)
+	return o.placements(), ca, err
+}
+
+// ClientAuthority returns the CA that clients' certificates come from. For a new cluster, this run will install it.
+func (c *Cluster) ClientAuthority(ctx context.Context) (*pki.Authority, error) {
+	members, ca, err := c.Latest(ctx)
+	if ca = cmp.Or(ca, c.Spec.TLS.ClientCA); err != nil || (ca != nil && ca.Key != nil) {
+		return ca, err
+	}
+	unreachable := site.ForEach(members, func(p site.Placement) error { return p.Unreachable })
+	return nil, errors.Join(fmt.Errorf("client CA private key not found for cluster %s", c.Spec.Name), unreachable)
+}
+
+// Endpoints implements connect.Route: each member, through its own host.
+func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err error) {
+	o, err := c.latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range o.instances {
+		if n.reachable() && n.member.State.Running {
+			e := n.access.Client
+			e.Leads = n.votes() && n.probed.Status.Header.MemberId == o.state.Leader
+			endpoints = append(endpoints, e)
+		}
+	}
+	if len(endpoints) == 0 {
+		text := fmt.Sprintf("no member of cluster %s runs", c.Spec.Name)
+		if o.unreachable(false) != nil {
+			text = fmt.Sprintf("no member of cluster %s can be reached", c.Spec.Name)
+		}
+		if c.Availability() == connect.Failed {
+			return nil, change.Errorf(change.Skipped, "%s", text)
+		}
+		return nil, errors.Join(errors.New(text), o.unreachable(false))
+	}
+	return endpoints, nil
+}
+
+// Availability implements connect.Server.
+func (c *Cluster) Availability() connect.Availability {
+	return connect.Availability(c.availability.Load())
+}
+
+// Limits implements connect.Server.
+func (c *Cluster) Limits() connect.Limits {
+	return connect.LimitsOf(c.Spec.Members[0].Spec.Settings)
+}
+
+// Exists reports whether the last observation showed a cluster that has run before,
+// and whether it had a member on this machine.
+func (c *Cluster) Exists() (exists, local bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last == nil {
+		return false, false
+	}
+	return c.last.state.Exists(), slices.ContainsFunc(c.last.instances, func(n *instance) bool { return n.reachable() && n.member.Facts.Local })
+}
