@@ -42,7 +42,7 @@ Data directories stay in place unless --delete-data is given.`,
 				}
 			}
 			result, err := a.watch(func() (*etcdform.Result, error) { return config.Destroy(ctx, options) })
-			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, "Destroy"); explainInaction(r) })
+			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Destroyed(r); explainInaction(r) })
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")

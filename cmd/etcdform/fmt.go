@@ -103,7 +103,7 @@ func formatAll(paths []string, write, diff bool) (files []unformatted, err error
 	return files, nil
 }
 
-// hclFiles is unlike lang.Discover in that it includes files of variables.
+// hclFiles returns the files that paths stand for. Unlike lang.Load, it includes var files.
 func hclFiles(paths []string) (names []string, err error) {
 	for _, path := range paths {
 		info, err := os.Stat(path)

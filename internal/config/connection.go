@@ -60,7 +60,7 @@ func (r *reader) connectionWith(res *Block, password string) Connection {
 		}
 		urls[i] = strings.TrimSuffix(raw, "/")
 	}
-	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !flags.Dialable(u) }) {
+	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !flags.IsClientURL(u) }) {
 		r.invalid(attribute, `host takes a name or an IP address; endpoints takes URLs with a port from 1 to 65535, such as "https://10.0.0.1:2379".`)
 	}
 	c.URLs = strings.Join(urls, ",")

@@ -1,31 +1,32 @@
 package flags
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/hashicorp/hcl/v2"
 )
 
 // checkBootstrap checks how a member with no data finds its cluster.
 func (f *findings) checkBootstrap() {
-	if strings.ContainsAny(f.Text("name"), reservedInNames) {
-		f.refuse("name", "Invalid member name", fmt.Sprintf("etcd cannot list a member whose name has any of the characters %q.", reservedInNames))
+	if strings.ContainsAny(f.settings.Text("name"), reservedInNames) {
+		f.refuse("name", "Invalid member name", "etcd cannot list a member whose name has any of the characters %q.", reservedInNames)
 		return
 	}
 	f.together("discovery_token", "discovery_endpoints")
 	f.needs("discovery_srv_name", "discovery_srv")
 
 	methods := []string{"discovery", "discovery_endpoints", "discovery_srv", "initial_cluster"}
-	methods = slices.DeleteFunc(methods, func(name string) bool { return !f.Has(name) })
+	methods = slices.DeleteFunc(methods, func(name string) bool { return !f.settings.Has(name) })
 	switch {
 	case len(methods) > 1:
-		f.refuse(f.blame(methods...), "Conflicting settings", and(methods)+" each say how to find the cluster. Keep one.")
-	case f.isProxy():
+		f.refuse(f.blame(methods...), "Conflicting settings",
+			"%s each say how to find the cluster. Keep one.", english.WordSeries(methods, "and"))
+	case f.settings.isProxy():
 		// A proxy is no member of the cluster that it names.
-	case f.Has("initial_cluster"):
+	case f.settings.Has("initial_cluster"):
 		f.checkInitialCluster()
 	case len(methods) == 0:
 		f.checkAlone()
@@ -34,24 +35,25 @@ func (f *findings) checkBootstrap() {
 
 func (f *findings) checkInitialCluster() {
 	members := map[string][]string{}
-	for _, item := range f.List("initial_cluster") {
+	for _, item := range f.settings.List("initial_cluster") {
 		name, peerURL, _ := strings.Cut(item, "=")
 		members[name] = append(members[name], peerURL)
 	}
-	name := f.effective("name")
+	name := f.settings.effective("name")
 	listed, ok := members[name]
 	if !ok {
 		f.refuse("initial_cluster", "Member missing from initial_cluster",
-			fmt.Sprintf("This member is named %q, but initial_cluster lists only %s. Add it, or set node_name.", name, and(slices.Sorted(maps.Keys(members)))))
+			"This member is named %q, but initial_cluster lists only %s. Add it, or set node_name.",
+			name, english.WordSeries(slices.Sorted(maps.Keys(members)), "and"))
 		return
 	}
 	if len(members) == 1 {
 		f.checkJoinsNobody()
 	}
 
-	advertised := f.endpoints("initial_advertise_peer_urls")
+	advertised := f.settings.endpoints("initial_advertise_peer_urls")
 	// Listening on 0.0.0.0 makes etcd advertise an address that only the host knows.
-	guessed := !f.Has("initial_advertise_peer_urls") && f.endpoints("listen_peer_urls")[0].ip().IsUnspecified()
+	guessed := !f.settings.Has("initial_advertise_peer_urls") && f.settings.endpoints("listen_peer_urls")[0].ip().IsUnspecified()
 	if guessed || pairUp(endpoints(listed), advertised, sameEndpoint) {
 		return
 	}
@@ -60,26 +62,28 @@ func (f *findings) checkInitialCluster() {
 		severity = hcl.DiagWarning
 	}
 	f.add(severity, f.blame("initial_cluster", "initial_advertise_peer_urls"), "Peer URLs differ",
-		fmt.Sprintf("initial_cluster has %s at %s, but initial_advertise_peer_urls is %s. etcd starts only if they resolve to the same addresses.",
-			name, strings.Join(listed, ","), f.effective("initial_advertise_peer_urls")))
+		"initial_cluster has %s at %s, but initial_advertise_peer_urls is %s. etcd starts only if they resolve to the same addresses.",
+		name, strings.Join(listed, ","), f.settings.effective("initial_advertise_peer_urls"))
 }
 
-// checkAlone is for a member with no word on its cluster. etcd then derives
+// checkAlone is for a member whose settings name no cluster. etcd then derives
 // initial-cluster from the name, unless that is its default name.
 func (f *findings) checkAlone() {
 	const peerURLs = "initial_advertise_peer_urls"
 	f.checkJoinsNobody()
-	if f.effective("name") == row("name").def && !pairUp(f.endpoints(peerURLs), Settings{}.endpoints(peerURLs), sameEndpoint) {
+	atDefaultURL := pairUp(f.settings.endpoints(peerURLs), Settings{}.endpoints(peerURLs), sameEndpoint)
+	if f.settings.effective("name") == row("name").def && !atDefaultURL {
 		f.refuse(peerURLs, "Missing initial_cluster",
-			fmt.Sprintf(`etcd expects a member named "default" at %s. Set initial_cluster = "default=%s", or another node_name.`,
-				row(peerURLs).def, strings.Join(f.List(peerURLs), ",default=")))
+			`etcd expects a member named "default" at %s. Set initial_cluster = "default=%s", or another node_name.`,
+			row(peerURLs).def, strings.Join(f.settings.List(peerURLs), ",default="))
 	}
 }
 
 func (f *findings) checkJoinsNobody() {
-	if f.Text("initial_cluster_state") == "existing" {
+	if f.settings.Text("initial_cluster_state") == "existing" {
 		f.refuse("initial_cluster_state", "No cluster to join",
-			`With initial_cluster_state = "existing", initial_cluster must list another member to ask. A member that has data ignores the state, so "new" is safe for it.`)
+			`With initial_cluster_state = "existing", initial_cluster must list another member to ask. `+
+				`A member that has data ignores the state, so "new" is safe for it.`)
 	}
 }
 

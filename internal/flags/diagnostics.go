@@ -8,22 +8,27 @@ import (
 
 // findings collects diagnostics, each placed at the attribute of a setting.
 type findings struct {
-	Settings
-	diags hcl.Diagnostics
+	settings Settings
+	diags    hcl.Diagnostics
 }
 
-func (f *findings) add(severity hcl.DiagnosticSeverity, name, summary, detail string) {
-	f.diags = append(f.diags, &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: detail, Subject: f.Range(name)})
+func (f *findings) add(severity hcl.DiagnosticSeverity, name, summary, format string, args ...any) {
+	detail := fmt.Sprintf(format, args...)
+	f.diags = append(f.diags, &hcl.Diagnostic{Severity: severity, Summary: summary, Detail: detail, Subject: f.settings.Range(name)})
 }
 
-func (f *findings) refuse(name, summary, detail string) { f.add(hcl.DiagError, name, summary, detail) }
+func (f *findings) refuse(name, summary, format string, args ...any) {
+	f.add(hcl.DiagError, name, summary, format, args...)
+}
 
-func (f *findings) warn(name, summary, detail string) { f.add(hcl.DiagWarning, name, summary, detail) }
+func (f *findings) warn(name, summary, format string, args ...any) {
+	f.add(hcl.DiagWarning, name, summary, format, args...)
+}
 
 // blame picks, among settings that are wrong together, one that the user wrote.
 func (f *findings) blame(names ...string) string {
 	for _, name := range names {
-		if f.Range(name) != nil {
+		if f.settings.Range(name) != nil {
 			return name
 		}
 	}

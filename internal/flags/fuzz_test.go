@@ -63,7 +63,8 @@ func FuzzURLList(f *testing.F) {
 // An initial cluster that is accepted has the same members for etcd, each at URLs of its own.
 func FuzzInitialCluster(f *testing.F) {
 	for _, seed := range []string{
-		"a=http://a:1,a=http://a:2, b=unix://b:1", "a=http://a:1,b=HTTP://a:1", "a=unix:///é,b=unix:///%C3%A9", "a b=http://a:1", "=", "a==",
+		"a=http://a:1,a=http://a:2, b=unix://b:1", "a=http://a:1,b=HTTP://a:1", "a=unix:///é,b=unix:///%C3%A9", "a b=http://a:1", "=",
+		"a==",
 	} {
 		f.Add(seed)
 	}
@@ -91,18 +92,19 @@ func FuzzInitialCluster(f *testing.F) {
 }
 
 // A client endpoint that is accepted is one URL, with an address that can be dialled.
-func FuzzDialable(f *testing.F) {
+func FuzzIsClientURL(f *testing.F) {
 	for text, want := range map[string]bool{
 		"http://a:1": true, "https://[::1]:65535": true, "unixs:///run/e": true,
-		"http://a:65536": false, "http://a:0": false, "http://a:1?x": false, "http://a,b:1": false, "http://:1": false, "HTTPS://a:1": false,
+		"http://a:65536": false, "http://a:0": false, "http://a:1?x": false, "http://a,b:1": false, "http://:1": false,
+		"HTTPS://a:1": false,
 	} {
-		if Dialable(text) != want {
+		if IsClientURL(text) != want {
 			f.Errorf("%q: want %t", text, want)
 		}
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if !Dialable(text) {
+		if !IsClientURL(text) {
 			return
 		}
 		urls, err := types.NewURLs(strings.Split(text, ","))
@@ -312,7 +314,8 @@ func FuzzConfigFile(f *testing.F) {
 		if yaml.Unmarshal([]byte(text), &file) != nil {
 			return
 		}
-		want := Settings{}.With("data_dir", file.DataDir).With("peer_key_file", file.Peer.KeyFile).With("log_outputs", strings.Join(file.Outputs, ","))
+		want := Settings{}.With("data_dir", file.DataDir).With("peer_key_file", file.Peer.KeyFile).
+			With("log_outputs", strings.Join(file.Outputs, ","))
 		if file.MaxWALs != 0 {
 			want = want.With("max_wals", strconv.FormatInt(file.MaxWALs, 10))
 		}

@@ -13,20 +13,20 @@ import (
 )
 
 // Omitted returns a line of HCL for each setting of s that would be lost if
-// wanted took its place: one that is not the default of etcd v, and that wanted
+// desired took its place: one that is not the default of etcd v, and that desired
 // does not set under any name. v is the version that runs with s; what it lacks
 // has no effect, and so is not lost.
 //
 // The member's name and data directory are left to the caller, and
 // force_new_cluster is never proposed, since it must not outlast one start.
-func (s Settings) Omitted(wanted Settings, v semver.Version) []string {
+func (s Settings) Omitted(desired Settings, v semver.Version) []string {
 	r := releaseOf(v)
 	var lines []string
 	for _, name := range s.Without("name", "data_dir", "force_new_cluster").Set() {
 		def, text := row(name), s.Text(name)
 		if name == "feature_gates" {
-			text = s.omittedGates(wanted, r)
-		} else if wanted.says(def) {
+			text = s.omittedGates(desired, r)
+		} else if desired.mentions(def) {
 			continue
 		}
 		if !def.in.has(r) || text == "" || text == def.defaultIn(r) {
@@ -41,8 +41,8 @@ func (s Settings) Omitted(wanted Settings, v semver.Version) []string {
 	return lines
 }
 
-// says reports whether s has a word on the setting, under any of its names.
-func (s Settings) says(def setting) bool {
+// mentions reports whether s sets the setting, under any of its names.
+func (s Settings) mentions(def setting) bool {
 	synonyms := []string{def.name, def.successor}
 	if old, ok := formerly(def.name); ok {
 		synonyms = append(synonyms, old.name)
@@ -59,18 +59,18 @@ func (s Settings) says(def setting) bool {
 	return gated || slices.ContainsFunc(synonyms, s.Has)
 }
 
-// omittedGates returns what feature_gates would have to be in wanted, or "" if
+// omittedGates returns what feature_gates would have to be in desired, or "" if
 // no gate is lost.
-func (s Settings) omittedGates(wanted Settings, r release) string {
+func (s Settings) omittedGates(desired Settings, r release) string {
 	lost := s.gates()
 	maps.DeleteFunc(lost, func(name, state string) bool {
 		g, known := lookupGate(name)
 		old, _ := formerly(name)
-		_, kept := wanted.gates()[name]
-		return kept || wanted.Has(old.name) || known && (!g.in.has(r) || state == strconv.FormatBool(g.on))
+		_, kept := desired.gates()[name]
+		return kept || desired.Has(old.name) || known && (!g.in.has(r) || state == strconv.FormatBool(g.on))
 	})
 	if len(lost) > 0 {
-		maps.Copy(lost, wanted.gates())
+		maps.Copy(lost, desired.gates())
 	}
 	return lost.String()
 }

@@ -54,9 +54,10 @@ func valueAt(v any, key []string) (found any) {
 		return v
 	}
 	mapping, _ := v.(map[string]any)
-	spellings := slices.DeleteFunc(slices.Collect(maps.Keys(mapping)), func(name string) bool { return !strings.EqualFold(name, key[0]) })
-	slices.Sort(spellings)
-	for _, name := range spellings {
+	for _, name := range slices.Sorted(maps.Keys(mapping)) {
+		if !strings.EqualFold(name, key[0]) {
+			continue
+		}
 		if inner := valueAt(mapping[name], key[1:]); inner != nil {
 			found = inner
 		}

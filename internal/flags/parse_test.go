@@ -28,7 +28,8 @@ func TestParseArgs(t *testing.T) {
 }
 
 func TestParseEnv(t *testing.T) {
-	env := []string{"ETCD_NAME=a", "ETCD_ENABLE_V2=1", "ETCD_WAL_DIR=", "ETCD_CONFIG_FILE=/c", "ETCD_debug=true", "ETCD_MAX_WALS=010", "NAME=b", "junk"}
+	env := []string{"ETCD_NAME=a", "ETCD_ENABLE_V2=1", "ETCD_WAL_DIR=", "ETCD_CONFIG_FILE=/c", "ETCD_debug=true", "ETCD_MAX_WALS=010",
+		"NAME=b", "junk"}
 	if s, file, _ := ParseCommand(nil, env); spell(s) != "enable_v2=true max_wals=8 name=a" || file != "/c" {
 		t.Errorf("got %s and the file %q", spell(s), file)
 	}
@@ -85,7 +86,8 @@ func TestOmitted(t *testing.T) {
 		{"3.4.23", "-client-cert-auth -trusted-ca-file=/ca", `ca_file = "/ca"`, ``},
 		{"3.5.36", "-experimental-initial-corrupt-check", `feature_gates = "InitialCorruptCheck=true"`, ``},
 		{"3.6.17", "-feature-gates=InitialCorruptCheck=true,LeaseCheckpoint=false", `experimental_initial_corrupt_check = true`, ``},
-		{"3.6.17", "-feature-gates=InitialCorruptCheck=true", `feature_gates = "CompactHashCheck=true"`, `feature_gates = "CompactHashCheck=true,InitialCorruptCheck=true"`},
+		{"3.6.17", "-feature-gates=InitialCorruptCheck=true", `feature_gates = "CompactHashCheck=true"`,
+			`feature_gates = "CompactHashCheck=true,InitialCorruptCheck=true"`},
 		{"3.6.17", `-initial-cluster-token=${"}`, ``, `initial_cluster_token = "$${\"}"`},
 	} {
 		found, _, _ := parseArgs(strings.Fields(tc.args))

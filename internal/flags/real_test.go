@@ -52,7 +52,8 @@ func (s *server) examples() Settings {
 // batchOf keeps apart the settings that exclude each other. Only the first
 // batch starts without data, so the later ones never ask a discovery service.
 func batchOf(def setting) int {
-	second := []string{"discovery_srv", "discovery_srv_name", "peer_cert_allowed_hostname", "tls_min_version", "v2_deprecation", "force_new_cluster"}
+	second := []string{"discovery_srv", "discovery_srv_name", "peer_cert_allowed_hostname", "tls_min_version", "v2_deprecation",
+		"force_new_cluster"}
 	switch {
 	case def.successor != "", def.gate != "", slices.Contains(second, def.name):
 		return 1

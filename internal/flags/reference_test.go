@@ -44,7 +44,8 @@ func referencePage(t *testing.T) string {
 			rows.Older = append(rows.Older, line(code(name), def.in.String(), "the gate "+code(def.gate)))
 		default:
 			example := code(string(hclwrite.TokensForValue(Example(name)).Bytes()))
-			rows.Current = append(rows.Current, line(code(name), typeCell(def), versionsCell(def), defaultCell(def), example, helpCell(def)))
+			rows.Current = append(rows.Current,
+				line(code(name), typeCell(def), versionsCell(def), defaultCell(def), example, helpCell(def)))
 		}
 		if def := row(name); def.key == noKey {
 			rows.File = append(rows.File, line(code(name), "no version"))

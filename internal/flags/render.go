@@ -1,7 +1,6 @@
 package flags
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/coreos/go-semver/semver"
@@ -22,19 +21,19 @@ type Rendering struct {
 // file that means the same. It reports what depends on the version or the form,
 // and leaves the rest to Check. After an error the Rendering is empty.
 func (s Settings) Render(v semver.Version, asFile bool) (Rendering, hcl.Diagnostics) {
-	t := &translation{findings: findings{Settings: s}, version: v.String(), release: releaseOf(v), asFile: asFile}
+	t := &translation{in: s, findings: findings{settings: s}, version: v.String(), release: releaseOf(v), asFile: asFile}
 	switch {
 	case t.release < oldest:
-		t.refuse("", "Unsupported etcd version", fmt.Sprintf("etcd %s is too old: etcdform runs %s.", v, since(oldest)))
-		return Rendering{}, t.diags
+		t.findings.refuse("", "Unsupported etcd version", "etcd %s is too old: etcdform runs %s.", v, since(oldest))
+		return Rendering{}, t.findings.diags
 	case t.release.series() > newest:
-		t.warn("", "Unknown etcd version",
-			fmt.Sprintf("etcd %s is newer than this etcdform, so it gets the settings of %s. Pass newer flags in extra_flags.", v, newest))
+		t.findings.warn("", "Unknown etcd version",
+			"etcd %s is newer than this etcdform, so it gets the settings of %s. Pass newer flags in extra_flags.", v, newest)
 	}
 	t.translate()
 	t.checkValues()
-	if t.diags.HasErrors() {
-		return Rendering{}, t.diags
+	if t.findings.diags.HasErrors() {
+		return Rendering{}, t.findings.diags
 	}
 
 	rendering := Rendering{Notes: t.notes}
@@ -42,17 +41,17 @@ func (s Settings) Render(v semver.Version, asFile bool) (Rendering, hcl.Diagnost
 		complete := t.out.withFlagDefaults(t.release)
 		rendering.File = complete.file(t.release, false)
 		rendering.Redacted = complete.file(t.release, true)
-		return rendering, t.diags
+		return rendering, t.findings.diags
 	}
 	for _, name := range t.out.Set() {
 		if def, text := row(name), t.out.Text(name); def.hides(text) {
 			rendering.SecretEnv = append(rendering.SecretEnv, def.variable()+"="+text)
-			t.warn(name, "etcd will log this secret",
-				fmt.Sprintf("etcd gets %s in its environment, and writes the variables that it uses to its log. Set config_file to keep it out.", name))
+			t.findings.warn(name, "etcd will log this secret",
+				"etcd gets %s in its environment, and writes the variables that it uses to its log. Set config_file to keep it out.", name)
 		} else {
 			rendering.Args = append(rendering.Args, "--"+def.flag()+"="+text)
 		}
 	}
 	slices.Sort(rendering.Args)
-	return rendering, t.diags
+	return rendering, t.findings.diags
 }

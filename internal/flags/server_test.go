@@ -191,7 +191,8 @@ func (s *server) tlsConfig(certs ...tls.Certificate) *tls.Config {
 
 // get returns the body of a successful response, and the server's common name.
 func (s *server) get(url string, certs ...tls.Certificate) (body, commonName string, err error) {
-	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: s.tlsConfig(certs...), DisableKeepAlives: true}}
+	client := http.Client{Timeout: 10 * time.Second,
+		Transport: &http.Transport{TLSClientConfig: s.tlsConfig(certs...), DisableKeepAlives: true}}
 	response, err := client.Get(url)
 	if err != nil {
 		return "", "", err

@@ -29,7 +29,7 @@ const (
 	kindAuthToken
 	kindList    // a YAML list in a file
 	kindJoined  // a list that a file takes as one comma-separated string
-	kindURLs    // URLs that others dial
+	kindURLs    // URLs that others connect to
 	kindListen  // URLs that etcd binds
 	kindCluster // NAME=URL pairs
 	kindGates   // NAME=BOOL pairs

@@ -5,12 +5,15 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize/english"
 )
 
 // A translation restates settings in the names that one release has.
 type translation struct {
-	findings        // about the settings as they were written
-	version  string // as the user knows it
+	in       Settings
+	findings findings // about the settings as they were written
+	version  string   // as the user knows it
 	release  release
 	asFile   bool
 
@@ -24,8 +27,8 @@ func (t *translation) can(def setting) bool {
 }
 
 func (t *translation) translate() {
-	for _, name := range t.Set() {
-		def, text := row(name), t.Text(name)
+	for _, name := range t.in.Set() {
+		def, text := row(name), t.in.Text(name)
 		switch {
 		case name == "feature_gates":
 			t.translateGates()
@@ -33,13 +36,13 @@ func (t *translation) translate() {
 			t.wholeHours(name, text)
 		case name == "discovery_fallback" && text == "exit" && t.release >= v36:
 			t.drop(name, text)
-		case def.gate != "" && t.can(row("feature_gates")) && (!t.can(def) || t.Has("feature_gates")):
+		case def.gate != "" && t.can(row("feature_gates")) && (!t.can(def) || t.in.Has("feature_gates")):
 			// 3.6 has both spellings, but sees a conflict wherever one gate's
 			// name is part of another's, so they are never mixed.
 			t.setGate(def.gate, text)
 			t.note(name, "feature_gates "+def.gate+"="+text)
 		case t.can(def):
-			t.out = t.out.put(name, t.values[name])
+			t.out = t.out.put(name, t.in.values[name])
 		default:
 			t.replace(def, text)
 		}
@@ -59,15 +62,15 @@ func (t *translation) replace(def setting, text string) {
 
 	case name == "ca_file" || name == "peer_ca_file":
 		auth := strings.TrimSuffix(name, "ca_file") + "client_cert_auth"
-		if t.Text(auth) == "false" {
-			t.refuse(name, "Conflicting settings", fmt.Sprintf("%s requires certificates, but %s is false. Use %s.", name, auth, def.successor))
+		if t.in.Text(auth) == "false" {
+			t.findings.refuse(name, "Conflicting settings", "%s requires certificates, but %s is false. Use %s.", name, auth, def.successor)
 		}
 		t.rename(name, def.successor, text)
 		t.rename(name, auth, "true")
 
 	case name == "log_format" && text == "json" && t.release.series() == v35:
 		t.drop(name, text)
-	case name == "log_format" && text == "json" && t.release.series() == v34 && t.Text("logger") != "capnslog":
+	case name == "log_format" && text == "json" && t.release.series() == v34 && t.in.Text("logger") != "capnslog":
 		t.rename(name, "logger", "zap")
 
 	case def.successor != "" && t.can(row(def.successor)):
@@ -80,7 +83,7 @@ func (t *translation) replace(def setting, text string) {
 }
 
 func (t *translation) translateGates() {
-	values := t.gates()
+	values := t.in.gates()
 	for _, name := range values.names() {
 		g, known := lookupGate(name)
 		old, wasFlag := formerly(name)
@@ -92,16 +95,17 @@ func (t *translation) translateGates() {
 			for _, g := range gates {
 				names = append(names, g.name)
 			}
-			t.refuse("feature_gates", "Unknown feature gate "+name, "feature_gates takes "+and(names)+".")
+			t.findings.refuse("feature_gates", "Unknown feature gate "+name, "feature_gates takes %s.", english.WordSeries(names, "and"))
 		case wasFlag && t.can(old):
-			t.out = t.out.put(old.name, value{values[name], t.Range("feature_gates")})
+			t.out = t.out.put(old.name, value{values[name], t.in.Range("feature_gates")})
 			t.note("feature_gates "+name, old.flag()+"="+values[name])
 		default:
 			detail := fmt.Sprintf("In feature_gates, %s needs etcd %s", name, g.in)
 			if wasFlag {
 				detail += fmt.Sprintf("; as %s it is in %s", old.name, old.in)
 			}
-			t.refuse("feature_gates", fmt.Sprintf("etcd %s has no feature gate %s", t.version, name), detail+". Remove it, or run one of those versions.")
+			t.findings.refuse("feature_gates", fmt.Sprintf("etcd %s has no feature gate %s", t.version, name),
+				"%s. Remove it, or run one of those versions.", detail)
 		}
 	}
 }
@@ -109,7 +113,7 @@ func (t *translation) translateGates() {
 func (t *translation) setGate(name, state string) {
 	values := t.out.gates()
 	values[name] = state
-	t.out = t.out.put("feature_gates", value{values.String(), t.Range("feature_gates")})
+	t.out = t.out.put("feature_gates", value{values.String(), t.in.Range("feature_gates")})
 }
 
 // wholeHours is for 3.2, whose retention is an integer.
@@ -117,17 +121,17 @@ func (t *translation) wholeHours(name, text string) {
 	length, err := time.ParseDuration(text)
 	switch {
 	case err != nil || length == 0:
-		t.out = t.out.put(name, t.values[name])
+		t.out = t.out.put(name, t.in.values[name])
 	case length%time.Hour == 0:
 		t.rename(name, name, strconv.FormatInt(int64(length/time.Hour), 10))
 	default:
-		t.refuse(name, "Invalid value for "+name,
-			fmt.Sprintf("etcd %s keeps history for whole hours only. Other durations need etcd %s.", t.version, since(v33)))
+		t.findings.refuse(name, "Invalid value for "+name,
+			"etcd %s keeps history for whole hours only. Other durations need etcd %s.", t.version, since(v33))
 	}
 }
 
 func (t *translation) rename(from, to, text string) {
-	t.out = t.out.put(to, value{text, t.Range(from)})
+	t.out = t.out.put(to, value{text, t.in.Range(from)})
 	t.note(from, row(to).flag()+"="+text)
 }
 
@@ -164,7 +168,7 @@ func (t *translation) dropOrRefuse(def setting, text string) {
 	if advice == "" {
 		advice = "Remove the setting, or run one of those versions."
 	}
-	t.refuse(def.name, fmt.Sprintf("etcd %s has no %s", t.version, def.name), detail+". "+advice)
+	t.findings.refuse(def.name, fmt.Sprintf("etcd %s has no %s", t.version, def.name), "%s. %s", detail, advice)
 }
 
 func (t *translation) refuseInFile(def setting) {
@@ -178,6 +182,6 @@ func (t *translation) refuseInFile(def setting) {
 		}
 		detail = fmt.Sprintf("etcd reads %s from a file in %s.", def.name, since(first))
 	}
-	t.refuse(def.name, fmt.Sprintf("%s cannot go in a config_file for etcd %s", def.name, t.version),
-		detail+" Remove config_file, and the settings are passed as flags.")
+	t.findings.refuse(def.name, fmt.Sprintf("%s cannot go in a config_file for etcd %s", def.name, t.version),
+		"%s Remove config_file, and the settings are passed as flags.", detail)
 }

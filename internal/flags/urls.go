@@ -77,8 +77,8 @@ func parseEndpoint(text string) (endpoint, error) {
 	return e, nil
 }
 
-// Dialable reports whether text is one URL at which a client can reach etcd.
-func Dialable(text string) bool {
+// IsClientURL reports whether text is one URL at which a client can reach etcd.
+func IsClientURL(text string) bool {
 	e, err := parseEndpoint(text)
 	return err == nil && e.host != "" && (e.isUnix() || e.port != 0) && !strings.Contains(text, ",")
 }

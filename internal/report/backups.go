@@ -14,7 +14,7 @@ func (p Printer) backups(backups []etcdform.Backup) {
 	for _, b := range backups {
 		newest := "no snapshot found"
 		if b.Detail != "" {
-			// The host may not have been seen.
+			// The host may be unreachable.
 			newest = "no snapshot is known"
 		}
 		if b.AgeSeconds != nil {

@@ -38,7 +38,7 @@ func isFileHeader(diff []string) bool {
 }
 
 // diffLines returns the lines to show of a diff, or a remark in their place.
-func (p Printer) diffLines(diff string) (shown []string, aside string) {
+func (p Printer) diffLines(diff string) (shown []string, remark string) {
 	if diff == "" {
 		return nil, ""
 	}

@@ -45,7 +45,7 @@ func (p *Progress) liveLine(s *step, columns int) string {
 	room := columns - 2
 
 	var bar, tail string
-	if s.Done > 0 || s.Total > 0 {
+	if s.event.Done > 0 || s.event.Total > 0 {
 		tail = " " + s.amount("")
 	} else if s.elapsed() > 0 {
 		tail = " " + s.elapsed().String()
@@ -53,8 +53,8 @@ func (p *Progress) liveLine(s *step, columns int) string {
 	if room-width(tail) < minTitle {
 		tail = ""
 	}
-	if s.Total > 0 && room-width(tail)-barWidth-1 >= minTitle {
-		filled := int(min(max(s.Done, 0), s.Total) * barWidth / s.Total)
+	if s.event.Total > 0 && room-width(tail)-barWidth-1 >= minTitle {
+		filled := int(min(max(s.event.Done, 0), s.event.Total) * barWidth / s.event.Total)
 		bar = " " + strings.Repeat("█", filled) + strings.Repeat("░", barWidth-filled)
 	}
 	title := cut(s.title(), room-width(bar)-width(tail))
@@ -63,21 +63,21 @@ func (p *Progress) liveLine(s *step, columns int) string {
 
 func (s *step) title() string {
 	doing := "checking"
-	if s.Text != "" {
-		doing = firstLine(s.Text)
-	} else if s.Summary != "" {
-		doing = firstLine(s.Summary)
+	if s.event.Text != "" {
+		doing = firstLine(s.event.Text)
+	} else if s.event.Summary != "" {
+		doing = firstLine(s.event.Summary)
 	}
-	return printable(s.Address) + ": " + doing
+	return printable(s.event.Address) + ": " + doing
 }
 
 // amount says how much of a transfer is done, followed by end, or is empty.
 func (s *step) amount(end string) string {
 	switch {
-	case s.Total > 0:
-		return fmt.Sprintf("%s of %s%s", size(s.Done), size(s.Total), end)
-	case s.Done > 0:
-		return size(s.Done) + end
+	case s.event.Total > 0:
+		return fmt.Sprintf("%s of %s%s", size(s.event.Done), size(s.event.Total), end)
+	case s.event.Done > 0:
+		return size(s.event.Done) + end
 	}
 	return ""
 }

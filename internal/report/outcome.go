@@ -16,7 +16,7 @@ const (
 )
 
 // Applied prints the end of an apply. removal is the command that undoes it, or
-// empty where none is to be offered.
+// empty if no command is to be offered.
 func (p Printer) Applied(result *etcdform.Result, removal string) {
 	p.outcomes(result)
 	p.summary(result, "Apply", "changed")
@@ -39,7 +39,7 @@ func (p Printer) Applied(result *etcdform.Result, removal string) {
 	for _, hint := range hints {
 		p.hint(hint)
 	}
-	// A change to something that is in use is no occasion for a command that deletes data.
+	// The command deletes data, so it is offered only for a cluster that is new.
 	if removal != "" && CreatedCluster(result) {
 		p.Out.printf("\nTo remove it all, data included:\n")
 		p.Out.printf("  %s\n", p.Out.paint(cyan, printable(removal)))
@@ -61,6 +61,12 @@ func CreatedCluster(result *etcdform.Result) bool {
 	return slices.ContainsFunc(result.Resources, func(r etcdform.Resource) bool {
 		return slices.ContainsFunc(r.Changes, func(c etcdform.Change) bool { return c.Founds })
 	})
+}
+
+// Destroyed prints the end of a destroy.
+func (p Printer) Destroyed(result *etcdform.Result) {
+	p.outcomes(result)
+	p.summary(result, "Destroy", "removed")
 }
 
 // Finished prints the end of the named operation.
@@ -102,7 +108,7 @@ func (p Printer) outcomes(result *etcdform.Result) {
 // outcome prints a resource's row. An address that is wider than its column gets a
 // line to itself, so that every status stands in the same place.
 func (p Printer) outcome(r etcdform.Resource, column int) {
-	mark, colour := look(r.Status)
+	mark, colour := statusStyle(r.Status)
 	lead, address := p.Out.paint(colour, mark), printable(r.Address)
 	if width(address) > column {
 		p.Out.printf("%s %s\n", lead, address)

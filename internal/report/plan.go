@@ -24,7 +24,7 @@ func (p Printer) Plan(result *etcdform.Result) {
 }
 
 func (p Printer) planned(r etcdform.Resource, diffs rollDiffs) {
-	mark, colour := look(r.Status)
+	mark, colour := statusStyle(r.Status)
 	state := string(r.Status)
 	if r.Status == etcdform.Changed {
 		mark, state = "~", "will change"
@@ -46,10 +46,10 @@ func (p Printer) planned(r etcdform.Resource, diffs rollDiffs) {
 }
 
 func (p Printer) change(c etcdform.Change, diffs rollDiffs) {
-	diff, aside := p.diffLines(c.Diff)
+	diff, remark := p.diffLines(c.Diff)
 	if c.Founds {
-		// It writes several files, and the summary names none to count the lines of.
-		aside = ""
+		// Creating a cluster writes several files, so a count of lines would describe none of them.
+		remark = ""
 	}
 	summary := printable(c.Summary)
 	if c.Disruption > 0 {
@@ -59,7 +59,7 @@ func (p Printer) change(c etcdform.Change, diffs rollDiffs) {
 		p.Out.wrapf(6, "    %s %s  %s", p.Out.paint(boldYellow, "!"), summary,
 			p.Out.paint(yellow, fmt.Sprintf("(disruptive step %d)", c.Disruption)))
 	} else {
-		p.Out.wrapf(6, "    %s %s%s", p.Out.paint(green, "•"), summary, p.Out.paint(dim, aside))
+		p.Out.wrapf(6, "    %s %s%s", p.Out.paint(green, "•"), summary, p.Out.paint(dim, remark))
 	}
 	for _, line := range diff {
 		p.Out.printf("        %s\n", p.Out.paint(diffStyle(line), line))

@@ -47,7 +47,7 @@ type Progress struct {
 
 // A step is the latest event of one that is running.
 type step struct {
-	etcdform.Event
+	event           etcdform.Event
 	began, remindAt time.Time
 }
 
@@ -97,10 +97,10 @@ func (p *Progress) Handle(e etcdform.Event) {
 	switch {
 	case e.Kind == etcdform.StepBegan:
 		now := time.Now()
-		p.running[e.Step] = &step{Event: e, began: now, remindAt: now.Add(firstReminder)}
+		p.running[e.Step] = &step{event: e, began: now, remindAt: now.Add(firstReminder)}
 	case s == nil:
 	case e.Kind == etcdform.StepProgressed:
-		s.Event = e
+		s.event = e
 	case e.Kind == etcdform.StepEnded:
 		delete(p.running, e.Step)
 		if e.Summary != "" {
@@ -138,7 +138,7 @@ func (p *Progress) finished(e etcdform.Event, took time.Duration) {
 		}
 		return
 	}
-	mark, colour := look(e.Status)
+	mark, colour := statusStyle(e.Status)
 	text := printable(e.Summary)
 	if e.Error != "" {
 		text += p.out.paint(colour, fmt.Sprintf(": %s: %s", e.Status, firstLine(e.Error)))
@@ -195,7 +195,7 @@ func (p *Progress) remind() {
 }
 
 func (p *Progress) oldestFirst() []*step {
-	return slices.SortedFunc(maps.Values(p.running), func(a, b *step) int { return cmp.Compare(a.Step, b.Step) })
+	return slices.SortedFunc(maps.Values(p.running), func(a, b *step) int { return cmp.Compare(a.event.Step, b.event.Step) })
 }
 
 // flush replaces the live lines in one write, which keeps them from flickering.

@@ -93,7 +93,8 @@ Reach it at :2379
 `)
 	first := mixed()
 	first.Resources[1].Changes = []etcdform.Change{{Summary: "start etcd-a", Founds: true}}
-	if got := render(false, func(p Printer) { p.Applied(first, "etcdform destroy") }); !strings.HasSuffix(got, "To remove it all, data included:\n  etcdform destroy\n") {
+	got := render(false, func(p Printer) { p.Applied(first, "etcdform destroy") })
+	if !strings.HasSuffix(got, "To remove it all, data included:\n  etcdform destroy\n") {
 		t.Errorf("a first run does not say how to remove it:\n%s", got)
 	}
 }
@@ -226,16 +227,31 @@ Cluster main: unhealthy
 }
 
 func TestAReasonToSkipIsGivenOnce(t *testing.T) {
-	result := &etcdform.Result{Resources: []etcdform.Resource{{Address: "etcd_key.other", Status: etcdform.Skipped, Reason: "another reason"}}}
+	result := &etcdform.Result{Resources: []etcdform.Resource{{Address: "etcd_key.other", Status: etcdform.Skipped,
+		Reason: "another reason"}}}
 	for i := range 20 {
-		result.Resources = append(result.Resources, etcdform.Resource{Address: fmt.Sprint("etcd_key.k", i), Status: etcdform.Skipped, Reason: "no member runs"})
+		result.Resources = append(result.Resources,
+			etcdform.Resource{Address: fmt.Sprint("etcd_key.k", i), Status: etcdform.Skipped, Reason: "no member runs"})
 	}
 	for _, show := range []func(Printer){func(p Printer) { p.Plan(result) }, func(p Printer) { p.Applied(result, "") }} {
-		if got := render(false, show); strings.Count(got, "no member runs") != 1 || !strings.Contains(got, "19 more") || !strings.Contains(got, "another reason") {
+		got := render(false, show)
+		if strings.Count(got, "no member runs") != 1 || !strings.Contains(got, "19 more") || !strings.Contains(got, "another reason") {
 			t.Errorf("got:\n%s", got)
 		}
 		if got := render(true, show); !strings.Contains(got, "etcd_key.k19") {
 			t.Errorf("verbose:\n%s", got)
 		}
+	}
+}
+
+func TestDestroyCountsWhatItRemoved(t *testing.T) {
+	result := &etcdform.Result{
+		Resources: []etcdform.Resource{
+			{Address: "etcd_service.a", Status: etcdform.Changed, Changes: []etcdform.Change{{Summary: "stop it"}}},
+		},
+		Summary: etcdform.Summary{Changed: 1},
+	}
+	if got := render(false, func(p Printer) { p.Destroyed(result) }); !strings.HasSuffix(got, "Destroy complete: 1 removed.\n") {
+		t.Error(got)
 	}
 }

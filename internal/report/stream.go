@@ -37,7 +37,8 @@ var escape = regexp.MustCompile("\x1b\\[[0-9;]*m")
 
 // wrap breaks a line, which may be painted, between words to fit the terminal,
 // and indents what follows each break. A word that is too long stays whole, so
-// that a path can be copied.
+// that a path can be copied. go-wordwrap would count each character of a colour's
+// escape sequence, and each wide character, as one column.
 func (s Stream) wrap(line string, indent int) string {
 	if s.Columns <= indent {
 		return line

@@ -29,8 +29,8 @@ func (s Stream) paint(st style, text string) string {
 	return "\x1b[" + string(st) + "m" + text + "\x1b[0m"
 }
 
-// look returns the mark and the colour of a status.
-func look(status etcdform.Status) (string, style) {
+// statusStyle returns the mark and the colour of a status.
+func statusStyle(status etcdform.Status) (string, style) {
 	switch status {
 	case etcdform.Changed:
 		return "✓", green

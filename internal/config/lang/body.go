@@ -37,7 +37,7 @@ func (l *loader) link() {
 			s.expression(n.local)
 			continue
 		}
-		n.body = &body{schema: n.kind.BlockType, header: n.header}
+		n.body = &body{schema: n.kind.schema, header: n.header}
 		s.compile(n.body, n.syntax, true)
 		n.syntax = nil
 	}
@@ -69,7 +69,8 @@ func (s scope) compile(b *body, syntax *hclsyntax.Body, topLevel bool) {
 		case b.schema.nested(attr.Name) != nil:
 			s.refuse(attr.NameRange, "Unknown attribute", `%s is a block, not an attribute: write it without "=".`, attr.Name)
 		case attr.Name == "count" && slices.Contains(meta, "for_each"):
-			s.refuse(attr.NameRange, "Unknown attribute", `There is no count: repeat a block with for_each, as in for_each = toset(["a", "b"]).`)
+			s.refuse(attr.NameRange, "Unknown attribute",
+				`There is no count: repeat a block with for_each, as in for_each = toset(["a", "b"]).`)
 		default:
 			s.refuse(attr.NameRange, "Unknown attribute", "%s has no attribute named %q.%s",
 				b.schema.Name, attr.Name, Suggest(attr.Name, slices.Concat(b.schema.Attributes, meta)))
@@ -107,7 +108,7 @@ func (s scope) compileNested(parent *BlockType, block *hclsyntax.Block) *body {
 		s.refuseBlock(parent, name, at)
 	case b.dynamic:
 		return s.compileDynamic(b, block.Body)
-	case !s.checkLabels(block, b.schema.Labelled):
+	case !s.loader.checkLabels(block, b.schema.Labelled):
 		s.node.failed = true
 	default:
 		if b.schema.Labelled {
@@ -140,7 +141,7 @@ func (s scope) compileDynamic(b *body, syntax *hclsyntax.Body) *body {
 		schema.Attributes = append(schema.Attributes, hcl.AttributeSchema{Name: "labels", Required: true})
 	}
 	content, diags := syntax.Content(schema)
-	if !s.problems.add(diags...) {
+	if !s.loader.problems.add(diags...) {
 		s.node.failed = true
 		return nil
 	}

@@ -11,30 +11,30 @@ import (
 // Convert is convert.Convert in linear time. cty compares the type of
 // every element of a tuple or an object with that of every other, which takes
 // minutes for the 100,000 results of a for expression.
-func Convert(v cty.Value, want cty.Type) (cty.Value, error) {
-	if want == cty.String {
+func Convert(v cty.Value, target cty.Type) (cty.Value, error) {
+	if target == cty.String {
 		return toString(v)
 	}
 	plain, marks := v.Unmark()
-	if collection, ok := asCollection(plain, want); ok {
+	if collection, ok := asCollection(plain, target); ok {
 		v = collection.WithMarks(marks)
 	}
-	return convert.Convert(v, want)
+	return convert.Convert(v, target)
 }
 
 // asCollection makes a tuple a list or a set, and an object a map, if its
 // elements convert to one type each on their own.
-func asCollection(v cty.Value, want cty.Type) (cty.Value, bool) {
+func asCollection(v cty.Value, target cty.Type) (cty.Value, bool) {
 	ty := v.Type()
-	sequence := ty.IsTupleType() && (want.IsListType() || want.IsSetType())
-	mapping := ty.IsObjectType() && want.IsMapType()
+	sequence := ty.IsTupleType() && (target.IsListType() || target.IsSetType())
+	mapping := ty.IsObjectType() && target.IsMapType()
 	if !sequence && !mapping || v.IsNull() || !v.IsKnown() || v.LengthInt() == 0 {
 		return v, false
 	}
 	var elements []cty.Value
 	byName := map[string]cty.Value{}
 	for key, element := range v.Elements() {
-		element, err := Convert(element, want.ElementType())
+		element, err := Convert(element, target.ElementType())
 		if err != nil || len(elements) > 0 && !element.Type().Equals(elements[0].Type()) {
 			return v, false
 		}
@@ -46,7 +46,7 @@ func asCollection(v cty.Value, want cty.Type) (cty.Value, bool) {
 	switch {
 	case mapping:
 		return cty.MapVal(byName), true
-	case want.IsSetType():
+	case target.IsSetType():
 		return cty.SetVal(elements), true
 	}
 	return cty.ListVal(elements), true

@@ -33,7 +33,7 @@ type loader struct {
 
 // kind is a top-level block type and the blocks of that type.
 type kind struct {
-	*BlockType
+	schema  *BlockType
 	byLabel map[string]*node
 	blocks  []*node
 	// all stands for every block of the kind, once an expression such as
@@ -41,7 +41,7 @@ type kind struct {
 	all *node
 }
 
-func (k *kind) referable() bool { return k.Labelled && !k.Single }
+func (k *kind) referable() bool { return k.schema.Labelled && !k.schema.Single }
 
 // directory is what the files of one directory share: relative paths in
 // function calls resolve against it.
@@ -69,7 +69,7 @@ func newLoader(o Options, types []BlockType) *loader {
 	}
 	l.files.addSecretAttributes(types)
 	for i := range types {
-		l.kinds[types[i].Name] = &kind{BlockType: &types[i], byLabel: map[string]*node{}}
+		l.kinds[types[i].Name] = &kind{schema: &types[i], byLabel: map[string]*node{}}
 	}
 	return l
 }
@@ -177,19 +177,20 @@ func (l *loader) declareLocals(block *hclsyntax.Block, dir *directory) {
 }
 
 func (l *loader) declareBlock(k *kind, block *hclsyntax.Block, dir *directory) {
-	n := &node{address: k.Name, header: block.DefRange(), dir: dir, kind: k, syntax: block.Body}
-	n.failed = !l.checkLabels(block, k.Labelled)
-	if k.Labelled {
+	n := &node{address: k.schema.Name, header: block.DefRange(), dir: dir, kind: k, syntax: block.Body}
+	n.failed = !l.checkLabels(block, k.schema.Labelled)
+	if k.schema.Labelled {
 		if len(block.Labels) == 0 {
 			return
 		}
 		n.label = cty.NormalizeString(block.Labels[0])
-		n.address = address{kind: k.Name, label: n.label}.base()
+		n.address = address{kind: k.schema.Name, label: n.label}.base()
 	}
 	switch first := k.byLabel[n.label]; {
-	case k.Single && len(k.blocks) > 0:
-		l.problems.errorf(n.header, "Duplicate block", "Only one %s block is allowed, and there is one in %s.", k.Name, place(k.blocks[0].header))
-	case k.Labelled && first != nil:
+	case k.schema.Single && len(k.blocks) > 0:
+		l.problems.errorf(n.header, "Duplicate block",
+			"Only one %s block is allowed, and there is one in %s.", k.schema.Name, place(k.blocks[0].header))
+	case k.schema.Labelled && first != nil:
 		l.problems.errorf(n.header, "Duplicate block", "%s is already declared in %s.", n.address, place(first.header))
 	default:
 		k.byLabel[n.label] = n

@@ -35,15 +35,15 @@ func (s scope) plainReference(expr hclsyntax.Expression) (a address, ok bool) {
 	a.kind = t.RootName()
 	a.label, ok = step(t, 1)
 	a.key, a.keyed = step(t, 2)
-	return a, ok && len(t) <= 3 && s.kinds[a.kind] != nil
+	return a, ok && len(t) <= 3 && s.loader.kinds[a.kind] != nil
 }
 
 // after orders the node after the block at an address.
 func (s scope) after(a address, at hcl.Range) {
-	k := s.kinds[a.kind]
+	k := s.loader.kinds[a.kind]
 	switch {
 	case k == nil:
-		s.unresolved(at, "Unknown block type", "There is no block type named %q.%s", a.kind, Suggest(a.kind, sortedKeys(s.kinds)))
+		s.unresolved(at, "Unknown block type", "There is no block type named %q.%s", a.kind, Suggest(a.kind, sortedKeys(s.loader.kinds)))
 	case !k.referable():
 		s.unresolved(at, "Invalid reference", "A %s block cannot be referred to.", a.kind)
 	default:

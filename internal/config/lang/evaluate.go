@@ -27,7 +27,7 @@ func (l *loader) markedValue(expr hclsyntax.Expression, ctx *hcl.EvalContext, se
 			return cty.DynamicVal, false, false
 		}
 	}
-	if known, marked := survey(v); known {
+	if known, marked := knownAndMarked(v); known {
 		return v, marked, true
 	}
 	// Unknown values stand for what already has an error.
@@ -42,7 +42,8 @@ func (l *loader) markedValue(expr hclsyntax.Expression, ctx *hcl.EvalContext, se
 func evaluateSafely(expr hclsyntax.Expression, ctx *hcl.EvalContext) (v cty.Value, diags hcl.Diagnostics) {
 	defer func() {
 		if recover() != nil {
-			v, diags = cty.DynamicVal, hcl.Diagnostics{errorAt(expr.Range(), "Invalid expression", "These values cannot be combined in this way.")}
+			problem := errorAt(expr.Range(), "Invalid expression", "These values cannot be combined in this way.")
+			v, diags = cty.DynamicVal, hcl.Diagnostics{problem}
 		}
 	}()
 	return expr.Value(ctx)
@@ -104,7 +105,7 @@ func (l *loader) evaluateBlock(n *node) {
 	for key, ctx := range n.instances.all() {
 		l.problems.instance++
 		b := &Block{
-			Type: n.kind.Name, Label: n.label, Name: n.label, Address: n.address, Base: n.address,
+			Type: n.kind.schema.Name, Label: n.label, Name: n.label, Address: n.address, Base: n.address,
 			Range: n.header, Dir: n.dir.path, DependsOn: n.blocks,
 		}
 		if repeated {
@@ -112,11 +113,11 @@ func (l *loader) evaluateBlock(n *node) {
 			b.Address += index(b.Name)
 			n.keys = append(n.keys, b.Name)
 		}
-		var seen map[string]cty.Value
+		var exposed map[string]cty.Value
 		if n.referred {
-			seen = map[string]cty.Value{"name": cty.StringVal(b.Name)}
+			exposed = map[string]cty.Value{"name": cty.StringVal(b.Name)}
 		}
-		if l.fill(b, n.body, ctx, seen) && usable {
+		if l.fill(b, n.body, ctx, exposed) && usable {
 			l.blocks = append(l.blocks, b)
 		} else {
 			n.failed = true
@@ -125,8 +126,8 @@ func (l *loader) evaluateBlock(n *node) {
 			return
 		}
 		if n.referred {
-			seen[idAttribute] = cty.StringVal(b.Address)
-			n.value = cty.ObjectVal(seen)
+			exposed[idAttribute] = cty.StringVal(b.Address)
+			n.value = cty.ObjectVal(exposed)
 			values[b.Name] = n.value
 		}
 	}
@@ -135,16 +136,16 @@ func (l *loader) evaluateBlock(n *node) {
 	}
 }
 
-// fill evaluates the attributes and nested blocks of b. Unless seen is nil, it
-// gets the attributes as a reference sees them, with their marks.
-func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, seen map[string]cty.Value) bool {
+// fill evaluates the attributes and nested blocks of b. Unless exposed is nil, it
+// gets the attributes that a reference can read, with their marks.
+func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, exposed map[string]cty.Value) bool {
 	ok := true
 	b.Attributes = make([]Attribute, 0, len(body.attributes))
 	for _, attr := range body.attributes {
 		if l.skips(body.schema, attr.Name, attr.Expr, ctx) {
 			b.Attributes = append(b.Attributes, Attribute{Name: attr.Name, Value: cty.DynamicVal, Range: attr.SrcRange})
-			if seen != nil {
-				seen[attr.Name] = cty.DynamicVal
+			if exposed != nil {
+				exposed[attr.Name] = cty.DynamicVal
 			}
 			continue
 		}
@@ -156,8 +157,8 @@ func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, seen map[strin
 		if secret {
 			v = v.Mark(sensitive{})
 		}
-		if seen != nil {
-			seen[attr.Name] = v
+		if exposed != nil {
+			exposed[attr.Name] = v
 		}
 		a := Attribute{Name: attr.Name, Value: v, Sensitive: secret || marked, Range: attr.SrcRange}
 		if a.Sensitive {
@@ -230,7 +231,8 @@ func (l *loader) checkDuplicates(blocks []*Block, schema *BlockType) bool {
 		case first == nil:
 			seen[key] = b
 		case t.Single:
-			l.problems.errorf(b.Range, "Duplicate block", "Only one %s block is allowed here, and there is one in %s.", b.Type, place(first.Range))
+			l.problems.errorf(b.Range, "Duplicate block",
+				"Only one %s block is allowed here, and there is one in %s.", b.Type, place(first.Range))
 			ok = false
 		case t.Labelled:
 			l.problems.errorf(b.Range, "Duplicate block", "%s %q is already declared in %s.", b.Type, b.Name, place(first.Range))

@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // Files gives access to the operator's files, and renders diagnostics about
@@ -27,7 +26,6 @@ type Files struct {
 	// publicVariables are those known not to be sensitive.
 	publicVariables map[string]bool
 	secrets         map[string]bool
-	rendering       sync.Mutex
 }
 
 func newFiles(o Options) *Files {

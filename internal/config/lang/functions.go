@@ -77,8 +77,8 @@ func anything(name string) *function.Parameter {
 	return &function.Parameter{Name: name, Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true}
 }
 
-// adapt has a function convert its own collections, with Convert, give up
-// on arguments with unknown parts, and keep Go's stack traces out of errors.
+// adapt wraps a function. The wrapper converts collections with Convert, returns an
+// unknown value if an argument has unknown parts, and keeps Go's stack traces out of errors.
 func adapt(fn function.Function) function.Function {
 	strict, strictRest := fn.Params(), fn.VarParam()
 	loose, looseRest := fn.Params(), fn.VarParam()
@@ -118,11 +118,11 @@ func loosen(p *function.Parameter) {
 	p.AllowMarked, p.AllowDynamicType = true, true
 }
 
-func converter(want cty.Type) function.Function {
+func converter(target cty.Type) function.Function {
 	value := *anything("value")
 	value.AllowMarked = true
 	return define(params(value), nil, func(args []cty.Value) (cty.Value, error) {
-		v, err := Convert(args[0], want)
+		v, err := Convert(args[0], target)
 		if err != nil {
 			return cty.NilVal, function.NewArgError(0, err)
 		}

@@ -61,7 +61,8 @@ func jsonValue(decoder *json.Decoder, depth int) (cty.Value, error) {
 	case json.Delim:
 		if depth++; depth > maxNesting {
 			return cty.NilVal, errTooDeep
-		} else if token == '{' {
+		}
+		if token == '{' {
 			return jsonObject(decoder, depth)
 		}
 		return jsonArray(decoder, depth)

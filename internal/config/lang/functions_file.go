@@ -70,7 +70,8 @@ func (f *Files) env(args []cty.Value) (cty.Value, error) {
 	case len(args) == 2:
 		return args[1], nil
 	}
-	return cty.NilVal, publicError{fmt.Errorf("the environment variable %s is not set. Set it, or give a default: env(%[1]q, DEFAULT)", name)}
+	return cty.NilVal, publicError{fmt.Errorf("the environment variable %s is not set. Set it, or give a default: env(%[1]q, DEFAULT)",
+		name)}
 }
 
 func (f *Files) fileExists(path string) (cty.Value, error) {
@@ -103,8 +104,8 @@ func (f *Files) fileDigest(path string) (cty.Value, error) {
 	return cty.StringVal(hex.EncodeToString(h.Sum(nil))), nil
 }
 
-// templateFunction makes templatefile. It takes over functions, for templates
-// to call.
+// templateFunction makes templatefile. Templates can call the given
+// functions, and the table is modified.
 func (f *Files) templateFunction(dir string, functions functionTable) function.Function {
 	functions["templatefile"] = define(nil, anything("arguments"), func([]cty.Value) (cty.Value, error) {
 		return cty.NilVal, errors.New("a template cannot call templatefile")

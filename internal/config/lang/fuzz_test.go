@@ -14,7 +14,8 @@ import (
 
 // An address comes back from its spelling, which is the only one that ParseAddress gives.
 func FuzzAddress(f *testing.F) {
-	for _, seed := range []string{"x", "", "a-1", "1a", "é", "e\u0301", `/a"]["b`, "a.b", "\ufeffa", "a\u00a0", "\x00\n", `key["x"].k`, " key.x "} {
+	for _, seed := range []string{"x", "", "a-1", "1a", "é", "e\u0301", `/a"]["b`, "a.b", "\ufeffa", "a\u00a0", "\x00\n", `key["x"].k`,
+		" key.x "} {
 		f.Add(seed, seed, len(seed)%2 == 0)
 	}
 	f.Fuzz(func(t *testing.T, label, key string, keyed bool) {
@@ -38,7 +39,8 @@ func FuzzAddress(f *testing.F) {
 
 // A text is the same in every encoding, and a file with one kind of line end is written back byte for byte.
 func FuzzEncoding(f *testing.F) {
-	for _, seed := range []string{"", "a\nb\n", "a\r\nb", "é🙂\ufffd\n", "\xff\xfea\x00", "\xfe\xff\xd8\x3d\xde\x42", "\xff\xfek\x00\x00\xd8", "\xef\xbb\xbfa", "\xff"} {
+	for _, seed := range []string{"", "a\nb\n", "a\r\nb", "é🙂\ufffd\n", "\xff\xfea\x00", "\xfe\xff\xd8\x3d\xde\x42",
+		"\xff\xfek\x00\x00\xd8", "\xef\xbb\xbfa", "\xff"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
@@ -79,7 +81,8 @@ func (g *depthGauge) Exit(hclsyntax.Node) hcl.Diagnostics {
 func FuzzNesting(f *testing.F) {
 	for _, seed := range [][5]string{
 		{"a=", "(", "1", ")", ""}, {"a=", "!", "b", "", ""}, {"a=", "", "b", "[*].c", ""}, {"a=(", "b?c:\n", "d", "", ")"},
-		{"", "b{\n", "", "}\n", ""}, {`a="`, "%{if b}", "", "%{endif}", `"`}, {"a={#\nfor b in c:b=>", "-\n", "b", "", "}"}, {"a=[", "-1,", "", "", "]"},
+		{"", "b{\n", "", "}\n", ""}, {`a="`, "%{if b}", "", "%{endif}", `"`},
+		{"a={#\nfor b in c:b=>", "-\n", "b", "", "}"}, {"a=[", "-1,", "", "", "]"},
 	} {
 		f.Add(seed[0], seed[1], seed[2], seed[3], seed[4])
 	}

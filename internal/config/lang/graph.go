@@ -29,7 +29,7 @@ type node struct {
 	referred bool
 	// failed says that this node, or one that it needs, has an error.
 	failed bool
-	// invalid says that its expressions cannot be evaluated.
+	// invalid says that the node's expressions cannot be evaluated.
 	invalid bool
 
 	value cty.Value
@@ -64,7 +64,7 @@ const (
 
 // frame is a node whose edges before next have been followed.
 type frame struct {
-	*node
+	node *node
 	next int
 }
 
@@ -79,16 +79,16 @@ func (l *loader) evaluateAll() {
 		}
 		for len(stack) > 0 && !l.problems.full() {
 			switch top := &stack[len(stack)-1]; {
-			case top.next < len(top.edges):
+			case top.next < len(top.node.edges):
 				top.next++
-				stack = l.follow(stack, top.edges[top.next-1])
-			case top.state == entered:
+				stack = l.follow(stack, top.node.edges[top.next-1])
+			case top.node.state == entered:
 				// Expanding adds the edges of a computed depends_on.
-				top.state = expanded
+				top.node.state = expanded
 				l.expand(top.node)
 			default:
 				l.evaluate(top.node)
-				top.state = evaluated
+				top.node.state = evaluated
 				stack = stack[:len(stack)-1]
 			}
 		}
@@ -111,10 +111,10 @@ func (l *loader) reportCycle(stack []frame, closing edge) {
 	cycle := stack[slices.IndexFunc(stack, func(f frame) bool { return f.node == closing.to }):]
 	var chain []string
 	for i, f := range cycle {
-		f.failed = true
+		f.node.failed = true
 		switch {
 		case i < shown/2 || i >= len(cycle)-shown/2:
-			chain = append(chain, f.address)
+			chain = append(chain, f.node.address)
 		case i == shown/2:
 			chain = append(chain, "...")
 		}
@@ -144,12 +144,9 @@ func (l *loader) evaluate(n *node) {
 	}
 }
 
-// inherit takes over from the nodes that n needs their failure and their blocks.
+// inherit gives n the failures and the blocks of the nodes that n needs.
 func (l *loader) inherit(n *node) {
-	var seen map[*node]bool
-	if len(n.edges) > 1 {
-		seen = map[*node]bool{}
-	}
+	seen := map[*node]bool{}
 	for _, e := range n.edges {
 		if e.to.failed || !l.checkInstance(e) {
 			n.failed = true
@@ -161,9 +158,7 @@ func (l *loader) inherit(n *node) {
 		default:
 			n.blocks = append(n.blocks, e.to.blocks...)
 		}
-		if seen != nil {
-			seen[e.to] = true
-		}
+		seen[e.to] = true
 	}
 	slices.Sort(n.blocks)
 	n.blocks = slices.Clip(slices.Compact(n.blocks))
@@ -189,7 +184,7 @@ func (l *loader) context(n *node) *hcl.EvalContext {
 	for _, e := range n.edges {
 		root := "local"
 		if e.to.kind != nil {
-			root = e.to.kind.Name
+			root = e.to.kind.schema.Name
 		}
 		switch {
 		case e.ordering:

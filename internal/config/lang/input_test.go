@@ -191,7 +191,8 @@ func TestJSONReadsAsInCty(t *testing.T) {
 
 func TestNumbersConvertAsInCty(t *testing.T) {
 	for _, v := range []cty.Value{
-		cty.Zero, cty.Zero.Negate(), cty.NumberIntVal(-7), cty.NumberIntVal(1<<53 - 1), cty.NumberFloatVal(1 << 62), cty.MustParseNumberVal("1e3"),
+		cty.Zero, cty.Zero.Negate(), cty.NumberIntVal(-7), cty.NumberIntVal(1<<53 - 1), cty.NumberFloatVal(1 << 62),
+		cty.MustParseNumberVal("1e3"),
 		cty.MustParseNumberVal("0.1"), cty.PositiveInfinity, cty.NumberIntVal(7).Mark(sensitive{}), cty.NullVal(cty.Number),
 	} {
 		got, _ := Convert(v, cty.String)

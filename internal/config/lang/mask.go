@@ -27,9 +27,6 @@ type span struct{ start, end int }
 
 // masks returns the sorted parts of a file that snippets must not show.
 func (f *Files) masks(src *source) []span {
-	if src.scanned {
-		return src.masks
-	}
 	text := src.text
 	var masks []span
 	if src.values {
@@ -49,7 +46,6 @@ func (f *Files) masks(src *source) []span {
 		}
 	}
 	slices.SortFunc(masks, func(a, b span) int { return cmp.Compare(a.start, b.start) })
-	src.masks, src.scanned = masks, true
 	return masks
 }
 
@@ -78,7 +74,7 @@ func nearDefault(name string) bool {
 	return name == "default" || name == "value" || nearest(name, []string{"default"}) != ""
 }
 
-// secretName also goes by the look of a name, for Format, which has no types.
+// secretName also accepts names like "password", because Format has no block types.
 func (f *Files) secretName(name string) bool {
 	if f.secretAttributes[name] || strings.HasSuffix(strings.ToLower(name), "password") {
 		return true

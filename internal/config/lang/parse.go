@@ -3,9 +3,11 @@ package lang
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,14 +26,11 @@ type source struct {
 	parsed bool
 	// headers are those of the top-level blocks, in order.
 	headers []header
-	// masks is filled in when a snippet is first needed.
-	masks   []span
-	scanned bool
 }
 
 // header names the block that covers a span of a file.
 type header struct {
-	span
+	span   span
 	kind   string
 	labels []string
 }
@@ -73,7 +72,8 @@ func nameInvisible(d *hcl.Diagnostic, text []byte) *hcl.Diagnostic {
 		return d
 	}
 	if c, _ := utf8.DecodeRune(text[d.Subject.Start.Byte:]); !unicode.IsPrint(c) {
-		d.Detail = fmt.Sprintf("Column %d holds the invisible character %U, which may have come with pasted text. Delete it, or type a plain space.", d.Subject.Start.Column, c)
+		d.Detail = fmt.Sprintf("Column %d holds the invisible character %U, which may have come with pasted text. "+
+			"Delete it, or type a plain space.", d.Subject.Start.Column, c)
 	}
 	return d
 }
@@ -121,7 +121,7 @@ func attributesInOrder(body *hclsyntax.Body) []*hclsyntax.Attribute {
 func Format(name string, src []byte) ([]byte, error) {
 	f := newFiles(Options{})
 	if _, problem := f.parseFile(name, src, isVarFile(name)); problem != nil {
-		return nil, renderedError(f.Render(hcl.Diagnostics{problem}))
+		return nil, errors.New(strings.TrimRight(f.Render(hcl.Diagnostics{problem}), "\n"))
 	}
 	parsed := f.sources[name]
 	return parsed.encoding.encode(hclwrite.Format(parsed.text)), nil

@@ -10,8 +10,8 @@ import (
 
 // scope resolves the names in the expressions of one node, and gives it edges.
 type scope struct {
-	*loader
-	node *node
+	loader *loader
+	node   *node
 	// iterators are `each` and those of the enclosing dynamic blocks.
 	iterators []string
 	// secret says that the expression is that of a Secret attribute.
@@ -25,7 +25,7 @@ func (s scope) with(iterator string) scope {
 
 // refuse reports an error that leaves the node's expressions usable.
 func (s scope) refuse(at hcl.Range, summary, format string, args ...any) {
-	s.problems.errorf(at, summary, format, args...)
+	s.loader.problems.errorf(at, summary, format, args...)
 	s.node.failed = true
 }
 
@@ -41,11 +41,11 @@ func (s scope) expression(expr hclsyntax.Expression) {
 	if _, literal := expr.(*hclsyntax.LiteralValueExpr); literal {
 		return
 	}
-	if !s.problems.add(prepare(expr, s.node.dir.functions)...) {
+	if !s.loader.problems.add(prepare(expr, s.node.dir.functions)...) {
 		s.abandon()
 	}
 	for _, traversal := range hclsyntax.Variables(expr) {
-		if s.problems.full() {
+		if s.loader.problems.full() {
 			return
 		}
 		s.reference(traversal)
@@ -55,22 +55,23 @@ func (s scope) expression(expr hclsyntax.Expression) {
 func (s scope) reference(t hcl.Traversal) {
 	root, at := t.RootName(), t.SourceRange()
 	name, named := step(t, 1)
-	switch k := s.kinds[root]; {
+	switch k := s.loader.kinds[root]; {
 	case slices.Contains(s.iterators, root):
 		if named && name != "key" && name != "value" {
 			s.unresolved(at, "Unknown attribute", "%s has only key and value.%s", root, Suggest(name, []string{"key", "value"}))
 		}
 	case root == "each":
-		s.unresolved(at, "Reference to each without for_each", "each can be used only inside a block that has for_each, and not in for_each itself.")
-	case s.misspelt[root] || s.misspelt[root+"."+name]:
+		s.unresolved(at, "Reference to each without for_each",
+			"each can be used only inside a block that has for_each, and not in for_each itself.")
+	case s.loader.misspelt[root] || s.loader.misspelt[root+"."+name]:
 		s.abandon()
 	case root == "path":
 		if name != "module" {
 			s.unresolved(at, "Unknown attribute", "path has only path.module, the directory of this file.")
 		}
 	case root == "var":
-		if named && s.variables[name] == nil {
-			s.unresolved(at, "Unknown variable", "No variable named %q is declared.%s", name, Suggest(name, sortedKeys(s.variables)))
+		if named && s.loader.variables[name] == nil {
+			s.unresolved(at, "Unknown variable", "No variable named %q is declared.%s", name, Suggest(name, sortedKeys(s.loader.variables)))
 		}
 	case root == "local":
 		s.referToLocal(name, named, at)
@@ -105,11 +106,11 @@ func (s scope) need(to *node, at hcl.Range) {
 }
 
 func (s scope) referToLocal(name string, named bool, at hcl.Range) {
-	switch to := s.locals[name]; {
+	switch to := s.loader.locals[name]; {
 	case !named:
 		s.unresolved(at, "Invalid reference", "A local is referred to by a fixed name: local.NAME.")
 	case to == nil:
-		s.unresolved(at, "Unknown local", "No local named %q is defined.%s", name, Suggest(name, sortedKeys(s.locals)))
+		s.unresolved(at, "Unknown local", "No local named %q is defined.%s", name, Suggest(name, sortedKeys(s.loader.locals)))
 	default:
 		s.need(to, at)
 	}
@@ -119,10 +120,10 @@ func (s scope) block(k *kind, label string, at hcl.Range) *node {
 	to := k.byLabel[label]
 	switch {
 	case to != nil:
-	case s.misspelt[k.Name+"."+label]:
+	case s.loader.misspelt[k.schema.Name+"."+label]:
 		s.abandon()
 	default:
-		s.unresolved(at, "Unknown block", "No %s named %q is declared.%s", k.Name, label, Suggest(label, sortedKeys(k.byLabel)))
+		s.unresolved(at, "Unknown block", "No %s named %q is declared.%s", k.schema.Name, label, Suggest(label, sortedKeys(k.byLabel)))
 	}
 	return to
 }
@@ -139,7 +140,7 @@ func (s scope) referToAll(k *kind, at hcl.Range) {
 		return
 	}
 	if k.all == nil {
-		k.all = &node{address: "every " + k.Name, kind: k}
+		k.all = &node{address: "every " + k.schema.Name, kind: k}
 		all := scope{loader: s.loader, node: k.all}
 		for _, block := range k.blocks {
 			all.need(block, at)
@@ -151,19 +152,19 @@ func (s scope) referToAll(k *kind, at hcl.Range) {
 func (s scope) unknownRoot(t hcl.Traversal) {
 	root, at := t.RootName(), t.SourceRange()
 	known := append([]string{"var", "local", "each", "path"}, s.iterators...)
-	for name, k := range s.kinds {
+	for name, k := range s.loader.kinds {
 		if k.referable() {
 			known = append(known, name)
 		}
 	}
 	hint := Suggest(root, known)
 	switch {
-	case s.kinds[root] != nil:
+	case s.loader.kinds[root] != nil:
 		s.unresolved(at, "Invalid reference", "A %s block cannot be referred to.", root)
 		return
-	case s.variables[root] != nil:
+	case s.loader.variables[root] != nil:
 		hint = ` Did you mean "var.` + root + `"?`
-	case s.locals[root] != nil:
+	case s.loader.locals[root] != nil:
 		hint = ` Did you mean "local.` + root + `"?`
 	case s.secret && (len(t) == 1 || hint == ""):
 		// The name is likely to be the secret itself, without its quotes.

@@ -24,24 +24,20 @@ const (
 	maxDetail       = 2000
 )
 
-type renderedError string
-
-func (e renderedError) Error() string { return strings.TrimRight(string(e), "\n") }
-
 // renderer writes diagnostics in HCL's text form. HCL's own writer cannot mask
 // or cut a snippet.
 type renderer struct {
-	strings.Builder
+	out     strings.Builder
 	files   *Files
 	secrets secret.Filter
+	// masks are those of the files that a snippet has come from.
+	masks map[*source][]span
 }
 
 // Render returns diagnostics as text with file, line and snippet, errors first
 // and without secrets.
 func (f *Files) Render(diags hcl.Diagnostics) string {
-	f.rendering.Lock()
-	defer f.rendering.Unlock()
-	r := renderer{files: f, secrets: secret.NewDiagnosticFilter(f.Secrets())}
+	r := renderer{files: f, secrets: secret.NewDiagnosticFilter(f.Secrets()), masks: map[*source][]span{}}
 	diags = slices.Clone(diags)
 	slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int { return int(a.Severity - b.Severity) })
 	for _, d := range diags[:min(len(diags), maxRendered)] {
@@ -53,10 +49,10 @@ func (f *Files) Render(diags hcl.Diagnostics) string {
 	case more > 0:
 		r.printf("... and %d more.\n", more)
 	}
-	return r.String()
+	return r.out.String()
 }
 
-func (r *renderer) printf(format string, args ...any) { fmt.Fprintf(&r.Builder, format, args...) }
+func (r *renderer) printf(format string, args ...any) { fmt.Fprintf(&r.out, format, args...) }
 
 func (r *renderer) diagnostic(d *hcl.Diagnostic) {
 	severity := "Error"
@@ -80,13 +76,16 @@ func (r *renderer) snippet(at hcl.Range) {
 		r.printf("\n\n")
 		return
 	}
+	if _, ok := r.masks[src]; !ok {
+		r.masks[src] = r.files.masks(src)
+	}
 	text := src.text
 	from := min(max(at.Start.Byte, 0), len(text))
 	r.printf("%s:\n", printable(cut(src.blockAt(from), 0, maxSnippetWidth)))
 	start := bytes.LastIndexByte(text[:from], '\n') + 1
 	for i := range maxSnippetLines {
 		end := lineEnd(text, start)
-		line := r.secrets.Text(masked(text, span{start, end}, r.files.masks(src)))
+		line := r.secrets.Text(masked(text, span{start, end}, r.masks[src]))
 		r.printf("%4d: %s\n", at.Start.Line+i, printable(cut(line, from-start, maxSnippetWidth)))
 		if start = end + 1; start >= min(at.End.Byte, len(text)) {
 			break
@@ -97,7 +96,7 @@ func (r *renderer) snippet(at hcl.Range) {
 
 func (s *source) blockAt(offset int) string {
 	for _, h := range s.headers {
-		if h.start <= offset && offset < h.end {
+		if h.span.start <= offset && offset < h.span.end {
 			name := ", in " + h.kind
 			for _, label := range h.labels {
 				name += " " + strconv.Quote(label)

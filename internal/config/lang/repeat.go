@@ -68,25 +68,25 @@ func (l *loader) repeat(b *body, ctx *hcl.EvalContext) *repetition {
 }
 
 func unfitForEach(v cty.Value, dynamic bool) (reason string) {
-	const wanted = "for_each takes a map or a set of strings, "
+	const expected = "for_each takes a map or a set of strings, "
 	plain, _ := v.Unmark()
 	id, isBlock := Reference(v)
 	switch ty := v.Type(); {
 	case plain.IsNull():
-		return wanted + "not null. For no instances, use {}."
+		return expected + "not null. For no instances, use {}."
 	case !plain.CanIterateElements():
-		return wanted + "not a " + ty.FriendlyName() + "."
+		return expected + "not a " + ty.FriendlyName() + "."
 	case dynamic:
 		return ""
 	case v.IsMarked():
 		return "The keys appear in addresses, so they cannot be sensitive. " +
 			"If only the values are secret, use toset(nonsensitive(keys(...))) and look them up by each.key."
 	case isBlock:
-		return wanted + "but " + id + " is a single block."
+		return expected + "but " + id + " is a single block."
 	case ty.IsListType() || ty.IsTupleType():
-		return wanted + "not a list. Convert a list of strings with toset(...)."
+		return expected + "not a list. Convert a list of strings with toset(...)."
 	case ty.IsSetType() && ty.ElementType() != cty.String && v.LengthInt() > 0:
-		return wanted + "not a " + ty.FriendlyName() + ". Make a map of it with a for expression."
+		return expected + "not a " + ty.FriendlyName() + ". Make a map of it with a for expression."
 	}
 	return ""
 }

@@ -64,7 +64,7 @@ func involvesSecrets(expr hclsyntax.Expression, ctx *hcl.EvalContext) bool {
 // variable, and says nothing of what is in it.
 type publicError struct{ error }
 
-// withhold takes out of diagnostics whatever could show a value.
+// withhold removes from diagnostics every detail that could show a value.
 func withhold(diags hcl.Diagnostics) {
 	const reason = "The details are withheld, because they could show a sensitive value."
 	for _, d := range diags {

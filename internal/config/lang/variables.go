@@ -96,7 +96,7 @@ func (l *loader) standalone(expr hclsyntax.Expression, ctx *hcl.EvalContext, sec
 	for _, t := range hclsyntax.Variables(expr) {
 		if _, ok := ctx.Variables[t.RootName()]; !ok {
 			l.problems.errorf(t.SourceRange(), "Reference not allowed",
-				"Variables are settled first, so this cannot refer to anything; a local can. Text needs double quotes.")
+				"Variables are evaluated first, so this cannot refer to anything; a local can. Text needs double quotes.")
 			return cty.DynamicVal, false
 		}
 	}
@@ -107,14 +107,14 @@ func (l *loader) standalone(expr hclsyntax.Expression, ctx *hcl.EvalContext, sec
 }
 
 // setting returns the unmarked value of an attribute that must be of one type.
-func (l *loader) setting(attr *hclsyntax.Attribute, want cty.Type, ctx *hcl.EvalContext, secret bool) (cty.Value, bool) {
+func (l *loader) setting(attr *hclsyntax.Attribute, target cty.Type, ctx *hcl.EvalContext, secret bool) (cty.Value, bool) {
 	value, ok := l.standalone(attr.Expr, ctx, secret)
 	if !ok {
 		return value, false
 	}
-	value, err := Convert(value, want)
+	value, err := Convert(value, target)
 	if err != nil || value.IsNull() {
-		l.problems.errorf(attr.Expr.Range(), "Invalid value", "%s must be a %s.", attr.Name, want.FriendlyName())
+		l.problems.errorf(attr.Expr.Range(), "Invalid value", "%s must be a %s.", attr.Name, target.FriendlyName())
 		return cty.DynamicVal, false
 	}
 	value, _ = value.Unmark()

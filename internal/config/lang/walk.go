@@ -3,7 +3,8 @@ package lang
 import "github.com/zclconf/go-cty/cty"
 
 // anyPart reports whether test holds for a value or for anything in it. The order
-// is arbitrary: cty's own walks sort the names of every object that they meet.
+// is arbitrary: cty's own walks sort the names of every object, which makes
+// loading a large map take almost twice as long.
 func anyPart(v cty.Value, depth int, test func(part cty.Value, depth int) bool) bool {
 	if test(v, depth) {
 		return true
@@ -26,8 +27,8 @@ func anyPart(v cty.Value, depth int, test func(part cty.Value, depth int) bool) 
 	return false
 }
 
-// survey is IsWhollyKnown and ContainsMarked in one walk.
-func survey(v cty.Value) (known, marked bool) {
+// knownAndMarked is IsWhollyKnown and ContainsMarked in one walk.
+func knownAndMarked(v cty.Value) (known, marked bool) {
 	unknown := anyPart(v, 0, func(part cty.Value, _ int) bool {
 		marked = marked || part.IsMarked()
 		return !part.IsKnown()
