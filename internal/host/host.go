@@ -81,8 +81,8 @@ type Facts struct {
 	// UID and User are who acts on the machine.
 	UID  int
 	User string
-	// DialUID is who opens the connections of Dial: over SSH, the login user.
-	DialUID int
+	// LoginUID is who opens the connections of Dial: over SSH, the login user.
+	LoginUID int
 	// Systemd is true where systemd is the running init.
 	Systemd bool
 	// Docker is true where an engine seems present. It may not answer.

@@ -32,7 +32,7 @@ func (*Local) Name() string { return "this machine" }
 
 // Facts implements Host.
 func (l *Local) Facts(context.Context) (Facts, error) {
-	f := Facts{OS: runtime.GOOS, Arch: runtime.GOARCH, Local: true, UID: os.Geteuid(), DialUID: os.Geteuid(), Layout: l.Layout}
+	f := Facts{OS: runtime.GOOS, Arch: runtime.GOARCH, Local: true, UID: os.Geteuid(), LoginUID: os.Geteuid(), Layout: l.Layout}
 	f.User = strconv.Itoa(f.UID)
 	if u, err := user.LookupId(f.User); err == nil {
 		f.User = u.Username

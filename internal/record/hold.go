@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 )
 
 // ErrTakenAway is why a lock is lost that another run has removed.
@@ -29,14 +28,4 @@ func Hold(ctx context.Context, release func(), watch func(context.Context) error
 		release()
 		lose(nil)
 	})
-}
-
-// Pause reports whether ctx lasted that long.
-func Pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

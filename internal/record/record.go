@@ -127,7 +127,7 @@ func (r *Record) Cluster(address string) (Cluster, bool) {
 type Update struct {
 	Files   []string
 	Applied []Resource
-	Founded []Cluster
+	Created []Cluster
 	// Removed and Erased are addresses: of resources, and of clusters whose data
 	// was deleted.
 	Removed, Erased []string
@@ -139,9 +139,9 @@ func (r *Record) With(u Update) *Record {
 		Serial:    r.Serial,
 		Files:     r.Files,
 		Resources: merge(r.Resources, u.Applied, u.Removed, func(r Resource) string { return r.Address }),
-		Clusters:  merge(r.Clusters, u.Founded, u.Erased, func(c Cluster) string { return c.Address }),
+		Clusters:  merge(r.Clusters, u.Created, u.Erased, func(c Cluster) string { return c.Address }),
 	}
-	if len(u.Applied)+len(u.Founded) > 0 {
+	if len(u.Applied)+len(u.Created) > 0 {
 		next.Files = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Files, u.Files))))
 	}
 	return next

@@ -122,7 +122,7 @@ func (r *run) checkRecordFits() error {
 	}
 	u := r.update(succeeded, nil)
 	for _, c := range r.files.Clusters {
-		u.Founded = append(u.Founded, record.Cluster{Address: c.Address, Local: true})
+		u.Created = append(u.Created, record.Cluster{Address: c.Address, Local: true})
 	}
 	return r.backend.Fits(r.recorded.With(u))
 }
@@ -152,7 +152,7 @@ func (r *run) writeRecord(ctx context.Context, result *engine.Result) error {
 			u.Erased = append(u.Erased, address)
 		} else if exists {
 			known, _ := r.recorded.Cluster(address)
-			u.Founded = append(u.Founded, record.Cluster{Address: address, Local: local || known.Local})
+			u.Created = append(u.Created, record.Cluster{Address: address, Local: local || known.Local})
 		}
 	}
 	next, declared := r.recorded.With(u), r.files.ByAddress()

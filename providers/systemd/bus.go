@@ -135,7 +135,7 @@ func (l *link) handshake(ctx context.Context) (*connection, error) {
 	}
 	// The handshake takes no context, so closing is the way to end it.
 	defer context.AfterFunc(ctx, func() { _ = stream.Close() })()
-	raw, err := dbus.NewConn(framed(stream))
+	raw, err := dbus.NewConn(stream)
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
@@ -162,7 +162,7 @@ func (l *link) open(ctx context.Context) (stream io.ReadWriteCloser, uid int, er
 		return nil, 0, errors.ErrUnsupported
 	}
 	stream, err = l.host.Dial(ctx, "unix", publicSocket)
-	return stream, facts.DialUID, err
+	return stream, facts.LoginUID, err
 }
 
 // greet says Hello, which a bus demands and systemd's private socket rejects.

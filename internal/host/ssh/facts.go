@@ -47,8 +47,8 @@ func parseFacts(greeting string) (host.Facts, error) {
 	case said["printf"] != "printf":
 		return f, errors.New("/bin/sh has no printf of its own, so secrets would show in the process list: make it dash, bash or busybox")
 	}
-	if f.DialUID, err = strconv.Atoi(said["login"]); err != nil {
-		f.DialUID = f.UID
+	if f.LoginUID, err = strconv.Atoi(said["login"]); err != nil {
+		f.LoginUID = f.UID
 	}
 	return f, nil
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/etcdform/etcdform/internal/change"
 )
 
 type connectFunc = func(ctx context.Context, network, address string) (net.Conn, error)
@@ -36,10 +38,8 @@ func logIn(ctx context.Context, connect connectFunc, p hop) (*ssh.Client, *heard
 			return nil, nil, lasting{fmt.Errorf("%s closed every connection for %s before a login could begin: "+
 				"check that sshd is what listens there, and its log for MaxStartups or a ban", p.address(), p.timeout)}
 		}
-		select {
-		case <-ctx.Done():
-			return nil, nil, context.Cause(ctx)
-		case <-time.After(pause/2 + rand.N(pause/2)):
+		if err := change.Sleep(ctx, pause/2+rand.N(pause/2)); err != nil {
+			return nil, nil, err
 		}
 	}
 }

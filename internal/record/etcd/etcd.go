@@ -16,6 +16,7 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/record/remote"
@@ -101,7 +102,7 @@ func (b *backend) call(ctx context.Context, request func(context.Context, *etcd.
 			return fmt.Errorf("no endpoint accepts a connection: %w", failure)
 		}
 		b.current.CompareAndSwap(turn, turn+1)
-		if !record.Pause(ctx, remote.RetryInterval) {
+		if change.Sleep(ctx, remote.RetryInterval) != nil {
 			return failure
 		}
 	}

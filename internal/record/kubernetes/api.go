@@ -17,7 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/record/remote"
 )
 
@@ -78,7 +78,7 @@ func (a api) do(ctx context.Context, r apiRequest) (time.Time, error) {
 		case failure == nil || ctx.Err() == nil:
 			failure = err
 		}
-		if !record.Pause(ctx, 2*remote.RetryInterval) {
+		if change.Sleep(ctx, 2*remote.RetryInterval) != nil {
 			return date, failure
 		}
 	}

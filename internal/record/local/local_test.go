@@ -10,7 +10,7 @@ import (
 	"github.com/etcdform/etcdform/internal/record"
 )
 
-var creation = record.Update{Files: []string{"main.hcl"}, Founded: []record.Cluster{{Address: "etcd_cluster.main"}}}
+var creation = record.Update{Files: []string{"main.hcl"}, Created: []record.Cluster{{Address: "etcd_cluster.main"}}}
 
 func run(t *testing.T, l Backend, u record.Update) *record.Record {
 	t.Helper()

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/localfs"
 	"github.com/etcdform/etcdform/internal/record"
 )
@@ -45,7 +46,7 @@ func (l Backend) Lock(ctx context.Context, workspace string, h record.Holder) (c
 		return nil, nil, fmt.Errorf("lock the record: %w", err)
 	}
 	held, unlock := record.Hold(ctx, release, func(watching context.Context) error {
-		for record.Pause(watching, 100*time.Millisecond) {
+		for change.Sleep(watching, 100*time.Millisecond) == nil {
 			if localfs.Removed(f) {
 				return record.ErrTakenAway
 			}

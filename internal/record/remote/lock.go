@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
@@ -21,11 +22,11 @@ const (
 // Renewing is the watch, for record.Hold, of a lock whose LockTTL began no sooner than since.
 func Renewing(since time.Time, renew func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
-		for record.Pause(ctx, renewInterval) {
+		for change.Sleep(ctx, renewInterval) == nil {
 			began := time.Now()
 			inTime, cancel := context.WithDeadline(ctx, since.Add(LockTTL-lockMargin))
 			err := renew(inTime)
-			for err != nil && !errors.Is(err, record.ErrTakenAway) && record.Pause(inTime, RetryInterval) {
+			for err != nil && !errors.Is(err, record.ErrTakenAway) && change.Sleep(inTime, RetryInterval) == nil {
 				began = time.Now()
 				err = renew(inTime)
 			}

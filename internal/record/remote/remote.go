@@ -10,6 +10,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
@@ -131,7 +132,7 @@ func (Records) Fits(r *record.Record) error {
 // RetryOnChange repeats a read and a conditional write until nothing comes between them.
 func RetryOnChange(ctx context.Context, attempt func() error) error {
 	for {
-		if err := attempt(); !errors.Is(err, ErrChanged) || !record.Pause(ctx, RetryInterval) {
+		if err := attempt(); !errors.Is(err, ErrChanged) || change.Sleep(ctx, RetryInterval) != nil {
 			return err
 		}
 	}

@@ -3,12 +3,12 @@ package systemd
 import (
 	"bytes"
 	"encoding/binary"
-	"io"
 	"testing"
 
 	"github.com/godbus/dbus/v5"
 )
 
+// Older versions of godbus panic, in a goroutine of their own, if the stream ends in the padding after a header.
 func TestAStreamThatEndsAnywhereIsAnError(t *testing.T) {
 	sent := &dbus.Message{Type: dbus.TypeMethodReply, Body: []any{"active"}, Headers: map[dbus.HeaderField]dbus.Variant{
 		dbus.FieldReplySerial: dbus.MakeVariant(uint32(1)),
@@ -23,11 +23,7 @@ func TestAStreamThatEndsAnywhereIsAnError(t *testing.T) {
 				t.Fatal(err)
 			}
 			for cut := range wire.Len() + 1 {
-				stream := struct {
-					io.Reader
-					io.WriteCloser
-				}{Reader: bytes.NewReader(wire.Bytes()[:cut])}
-				got, err := dbus.DecodeMessage(framed(stream))
+				got, err := dbus.DecodeMessage(bytes.NewReader(wire.Bytes()[:cut]))
 				if whole := cut == wire.Len(); whole != (err == nil) || whole && got.Body[0] != "active" {
 					t.Fatalf("%d of %d bytes gave %v, %v", cut, wire.Len(), got, err)
 				}
