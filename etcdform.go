@@ -56,6 +56,9 @@ type Options struct {
 	// LookupEnv is the environment that the configuration sees, such as
 	// os.LookupEnv. Nil means an empty one.
 	LookupEnv func(name string) (string, bool)
+	// ObserveOnly loads the files for Status, Ctl and SaveSnapshot, which then need no variable or file that only the
+	// desired state uses. Validate, and the operations that plan or make changes, fail on such a Config.
+	ObserveOnly bool
 
 	// Root, an absolute path, keeps everything on this machine under one
 	// directory, and runs its members as plain processes.
@@ -124,6 +127,7 @@ func Load(o Options) (*Config, error) {
 	}
 	loaded, err := run.Load(config.Options{
 		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.LookupEnv,
+		Partial: o.ObserveOnly,
 	})
 	if err != nil {
 		return nil, newSecretFilter(nil).error(err)

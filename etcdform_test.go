@@ -35,3 +35,23 @@ func TestStatusGoesWithoutTheRecord(t *testing.T) {
 		t.Errorf("got %+v, %v", result, err)
 	}
 }
+
+func TestObserveOnlyAllowsNoChange(t *testing.T) {
+	config, err := etcdform.Load(etcdform.Options{
+		FS:    fstest.MapFS{"main.hcl": {Data: []byte("variable \"v\" {}\netcd_cluster \"main\" {\n version = var.v\n member \"a\" {}\n}\n")}},
+		Paths: []string{"main.hcl"}, Root: t.TempDir(), RecordDir: t.TempDir(), ObserveOnly: true,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, plan := config.Plan(t.Context(), etcdform.ApplyOptions{})
+	_, apply := config.Apply(t.Context(), etcdform.ApplyOptions{})
+	_, destroy := config.Destroy(t.Context(), etcdform.DestroyOptions{})
+	_, restore := config.Restore(t.Context(), &etcdform.Snapshot{}, etcdform.ClusterOptions{})
+	_, defrag := config.Defrag(t.Context(), etcdform.ClusterOptions{})
+	for i, err := range []error{plan, apply, destroy, restore, defrag, config.Validate(etcdform.ApplyOptions{})} {
+		if err == nil || !strings.Contains(err.Error(), "Options.ObserveOnly") {
+			t.Errorf("operation %d: %v", i, err)
+		}
+	}
+}

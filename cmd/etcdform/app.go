@@ -43,6 +43,8 @@ type app struct {
 	wantsJSON, documented, statusForm atomic.Bool
 	// delegating is true when another program does the work, and answers signals.
 	delegating atomic.Bool
+	// observeOnly is set by the commands that need no desired state.
+	observeOnly bool
 }
 
 // run returns the exit code.

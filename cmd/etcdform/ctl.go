@@ -26,6 +26,7 @@ func (a *app) ctlCommand() *cobra.Command {
 				return errors.New("--json does not apply to ctl: give etcdctl -w json, after --")
 			}
 			a.delegating.Store(true)
+			a.observeOnly = true
 			options, err := a.options(args[:dash])
 			if err != nil {
 				return err

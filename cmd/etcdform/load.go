@@ -46,7 +46,7 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 }
 
 func (a *app) options(paths []string) (o etcdform.Options, err error) {
-	o.LookupEnv, o.Workspace, o.LockTimeout = os.LookupEnv, a.workspace, a.lockTimeout
+	o.LookupEnv, o.Workspace, o.LockTimeout, o.ObserveOnly = os.LookupEnv, a.workspace, a.lockTimeout, a.observeOnly
 	// Absolute paths need no working directory, and it may have been removed.
 	o.DisplayDir, _ = os.Getwd()
 	if o.Paths, err = absolute(orHere(paths)); err != nil {

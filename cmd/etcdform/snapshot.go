@@ -37,6 +37,7 @@ Without a quorum it saves the data of the voter that is furthest ahead, also
 one that is stopped, and warns that the last writes may be missing.`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			a.observeOnly = true
 			config, err := load(paths)
 			if err != nil {
 				return err

@@ -12,6 +12,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short:             "Show the members' health; exit with 1 if unhealthy",
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
+			a.observeOnly = true
 			config, err := a.load(paths)
 			if err != nil {
 				return err

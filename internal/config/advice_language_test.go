@@ -15,7 +15,7 @@ func TestAdviceOnTheLanguage(t *testing.T) {
 		secrets = `variable "s" { sensitive = true; default = { a = "quince" } }; `
 	)
 	sum := func(terms int) string { return "0" + strings.Repeat("+1", terms) }
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words(`is a block, not an attribute: write it without "="`), `etcd_cluster "main" { member "a" {}; tls … { enabled = false } }`, "=", either("")},
 		{advice.Words("is an attribute, not a block: write"), `etcd_service "a" { environment … { A = 1 } }`, "", either("=")},
 		{advice.Words(`A block begins with its type, without "resource"`), `… "k" { value = 1 }`, `resource "etcd_key"`, either("etcd_key")},

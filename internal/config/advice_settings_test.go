@@ -13,7 +13,7 @@ func TestAdviceOnSettings(t *testing.T) {
 		tls  = `etcd_service "a" { cert_file = "/a.crt"; key_file = "/a.key"; … }`
 		old  = `cipher_suites = "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"; `
 	)
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words(", and both are set. Keep only"), inService, `log_output = "stdout"; log_outputs = "stderr"`, either(`log_outputs = "stderr"`)},
 		{advice.Words("overlap. Give each a port of its own"), `etcd_service "a" { listen_metrics_urls = "http://localhost:…" }`, "2379", either("2381")},
 		{advice.Words("Use an address of the host"), `etcd_service "a" { advertise_client_urls = "http://…:2379" }`, "0.0.0.0", either("192.0.2.1")},
@@ -47,7 +47,7 @@ func TestAdviceOnVersions(t *testing.T) {
 		srv    = `discovery_srv = "example.test"`
 		static = `initial_cluster = "a=http://localhost:2380"`
 	)
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words(`Use "zap", or remove logger`), v36, `logger = "capnslog"`, either(`logger = "zap"`, "")},
 		{advice.Words(`Use "exit", or remove discovery_fallback`), v36, `discovery_fallback = "proxy"`, either(`discovery_fallback = "exit"`, "")},
 		{advice.Words(`. Use "write-only".`), v35, `v2_deprecation = "write-only-skip-check"`, either(`v2_deprecation = "write-only"`)},

@@ -11,9 +11,9 @@ import (
 	"github.com/etcdform/etcdform/test/advice"
 )
 
-// A slip is a mistake in a file. Its text has a gap, "…", which is filled first with what is wrong, and then with each
+// A mistake is an error in a file. Its text has a gap, "…", which is filled first with what is wrong, and then with each
 // thing that the message tells the user to write. Without a text, the gap is the whole file.
-type slip struct {
+type mistake struct {
 	// words are a plain string where package advice does not take the message for advice.
 	words       advice.Words
 	text, wrong string
@@ -57,8 +57,8 @@ func accepted(t *testing.T, o Options) {
 	}
 }
 
-func followSlips(t *testing.T, slips []slip) {
-	for _, s := range slips {
+func followMistakes(t *testing.T, mistakes []mistake) {
+	for _, s := range mistakes {
 		t.Run(string(s.words), func(t *testing.T) {
 			with := func(gap string) Options {
 				if s.text == "" {
@@ -86,7 +86,7 @@ const (
 
 func TestAdviceOnUsersAndRoles(t *testing.T) {
 	const permission = `etcd_role "r" { permission { … } }`
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words("The user root comes from etcd_auth"), "", `etcd_user "root" { password = "medlar" }`,
 			either(`etcd_auth "main" { root_password = "medlar" }`)},
 		{advice.Words("The role root is built in: grant it"), `etcd_user "u" { … }`, ` }; etcd_role "root" { `, either(`roles = ["root"]`)},
@@ -105,7 +105,7 @@ func TestAdviceOnUsersAndRoles(t *testing.T) {
 
 func TestAdviceOnKeys(t *testing.T) {
 	const prefix = `etcd_prefix "/app/" { … }`
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words("Give value or value_file;"), inKey, "", either(`value = "v"`, `value_file = "value.txt"`, `value = ""`)},
 		{advice.Words(", not both."), inKey, `value = "v"; value_file = "value.txt"`, either(`value = "v"`, `value_file = "value.txt"`)},
 		{advice.Words("Give values, a map from the rest of each key"), prefix, "", either(`values = { a = 1 }`, `directory = "full"`)},
@@ -125,7 +125,7 @@ func TestAdviceOnKeys(t *testing.T) {
 
 func TestAdviceOnBackends(t *testing.T) {
 	const backend = `backend "etcd" { endpoints = "http://192.0.2.9:2379"; … }`
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words("to resolve it against: give an absolute path"), `backend "local" { path = "…" }`, "records", either("/srv/records")},
 		{advice.Words("prefix must not be empty. Leave it out"), backend, `prefix = ""`, either("")},
 		{advice.Words("Keep the record in another cluster, or in a local backend"), oneCluster + "…",
@@ -150,7 +150,7 @@ func TestAdviceOnMembers(t *testing.T) {
 		pair = `initial_cluster = "a=http://192.0.2.1:2380,b=http://192.0.2.2:2380"; initial_advertise_peer_urls = `
 	)
 	sum := `checksum = "` + strings.Repeat("a", 64) + `"; `
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words("Give each member a directory of its own"), second + `listen_client_urls = "http://127.0.0.1:3379"; data_dir = "…" }`,
 			"/var/lib/etcd/a/b", either("/var/lib/etcd/b")},
 		{advice.Words("both listen on port"), second + `listen_client_urls = "http://127.0.0.1:…" }`, "2379", either("3379")},
@@ -179,7 +179,7 @@ func TestAdviceOnClusters(t *testing.T) {
 		a, b, c = `member "a" { on = host.a }; `, `member "b" { on = host.b }; `, `member "c" { on = host.c }; `
 		own     = `cert_file = "/a.crt"; key_file = "/a.key"; trusted_ca_file = "/ca.crt"`
 	)
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words("yourself, use etcd_service"), "", `etcd_cluster "main" { initial_cluster_token = "blue"; member "a" {} }`,
 			either(`etcd_service "a" { initial_cluster_token = "blue" }`)},
 		{advice.Words(`Add a block such as member "a" { on = host.a }`), cluster, "", either(a)},
@@ -196,7 +196,7 @@ func TestAdviceOnClusters(t *testing.T) {
 
 func TestAdviceOnCertificates(t *testing.T) {
 	const certificate = oneCluster + `etcd_certificate "app" { cluster = etcd_cluster.main; … }`
-	followSlips(t, []slip{
+	followMistakes(t, []mistake{
 		{advice.Words("Give the directory for ca.crt"), certificate, "", either(`directory = "/etc/app"`)},
 		{advice.Words("to resolve it against: give an absolute path"), certificate, `directory = "app"`, either(`directory = "/etc/app"`)},
 		{advice.Words("writes the same files. Give each a directory"),

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
@@ -19,56 +19,42 @@ type AuthBlock struct {
 	Switch *spec.AuthSwitch
 }
 
-func roleKind() blockKind {
-	kind := resourceKind("etcd_role", decodeRole, []string{"action"}, connectionAttributes)
-	permission := blockType("permission", []string{"key", "prefix", "access"})
-	permission.Labelled = false
-	kind.Blocks = []lang.BlockType{permission}
-	return kind
-}
-
-func userKind() blockKind {
-	return resourceKind("etcd_user", decodeUser, []string{"action", "roles", "login_password"}, connectionAttributes)
-}
-
-func authKind() blockKind {
-	return resourceKind("etcd_auth", decodeAuth, []string{"enabled", "root_password"}, connectionAttributes)
-}
-
 // authBlock takes the password that goes with username from the given attribute.
 func (r *reader) authBlock(password string) *AuthBlock {
-	b := &AuthBlock{Block: r.resource(), Timeout: r.positiveDuration("timeout", ConnectTimeout)}
+	b := &AuthBlock{Block: r.resource(), Timeout: r.duration("timeout")}
 	b.Connection = r.connectionWith(b.Block, password)
 	r.config.AuthBlocks = append(r.config.AuthBlocks, b)
 	return b
 }
 
-// principal returns the name of a user or role, and whether it is to be deleted.
-func (r *reader) principal() (name string, deleted bool) {
+// nameAndAction returns the name of a user or role, and whether it is to be deleted.
+func (r *reader) nameAndAction() (name string, deleted bool) {
 	switch r.block.Name {
 	case "":
 		r.errorf("", "Missing name", "The label is the name in etcd, and must not be empty.")
 	case spec.Root:
-		r.errorf("", "root is reserved", `The user root comes from etcd_auth and its root_password. The role root is built in: grant it with roles = ["root"].`)
+		r.errorf("", "root is reserved",
+			`The user root comes from etcd_auth and its root_password. The role root is built in: grant it with roles = ["root"].`)
 	}
-	return r.block.Name, r.choice("action", "create", "create", "delete") == "delete"
+	return r.block.Name, r.choice("action") == "delete"
 }
 
 func decodeRole(r *reader) {
 	b := r.authBlock("password")
 	b.Role = &spec.Role{Address: b.Address}
-	b.Role.Name, b.Role.Delete = r.principal()
+	b.Role.Name, b.Role.Delete = r.nameAndAction()
 	for _, nested := range r.block.Blocks {
-		p := r.nested(nested).permission()
+		pr := r.nested(nested, schema.Permission)
+		p := pr.permission()
 		if slices.ContainsFunc(b.Role.Permissions, p.SameKeys) {
-			r.nested(nested).errorf("", "Duplicate permission", `etcd keeps one permission for the same keys. To allow both, give access = "readwrite".`)
+			pr.errorf("", "Duplicate permission", `etcd keeps one permission for the same keys. To allow both, give access = "readwrite".`)
 		}
 		b.Role.Permissions = append(b.Role.Permissions, p)
 	}
 }
 
 func (r *reader) permission() spec.Permission {
-	access := r.choice("access", "", "read", "write", "readwrite")
+	access := r.choice("access")
 	if !r.has("access") {
 		r.errorf("", "Missing access", "Give access: read, write or readwrite.")
 	}
@@ -85,29 +71,30 @@ func (r *reader) permission() spec.Permission {
 
 func decodeUser(r *reader) {
 	b := r.authBlock("login_password")
-	b.User = &spec.User{Address: b.Address, Password: r.password("password"), Roles: slices.Compact(slices.Sorted(slices.Values(r.list("roles"))))}
+	b.User = &spec.User{Address: b.Address, Password: r.password("password")}
+	b.User.Roles = slices.Compact(slices.Sorted(slices.Values(r.list("roles"))))
 	if slices.Contains(b.User.Roles, "") {
 		r.invalid("roles", "A role's name must not be empty.")
 	}
-	if b.User.Name, b.User.Delete = r.principal(); b.User.Delete {
+	if b.User.Name, b.User.Delete = r.nameAndAction(); b.User.Delete {
 		b.User.Roles = nil
 	}
 }
 
 func decodeAuth(r *reader) {
 	b := r.authBlock("password")
-	b.Switch = &spec.AuthSwitch{Address: b.Address, Enabled: r.boolean("enabled", true), RootPassword: r.password("root_password")}
+	b.Switch = &spec.AuthSwitch{Address: b.Address, Enabled: r.boolean("enabled"), RootPassword: r.password("root_password")}
 	if b.Switch.Enabled && !r.has("root_password") {
 		r.errorf("", "Missing root_password", "etcd turns auth on only when it has a user root.")
 	}
 }
 
-// password refuses an empty one, which is more often a variable that was not set
-// than a wish, and one that bcrypt would refuse or cut short.
+// password refuses an empty one, which is most often a variable that was not set,
+// and one that bcrypt would refuse or cut short.
 func (r *reader) password(name string) string {
 	const bcryptLimit = 72
-	password := r.text(name, "")
-	if r.has(name) && (password == "" || len(password) > bcryptLimit) {
+	password := r.text(name)
+	if r.known(name) != nil && (password == "" || len(password) > bcryptLimit) {
 		r.invalid(name, "%s must be from 1 to %d bytes long.", name, bcryptLimit)
 	}
 	return password

@@ -30,17 +30,18 @@ func (c *Config) groupAuth() (diags hcl.Diagnostics) {
 			c.AuthGroups = append(c.AuthGroups, g)
 		}
 		if other := g.add(b); other != nil {
-			diags = append(diags, diagnostic(hcl.DiagError, b.Range, "Duplicate block", "%s and %s (%s) manage the same thing in one cluster.", b.Address, other.Address, other.Range))
+			diags = append(diags, diagnostic(hcl.DiagError, b.Range, "Duplicate block",
+				"%s and %s (%s) manage the same thing in one cluster.", b.Address, other.Address, other.Range))
 		}
 	}
 	for _, g := range c.AuthGroups {
 		diags = append(diags, g.check()...)
 		for _, s := range g.Server.Services {
-			g.admit(&s.Spec.Login)
+			g.addLogins(&s.Spec.Login)
 		}
 		if g.Server.Cluster != nil {
 			for _, m := range g.Server.Cluster.Spec.Members {
-				g.admit(&m.Spec.Login)
+				g.addLogins(&m.Spec.Login)
 			}
 		}
 	}
@@ -83,21 +84,23 @@ func (g *AuthGroup) check() (diags hcl.Diagnostics) {
 	for _, b := range g.Blocks {
 		if b.Connection.Anonymous() != lead.Connection.Anonymous() {
 			diags = append(diags, diagnostic(hcl.DiagWarning, b.Range, "Another connection is used",
-				"The users, roles and auth of one cluster are applied together, through the address and certificates of %s. Give this block the same.", lead.Address))
+				"The users, roles and auth of one cluster are applied together, through the address and certificates of %s. "+
+					"Give this block the same.", lead.Address))
 		}
 		if b.User == nil {
 			continue
 		}
 		for _, name := range b.User.Roles {
 			if role := g.roles[name]; role != nil && role.Role.Delete {
-				diags = append(diags, diagnostic(hcl.DiagError, b.Range, "A user's role is deleted", "%s deletes a role that %s is to have. Take it out of roles.", role.Address, b.Address))
+				diags = append(diags, diagnostic(hcl.DiagError, b.Range, "A user's role is deleted",
+					"%s deletes a role that %s is to have. Take it out of roles.", role.Address, b.Address))
 			}
 		}
 	}
 	return diags
 }
 
-// Logins are the ways in as an administrator. There are several because a run may
+// Logins are the administrators' logins to try. There are several because a run may
 // find the password that it is about to set, or the one before.
 func (g *AuthGroup) Logins() (logins []etcd.Login) {
 	add := func(username, password string) {
@@ -115,14 +118,14 @@ func (g *AuthGroup) Logins() (logins []etcd.Login) {
 		}
 	}
 	if g.Auth != nil && len(logins) > 0 {
-		// A certificate for root may yet get in where no password does.
+		// A certificate for root may work where no password does.
 		logins = append(logins, etcd.Login{})
 	}
 	return logins
 }
 
-// admit puts the group's logins behind a member's own.
-func (g *AuthGroup) admit(own *spec.Login) {
+// addLogins puts the group's logins behind a member's own.
+func (g *AuthGroup) addLogins(own *spec.Login) {
 	switch logins := g.Logins(); {
 	case g.Auth == nil || len(logins) == 0:
 	case own.Username == "":

@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
@@ -18,12 +20,6 @@ const (
 	backendUsernameVariable = "ETCDFORM_BACKEND_USERNAME"
 	backendPasswordVariable = "ETCDFORM_BACKEND_PASSWORD"
 )
-
-var backendAttributes = map[string][]string{
-	"local":      {"path"},
-	"etcd":       {"endpoints", "prefix", "ca_file", "cert_file", "key_file", "username", "password", "lock"},
-	"kubernetes": {"kubeconfig", "context", "in_cluster", "namespace", "secret_suffix", "labels"},
-}
 
 // Backend is the backend block. At most one of its places is set.
 type Backend struct {
@@ -37,20 +33,14 @@ type Backend struct {
 // Shared reports whether other configurations could name the same place.
 func (b Backend) Shared() bool { return b.Dir != "" || b.Etcd != nil || b.Kubernetes != nil }
 
-func backendKind() blockKind {
-	t := blockType("backend", backendAttributes["local"], backendAttributes["etcd"], backendAttributes["kubernetes"])
-	t.Single = true
-	return blockKind{t, decodeBackend}
-}
-
 func decodeBackend(r *reader) {
-	kind, kinds := r.block.Label, []string{"local", "etcd", "kubernetes"}
+	kind, kinds := r.block.Label, slices.Sorted(maps.Keys(schema.Backends))
 	if !slices.Contains(kinds, kind) {
 		r.errorf("", "Unknown backend", "A backend is one of: %s.%s", strings.Join(kinds, ", "), lang.Suggest(kind, kinds))
 		return
 	}
 	for _, a := range r.block.Attributes {
-		if own := backendAttributes[kind]; !slices.Contains(own, a.Name) {
+		if own := schema.Backends[kind].Names(); !slices.Contains(own, a.Name) {
 			r.errorf(a.Name, a.Name+" does not apply to this backend", "backend %q takes: %s.", kind, strings.Join(own, ", "))
 		}
 	}
@@ -77,7 +67,7 @@ func (r *reader) ownPath(name string) string {
 	if !r.has(name) {
 		return ""
 	}
-	given := r.text(name, "")
+	given := r.text(name)
 	path := r.config.files.Resolve(r.block.Dir, given)
 	if given == "" {
 		r.invalid(name, "%s must not be empty.", name)
@@ -96,10 +86,10 @@ func (c *Config) getenv(name string) (value string) {
 
 func (r *reader) etcdBackend() *record.Etcd {
 	b := &record.Etcd{
-		Endpoints: r.commaList("endpoints"), Prefix: r.text("prefix", ""), NoLock: !r.boolean("lock", true),
+		Endpoints: r.commaList("endpoints"), Prefix: r.text("prefix"), NoLock: !r.boolean("lock"),
 		CAFile: r.ownPath("ca_file"), CertFile: r.ownPath("cert_file"), KeyFile: r.ownPath("key_file"),
-		Username: r.text("username", r.config.getenv(backendUsernameVariable)),
-		Password: r.text("password", r.config.getenv(backendPasswordVariable)),
+		Username: r.textOr("username", r.config.getenv(backendUsernameVariable)),
+		Password: r.textOr("password", r.config.getenv(backendPasswordVariable)),
 	}
 	if r.has("prefix") && b.Prefix == "" {
 		r.invalid("prefix", "prefix must not be empty. Leave it out for %s.", record.DefaultEtcdPrefix)
@@ -116,8 +106,8 @@ func (r *reader) etcdBackend() *record.Etcd {
 
 func (r *reader) kubernetesBackend() *record.Kubernetes {
 	b := &record.Kubernetes{
-		Kubeconfig: r.ownPath("kubeconfig"), Context: r.text("context", ""), InCluster: r.boolean("in_cluster", false),
-		Namespace: r.text("namespace", ""), SecretSuffix: r.text("secret_suffix", ""),
+		Kubeconfig: r.ownPath("kubeconfig"), Context: r.text("context"), InCluster: r.boolean("in_cluster"),
+		Namespace: r.text("namespace"), SecretSuffix: r.text("secret_suffix"),
 		Labels: map[string]string{}, Getenv: r.config.getenv,
 	}
 	r.entries("labels", func(key string, v cty.Value) { b.Labels[key], _ = r.entryText("labels", key, v) })
@@ -133,7 +123,8 @@ func (c *Config) checkBackend() (diags hcl.Diagnostics) {
 	if s := c.ServerOf(Connection{URLs: strings.Join(b.Endpoints, ",")}); s.Cluster != nil || s.Services != nil {
 		diags = append(diags, diagnostic(hcl.DiagError, c.Backend.endpointsAt, "The backend is a cluster that these files create",
 			"These endpoints lead to %s. The record is locked before anything is applied, so that could never be created, "+
-				"nor repaired while it is down, and destroy would take the record with it. Keep the record in another cluster, or in a local backend.", s.Address()))
+				"nor repaired while it is down, and destroy would take the record with it. "+
+				"Keep the record in another cluster, or in a local backend.", s.Address()))
 	}
 	own := strings.TrimSuffix(cmp.Or(b.Prefix, record.DefaultEtcdPrefix), "/") + "/"
 	destinations := map[Connection]*Destination{}

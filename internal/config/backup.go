@@ -1,7 +1,6 @@
 package config
 
 import (
-	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -10,8 +9,7 @@ import (
 )
 
 var (
-	backupAttributes = []string{"cluster", "schedule", "directory", "keep"}
-	backupName       = regexp.MustCompile(`^\w[\w-]*$`)
+	backupName = regexp.MustCompile(`^\w[\w-]*$`)
 	// commonDirectories would break a host if they were closed to all but root.
 	commonDirectories = []string{
 		"/", "/bin", "/dev", "/etc", "/home", "/lib", "/media", "/mnt", "/opt", "/opt/etcdform", "/run", "/sbin", "/srv", "/tmp",
@@ -19,6 +17,7 @@ var (
 	}
 )
 
+// Backup is an etcd_backup block.
 type Backup struct {
 	*Block
 	Name, Cluster, Schedule, Directory string
@@ -27,8 +26,8 @@ type Backup struct {
 
 func decodeBackup(r *reader) {
 	b := &Backup{
-		Block: r.resource(), Name: r.block.Name, Cluster: r.reference("cluster", "etcd_cluster"),
-		Schedule: r.text("schedule", "daily"), Keep: r.integer("keep", 7, 1, math.MaxInt32),
+		Block: r.resource(), Name: r.block.Name, Cluster: r.reference("cluster"),
+		Schedule: r.text("schedule"), Keep: r.integer("keep"),
 	}
 	if !r.has("cluster") {
 		r.errorf("", "Missing cluster", "Name the cluster to back up, as in cluster = etcd_cluster.NAME.")
@@ -39,8 +38,10 @@ func decodeBackup(r *reader) {
 	if !backupName.MatchString(b.Name) {
 		r.errorf("", "Invalid backup name", "A backup's name may hold only letters, digits, _ and after the first character -.")
 	}
-	if at := slices.IndexFunc(r.config.Backups, func(other *Backup) bool { return other.Name == b.Name && other.Cluster == b.Cluster }); at >= 0 {
-		r.errorf("", "Duplicate backup", "%s has the name %s too, and hosts know a cluster's backups by their names.", r.config.Backups[at].Address, b.Name)
+	sameName := func(other *Backup) bool { return other.Name == b.Name && other.Cluster == b.Cluster }
+	if at := slices.IndexFunc(r.config.Backups, sameName); at >= 0 {
+		r.errorf("", "Duplicate backup",
+			"%s has the name %s too, and hosts know a cluster's backups by their names.", r.config.Backups[at].Address, b.Name)
 	}
 	if err := systemd.CheckSchedule(b.Schedule); err != nil {
 		r.invalid("schedule", "%v.", err)

@@ -15,22 +15,22 @@ import (
 
 // check finds the mistakes that lie between blocks.
 func (c *Config) check() (diags hcl.Diagnostics) {
-	var tenants []tenant
+	var members []hostedMember
 	for _, s := range c.Services {
-		tenants = append(tenants, tenant{s.Address, s.Host, &s.Spec, s.Runs(), s.Action != spec.ActionDelete})
+		members = append(members, hostedMember{s.Address, s.Host, &s.Spec, s.Runs(), s.Action != spec.ActionDelete})
 		diags = append(diags, c.checkDeclaredVersion(s)...)
 	}
 	for _, block := range c.Clusters {
 		for _, m := range block.Spec.Members {
 			own := m.Spec
 			own.Settings = m.Settings(block.Spec.TLS.Enabled, host.Layout{})
-			tenants = append(tenants, tenant{"member " + own.Name + " of " + block.Address, m.Spec.Host, &own, true, true})
+			members = append(members, hostedMember{"member " + own.Name + " of " + block.Address, m.Spec.Host, &own, true, true})
 		}
 	}
-	for i, t := range tenants {
-		for _, earlier := range tenants[:i] {
+	for i, t := range members {
+		for _, earlier := range members[:i] {
 			if earlier.on == t.on {
-				diags = append(diags, t.clashes(earlier)...)
+				diags = append(diags, t.conflicts(earlier)...)
 			}
 		}
 	}
@@ -43,28 +43,29 @@ func (c *Config) checkForced() (diags hcl.Diagnostics) {
 		forced := slices.DeleteFunc(group, func(s *Service) bool { return !s.Spec.Settings.Bool("force_new_cluster") })
 		if len(forced) > 1 {
 			diags = append(diags, diagnostic(hcl.DiagError, *forced[1].Spec.Settings.Range("force_new_cluster"), "Several members are forced",
-				"%s and %s belong to one cluster, and each would become a cluster of its own. Force only the member with the newest data.", forced[0].Address, forced[1].Address))
+				"%s and %s belong to one cluster, and each would become a cluster of its own. Force only the member with the newest data.",
+				forced[0].Address, forced[1].Address))
 		}
 	}
 	return diags
 }
 
-// tenant is a member as far as it takes up its host.
-type tenant struct {
+// hostedMember is a member with the names, directories and ports that it uses on its host.
+type hostedMember struct {
 	address, on  string
 	spec         *spec.Member
 	runs, exists bool
 }
 
-func (t tenant) at(setting string) hcl.Range {
+func (t hostedMember) at(setting string) hcl.Range {
 	if at := t.spec.Settings.Range(setting); at != nil {
 		return *at
 	}
 	return t.spec.Range
 }
 
-// directories returns the member's, by the setting that names them.
-func (t tenant) directories() [][2]string {
+// directories returns the member's directories, by the setting that names them.
+func (t hostedMember) directories() [][2]string {
 	s := t.spec
 	dirs := [][2]string{{"data_dir", cmp.Or(s.HostDataPath, s.Settings.Text("data_dir"), host.Layout{}.Data(s.Name))}}
 	if s.Settings.Has("wal_dir") {
@@ -73,26 +74,27 @@ func (t tenant) directories() [][2]string {
 	return dirs
 }
 
-func (t tenant) clashes(other tenant) (diags hcl.Diagnostics) {
-	clash := func(setting, summary, format string, args ...any) {
+func (t hostedMember) conflicts(other hostedMember) (diags hcl.Diagnostics) {
+	conflict := func(setting, summary, format string, args ...any) {
 		diags = append(diags, diagnostic(hcl.DiagError, t.at(setting), summary, "%s and %s (%s) "+format,
 			append([]any{t.address, other.address, other.spec.Range}, args...)...))
 	}
 	switch {
 	case t.spec.Name == other.spec.Name:
-		clash("", "Duplicate member", "are both the member %s of one host.", t.spec.Name)
+		conflict("", "Duplicate member", "are both the member %s of one host.", t.spec.Name)
 		return diags
 	case !t.exists || !other.exists:
 		return nil
 	case t.spec.Unit() == other.spec.Unit():
-		clash("", "Two members share a unit", "are both run as %s on one host.", t.spec.Unit())
+		conflict("", "Two members share a unit", "are both run as %s on one host.", t.spec.Unit())
 	case t.spec.ConfigFile != "" && t.spec.ConfigFile == other.spec.ConfigFile:
-		clash("", "Two members share a config_file", "both write %s.", t.spec.ConfigFile)
+		conflict("", "Two members share a config_file", "both write %s.", t.spec.ConfigFile)
 	}
 	for _, dir := range t.directories() {
 		for _, theirs := range other.directories() {
 			if host.Within(dir[1], theirs[1]) || host.Within(theirs[1], dir[1]) {
-				clash(dir[0], "Two members share a data directory", "use %s and %s. Give each member a directory of its own.", dir[1], theirs[1])
+				conflict(dir[0], "Two members share a data directory",
+					"use %s and %s. Give each member a directory of its own.", dir[1], theirs[1])
 			}
 		}
 	}
@@ -101,14 +103,14 @@ func (t tenant) clashes(other tenant) (diags hcl.Diagnostics) {
 	}
 	for _, l := range t.listeners() {
 		if slices.ContainsFunc(other.listeners(), l.Overlaps) {
-			clash(l.Setting, "Two members share a port", "both listen on port %d. Give each its own %s.", l.Port, l.Setting)
+			conflict(l.Setting, "Two members share a port", "both listen on port %d. Give each its own %s.", l.Port, l.Setting)
 		}
 	}
 	return diags
 }
 
 // listeners are the addresses that the member takes on its host.
-func (t tenant) listeners() (all []spec.Listener) {
+func (t hostedMember) listeners() (all []spec.Listener) {
 	if cmp.Or(t.spec.Container.NetworkMode, "host") == "host" {
 		return spec.Listeners(t.spec.Settings)
 	}
@@ -154,7 +156,8 @@ func (c *Config) checkKeys() (diags hcl.Diagnostics) {
 		}
 		p := place{k.Connection.Cluster, k.Connection.Host, k.Connection.URLs, k.Spec.Key}
 		if other := seen[p]; other != nil && !slices.Contains(k.Needs, other.Base) {
-			diags = append(diags, diagnostic(hcl.DiagError, k.Range, "Duplicate key", "%s and %s (%s) manage the same key.", k.Spec.Address, other.Spec.Address, other.Range))
+			diags = append(diags, diagnostic(hcl.DiagError, k.Range, "Duplicate key",
+				"%s and %s (%s) manage the same key.", k.Spec.Address, other.Spec.Address, other.Range))
 		}
 		seen[p] = k
 	}

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
-	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
@@ -19,16 +19,9 @@ type Cluster struct {
 }
 
 // derivedSettings are those that a cluster works out for each member.
-var derivedSettings = []string{"initial_cluster", "initial_cluster_state", "initial_cluster_token", "initial_advertise_peer_urls", "force_new_cluster", "auto_tls", "peer_auto_tls"}
-
-func clusterKind() blockKind {
-	shared := slices.Concat(memberAttributes, flags.Names(), binaryAttributes, containerAttributes,
-		[]string{"install_method", "service_manager", "client_port", "peer_port", "username", "password"})
-	kind := resourceKind("etcd_cluster", decodeCluster, shared)
-	tls := blockType("tls", []string{"enabled", "validity", "renew_before", "extra_sans", "ca_cert_file", "ca_key_file", "peer_ca_cert_file", "peer_ca_key_file"})
-	tls.Labelled, tls.Single = false, true
-	kind.Blocks = []lang.BlockType{blockType("member", shared, []string{"on", "address"}), tls}
-	return kind
+var derivedSettings = []string{
+	"initial_cluster", "initial_cluster_state", "initial_cluster_token", "initial_advertise_peer_urls",
+	"force_new_cluster", "auto_tls", "peer_auto_tls",
 }
 
 func decodeCluster(r *reader) {
@@ -37,9 +30,10 @@ func decodeCluster(r *reader) {
 		r.errorf("", "Invalid cluster name", "A cluster's name may hold only letters, digits, and after the first character _ . and -.")
 	}
 	if at := slices.IndexFunc(r.config.Clusters, func(other *Cluster) bool { return other.Spec.Name == c.Spec.Name }); at >= 0 {
-		r.errorf("", "Duplicate cluster", "%s has the name %s too, and hosts know a cluster by its name.", r.config.Clusters[at].Address, c.Spec.Name)
+		r.errorf("", "Duplicate cluster",
+			"%s has the name %s too, and hosts know a cluster by its name.", r.config.Clusters[at].Address, c.Spec.Name)
 	}
-	tls := r.nested(&lang.Block{Range: r.block.Range})
+	tls := r.nested(&lang.Block{Range: r.block.Range}, schema.TLS)
 	if at := slices.IndexFunc(r.block.Blocks, func(b *lang.Block) bool { return b.Type == "tls" }); at >= 0 {
 		tls.block = r.block.Blocks[at]
 	}
@@ -51,11 +45,11 @@ func decodeCluster(r *reader) {
 		}
 		merged := *b
 		for _, a := range r.block.Attributes {
-			if r.nested(b).attribute(a.Name) == nil {
+			if !slices.ContainsFunc(b.Attributes, func(own lang.Attribute) bool { return own.Name == a.Name }) {
 				merged.Attributes = append(slices.Clip(merged.Attributes), a)
 			}
 		}
-		readers = append(readers, r.nested(&merged))
+		readers = append(readers, r.nested(&merged, schema.Member))
 		c.Spec.Members = append(c.Spec.Members, readers[len(readers)-1].clusterMember(c))
 	}
 	c.checkMembers(r, readers)
@@ -65,9 +59,9 @@ func decodeCluster(r *reader) {
 func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
 	m := &spec.ClusterMember{
 		Spec:       r.member(""),
-		Address:    r.text("address", r.config.AddressOf(r.reference("on", "host"))),
-		ClientPort: r.integer("client_port", 2379, 1, 65535),
-		PeerPort:   r.integer("peer_port", 2380, 1, 65535),
+		Address:    r.textOr("address", r.config.AddressOf(r.reference("on"))),
+		ClientPort: r.integer("client_port"),
+		PeerPort:   r.integer("peer_port"),
 	}
 	m.Spec.Cluster, m.Spec.MayInstall = c.Spec.Name, m.Spec.InstallMethod != providers.None
 	if !validAddress(m.Address) {
@@ -80,7 +74,9 @@ func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
 	}
 	for _, name := range m.Spec.Settings.Set() {
 		if slices.Contains(derivedSettings, name) || strings.HasPrefix(name, "discovery") || strings.HasPrefix(name, "proxy") {
-			r.errorf(name, name+" does not apply to a cluster", "etcd_cluster founds, joins and secures its members by itself, from address, peer_port and tls. To set %s yourself, use etcd_service.", name)
+			r.errorf(name, name+" does not apply to a cluster",
+				"etcd_cluster creates, joins and secures its members by itself, from address, peer_port and tls. "+
+					"To set %s yourself, use etcd_service.", name)
 		}
 	}
 	for _, prefix := range []string{"", "peer_"} {
@@ -99,22 +95,28 @@ func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
 func (c *Cluster) checkMembers(r *reader, readers []*reader) {
 	switch size := len(c.Spec.Members); {
 	case size == 0:
-		r.errorf("", "A cluster needs members", `Add a block such as member "a" { on = host.a }. To remove the cluster, put its members back and run etcdform destroy.`)
+		r.errorf("", "A cluster needs members",
+			`Add a block such as member "a" { on = host.a }. To remove the cluster, put its members back and run etcdform destroy.`)
 	case size%2 == 0:
 		r.warnf("", "An even number of members", "%d members survive no more failures than %d do. Use an odd number.", size, size-1)
 	}
-	founders := spec.InitialMembers(c.Spec.Members, c.Spec.TLS.Enabled)
+	initial := spec.InitialMembers(c.Spec.Members, c.Spec.TLS.Enabled)
 	for i, m := range c.Spec.Members {
 		m.Loopback = !slices.ContainsFunc(c.Spec.Members, func(other *spec.ClusterMember) bool {
 			return other != m && other.Spec.Host == m.Spec.Host && other.ClientPort == m.ClientPort
 		})
 		first, mr := c.Spec.Members[0], readers[i]
-		if at := slices.IndexFunc(c.Spec.Members[:i], func(other *spec.ClusterMember) bool { return other.PeerURL(true) == m.PeerURL(true) }); at >= 0 {
-			mr.errorf("", "Two members share a port", "Members %s and %s both have the peer address %s:%d. Give each its own host, or its own client_port and peer_port.", c.Spec.Members[at].Spec.Name, m.Spec.Name, m.Address, m.PeerPort)
+		samePeerURL := func(other *spec.ClusterMember) bool { return other.PeerURL(true) == m.PeerURL(true) }
+		if at := slices.IndexFunc(c.Spec.Members[:i], samePeerURL); at >= 0 {
+			mr.errorf("", "Two members share a port",
+				"Members %s and %s both have the peer address %s:%d. Give each its own host, or its own client_port and peer_port.",
+				c.Spec.Members[at].Spec.Name, m.Spec.Name, m.Address, m.PeerPort)
 			return
 		}
 		if m.Spec.Host != first.Spec.Host && (spec.IsLoopback(m.PeerURL(true)) || spec.IsLoopback(first.PeerURL(true))) {
-			mr.errorf("address", "Members cannot reach each other", "Members %s and %s are on different machines, and one has a loopback address. Give it an address that the other can reach.", first.Spec.Name, m.Spec.Name)
+			mr.errorf("address", "Members cannot reach each other",
+				"Members %s and %s are on different machines, and one has a loopback address. "+
+					"Give it an address that the other can reach.", first.Spec.Name, m.Spec.Name)
 		}
 		for _, name := range []string{"cert_file", "peer_cert_file"} {
 			if mr.has(name) != readers[0].has(name) {
@@ -125,11 +127,12 @@ func (c *Cluster) checkMembers(r *reader, readers []*reader) {
 	// Only now, or a mistake above would show as one in a setting derived from it.
 	for i, m := range c.Spec.Members {
 		if !r.diags.HasErrors() {
-			readers[i].checkSettings(m.Spec, spec.BootstrapSettings(m.Settings(c.Spec.TLS.Enabled, host.Layout{}), founders, c.Spec.Name))
+			readers[i].checkSettings(m.Spec, spec.BootstrapSettings(m.Settings(c.Spec.TLS.Enabled, host.Layout{}), initial, c.Spec.Name))
 		}
 	}
 }
 
+// Named reports whether name is the name or the address of the cluster.
 func (c *Cluster) Named(name string) bool { return name == c.Spec.Name || name == c.Address }
 
 // Cluster returns the block at an address, or nil.

@@ -34,6 +34,8 @@ type Config struct {
 	files    *lang.Files
 	warnings hcl.Diagnostics
 	secrets  []string
+	// partial says that the files could not be loaded in full.
+	partial bool
 
 	Backend       Backend
 	Hosts         map[string]*spec.Host
@@ -51,16 +53,25 @@ type Config struct {
 	Blocks []*Block
 }
 
-// Load reads, evaluates and checks the files.
+// Load reads, evaluates and checks the files. With Options.Partial the result is only for observing: if the files
+// cannot be loaded in full, it goes without the blocks and attributes that observing does not use.
 func Load(o Options, lookUp HostLookup) (*Config, error) {
-	kinds := blockKinds()
-	blocks, files, diags := lang.Load(o, BlockTypes())
-	c := &Config{Options: o, lookUp: lookUp, files: files, Hosts: map[string]*spec.Host{}}
-	for i, b := range blocks {
-		r := &reader{block: b, config: c, diags: &diags}
-		kinds[slices.IndexFunc(kinds, func(k blockKind) bool { return k.Name == b.Type })].decode(r)
-		blocks[i] = nil
+	c, err := load(o, lookUp, false)
+	if err != nil && o.Partial {
+		// The first error names the cause, such as a variable without a value.
+		if partial, again := load(o, lookUp, true); again == nil {
+			return partial, nil
+		}
 	}
+	return c, err
+}
+
+func load(o Options, lookUp HostLookup, partial bool) (*Config, error) {
+	c := &Config{Options: o, lookUp: lookUp, partial: partial, Hosts: map[string]*spec.Host{}}
+	o.Partial = partial
+	blocks, files, diags := lang.Load(o, BlockTypes())
+	c.files = files
+	c.decode(blocks, &diags)
 	for _, m := range c.Members() {
 		m.Installations = c.InstallationsOn(m.Host)
 	}

@@ -6,13 +6,14 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-const ConnectTimeout = 30 * time.Second
+// ConnectTimeout is how long to wait for a server, unless a block says otherwise.
+const ConnectTimeout = schema.ConnectTimeout
 
 // Connection is how a block reaches etcd. Blocks with equal ones share a client.
 type Connection struct {
@@ -29,29 +30,27 @@ func (r *reader) connection(res *Block) Connection { return r.connectionWith(res
 
 // connectionWith takes the password that goes with username from the given attribute.
 func (r *reader) connectionWith(res *Block, password string) Connection {
-	r.together("username", password)
+	var c Connection
+	c.Username, c.Password = r.login(password)
 	if r.has("cluster") {
-		for _, name := range []string{"on", "host", "port", "scheme", "endpoints", "ca_file", "cert_file", "key_file"} {
+		for _, name := range append(schema.ServerAddress.Names(), "on") {
 			r.exclusive("cluster", name)
 		}
-		return Connection{Cluster: r.reference("cluster", "etcd_cluster"), Username: r.text("username", ""), Password: r.text(password, "")}
+		c.Cluster = r.reference("cluster")
+		return c
 	}
-	c := Connection{
-		Host:   res.Host,
-		CAFile: r.clientFile("ca_file", res), CertFile: r.clientFile("cert_file", res), KeyFile: r.clientFile("key_file", res),
-		Username: r.text("username", ""), Password: r.text(password, ""),
-	}
+	c.Host = res.Host
+	c.CAFile, c.CertFile, c.KeyFile = r.clientFile("ca_file", res), r.clientFile("cert_file", res), r.clientFile("key_file", res)
 	r.together("cert_file", "key_file")
 	r.exclusive("endpoints", "host")
 	r.exclusive("endpoints", "port")
-	scheme := "http"
-	if c.CAFile != "" || c.CertFile != "" {
-		scheme = "https"
+	scheme := r.choice("scheme") + "://"
+	if !r.has("scheme") && (c.CAFile != "" || c.CertFile != "") {
+		scheme = "https://"
 	}
-	scheme = r.choice("scheme", scheme, "http", "https") + "://"
 	attribute, urls := "endpoints", r.commaList("endpoints")
 	if !r.has("endpoints") {
-		address := net.JoinHostPort(strings.Trim(r.text("host", "127.0.0.1"), "[]"), strconv.Itoa(r.integer("port", 2379, 1, 65535)))
+		address := net.JoinHostPort(strings.Trim(r.text("host"), "[]"), strconv.Itoa(r.integer("port")))
 		attribute, urls = "host", []string{address}
 	}
 	for i, raw := range urls {
@@ -61,21 +60,23 @@ func (r *reader) connectionWith(res *Block, password string) Connection {
 		urls[i] = strings.TrimSuffix(raw, "/")
 	}
 	if len(urls) == 0 || slices.ContainsFunc(urls, func(u string) bool { return !flags.IsClientURL(u) }) {
-		r.invalid(attribute, `host takes a name or an IP address; endpoints takes URLs with a port from 1 to 65535, such as "https://10.0.0.1:2379".`)
+		r.invalid(attribute,
+			`host takes a name or an IP address; endpoints takes URLs with a port from 1 to 65535, such as "https://10.0.0.1:2379".`)
 	}
 	c.URLs = strings.Join(urls, ",")
 	return c
 }
 
-// clientFile is a file of the host that dials: on this machine, one of the
+// clientFile is a file of the host that connects: on this machine, one of the
 // operator's, which may be relative.
 func (r *reader) clientFile(name string, res *Block) string {
-	if res.Host != "" || r.text(name, "") == "" {
+	if res.Host != "" || r.text(name) == "" {
 		return r.hostPath(name)
 	}
-	return r.config.files.Resolve(r.block.Dir, r.text(name, ""))
+	return r.config.files.Resolve(r.block.Dir, r.text(name))
 }
 
+// Reaches reports whether the connection leads to the member with these settings on a host.
 func (c Connection) Reaches(on string, settings flags.Settings) bool {
 	for raw := range strings.SplitSeq(c.URLs, ",") {
 		u, err := url.Parse(raw)
@@ -97,6 +98,7 @@ func (c Connection) Reaches(on string, settings flags.Settings) bool {
 	return false
 }
 
+// Anonymous returns the connection without its login.
 func (c Connection) Anonymous() Connection {
 	c.Username, c.Password = "", ""
 	return c

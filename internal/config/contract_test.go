@@ -30,8 +30,8 @@ func TestLanguageKeepsTheContract(t *testing.T) {
 			walk(path+"."+nested.Name, nested)
 		}
 	}
-	for _, kind := range blockKinds() {
-		walk(kind.Name, kind.BlockType)
+	for _, kind := range BlockTypes() {
+		walk(kind.Name, kind)
 	}
 	contract.Check(t, "language", offered)
 }

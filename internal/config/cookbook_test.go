@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/etcdform/etcdform/internal/config/lang"
 )
 
 // serviceProperties are those of every service resource of sous-chefs/etcd at 23bea367, and service_timeout.
@@ -39,8 +41,8 @@ func TestCookbookProperties(t *testing.T) {
 		"etcd_service_manager_docker":  serviceProperties + "repo tag container_name port network_mode host_data_path",
 		"etcd_key":                     "key value ttl host port sensitive scheme cacert cert client_key command_timeout watch_timeout etcdctl_bin",
 	} {
-		kinds := blockKinds()
-		i := slices.IndexFunc(kinds, func(k blockKind) bool { return k.Name == kind })
+		kinds := BlockTypes()
+		i := slices.IndexFunc(kinds, func(k lang.BlockType) bool { return k.Name == kind })
 		if i < 0 {
 			t.Errorf("there is no block %s", kind)
 			continue

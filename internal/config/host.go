@@ -8,27 +8,26 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-var hostAttributes = []string{"address", "user", "port", "identity_file", "known_hosts_file", "jump", "sudo"}
-
 func decodeHost(r *reader) {
 	c := &spec.Host{
 		Name:    r.block.Address,
-		Address: strings.Trim(r.text("address", r.block.Name), "[]"),
-		User:    r.text("user", ""),
-		Port:    r.integer("port", 0, 1, 65535),
+		Address: strings.Trim(r.textOr("address", r.block.Name), "[]"),
+		User:    r.text("user"),
+		Port:    r.integer("port"),
 		Jump:    strings.Join(r.commaList("jump"), ","),
 	}
 	if !validAddress(c.Address) {
-		r.invalid("address", "address takes an IP address, a DNS name or a name from ~/.ssh/config; the login and the port have attributes of their own.")
+		r.invalid("address",
+			"address takes an IP address, a DNS name or a name from ~/.ssh/config; the login and the port have attributes of their own.")
 	}
-	if name := r.text("identity_file", ""); name != "" {
+	if name := r.text("identity_file"); name != "" {
 		c.IdentityFile = r.config.files.Resolve(r.block.Dir, name)
 	}
-	if name := r.text("known_hosts_file", ""); name != "" {
+	if name := r.text("known_hosts_file"); name != "" {
 		c.KnownHostsFile = r.config.files.Resolve(r.block.Dir, name)
 	}
 	if r.has("sudo") {
-		c.Sudo = new(r.boolean("sudo", false))
+		c.Sudo = new(r.boolean("sudo"))
 	}
 	var err error
 	if c.HostName, err = r.config.lookUp(c); err != nil {
@@ -55,7 +54,7 @@ func (c *Config) AddressOf(on string) string {
 	return "127.0.0.1"
 }
 
-// SameMachine knows that two host blocks may name one.
+// SameMachine reports whether two host blocks name one machine.
 func (c *Config) SameMachine(a, b string) bool {
 	x, y := c.Hosts[a], c.Hosts[b]
 	return a == b || x != nil && y != nil && x.HostName == y.HostName && x.Port == y.Port && x.Jump == y.Jump

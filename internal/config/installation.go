@@ -9,10 +9,12 @@ import (
 
 	"github.com/coreos/go-semver/semver"
 
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
+// Installation is an etcd_installation block, of any of the three types.
 type Installation struct {
 	*Block
 	Spec   spec.Installation
@@ -24,18 +26,18 @@ func decodeInstallation(method string) func(*reader) {
 		i := &Installation{Block: r.resource()}
 		i.Spec = spec.Installation{
 			Address:      r.block.Address,
-			Method:       cmp.Or(method, r.choice("install_method", providers.Auto, providers.Auto, providers.Binary, providers.Docker)),
+			Method:       cmp.Or(method, r.choice("install_method")),
 			Installation: r.installation(),
 		}
 		switch {
 		case i.Spec.Method != providers.Auto:
 		case r.has("repo") || r.has("tag"):
 			i.Spec.Method = providers.Docker
-		case i.Host == "" || r.has("source") || r.has("checksum") || r.has("mirror") || r.has("bin_dir"):
+		case i.Host == "" || slices.ContainsFunc(schema.Download.Names(), r.has):
 			i.Spec.Method = providers.Binary
 		}
 		r.checkDockerAttributes(i.Spec.Method == providers.Docker, i.Spec.Method == providers.Binary)
-		i.Delete = r.choice("action", spec.ActionCreate, spec.ActionCreate, spec.ActionDelete) == spec.ActionDelete
+		i.Delete = r.choice("action") == spec.ActionDelete
 		r.config.Installations = append(r.config.Installations, i)
 	}
 }
@@ -47,10 +49,10 @@ func (r *reader) installation() providers.Installation {
 		Version:  r.version(),
 		Source:   r.location("source"),
 		Mirror:   r.location("mirror"),
-		Checksum: strings.TrimPrefix(strings.ToLower(strings.TrimSpace(r.text("checksum", ""))), "sha256:"),
+		Checksum: strings.TrimPrefix(strings.ToLower(strings.TrimSpace(r.text("checksum"))), "sha256:"),
 		BinDir:   r.hostPath("bin_dir"),
-		Repo:     r.text("repo", ""),
-		Tag:      r.text("tag", ""),
+		Repo:     r.text("repo"),
+		Tag:      r.text("tag"),
 	}
 	r.checkImage(i)
 	r.obsolete("architecture", "etcdform installs for the architecture of the host.")
@@ -66,7 +68,7 @@ func (r *reader) installation() providers.Installation {
 }
 
 func (r *reader) version() *semver.Version {
-	text := r.text("version", "")
+	text := r.text("version")
 	if text == "" {
 		return nil
 	}
@@ -80,7 +82,7 @@ func (r *reader) version() *semver.Version {
 
 // location is a URL, or a path on the operator's machine made absolute.
 func (r *reader) location(name string) string {
-	text := r.text(name, "")
+	text := r.text(name)
 	if text == "" {
 		return ""
 	}

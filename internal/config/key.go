@@ -6,6 +6,7 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
+// Key is an etcd_key block.
 type Key struct {
 	*Block
 	Spec       spec.Key
@@ -18,7 +19,7 @@ func decodeKey(r *reader) {
 	r.alias("cert", "cert_file")
 	r.alias("client_key", "key_file")
 	r.obsolete("etcdctl_bin", "etcdform has a client of its own.")
-	action := r.choice("action", "set", "set", "delete", "watch")
+	action := r.choice("action")
 	if action == "watch" {
 		r.alias("watch_timeout", "timeout")
 		r.obsolete("command_timeout", "A watch is bounded by watch_timeout, or timeout.")
@@ -30,9 +31,9 @@ func decodeKey(r *reader) {
 		Address:   res.Address,
 		Key:       r.block.Name,
 		Action:    action,
-		TTL:       r.duration("ttl", 0),
-		Timeout:   r.positiveDuration("timeout", ConnectTimeout),
-		Sensitive: r.boolean("sensitive", false),
+		TTL:       r.duration("ttl"),
+		Timeout:   r.duration("timeout"),
+		Sensitive: r.boolean("sensitive"),
 	}}
 	if name, ok := r.bytes("key"); ok {
 		if k.Spec.Key = string(name); len(name) == 0 {

@@ -6,10 +6,10 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -29,31 +29,30 @@ func (r *reader) member(manager string) spec.Member {
 	s := spec.Member{
 		Name:               r.block.Name,
 		Range:              r.block.Range,
-		Host:               r.reference("on", "host"),
-		InstallMethod:      r.choice("install_method", providers.Auto, providers.Auto, providers.Binary, providers.Docker, providers.None),
-		Manager:            cmp.Or(manager, r.choice("service_manager", providers.Auto, providers.Auto, providers.Systemd, providers.Docker, providers.Process)),
+		Host:               r.reference("on"),
+		InstallMethod:      cmp.Or(r.choice("install_method"), providers.Auto),
+		Manager:            cmp.Or(manager, r.choice("service_manager")),
 		Installation:       r.installation(),
 		Program:            r.hostPath("etcd_bin"),
 		ConfigFile:         r.hostPath("config_file"),
-		RunUser:            r.text("run_user", ""),
-		DefaultServiceName: r.boolean("default_service_name", false),
+		RunUser:            r.text("run_user"),
+		DefaultServiceName: r.boolean("default_service_name"),
 		UnitOptions:        r.unitOptions(),
-		Timeout:            r.positiveDuration("service_timeout", 120*time.Second),
-		AutoRestart:        r.boolean("auto_restart", true),
-		Login: spec.Login{
-			CertFile: r.hostPath("etcdctl_client_cert_file"), KeyFile: r.hostPath("etcdctl_client_key_file"),
-			Username: r.text("username", ""), Password: r.text("password", ""),
-		},
+		Timeout:            r.duration("service_timeout"),
+		AutoRestart:        r.boolean("auto_restart"),
+		Login:              spec.Login{CertFile: r.hostPath("etcdctl_client_cert_file"), KeyFile: r.hostPath("etcdctl_client_key_file")},
 	}
+	s.Login.Username, s.Login.Password = r.login("password")
 	if !memberName.MatchString(s.Name) {
-		r.errorf("", "Invalid member name", "The name becomes part of a unit's name and of paths, so it may hold only letters, digits, and after the first character _ . and -. Rename the block, and set node_name if etcd must have this name.")
+		r.errorf("", "Invalid member name",
+			"The name becomes part of a unit's name and of paths, so it may hold only letters, digits, "+
+				"and after the first character _ . and -. Rename the block, and set node_name if etcd must have this name.")
 	}
 	if s.RunUser != "" && !userName.MatchString(s.RunUser) {
 		r.invalid("run_user", "run_user must be a user's name: up to 32 letters, digits, _ . and -, not starting with a digit.")
 	}
 	r.together("etcdctl_client_cert_file", "etcdctl_client_key_file")
-	r.together("username", "password")
-	for _, name := range []string{"source", "checksum", "mirror", "bin_dir"} {
+	for _, name := range schema.Download.Names() {
 		r.exclusive("etcd_bin", name)
 	}
 	r.container(&s)
@@ -66,7 +65,7 @@ func (r *reader) member(manager string) spec.Member {
 func (r *reader) settings() (s flags.Settings, sensitive []string) {
 	names := flags.Names()
 	for _, a := range r.block.Attributes {
-		if _, known := slices.BinarySearch(names, a.Name); !known {
+		if _, isSetting := slices.BinarySearch(names, a.Name); !isSetting || !a.Value.IsKnown() {
 			continue
 		}
 		decoded, diags := s.Decode(a.Name, a.Value, a.Range)
@@ -83,7 +82,7 @@ func (r *reader) settings() (s flags.Settings, sensitive []string) {
 	if s.Has("wal_dir") && host.Within(cmp.Or(s.Text("data_dir"), host.Layout{}.Data(r.block.Name)), s.Text("wal_dir")) {
 		r.invalid("wal_dir", "etcd replaces wal_dir when it first starts, so that cannot be, or hold, the data directory.")
 	}
-	return s.With("name", r.text("node_name", r.block.Name)), sensitive
+	return s.With("name", r.textOr("node_name", r.block.Name)), sensitive
 }
 
 // dataDirectory refuses a directory that must not be handed to etcd's user with
@@ -95,13 +94,18 @@ func (r *reader) dataDirectory(name string) string {
 		"/usr", "/usr/local", "/var", "/var/lib", "/var/log", "/var/tmp",
 	}
 	if slices.Contains(shared, dir) || host.Within(dir, "/etc/etcdform") || host.Within(dir, "/opt/etcdform") {
-		r.invalid(name, "%s is given to etcd's user with mode 0700, so it must be a directory of the member's own, such as %s.", name, path.Join("/var/lib/etcd", r.block.Name))
+		r.invalid(name,
+			"%s is given to etcd's user with mode 0700, so it must be a directory of the member's own, such as %s.",
+			name, path.Join("/var/lib/etcd", r.block.Name))
 	}
 	return dir
 }
 
 // checkSettings reports what etcd would refuse, as far as the files alone tell.
 func (r *reader) checkSettings(s spec.Member, settings flags.Settings) {
+	if r.config.partial {
+		return // a setting that was left out would look like a mistake in another
+	}
 	if !settings.Has("data_dir") {
 		settings = settings.With("data_dir", host.Layout{}.Data(s.Name))
 	}
@@ -121,7 +125,8 @@ func (r *reader) extraFlags(settings flags.Settings) []string {
 		r.errorf("extra_flags", "Conflicting attributes", "etcd ignores every flag when it has a config_file.")
 	}
 	if len(extra) > 0 && r.attribute("extra_flags").Sensitive {
-		r.invalid("extra_flags", "Any user of the host can read a command line: pass a sensitive value as an ETCD_ variable in environment.")
+		r.invalid("extra_flags",
+			"Any user of the host can read a command line: pass a sensitive value as an ETCD_ variable in environment.")
 	}
 	for _, arg := range extra {
 		flag, _, _ := strings.Cut(strings.TrimPrefix(arg, "--"), "=")
@@ -160,7 +165,8 @@ func (r *reader) environment(settings flags.Settings) (env []string) {
 		case strings.ContainsRune(value, 0):
 			r.invalid("environment", "The value of %s must not contain a NUL character.", name)
 		case isSetting && (ownsSetting(setting) || settings.Has(setting)):
-			r.invalid("environment", "%s stands for the setting %s, which belongs in an attribute; etcd exits when it gets both.", name, setting)
+			r.invalid("environment",
+				"%s stands for the setting %s, which belongs in an attribute; etcd exits when it gets both.", name, setting)
 		case strings.HasPrefix(name, "ETCD_") && r.has("config_file") && isSetting:
 			r.invalid("environment", "etcd ignores %s when it has a config_file.", name)
 		case slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }):

@@ -23,7 +23,8 @@ func (c *Config) checkPlainText() (diags hcl.Diagnostics) {
 		// A block that goes before the cluster may find another server there.
 		if block != nil && !res.IgnoreFailure && !slices.Contains(block.Needs, res.Base) {
 			diags = append(diags, diagnostic(hcl.DiagError, res.Range, "Missing cluster",
-				"%s would connect to %s, where %s speaks only TLS. Add cluster = %[3]s, in place of any host, port or endpoints.", res.Address, via.URLs, block.Address))
+				"%s would connect to %s, where %s speaks only TLS. Add cluster = %[3]s, in place of any host, port or endpoints.",
+				res.Address, via.URLs, block.Address))
 		}
 	}
 	for _, k := range c.Keys {

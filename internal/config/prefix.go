@@ -19,8 +19,7 @@ import (
 // ownPrefix is where etcdform keeps keys of its own, such as its locks.
 const ownPrefix = "/etcdform/"
 
-var prefixAttributes = []string{"prefix", "values", "directory", "prune", "sensitive"}
-
+// Prefix is an etcd_prefix block.
 type Prefix struct {
 	*Block
 	Prefix     string
@@ -35,13 +34,13 @@ func decodePrefix(r *reader) {
 	res := r.resource()
 	p := &Prefix{
 		Block: res, Prefix: r.block.Name, Connection: r.connection(res),
-		Timeout: r.positiveDuration("timeout", ConnectTimeout), Prune: r.boolean("prune", false),
+		Timeout: r.duration("timeout"), Prune: r.boolean("prune"),
 	}
 	if name, ok := r.bytes("prefix"); ok {
 		p.Prefix = string(name)
 	}
 	res.Path = p.Prefix
-	sensitive := r.boolean("sensitive", false) || r.has("values") && r.attribute("values").Sensitive
+	sensitive := r.boolean("sensitive") || r.has("values") && r.attribute("values").Sensitive
 	add := func(suffix string, value []byte) {
 		p.Keys = append(p.Keys, spec.Key{Key: p.Prefix + suffix, Action: "set", Value: value, HasValue: true, Sensitive: sensitive})
 	}
@@ -67,7 +66,8 @@ func (r *reader) checkPrefix(p *Prefix) {
 	case strings.HasPrefix(p.Prefix, ownPrefix) || slices.ContainsFunc(p.Keys, own):
 		r.errorf("prefix", "Reserved prefix", "The keys under %s are etcdform's own.", ownPrefix)
 	case p.Prune && (unicode.IsLetter(last) || unicode.IsDigit(last)):
-		r.warnf("prefix", "The prefix does not end in a separator", `Pruning "/app" also deletes "/apple". End the prefix in "/" unless that is meant.`)
+		r.warnf("prefix", "The prefix does not end in a separator",
+			`Pruning "/app" also deletes "/apple". End the prefix in "/" unless that is meant.`)
 	}
 }
 
@@ -86,17 +86,20 @@ func (r *reader) prefixValues(p *Prefix, add func(suffix string, value []byte)) 
 		}
 	})
 	if p.Prune && len(p.Keys) == 0 && len(*r.diags) == before {
-		r.warnf("values", "The prefix will be emptied", "values is empty, so prune deletes every key under the prefix that no other block declares.")
+		r.warnf("values", "The prefix will be emptied",
+			"values is empty, so prune deletes every key under the prefix that no other block declares.")
 	}
 }
 
 func (r *reader) prefixDirectory(p *Prefix, add func(suffix string, value []byte)) {
-	switch err := r.readTree(r.text("directory", ""), add); {
+	switch err := r.readTree(r.text("directory"), add); {
 	case err != nil:
 		r.errorf("directory", "Cannot read directory", "%v.", err)
 	case len(p.Keys) > 0:
 	case p.Prune:
-		r.errorf("directory", "Empty directory", "It has no files, or only hidden ones, so prune would delete every key under the prefix. If that is meant, write values = {} instead.")
+		r.errorf("directory", "Empty directory",
+			"It has no files, or only hidden ones, so prune would delete every key under the prefix. "+
+				"If that is meant, write values = {} instead.")
 	default:
 		r.warnf("directory", "Empty directory", "It has no files, or only hidden ones, so the block sets no key.")
 	}

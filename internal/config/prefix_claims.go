@@ -39,7 +39,8 @@ func (c *Config) claimKeys() (diags hcl.Diagnostics) {
 			others := all.keys[k.Key]
 			if i := slices.IndexFunc(others, func(o claim) bool { return o.writes && *o.at == *own.at }); i >= 0 && !reported {
 				reported = true
-				diags = append(diags, diagnostic(hcl.DiagError, p.Range, "Duplicate key", "%s and %s (%s) both manage the key %q. Leave it to one of them.",
+				diags = append(diags, diagnostic(hcl.DiagError, p.Range, "Duplicate key",
+					"%s and %s (%s) both manage the key %q. Leave it to one of them.",
 					p.Address, others[i].by.Address, others[i].by.Range, c.WithoutSecrets()(k.Key)))
 			}
 			// Only another prefix would ask.

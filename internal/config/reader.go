@@ -2,8 +2,10 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -12,14 +14,16 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/flags"
 )
 
-// reader gives a block's attributes their types. A getter that finds a mistake
+// reader decodes a block's attributes by its table. A getter that finds a mistake
 // reports it and returns the default, so that one pass finds every mistake.
 // Messages do not repeat values, which may be secrets; the snippet shows them.
 type reader struct {
 	block  *lang.Block
+	table  map[string]schema.Attribute
 	config *Config
 	diags  *hcl.Diagnostics
 }
@@ -32,6 +36,14 @@ func (r *reader) attribute(name string) *lang.Attribute {
 }
 
 func (r *reader) has(name string) bool { return r.attribute(name) != nil }
+
+// known returns nil also for an attribute that a partial load could not evaluate. Getters give the default for those.
+func (r *reader) known(name string) *lang.Attribute {
+	if a := r.attribute(name); a != nil && a.Value.IsKnown() {
+		return a
+	}
+	return nil
+}
 
 // at is the attribute's place, or the block's when it is not set.
 func (r *reader) at(name string) hcl.Range {
@@ -74,21 +86,22 @@ func (r *reader) exclusive(first, second string) {
 	}
 }
 
-func (r *reader) value(name string, want cty.Type, what string) (cty.Value, bool) {
-	a := r.attribute(name)
+func (r *reader) value(name string) (cty.Value, bool) {
+	a := r.known(name)
 	if a == nil || a.Value.IsNull() {
 		return cty.NilVal, false
 	}
-	v, err := lang.Convert(a.Value, want)
+	t := r.table[name].Type
+	v, err := lang.Convert(a.Value, t.Value)
 	if err != nil {
-		r.errorf(name, "Wrong type for "+name, "%s must be %s; this is of type %s.", name, what, a.Value.Type().FriendlyName())
+		r.errorf(name, "Wrong type for "+name, "%s must be %s; this is of type %s.", name, t.Name, a.Value.Type().FriendlyName())
 	}
 	return v, err == nil
 }
 
 // bytes is any string at all.
 func (r *reader) bytes(name string) ([]byte, bool) {
-	v, ok := r.value(name, cty.String, "a string")
+	v, ok := r.value(name)
 	if !ok {
 		return nil, false
 	}
@@ -96,7 +109,10 @@ func (r *reader) bytes(name string) ([]byte, bool) {
 }
 
 // text is a string that can go into an argument or a file name.
-func (r *reader) text(name, fallback string) string {
+func (r *reader) text(name string) string { return r.textOr(name, r.table[name].Default) }
+
+// textOr is for a default that depends on other things.
+func (r *reader) textOr(name, fallback string) string {
 	b, ok := r.bytes(name)
 	if !ok {
 		return fallback
@@ -109,7 +125,7 @@ func (r *reader) text(name, fallback string) string {
 
 // hostPath is a path on the resource's host.
 func (r *reader) hostPath(name string) string {
-	p := r.text(name, "")
+	p := r.text(name)
 	switch {
 	case p == "":
 		return ""
@@ -121,61 +137,56 @@ func (r *reader) hostPath(name string) string {
 	return path.Clean(p)
 }
 
-func (r *reader) boolean(name string, fallback bool) bool {
-	if v, ok := r.value(name, cty.Bool, "true or false"); ok {
+func (r *reader) boolean(name string) bool {
+	if v, ok := r.value(name); ok {
 		return v.True()
 	}
+	return r.table[name].Default == "true"
+}
+
+func (r *reader) integer(name string) int {
+	t := r.table[name].Type
+	if v, ok := r.value(name); ok {
+		if n, _ := v.AsBigFloat().Int64(); v.AsBigFloat().IsInt() && n >= int64(t.Min) && n <= int64(t.Max) {
+			return int(n)
+		}
+		r.invalid(name, "%s must be a whole number from %d to %d.", name, t.Min, t.Max)
+	}
+	fallback, _ := strconv.Atoi(r.table[name].Default) // 0 where there is none
 	return fallback
 }
 
-func (r *reader) integer(name string, fallback, least, most int) int {
-	v, ok := r.value(name, cty.Number, "a number")
-	if !ok {
-		return fallback
+func (r *reader) duration(name string) time.Duration { return r.durationUpTo(name, math.MaxInt64) }
+
+// durationUpTo limits only the default. It takes a bare number as seconds, as the cookbook does.
+func (r *reader) durationUpTo(name string, longestDefault time.Duration) time.Duration {
+	if text := r.textOr(name, "-"); text != "-" {
+		switch d, ok := flags.Duration(text, time.Second); {
+		case !ok || d < 0:
+			r.invalid(name, `%s must be a duration such as "30s", "5m" or "365d", or a number of seconds.`, name)
+		case d == 0 && r.table[name].Type.Min > 0:
+			r.invalid(name, "%s must be longer than zero.", name)
+		default:
+			return d
+		}
 	}
-	n, _ := v.AsBigFloat().Int64()
-	if !v.AsBigFloat().IsInt() || n < int64(least) || n > int64(most) {
-		r.invalid(name, "%s must be a whole number from %d to %d.", name, least, most)
-		return fallback
-	}
-	return int(n)
+	fallback, _ := flags.Duration(r.table[name].Default, time.Second)
+	return min(fallback, longestDefault)
 }
 
-// duration takes a bare number as seconds, as the cookbook does.
-func (r *reader) duration(name string, fallback time.Duration) time.Duration {
-	text := r.text(name, "-")
-	if text == "-" {
-		return fallback
-	}
-	d, ok := flags.Duration(text, time.Second)
-	if !ok || d < 0 {
-		r.invalid(name, `%s must be a duration such as "30s", "5m" or "365d", or a number of seconds.`, name)
-		return fallback
-	}
-	return d
-}
-
-func (r *reader) positiveDuration(name string, fallback time.Duration) time.Duration {
-	d := r.duration(name, fallback)
-	if d == 0 && r.has(name) {
-		r.invalid(name, "%s must be longer than zero.", name)
-	}
-	return d
-}
-
-func (r *reader) choice(name, fallback string, choices ...string) string {
+func (r *reader) choice(name string) string {
 	// Chef takes a list of one wherever it takes an action.
 	if a := r.attribute(name); name == "action" && a != nil && a.Value.Type().IsTupleType() && a.Value.LengthInt() == 1 {
 		a.Value = a.Value.Index(cty.Zero)
 	}
-	text := r.text(name, fallback)
-	if r.has(name) && !r.oneOf(name, text, choices) {
-		return fallback
+	if text := r.text(name); r.known(name) != nil && r.oneOf(name, text) {
+		return text
 	}
-	return text
+	return r.table[name].Default
 }
 
-func (r *reader) oneOf(name, text string, choices []string) bool {
+func (r *reader) oneOf(name, text string) bool {
+	choices := r.table[name].Type.Choices
 	if !slices.Contains(choices, text) {
 		r.invalid(name, "%s must be one of: %s.%s", name, strings.Join(choices, ", "), lang.Suggest(strings.TrimPrefix(text, ":"), choices))
 	}
@@ -184,10 +195,13 @@ func (r *reader) oneOf(name, text string, choices []string) bool {
 
 // list takes a list of strings, or one string as a list of one.
 func (r *reader) list(name string) (items []string) {
-	if a := r.attribute(name); a != nil && a.Value.Type().IsPrimitiveType() {
-		return []string{r.text(name, "")}
+	switch a := r.known(name); {
+	case a == nil && r.table[name].Default != "":
+		return strings.Split(r.table[name].Default, ", ")
+	case a != nil && a.Value.Type().IsPrimitiveType():
+		a.Value = cty.TupleVal([]cty.Value{a.Value})
 	}
-	v, ok := r.value(name, cty.List(cty.String), "a string or a list of strings")
+	v, ok := r.value(name)
 	if !ok {
 		return nil
 	}
@@ -213,7 +227,7 @@ func (r *reader) commaList(name string) (items []string) {
 
 // entries calls visit for each entry of a map that is not null, in order of name.
 func (r *reader) entries(name string, visit func(key string, v cty.Value)) {
-	a := r.attribute(name)
+	a := r.known(name)
 	if a == nil {
 		return
 	}
@@ -232,18 +246,20 @@ func (r *reader) entries(name string, visit func(key string, v cty.Value)) {
 func (r *reader) entryText(name, key string, v cty.Value) (string, bool) {
 	text, err := lang.Convert(v, cty.String)
 	if err != nil || text.IsNull() {
-		r.errorf(name, "Wrong type for "+name, "The entry %q of %s must be a string; this is of type %s.", key, name, v.Type().FriendlyName())
+		r.errorf(name, "Wrong type for "+name,
+			"The entry %q of %s must be a string; this is of type %s.", key, name, v.Type().FriendlyName())
 		return "", false
 	}
 	return text.AsString(), true
 }
 
 // reference returns the address of the block that an attribute refers to.
-func (r *reader) reference(name, blockType string) string {
-	a := r.attribute(name)
+func (r *reader) reference(name string) string {
+	a := r.known(name)
 	if a == nil {
 		return ""
 	}
+	blockType := r.table[name].Type.Refers
 	address, ok := lang.Reference(a.Value)
 	if !ok || (!strings.HasPrefix(address, blockType+".") && !strings.HasPrefix(address, blockType+"[")) {
 		r.invalid(name, "%s must refer to one %s block, without quotes, as in %s = %s.NAME.", name, blockType, name, blockType)
@@ -267,10 +283,11 @@ func (r *reader) obsolete(name, why string) {
 	}
 }
 
-func (r *reader) nested(b *lang.Block) *reader {
-	return &reader{block: b, config: r.config, diags: r.diags}
+func (r *reader) nested(b *lang.Block, table *schema.Block) *reader {
+	return &reader{block: b, table: table.Attributes(), config: r.config, diags: r.diags}
 }
 
+// together reports one of two attributes that is given without the other.
 func (r *reader) together(a, b string) {
 	for _, pair := range [][2]string{{a, b}, {b, a}} {
 		if r.has(pair[0]) && !r.has(pair[1]) {
@@ -279,9 +296,18 @@ func (r *reader) together(a, b string) {
 	}
 }
 
+// login returns neither part if a partial load lacks the password.
+func (r *reader) login(passwordAttribute string) (username, password string) {
+	r.together("username", passwordAttribute)
+	if r.known(passwordAttribute) == nil {
+		return "", ""
+	}
+	return r.text("username"), r.text(passwordAttribute)
+}
+
 // file reads one of the operator's files.
 func (r *reader) file(name string) []byte {
-	content, err := r.config.files.ReadFile(r.block.Dir, r.text(name, ""))
+	content, err := r.config.files.ReadFile(r.block.Dir, r.text(name))
 	if err != nil {
 		r.errorf(name, "Cannot read "+name, "%v.", err)
 	}

@@ -24,10 +24,10 @@ type Block struct {
 func (r *reader) resource() *Block {
 	b := &Block{
 		Address: r.block.Address, Base: r.block.Base, Needs: r.block.DependsOn, Range: r.block.Range,
-		Retries:       r.integer("retries", 0, 0, 1000),
-		RetryDelay:    r.duration("retry_delay", 2*time.Second),
-		IgnoreFailure: r.boolean("ignore_failure", false),
-		Host:          r.reference("on", "host"),
+		Retries:       r.integer("retries"),
+		RetryDelay:    r.duration("retry_delay"),
+		IgnoreFailure: r.boolean("ignore_failure"),
+		Host:          r.reference("on"),
 	}
 	r.config.Blocks = append(r.config.Blocks, b)
 	return b

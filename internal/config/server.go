@@ -14,6 +14,7 @@ type Server struct {
 	Cluster  *Cluster
 }
 
+// ServerOf returns the declared server that a connection leads to.
 func (c *Config) ServerOf(via Connection) Server {
 	for _, block := range c.Clusters {
 		if s := (Server{Cluster: block}); s.ReachedBy(via) {
@@ -38,6 +39,7 @@ func (s Server) ReachedBy(c Connection) bool {
 	})
 }
 
+// Address is that of the cluster, or of the first service.
 func (s Server) Address() string {
 	if s.Cluster != nil {
 		return s.Cluster.Address
@@ -65,11 +67,11 @@ func (s Server) Named(name string) bool {
 // A Destination is what the files show of where a connection leads.
 type Destination struct {
 	// Cluster is the address of an etcd_cluster, and Service that of the first of a
-	// group of services. on and urls are set if it is neither.
+	// group of services. Host and URLs are set if it is neither.
 	Cluster, Service, Host, URLs string
 }
 
-// mayBe errs towards yes, as any name or proxy may lead to any cluster. Equal
+// mayBe is true when in doubt, as any name or proxy may lead to any cluster. Equal
 // destinations are certainly one cluster.
 func (d *Destination) mayBe(other *Destination) bool {
 	return d.Cluster == "" || other.Cluster == "" || d.Cluster == other.Cluster

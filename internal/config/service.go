@@ -4,10 +4,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
+// Service is an etcd_service block, or an etcd_service_manager of any type.
 type Service struct {
 	*Block
 	Spec   spec.Member
@@ -33,7 +35,7 @@ func decodeService(manager string) func(*reader) {
 			s.Spec.MayInstall = r.block.Type == "etcd_service" && s.Spec.InstallMethod != providers.None
 		}
 		if s.Spec.InstallMethod == providers.None {
-			for _, name := range []string{"source", "checksum", "mirror", "bin_dir"} {
+			for _, name := range schema.Download.Names() {
 				if r.has(name) {
 					r.errorf(name, "Nothing is installed", `%s has no effect with install_method = "none".`, name)
 				}
@@ -45,27 +47,19 @@ func decodeService(manager string) func(*reader) {
 }
 
 func (r *reader) serviceActions() []string {
-	known := []string{spec.ActionStart, spec.ActionStop, spec.ActionRestart, spec.ActionDelete}
-	actions := []string{spec.ActionStart}
-	if r.block.Type == "etcd_service" {
-		known = slices.Insert(known, 0, spec.ActionCreate)
-		actions = []string{spec.ActionCreate, spec.ActionStart}
-	}
-	if !r.has("action") {
-		return actions
-	}
-	actions = r.list("action")
+	actions := r.list("action")
 	if len(actions) == 0 {
-		r.invalid("action", "action must name at least one of: %s.", strings.Join(known, ", "))
+		r.invalid("action", "action must name at least one of: %s.", strings.Join(r.table["action"].Type.Choices, ", "))
 	}
 	for i, action := range actions {
-		if r.oneOf("action", action, known) && action == spec.ActionDelete && i < len(actions)-1 {
+		if r.oneOf("action", action) && action == spec.ActionDelete && i < len(actions)-1 {
 			r.invalid("action", "Nothing can follow delete: the member would be removed and made again on every run.")
 		}
 	}
 	return actions
 }
 
+// Runs reports whether the action leaves the member running.
 func (s *Service) Runs() bool {
 	return s.Action == spec.ActionStart || s.Action == spec.ActionRestart
 }
@@ -118,6 +112,7 @@ func GroupServices(services []*Service) (groups [][]*Service) {
 	return slices.DeleteFunc(groups, func(g []*Service) bool { return len(g) == 0 })
 }
 
+// Named reports whether name is the name, the address or the node_name of the service.
 func (s *Service) Named(name string) bool {
 	return name == s.Spec.Name || name == s.Address || name == s.Spec.NodeName()
 }

@@ -5,30 +5,29 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-const (
-	defaultValidity    = 365 * 24 * time.Hour
-	defaultRenewBefore = 30 * 24 * time.Hour
-)
-
 // lifetime reads validity and renew_before.
 func (r *reader) lifetime() (validity, renewBefore time.Duration) {
-	validity = r.positiveDuration("validity", defaultValidity)
-	renewBefore = r.duration("renew_before", min(defaultRenewBefore, validity/3))
+	validity = r.duration("validity")
+	renewBefore = r.durationUpTo("renew_before", validity/3)
 	if renewBefore >= validity && validity > 0 {
 		r.invalid("renew_before", "renew_before must be shorter than validity, or every run would renew.")
 	}
 	if validity > 0 && validity < time.Hour {
-		r.warnf("validity", "A very short validity", "Only apply renews certificates. A bare number counts seconds; for days, write one such as \"90d\".")
+		r.warnf("validity", "A very short validity",
+			"Only apply renews certificates. A bare number counts seconds; for days, write one such as \"90d\".")
 	}
 	return validity, renewBefore
 }
 
 func (r *reader) tls() spec.TLS {
-	t := spec.TLS{Enabled: r.boolean("enabled", true), ExtraSANs: r.commaList("extra_sans"), ClientCA: r.authority(""), PeerCA: r.authority("peer_")}
+	t := spec.TLS{Enabled: r.boolean("enabled"), ExtraSANs: r.commaList("extra_sans")}
+	t.ClientCA, t.PeerCA = r.authorityIfUsable(""), r.authorityIfUsable("peer_")
 	t.Validity, t.RenewBefore = r.lifetime()
 	if slices.ContainsFunc(t.ExtraSANs, func(name string) bool { return !validAddress(strings.TrimPrefix(name, "*.")) }) {
 		r.invalid("extra_sans", "extra_sans takes DNS names and IP addresses.")
@@ -39,6 +38,19 @@ func (r *reader) tls() spec.TLS {
 		}
 	}
 	return t
+}
+
+// authorityIfUsable lets a partial load go without a CA that is missing or has expired.
+func (r *reader) authorityIfUsable(prefix string) *pki.Authority {
+	if !r.config.partial {
+		return r.authority(prefix)
+	}
+	quiet := *r
+	quiet.diags = new(hcl.Diagnostics)
+	if ca := quiet.authority(prefix); !quiet.diags.HasErrors() {
+		return ca
+	}
+	return nil
 }
 
 func (r *reader) authority(prefix string) *pki.Authority {

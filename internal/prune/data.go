@@ -8,10 +8,10 @@ import (
 	"github.com/etcdform/etcdform/internal/record"
 )
 
-// A datum is a key, a role or a user, by the type of block that declares one.
-type datum struct{ kind, name string }
+// An item is a key, a role or a user, by the type of block that declares one.
+type item struct{ kind, name string }
 
-// owned says that a block has a datum at a destination.
+// owned says that a block has an item at a destination.
 type owned struct {
 	by *config.Block
 	at *config.Destination
@@ -22,28 +22,28 @@ func (p *pruner) locate(via config.Connection) *config.Destination {
 }
 
 func (p *pruner) findOwners() {
-	p.owners = map[datum][]owned{}
-	own := func(d datum, by *config.Block, via config.Connection) {
+	p.owners = map[item][]owned{}
+	own := func(d item, by *config.Block, via config.Connection) {
 		p.owners[d] = append(p.owners[d], owned{by: by, at: p.locate(via)})
 	}
 	for _, k := range p.files.Keys {
 		if k.Spec.Action != "watch" {
-			own(datum{"etcd_key", k.Spec.Key}, k.Block, k.Connection)
+			own(item{"etcd_key", k.Spec.Key}, k.Block, k.Connection)
 		}
 	}
 	for _, block := range p.files.Prefixes {
 		for _, k := range block.Keys {
-			own(datum{"etcd_key", k.Key}, block.Block, block.Connection)
+			own(item{"etcd_key", k.Key}, block.Block, block.Connection)
 		}
 	}
 	for _, b := range p.files.AuthBlocks {
-		own(datum{entryOf(b.Block).Type, b.Name()}, b.Block, b.Connection)
+		own(item{entryOf(b.Block).Type, b.Name()}, b.Block, b.Connection)
 	}
 }
 
-// owner returns a block that has the datum at a destination, or that may have:
+// owner returns a block that has the item at a destination, or that may have:
 // any name or proxy may lead to any cluster.
-func (p *pruner) owner(d datum, at *config.Destination) (by *config.Block, certain bool) {
+func (p *pruner) owner(d item, at *config.Destination) (by *config.Block, certain bool) {
 	if p.owners == nil {
 		p.findOwners()
 	}
@@ -61,7 +61,7 @@ func (p *pruner) owner(d datum, at *config.Destination) (by *config.Block, certa
 // takeAuth never opens a cluster to everyone because a block was deleted.
 func (p *pruner) takeAuth(e record.Resource) bool {
 	if e.Key != nil {
-		if _, certain := p.owner(datum{kind: e.Type}, p.locate(recordedConnection(e.Host, e.Key))); certain {
+		if _, certain := p.owner(item{kind: e.Type}, p.locate(recordedConnection(e.Host, e.Key))); certain {
 			return false
 		}
 	}
@@ -74,38 +74,38 @@ func (p *pruner) takeData(e record.Resource, k *record.Key, kind string, names [
 		return p.forgetSecret(e)
 	}
 	at, data := p.locate(via), Data{Entry: e}
-	var rival *config.Block
+	var possibleOwner *config.Block
 	for _, name := range names {
-		d := datum{kind, string(name)}
+		d := item{kind, string(name)}
 		if by, certain := p.owner(d, at); by == nil {
 			data.Names = append(data.Names, d.name)
 			p.owners[d] = append(p.owners[d], owned{by: &config.Block{}, at: at})
 		} else if !certain {
-			rival = by
+			possibleOwner = by
 		}
 	}
 	switch {
-	case len(data.Names) == 0 && rival != nil:
-		return p.forget(e, change.Warning, "nothing is deleted: %s declares the same, and may lead to the same cluster", rival.Address)
+	case len(data.Names) == 0 && possibleOwner != nil:
+		return p.forget(e, change.Warning, "nothing is deleted: %s declares the same, and may lead to the same cluster", possibleOwner.Address)
 	case len(data.Names) == 0:
 		return false
 	}
-	way := p.approach(via, k.Servers)
-	switch user := p.dependant(datum{kind, data.Names[0]}, at); {
-	case way.gone:
+	route := p.route(via, k.Servers)
+	switch user := p.userOf(item{kind, data.Names[0]}, at); {
+	case route.gone:
 		return p.forget(e, change.Remark, "its server has left the files too, so it stays in that server's data")
-	case way.err != nil:
-		return p.refuse(e, "%w", way.err)
+	case route.err != nil:
+		return p.refuse(e, "%w", route.err)
 	case user != nil:
 		return p.refuse(e, "%s still uses %s: change that block, or put this one back", user.Address, data.Names[0])
 	}
-	data.Via = way.via
+	data.Via = route.via
 	p.found.Data = append(p.found.Data, data)
 	return true
 }
 
-// dependant returns a block that is granted the role, or logs in as the user.
-func (p *pruner) dependant(d datum, at *config.Destination) *config.Block {
+// userOf returns a block that is granted the role, or logs in as the user.
+func (p *pruner) userOf(d item, at *config.Destination) *config.Block {
 	switch d.kind {
 	case "etcd_role":
 		for _, b := range p.files.AuthBlocks {

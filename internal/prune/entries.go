@@ -17,8 +17,8 @@ type recorder struct {
 	place Place
 	// public empties any text with a secret in it.
 	public func(string) string
-	// ways holds the entry of each connection, without a name.
-	ways map[config.Connection]record.Key
+	// connections holds the entry of each connection, without a name.
+	connections map[config.Connection]record.Key
 }
 
 // Entries visits what the record would say of each block. creates is false for a block that leaves nothing behind.
@@ -104,16 +104,16 @@ func (rec recorder) inCluster(entry record.Resource, block *config.Cluster) reco
 }
 
 func (rec recorder) key(name string, via config.Connection) *record.Key {
-	k, known := rec.ways[via]
+	k, known := rec.connections[via]
 	if !known {
-		k = rec.way(via)
-		rec.ways[via] = k
+		k = rec.connection(via)
+		rec.connections[via] = k
 	}
 	k.Name = []byte(rec.public(name))
 	return &k
 }
 
-func (rec recorder) way(via config.Connection) record.Key {
+func (rec recorder) connection(via config.Connection) record.Key {
 	var servers []string
 	s := rec.files.ServerOf(via)
 	if s.Cluster != nil {

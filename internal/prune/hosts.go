@@ -51,7 +51,7 @@ func recordedInstallation(i *record.Installation) providers.Installation {
 	return providers.Installation{Version: version, Source: i.Source, Checksum: i.Checksum, BinDir: i.BinDir, Repo: i.Repo, Tag: i.Tag}
 }
 
-// mayBeOneEtcd errs towards yes, so that binaries stay: one version from two
+// mayBeOneEtcd is true when in doubt, so that binaries stay: one version from two
 // sources counts as the same.
 func mayBeOneEtcd(a, b providers.Installation) bool {
 	switch {

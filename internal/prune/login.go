@@ -11,8 +11,8 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// An approach is how to get to the server of a recorded connection today.
-type approach struct {
+// A route is how to get to the server of a recorded connection today.
+type route struct {
 	via config.Connection
 	// gone says that the server is being removed as well.
 	gone bool
@@ -26,37 +26,37 @@ func recordedConnection(on string, k *record.Key) config.Connection {
 	}
 }
 
-// approach takes the addresses of the servers that the connection once reached.
-func (p *pruner) approach(via config.Connection, servers []string) approach {
-	way, known := p.approaches[via]
+// route takes the addresses of the servers that the connection once reached.
+func (p *pruner) route(via config.Connection, servers []string) route {
+	found, known := p.routes[via]
 	if known {
-		return way
+		return found
 	}
 	s := p.files.ServerOf(via)
 	stays := func(s *config.Service) bool { return s.Action != spec.ActionDelete }
 	switch {
 	case s.Cluster == nil && s.Services == nil && len(servers) > 0:
-		way.gone = !slices.ContainsFunc(servers, func(address string) bool { return p.declared[address] != nil })
+		found.gone = !slices.ContainsFunc(servers, func(address string) bool { return p.declared[address] != nil })
 	case s.Services != nil && !slices.ContainsFunc(s.Services, stays):
-		way.gone = true
+		found.gone = true
 	case s.Services != nil && !slices.ContainsFunc(s.Services, (*config.Service).Runs):
-		way.err = errors.New("the files do not run its server: start that, then prune")
+		found.err = errors.New("the files do not run its server: start that, then prune")
 	}
-	if way.gone = way.gone || via.Cluster != "" && s.Cluster == nil; way.err == nil {
-		way.err = p.checkHost(via.Host)
+	if found.gone = found.gone || via.Cluster != "" && s.Cluster == nil; found.err == nil {
+		found.err = p.checkHost(via.Host)
 	}
-	if way.err == nil {
-		way.via, way.err = p.logIn(via, s)
+	if found.err == nil {
+		found.via, found.err = p.logIn(via, s)
 	}
-	p.approaches[via] = way
-	return way
+	p.routes[via] = found
+	return found
 }
 
 // logIn finds the password that the record does not hold.
 func (p *pruner) logIn(via config.Connection, s config.Server) (config.Connection, error) {
 	g := p.files.AuthGroupOf(via)
 	if g != nil && g.Auth != nil && len(g.Logins()) > 0 || via.Cluster != "" && s.Cluster != nil && s.Cluster.Spec.TLS.Enabled {
-		// The route logs in as root.
+		// The connection logs in as root.
 		return via.Anonymous(), nil
 	}
 	logins := p.loginsAt(p.locate(via))
@@ -72,7 +72,9 @@ func (p *pruner) logIn(via config.Connection, s config.Server) (config.Connectio
 	case len(logins) > 0:
 		via.Username, via.Password = logins[max(at, 0)].username, logins[max(at, 0)].password
 	case via.Username != "":
-		return via, fmt.Errorf(`it was applied as user %s, the record holds no password, and no block logs in to that server any more: keep one that does, or put this block back with action = "delete"`, via.Username)
+		return via, fmt.Errorf(
+			`it was applied as user %s, the record holds no password, and no block logs in to that server any more: `+
+				`keep one that does, or put this block back with action = "delete"`, via.Username)
 	}
 	return via, nil
 }
@@ -82,7 +84,7 @@ type login struct {
 	username, password string
 }
 
-// loginsAt returns those with which the files get in at a destination.
+// loginsAt returns the logins that the files use at a destination.
 func (p *pruner) loginsAt(at *config.Destination) (logins []login) {
 	add := func(by *config.Block, via config.Connection) {
 		if via.Username != "" && *p.locate(via) == *at {

@@ -34,7 +34,7 @@ func origins(files *config.Config, recorded *record.Record, place Place) (origin
 }
 
 // sameThing reports whether two entries of one address are one member, or one
-// datum on one server. Unrelated configurations often have the same labels and
+// item on one server. Unrelated configurations often have the same labels and
 // installations. A key in a declared server proves nothing either: the server's members decide.
 func sameThing(a, b record.Resource) bool {
 	x, y := keyOf(a), keyOf(b)

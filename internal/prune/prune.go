@@ -87,16 +87,16 @@ type pruner struct {
 	found    Orphans
 
 	// owners says where the files, and the orphans so far, have a key, role or user.
-	owners       map[datum][]owned
+	owners       map[item][]owned
 	destinations map[config.Connection]*config.Destination
-	approaches   map[config.Connection]approach
+	routes       map[config.Connection]route
 }
 
 // Find returns the orphans.
 func Find(files *config.Config, recorded *record.Record, place Place) Orphans {
 	p := &pruner{
 		files: files, declared: files.ByAddress(),
-		destinations: map[config.Connection]*config.Destination{}, approaches: map[config.Connection]approach{},
+		destinations: map[config.Connection]*config.Destination{}, routes: map[config.Connection]route{},
 	}
 	origins, found := origins(files, recorded, place), &p.found
 	found.Origin = origins[0]
@@ -106,7 +106,8 @@ func Find(files *config.Config, recorded *record.Record, place Place) Orphans {
 		case found.Origin != "" && !slices.Contains(origins, entry.Origin):
 			found.Refusal = fmt.Errorf("--prune is refused: the record was applied from other files too, "+
 				"those of a configuration that has %s and shares this backend; "+
-				"give each configuration its own --workspace, or if that block was yours, put it back and apply once from here", entry.Address)
+				"give each configuration its own --workspace, or if that block was yours, put it back and apply once from here",
+				entry.Address)
 		case p.take(entry):
 			found.Removed = append(found.Removed, entry.Address)
 		default:
@@ -153,7 +154,8 @@ func (p *pruner) take(e record.Resource) bool {
 	case len(e.Members) > 0:
 		return p.takeMembers(e)
 	}
-	return p.refuse(e, "the record does not say enough to remove it: use the etcdform that applied it, or put the block back and apply once")
+	return p.refuse(e,
+		"the record does not say enough to remove it: use the etcdform that applied it, or put the block back and apply once")
 }
 
 func (p *pruner) refuse(e record.Resource, format string, args ...any) bool {

@@ -131,6 +131,9 @@ type run struct {
 // open checks the options, and connects to nothing.
 func open(files *config.Config, o Options, op Operation) (r *run, err error) {
 	r = &run{files: files, options: o, op: op, recorded: &record.Record{}, lockDeadline: time.Now().Add(o.LockTimeout)}
+	if files.Options.Partial && !op.factsOnly {
+		return nil, errors.New("the configuration was loaded with Options.ObserveOnly, which allows only Status, Ctl and SaveSnapshot")
+	}
 	if o.Prune && len(o.Targets) > 0 {
 		return nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
 	}

@@ -1,0 +1,69 @@
+package config
+
+import (
+	"slices"
+
+	"github.com/hashicorp/hcl/v2"
+
+	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/config/schema"
+	"github.com/etcdform/etcdform/providers"
+)
+
+// decoders has a function for each of schema.Blocks.
+var decoders = map[string]func(*reader){
+	"host":                         decodeHost,
+	"backend":                      decodeBackend,
+	"etcd_cluster":                 decodeCluster,
+	"etcd_certificate":             decodeCertificate,
+	"etcd_backup":                  decodeBackup,
+	"etcd_key":                     decodeKey,
+	"etcd_prefix":                  decodePrefix,
+	"etcd_role":                    decodeRole,
+	"etcd_user":                    decodeUser,
+	"etcd_auth":                    decodeAuth,
+	"etcd_installation":            decodeInstallation(""),
+	"etcd_installation_binary":     decodeInstallation(providers.Binary),
+	"etcd_installation_docker":     decodeInstallation(providers.Docker),
+	"etcd_service":                 decodeService(""),
+	"etcd_service_manager":         decodeService(""),
+	"etcd_service_manager_systemd": decodeService(providers.Systemd),
+	"etcd_service_manager_docker":  decodeService(providers.Docker),
+}
+
+// BlockTypes returns every type of top-level block.
+func BlockTypes() (types []lang.BlockType) {
+	for _, b := range schema.Blocks {
+		types = append(types, b.Syntax())
+	}
+	return types
+}
+
+// decode adds the blocks to the configuration.
+func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
+	tables, optional := map[string]map[string]schema.Attribute{}, map[string]bool{}
+	for _, b := range schema.Blocks {
+		tables[b.Name], optional[b.Name] = b.Attributes(), b.Optional
+	}
+	for i, b := range blocks {
+		r := &reader{block: b, table: tables[b.Type], config: c, diags: diags}
+		if c.partial && optional[b.Type] {
+			r.decodeOrLeaveOut()
+		} else {
+			decoders[b.Type](r)
+		}
+		blocks[i] = nil // frees its values
+	}
+}
+
+// decodeOrLeaveOut takes an optional block out again if it has an error, or lacks an attribute that observing uses.
+func (r *reader) decodeOrLeaveOut() {
+	before := *r.config
+	r.diags = new(hcl.Diagnostics)
+	decoders[r.block.Type](r)
+	lacking := func(a lang.Attribute) bool { return !a.Value.IsKnown() && r.table[a.Name].Traits&schema.Observed != 0 }
+	if r.diags.HasErrors() || slices.ContainsFunc(r.block.Attributes, lacking) {
+		before.secrets = r.config.secrets
+		*r.config = before
+	}
+}

@@ -1,0 +1,150 @@
+package schema
+
+import (
+	"math"
+	"slices"
+
+	"github.com/etcdform/etcdform/providers"
+)
+
+// Blocks are the types of top-level block.
+var Blocks = []*Block{
+	{Name: "host", Own: []Attribute{
+		{"address", text, "", Observed, "A name, an IP address, or an alias in `~/.ssh/config`. Default: the label"},
+		{"user", text, "", Observed, "Who logs in. Default: `User` in `~/.ssh/config`, else your own name"},
+		{"port", port, "", Observed, "sshd's port. Default: `Port`, else 22"},
+		{"identity_file", text, "", Observed, "A private key, tried first. `FILE-cert.pub` beside it is offered too. " +
+			"Default: `IdentityFile`, the agent, `~/.ssh/id_ed25519`, `id_ecdsa`, `id_rsa`"},
+		{"known_hosts_file", text, "", Observed,
+			"Where the host's key is listed. Default: `UserKnownHostsFile`, else `~/.ssh/known_hosts`; and `/etc/ssh/ssh_known_hosts`"},
+		{"jump", list, "", Observed, "Jump hosts, as `[user@]host[:port]` separated by commas, or `none`. Default: `ProxyJump`"},
+		{"sudo", boolean, "", Observed, "Whether to act through `sudo -n`. Default: true unless `user` is `root`"},
+	}},
+	{Name: "backend", Single: true, Shared: []*Group{Backends["local"], Backends["etcd"], Backends["kubernetes"]}},
+	{Name: "etcd_cluster", Shared: append([]*Group{resource}, inCluster...), Nested: []*Block{Member, TLS}},
+	{Name: "etcd_certificate", Optional: true, Shared: []*Group{resource, lifetime}, Own: []Attribute{
+		{"cluster", reference("etcd_cluster"), "", 0, "Required. The cluster whose CA signs the certificate"},
+		{"directory", text, "", 0, "Required. Where `ca.crt`, `client.crt` and `client.key` go"},
+		{"common_name", text, "", 0, "With auth on, the etcd user that the certificate acts as. Default: the label"},
+		{"owner", text, "", 0, "Who owns the files. Default: the acting user"},
+	}},
+	{Name: "etcd_backup", Optional: true, Shared: []*Group{resource}, Own: []Attribute{
+		{"cluster", reference("etcd_cluster"), "", Observed, "Required. The cluster to back up"},
+		{"schedule", text, "daily", 0, "In systemd's `OnCalendar` form and the host's time zone. Each host checks it before any change"},
+		{"directory", text, "", Observed,
+			"On each host. It is given to root, with mode 0700. Backups may share one. Default: `/var/backups/etcd/CLUSTER`"},
+		{"keep", number(1, math.MaxInt32), "7", 0, "How many snapshots stay, for each member"},
+	}},
+	{Name: "etcd_key", Optional: true, Shared: client, Own: []Attribute{
+		{"key", text, "", 0, "The key, in the v3 API. Default: the label"},
+		{"action", oneOf("set", "delete", "watch"), "set", 0, "What to do with the key"},
+		{"value", text, "", 0, "The value, which may be empty"},
+		{"value_file", text, "", 0, "A file on your machine that holds the value, byte for byte"},
+		{"ttl", duration, "0", 0, "The key expires this long after it is written. `0` means never"},
+		{"sensitive", boolean, "false", 0, "Neither the old value nor the new one is shown"},
+		{"cacert", text, "", 0, "The Chef cookbook's name for `ca_file`"},
+		{"cert", text, "", 0, "The cookbook's name for `cert_file`"},
+		{"client_key", text, "", 0, "The cookbook's name for `key_file`"},
+		{"watch_timeout", timeout, "", 0, "The cookbook's name for `timeout` in a watch"},
+		{"command_timeout", timeout, "", 0, "The cookbook's name for `timeout` in other actions"},
+		{"etcdctl_bin", text, "", 0, "From the cookbook. It has no effect"},
+	}},
+	{Name: "etcd_prefix", Optional: true, Shared: client, Own: []Attribute{
+		{"prefix", text, "", 0,
+			"What each key begins with. No `/` is added. It cannot be empty, or under etcdform's own `/etcdform/`. Default: the label"},
+		{"values", mapping, "", 0, "From the rest of each key to its value. A `null` entry is left out"},
+		{"directory", text, "", 0,
+			"In place of `values`, a directory on your machine: the file `a/b.txt` is the key `PREFIXa/b.txt`, byte for byte"},
+		{"prune", boolean, "false", 0, "Whether the other keys under the prefix are deleted"},
+		{"sensitive", boolean, "false", 0, "No value is shown, as when anything in `values` is sensitive. The names of keys are shown"},
+	}},
+	{Name: "etcd_role", Optional: true, Shared: client, Own: []Attribute{createOrDelete}, Nested: []*Block{Permission}},
+	{Name: "etcd_user", Optional: true, Shared: client, Own: []Attribute{
+		createOrDelete,
+		{"password", text, "", Secret, "This user's password. Not needed for a user who has a certificate with that common name"},
+		{"roles", list, "", 0, "The roles of the user"},
+		{"login_password", text, "", Secret, "The password of `username`, with which etcdform logs in"},
+	}},
+	{Name: "etcd_auth", Optional: true, Shared: client, Own: []Attribute{
+		{"enabled", boolean, "true", 0, "Whether auth is on"},
+		{"root_password", text, "", Secret, "The password of the user root. Required if auth is on"},
+	}},
+	{Name: "etcd_installation", Optional: true, Shared: []*Group{resource, version, Download, Image}, Own: []Attribute{
+		createOrDelete, architecture,
+		{"install_method", oneOf(providers.Auto, providers.Binary, providers.Docker), providers.Auto, 0, "How etcd is installed"},
+	}},
+	{Name: "etcd_installation_binary", Optional: true, Shared: []*Group{resource, version, Download}, Own: []Attribute{
+		createOrDelete, architecture,
+	}},
+	{Name: "etcd_installation_docker", Optional: true, Shared: []*Group{resource, version, Image}, Own: []Attribute{createOrDelete}},
+	{Name: "etcd_service", Shared: inService(Download, Image, Container), Own: []Attribute{
+		{"action", listOf("create", "start", "stop", "restart", "delete"), "create, start", Observed,
+			"The [actions](services.md#actions), in order"},
+		installMethod, serviceManager, architecture,
+	}},
+	{Name: "etcd_service_manager", Shared: inService(Image, Container), Own: []Attribute{managerAction, serviceManager}},
+	{Name: "etcd_service_manager_systemd", Shared: inService(), Own: []Attribute{managerAction}},
+	{Name: "etcd_service_manager_docker", Shared: inService(Image, Container), Own: []Attribute{managerAction}},
+}
+
+// Member is a block in an etcd_cluster.
+var Member = &Block{Name: "member", Shared: inCluster, Own: []Attribute{
+	{"on", reference("host"), "", Observed, "The member's host. Default: this machine"},
+	{"address", text, "", Observed, "Where peers and clients reach the member. With a DNS name etcd listens on all addresses. " +
+		"Default: the host's address, or 127.0.0.1 on this machine"},
+}}
+
+// TLS is a block in an etcd_cluster.
+var TLS = &Block{Name: "tls", Single: true, NoLabel: true, Shared: []*Group{lifetime}, Own: []Attribute{
+	{"enabled", boolean, "true", Observed, "It cannot change in a live cluster"},
+	{"extra_sans", list, "", 0,
+		"More names and addresses, such as a load balancer's. The address that a member connects *from* belongs here if it is not `address`"},
+	{"ca_cert_file", text, "", 0, "Your own CA for clients. Default: a generated one"},
+	{"ca_key_file", text, "", 0, "Its private key, which never leaves your machine"},
+	{"peer_ca_cert_file", text, "", 0, "Your own CA for peers. Default: a generated one"},
+	{"peer_ca_key_file", text, "", 0, "Its private key, which never leaves your machine"},
+}}
+
+// Permission is a block in an etcd_role.
+var Permission = &Block{Name: "permission", NoLabel: true, Optional: true, Own: []Attribute{
+	{"key", text, "", 0, "One key"},
+	{"prefix", text, "", 0, "In place of `key`, all keys that begin with this. `\"\"` is every key"},
+	{"access", oneOf("read", "write", "readwrite"), "", 0, "Required. What the role may do"},
+}}
+
+// Backends are by the label of the backend block.
+var Backends = map[string]*Group{
+	"local": {"Local backend", []Attribute{{"path", text, "", Observed, "The directory, in place of `.etcdform/`"}}},
+	"etcd": {"etcd backend", []Attribute{
+		{"endpoints", list, "", Observed, "Required. The URLs of the cluster"},
+		{"prefix", text, "", Observed,
+			"The keys are `records/WORKSPACE` and `locks/WORKSPACE` under it. The record is compressed with gzip. Default: `/etcdform/`"},
+		{"ca_file", text, "", Observed, "The CA of the server's certificate"},
+		{"cert_file", text, "", Observed, "A client certificate"},
+		{"key_file", text, "", Observed, "The private key of `cert_file`"},
+		{"username", text, "", Observed, "Default: `$ETCDFORM_BACKEND_USERNAME`"},
+		{"password", text, "", Observed | Secret, "Default: `$ETCDFORM_BACKEND_PASSWORD`"},
+		{"lock", boolean, "true", Observed, "`false` takes no lock. A stale write is still refused"},
+	}},
+	"kubernetes": {"Kubernetes backend", []Attribute{
+		{"kubeconfig", text, "", Observed, "Default: `$KUBECONFIG`, then `~/.kube/config`"},
+		{"context", text, "", Observed, "Default: the current context"},
+		{"in_cluster", boolean, "false", Observed, "`true` uses the pod's service account"},
+		{"namespace", text, "", Observed, "Default: the context's or the pod's"},
+		{"secret_suffix", text, "", Observed, "Required. The Secret and the Lease are named `etcdform.SUFFIX.WORKSPACE`"},
+		{"labels", mapping, "", 0, "Added to both objects"},
+	}},
+}
+
+var (
+	client    = []*Group{resource, connection, ServerAddress}
+	inCluster = []*Group{clusterMember, member, version, Download, Image, Container, Settings}
+
+	createOrDelete = Attribute{"action", oneOf("create", "delete"), "create", 0, "What to do"}
+	managerAction  = Attribute{"action", listOf("start", "stop", "restart", "delete"), "start", Observed,
+		"The [actions](services.md#actions), in order"}
+)
+
+func inService(more ...*Group) []*Group {
+	return slices.Concat([]*Group{resource, service, member, version}, more, []*Group{Settings})
+}
