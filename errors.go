@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/record"
 )
@@ -44,6 +45,17 @@ type Problem struct {
 	Line, Column    int
 }
 
+// ErrorCode returns a stable word for the cause of an error of this package, such as "locked", and "" for nil.
+func ErrorCode(err error) string {
+	switch {
+	case errors.As(err, new(*LockedError)):
+		return string(change.Locked)
+	case errors.As(err, new(*ConfigError)):
+		return string(change.InvalidConfig)
+	}
+	return string(change.CodeOf(err))
+}
+
 // error returns err as callers may see it.
 func (f secretFilter) error(err error) error {
 	if locked, ok := errors.AsType[*record.LockedError](err); ok {
@@ -54,7 +66,7 @@ func (f secretFilter) error(err error) error {
 	}
 	var invalid *config.Error
 	if !errors.As(err, &invalid) {
-		return f.Error(err)
+		return change.CodeOf(err).Errorf(change.Failed, "%w", f.Error(err))
 	}
 	public := &ConfigError{Text: f.Text(strings.TrimSpace(invalid.Text))}
 	for _, d := range invalid.Diagnostics {

@@ -80,6 +80,9 @@ type Options struct {
 	// Storage, from package storage, lets snapshots be restored. It may be nil.
 	Storage Storage
 
+	// CommandLine makes messages name the commands and flags of etcdform, in place of this package's methods and options.
+	CommandLine bool
+
 	// Logger receives each change and each operation's end at level Info, warnings
 	// and steps that failed at Warn, resources and operations that failed at Error,
 	// and details at Debug. Nil discards them.
@@ -130,9 +133,9 @@ func Load(o Options) (*Config, error) {
 		Partial: o.ObserveOnly,
 	})
 	if err != nil {
-		return nil, newSecretFilter(nil).error(err)
+		return nil, newSecretFilter(nil, o.CommandLine).error(err)
 	}
-	secrets := newSecretFilter(loaded.Secrets())
+	secrets := newSecretFilter(loaded.Secrets(), o.CommandLine)
 	return &Config{
 		loaded: loaded,
 		run: run.Options{

@@ -26,16 +26,16 @@ type Event struct {
 	// Step is the same in all events of one step of an operation.
 	Step          int64
 	Address, Host string
-	// Summary is that of the step's change, and empty if it only looks or waits.
-	Summary string
+	// ChangeID, ChangeKind and Summary are those of the step's [Change], and empty if the step only observes or waits.
+	ChangeID, ChangeKind, Summary string
 	// Text says, in StepProgressed, what the step is doing. A transfer also
 	// counts bytes in Done, and in Total if its size is known.
 	Text        string
 	Done, Total int64
-	// Status is how a step or a resource ended, and Error why, if not well. A
-	// step that failed may yet be retried or ignored.
-	Status Status
-	Error  string
+	// Status is how a step or a resource ended, and Error and Code why, if not
+	// well. A step that failed may yet be retried or ignored.
+	Status      Status
+	Error, Code string
 }
 
 // listener passes the engine's events on to the log and to Options.Progress.
@@ -66,7 +66,10 @@ func (f secretFilter) event(e engine.Event) Event {
 		Text: f.Text(e.Progress.Text), Done: e.Progress.Done, Total: e.Progress.Total,
 	}
 	if e.Err != nil {
-		event.Error = f.Text(e.Err.Error())
+		event.Error, event.Code = f.Text(e.Err.Error()), string(change.CodeOf(e.Err))
+	}
+	if e.Summary != "" {
+		event.ChangeID, event.ChangeKind = changeID(e.Address, e.Change, f.Text(e.Subject)), string(e.Change)
 	}
 	switch e.Kind {
 	case engine.StepBegan:

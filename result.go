@@ -1,6 +1,8 @@
 package etcdform
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 
@@ -30,6 +32,8 @@ type Result struct {
 	Interrupted bool `json:"interrupted,omitempty"`
 	// Error is a failure of the run as a whole, rather than of a resource.
 	Error string `json:"error,omitempty"`
+	// Code is the [ErrorCode] of Error.
+	Code string `json:"code,omitempty"`
 }
 
 // Summary counts resources by status.
@@ -71,19 +75,27 @@ type Resource struct {
 	// Error is set for Failed and Ignored, and Reason for Waiting and Skipped.
 	Error  string `json:"error,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Code is a stable word for the cause of Error or Reason, such as "no_quorum".
+	Code string `json:"code,omitempty"`
 	// RestartPending says that the resource is Waiting for a restart which
 	// auto_restart = false leaves to the operator.
 	RestartPending bool `json:"restart_pending,omitempty"`
 }
 
-// Change is one step towards the wanted state.
+// Change is one step towards the desired state.
 type Change struct {
+	// ID is the same for the same change in every plan, apply and event. It follows from the resource's address, Kind
+	// and Subject.
+	ID string `json:"id"`
+	// Kind is a stable word for what the change does, such as "restart". Subject is what it is made to.
+	Kind    string `json:"kind"`
+	Subject string `json:"subject"`
 	Summary string `json:"summary"`
 	Diff    string `json:"diff,omitempty"`
 	// Disruption numbers, from 1, the steps that take a member away or alter a
 	// live cluster. It is 0 for all others.
 	Disruption int `json:"disruption,omitempty"`
-	// Founds marks the first start of members on empty data, as a new cluster.
+	// Founds is true for the Kind "bootstrap", which creates a new cluster.
 	Founds bool `json:"founds,omitempty"`
 }
 
@@ -138,7 +150,7 @@ func (r *Result) add(resource Resource) {
 
 func (r *Result) failure() error {
 	first := r.Resources[slices.IndexFunc(r.Resources, func(r Resource) bool { return r.Status == Failed })]
-	err := fmt.Errorf("%w: %s: %s", ErrFailed, first.Address, first.Error)
+	err := change.Code(first.Code).Errorf(change.Failed, "%w: %s: %s", ErrFailed, first.Address, first.Error)
 	if r.Summary.Failed > 1 {
 		return fmt.Errorf("%w (and %d more)", err, r.Summary.Failed-1)
 	}
@@ -152,9 +164,14 @@ func (f secretFilter) resource(o engine.Outcome) Resource {
 		Status:  Status(o.Status),
 		Changes: make([]Change, len(o.Steps)),
 		Action:  f.Text(o.Action),
+		Code:    string(change.CodeOf(o.Err)),
 	}
 	for i, step := range o.Steps {
-		r.Changes[i] = Change{Summary: f.Text(step.Summary), Diff: f.Text(step.Diff), Disruption: step.Disruption, Founds: step.Founds}
+		subject := f.Text(step.Subject)
+		r.Changes[i] = Change{
+			ID: changeID(o.Address, step.Kind, subject), Kind: string(step.Kind), Subject: subject, Summary: f.Text(step.Summary),
+			Diff: f.Text(step.Diff), Disruption: step.Disruption, Founds: step.Kind == change.Bootstrap,
+		}
 	}
 	for _, note := range o.Notes {
 		r.Notes = append(r.Notes, Note{Kind: noteKind(note.Kind), Text: f.Text(note.Text)})
@@ -166,6 +183,12 @@ func (f secretFilter) resource(o engine.Outcome) Resource {
 		r.Reason, r.RestartPending = f.Text(o.Err.Error()), change.CodeOf(o.Err) == change.RestartPending
 	}
 	return r
+}
+
+// changeID takes a subject without secrets, since even a hash would give a short one away.
+func changeID(address string, kind change.Kind, subject string) string {
+	sum := sha256.Sum256([]byte(address + "\x00" + string(kind) + "\x00" + subject))
+	return hex.EncodeToString(sum[:8])
 }
 
 // questions returns nothing if agreeing would not be enough.

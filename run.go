@@ -3,8 +3,8 @@ package etcdform
 import (
 	"context"
 	"errors"
-	"fmt"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/internal/run"
 )
@@ -31,13 +31,13 @@ func (c *Config) conclude(ended *engine.Result, err error) (*Result, error) {
 		}
 		if ended.Interrupted != nil {
 			result.Interrupted = true
-			err = errors.Join(fmt.Errorf("interrupted: %w", ended.Interrupted), err)
+			err = errors.Join(change.Interrupted.Errorf(change.Failed, "interrupted: %w", ended.Interrupted), err)
 		}
 	}
 	switch {
 	case err != nil:
 		err = c.secrets.error(err)
-		result.Error = err.Error()
+		result.Error, result.Code = err.Error(), ErrorCode(err)
 	case result.Summary.Failed > 0:
 		err = result.failure()
 	}

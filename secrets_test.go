@@ -16,7 +16,7 @@ import (
 
 func TestNoSecretLeaves(t *testing.T) {
 	const secret = "hunter2"
-	filter := newSecretFilter([]string{secret})
+	filter := newSecretFilter([]string{secret}, false)
 	cause := fmt.Errorf("%s: %w", secret, context.Canceled)
 
 	var log strings.Builder
@@ -31,7 +31,7 @@ func TestNoSecretLeaves(t *testing.T) {
 		filter.resource(engine.Outcome{Status: engine.Waiting, Err: cause}),
 		filter.resource(engine.Outcome{
 			Status: engine.Failed, Err: cause, Action: secret,
-			Steps: []engine.Step{{Summary: secret, Diff: secret}}, Notes: []change.Note{{Text: secret}},
+			Steps: []engine.Step{{Subject: secret, Summary: secret, Diff: secret}}, Notes: []change.Note{{Text: secret}},
 		}),
 		filter.cluster(status.Cluster{Problems: []string{secret}, Members: []status.Row{{Endpoint: secret, Detail: secret}}}),
 	} {
@@ -39,7 +39,7 @@ func TestNoSecretLeaves(t *testing.T) {
 			t.Errorf("not filtered: %s", text)
 		}
 	}
-	if err := filter.error(cause); !errors.Is(err, context.Canceled) || errors.Unwrap(err) != nil {
+	if err := filter.error(cause); !errors.Is(err, context.Canceled) || strings.Contains(fmt.Sprint(errors.Unwrap(err), errors.Unwrap(errors.Unwrap(err)), errors.Unwrap(errors.Unwrap(errors.Unwrap(err)))), secret) {
 		t.Error("a filtered error must match its cause without giving it away")
 	}
 }

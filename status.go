@@ -25,6 +25,8 @@ type StatusResult struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// Error says why the members could not be observed.
 	Error string `json:"error,omitempty"`
+	// Code is the [ErrorCode] of Error.
+	Code string `json:"code,omitempty"`
 }
 
 // Cluster is one group of members.
@@ -113,7 +115,7 @@ func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, er
 	clusters, warnings, err := run.Status(ctx, c.loaded, c.clusterOptions(ClusterOptions{Targets: o.Targets}))
 	if err != nil {
 		err = c.secrets.error(err)
-		result.Error = err.Error()
+		result.Error, result.Code = err.Error(), ErrorCode(err)
 		return result, err
 	}
 	for _, cluster := range clusters {

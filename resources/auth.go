@@ -182,7 +182,7 @@ func (w *AuthSwitch) root() User {
 // enable counts as a disruption, so that it never follows a failure, and so that
 // the passwords are looked at as soon as they can be.
 func (s *authSession) enable() change.Change {
-	c := s.change("turn auth on", "", func(ctx context.Context, c *etcd.Client) error {
+	c := s.change(change.EnableAuth, "auth", "turn auth on", "", func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.AuthEnable(ctx)
 		return err
 	})
@@ -191,7 +191,7 @@ func (s *authSession) enable() change.Change {
 }
 
 func (s *authSession) disable() change.Change {
-	return s.change("turn auth off", "", func(ctx context.Context, c *etcd.Client) error {
+	return s.change(change.DisableAuth, "auth", "turn auth off", "", func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.AuthDisable(ctx)
 		return err
 	})

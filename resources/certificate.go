@@ -78,7 +78,7 @@ func (c *Certificate) changes(ctx context.Context) ([]change.Change, error) {
 	if len(pair.Cert) > 0 {
 		summary = fmt.Sprintf("renew the certificate in %s (%s)", c.Directory, why)
 	}
-	return []change.Change{{Summary: summary, Do: func(ctx context.Context) error { return c.issue(ctx, owner) }}}, nil
+	return []change.Change{{Kind: change.IssueCertificate, Subject: c.Directory, Summary: summary, Do: func(ctx context.Context) error { return c.issue(ctx, owner) }}}, nil
 }
 
 // checkClusterExists keeps a certificate from being signed by a CA that no host has.

@@ -10,6 +10,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/keyspace"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -27,6 +28,13 @@ func (k *Key) name() string {
 		return quoted
 	}
 	return k.Key
+}
+
+func (k *Key) kind() change.Kind {
+	if k.sets() {
+		return change.SetKey
+	}
+	return change.DeleteKey
 }
 
 func (k *Key) summary() string {

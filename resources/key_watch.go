@@ -18,6 +18,7 @@ func (k *Keys) watch(key *Key) change.Change {
 		goal = "be " + showValue(key.Value, key.Sensitive)
 	}
 	return change.Change{
+		Kind: change.Wait, Subject: key.name(),
 		Summary: fmt.Sprintf("wait up to %s for %s to %s", key.Timeout, key.name(), goal),
 		Do: func(ctx context.Context) error {
 			limited, cancel := context.WithTimeout(ctx, key.Timeout)

@@ -58,6 +58,7 @@ func (k *Keys) schedule(plan *change.Plan, steps []keyStep, limits keyspace.Limi
 
 func (k *Keys) change(step keyStep, outcome func(context.Context) error) change.Change {
 	return change.Change{
+		Kind: step.kind(), Subject: step.name(),
 		Summary: step.summary(),
 		Diff:    step.diff,
 		Do: func(ctx context.Context) error {

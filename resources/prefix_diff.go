@@ -15,11 +15,12 @@ const prefixDiffKeys = 1000
 // describe returns a change, without Do, for steps that all set or all delete.
 // Deleted values are not shown: they are somebody else's, and may be secret.
 func (p *Prefix) describe(steps []keyStep) change.Change {
+	under := Key{Key: p.Prefix}
 	switch len(steps) {
 	case 0:
 		return change.Change{}
 	case 1:
-		return change.Change{Summary: steps[0].summary(), Diff: steps[0].diff}
+		return change.Change{Kind: steps[0].kind(), Subject: under.name(), Summary: steps[0].summary(), Diff: steps[0].diff}
 	}
 	var diff strings.Builder
 	for _, step := range steps[:min(len(steps), prefixDiffKeys)] {
@@ -32,8 +33,8 @@ func (p *Prefix) describe(steps []keyStep) change.Change {
 	if more := len(steps) - prefixDiffKeys; more > 0 {
 		fmt.Fprintf(&diff, " (and %d more, not listed)\n", more)
 	}
-	under := Key{Key: p.Prefix}
-	return change.Change{Summary: fmt.Sprintf("%s %d keys under %s", steps[0].Action, len(steps), under.name()), Diff: diff.String()}
+	summary := fmt.Sprintf("%s %d keys under %s", steps[0].Action, len(steps), under.name())
+	return change.Change{Kind: steps[0].kind(), Subject: under.name(), Summary: summary, Diff: diff.String()}
 }
 
 // prefixKeyDiff is a key's diff without file headers, and for an entry whose TTL

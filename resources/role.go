@@ -34,7 +34,7 @@ func (r Role) changes(s *authSession, found authState) []change.Change {
 	has, exists := found.roles[r.Name]
 	switch {
 	case r.Delete && exists:
-		return []change.Change{s.change("delete role "+r.Name, "", func(ctx context.Context, c *etcd.Client) error {
+		return []change.Change{s.change(change.DeleteRole, r.Name, "delete role "+r.Name, "", func(ctx context.Context, c *etcd.Client) error {
 			_, err := c.RoleDelete(ctx, r.Name)
 			return err
 		})}
@@ -52,7 +52,7 @@ func (r Role) changes(s *authSession, found authState) []change.Change {
 	if len(calls) == 0 {
 		return nil
 	}
-	return []change.Change{s.change(summary, diffLines("- ", extra)+diffLines("+ ", missing), calls...)}
+	return []change.Change{s.change(change.SetRole, r.Name, summary, diffLines("- ", extra)+diffLines("+ ", missing), calls...)}
 }
 
 // adjust changes the access to a range in place, so that clients keep what both

@@ -87,17 +87,17 @@ func (u User) changes(s *authSession, found authState) (changes []change.Change)
 	has, exists := found.users[u.Name]
 	switch {
 	case u.Delete && exists:
-		return []change.Change{s.change("delete user "+u.Name, "", u.remove)}
+		return []change.Change{s.change(change.DeleteUser, u.Name, "delete user "+u.Name, "", u.remove)}
 	case u.Delete:
 		return nil
 	case !exists:
-		return []change.Change{s.change("create user "+u.Name, diffLines("+ role ", u.Roles), u.create()...)}
+		return []change.Change{s.change(change.SetUser, u.Name, "create user "+u.Name, diffLines("+ role ", u.Roles), u.create()...)}
 	case has.login == loginOtherKind && u.Password == "":
 		return []change.Change{u.replace(s, "make user "+u.Name+" again, without a password")}
 	case has.login == loginOtherKind:
 		return []change.Change{u.replace(s, "make user "+u.Name+" again, with a password")}
 	case has.login == loginWrong:
-		changes = append(changes, s.change("set the password of user "+u.Name, "", u.setPassword(s)))
+		changes = append(changes, s.change(change.SetPassword, u.Name, "set the password of user "+u.Name, "", u.setPassword(s)))
 	}
 	// Deleting a role, which comes first, takes it from its users.
 	extra := slices.DeleteFunc(without(has.roles, u.Roles), func(name string) bool {
@@ -105,14 +105,15 @@ func (u User) changes(s *authSession, found authState) (changes []change.Change)
 	})
 	missing := without(u.Roles, has.roles)
 	if calls := slices.Concat(u.grant(missing), u.revoke(extra)); len(calls) > 0 {
-		changes = append(changes, s.change("change the roles of user "+u.Name, diffLines("- role ", extra)+diffLines("+ role ", missing), calls...))
+		diff := diffLines("- role ", extra) + diffLines("+ role ", missing)
+		changes = append(changes, s.change(change.SetUser, u.Name, "change the roles of user "+u.Name, diff, calls...))
 	}
 	return changes
 }
 
 // replace is the only way to change whether a user has a password.
 func (u User) replace(s *authSession, summary string) change.Change {
-	return s.change(summary, "", append([]authCall{u.remove}, u.create()...)...)
+	return s.change(change.SetPassword, u.Name, summary, "", append([]authCall{u.remove}, u.create()...)...)
 }
 
 func (u User) create() []authCall {

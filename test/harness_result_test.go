@@ -31,8 +31,8 @@ type document struct {
 	Format    int
 	Summary   map[string]int
 	Resources []struct {
-		Address, Status, Error string
-		Changes                []struct{ Summary string }
+		Address, Status, Error, Code string
+		Changes                      []struct{ ID, Kind, Subject, Summary string }
 	}
 }
 
@@ -61,8 +61,13 @@ func (r *result) document() document {
 	counts := map[string]int{"changed": 0, "unchanged": 0, "waiting": 0, "failed": 0, "ignored": 0, "skipped": 0}
 	for _, resource := range d.Resources {
 		counts[resource.Status]++
-		if resource.Status == "failed" && resource.Error == "" {
-			r.fail("%s failed with no error", resource.Address)
+		if resource.Status == "failed" && (resource.Error == "" || resource.Code == "") {
+			r.fail("%s failed with no error, or no code", resource.Address)
+		}
+		for _, c := range resource.Changes {
+			if c.ID == "" || c.Kind == "" || c.Subject == "" {
+				r.fail("%s: %q has no id, kind or subject", resource.Address, c.Summary)
+			}
 		}
 	}
 	if diff := cmp.Diff(counts, d.Summary); diff != "" {

@@ -64,7 +64,7 @@ func (a *app) options(paths []string) (o etcdform.Options, err error) {
 	if o.CacheDir, err = cacheDir(); err != nil {
 		return o, err
 	}
-	o.Storage = storage.New()
+	o.Storage, o.CommandLine = storage.New(), true
 	o.Builtin, err = builtinEtcd()
 	return o, err
 }

@@ -47,10 +47,11 @@ func (a *app) document(document any) error {
 
 // errorDocument has the shape that the command's result would have had.
 func (a *app) errorDocument(err error) any {
+	code := etcdform.ErrorCode(err)
 	if a.statusForm.Load() {
-		return etcdform.StatusResult{Format: etcdform.Format, Clusters: []etcdform.Cluster{}, Error: err.Error()}
+		return etcdform.StatusResult{Format: etcdform.Format, Clusters: []etcdform.Cluster{}, Error: err.Error(), Code: code}
 	}
-	return etcdform.Result{Format: etcdform.Format, Resources: []etcdform.Resource{}, Error: err.Error()}
+	return etcdform.Result{Format: etcdform.Format, Resources: []etcdform.Resource{}, Error: err.Error(), Code: code}
 }
 
 // watch runs an operation under the progress display that load has set up.

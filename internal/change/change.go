@@ -18,12 +18,15 @@ type Resource interface {
 	Destroy(ctx context.Context, deleteData bool) Plan
 }
 
-// A Change is one step towards the wanted state.
+// A Change is one step towards the desired state.
 type Change struct {
 	// Address names the block that the change is reported under.
 	Address string
+	// Kind and Subject, which is what the change is made to, identify it within its block.
+	Kind    Kind
+	Subject string
 	// Summary is an imperative phrase. A change without one only waits or
-	// looks, and is not reported.
+	// observes, and is not reported.
 	Summary string
 	Diff    string
 	// Disrupts marks a step that takes a member away or alters a live cluster.
@@ -32,15 +35,13 @@ type Change struct {
 	// Replans makes a step run alone, and never after a failure in its resource,
 	// which is observed again afterwards.
 	Replans bool
-	// Founds marks the first start of members on empty data, as a new cluster.
-	Founds bool
 	// Lane lets neighbouring changes run in parallel: those of one lane run in
 	// order. A change without a lane waits for all before it.
 	Lane string
 	// Shared identifies work that several blocks may ask for, such as creating
 	// a user. The engine does and reports it once in a run. It cannot see a change
 	// that Run makes, nor that two host blocks are one machine, so Do must be
-	// harmless beside another of its kind, or wait its turn and look again.
+	// harmless beside another of its kind, or wait its turn and observe again.
 	Shared string
 	// Do makes the change. It must be safe to kill at any point.
 	Do func(ctx context.Context) error
@@ -77,7 +78,7 @@ const (
 	Hint
 )
 
-// A Problem keeps a block from reaching its wanted state. The block's changes,
+// A Problem keeps a block from reaching its desired state. The block's changes,
 // if the plan has any, are those that are safe in spite of it.
 type Problem struct {
 	Address string

@@ -1,6 +1,10 @@
 package change
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/etcdform/etcdform/internal/hint"
+)
 
 // Consent is the operator's agreement to changes that are often mistakes.
 type Consent bool
@@ -8,7 +12,7 @@ type Consent bool
 type question string
 
 func (q question) Error() string {
-	return string(q) + " If that is meant, apply with --yes (in a Go program, ApplyOptions.Confirmed)."
+	return string(q) + " If that is meant, apply with " + hint.Yes + "."
 }
 
 // Ask returns nil if consent is given, and otherwise a refusal that Question

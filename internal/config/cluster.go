@@ -96,7 +96,7 @@ func (c *Cluster) checkMembers(r *reader, readers []*reader) {
 	switch size := len(c.Spec.Members); {
 	case size == 0:
 		r.errorf("", "A cluster needs members",
-			`Add a block such as member "a" { on = host.a }. To remove the cluster, put its members back and run etcdform destroy.`)
+			`Add a block such as member "a" { on = host.a }. To remove the cluster, put its members back and run `+hint.Destroy+".")
 	case size%2 == 0:
 		r.warnf("", "An even number of members", "%d members survive no more failures than %d do. Use an odd number.", size, size-1)
 	}

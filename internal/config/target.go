@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // Target returns the test for whether a resource is named or, with dependencies,
@@ -54,10 +55,10 @@ func (c *Config) Target(targets []string, dependencies bool) (func(*Block) bool,
 	for _, text := range targets {
 		address, err := lang.ParseAddress(text)
 		if err != nil {
-			return nil, fmt.Errorf("--target: %w", err)
+			return nil, fmt.Errorf(hint.Target+": %w", err)
 		}
 		if named[address] == nil {
-			return nil, fmt.Errorf("--target: the files have no %s.%s", address, lang.SuggestAddress(address, maps.Keys(named)))
+			return nil, fmt.Errorf(hint.Target+": the files have no %s.%s", address, lang.SuggestAddress(address, maps.Keys(named)))
 		}
 		cover([]string{address})
 	}

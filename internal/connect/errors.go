@@ -12,6 +12,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/keyspace"
 )
 
@@ -103,9 +104,9 @@ func (c *Connection) Explain(doing string, err error) error {
 	case etcd.Denied(err):
 		advice = "authentication is on: set username and password"
 	case etcd.Is(err, rpctypes.ErrNoSpace) && c.Server != nil:
-		advice = "the NOSPACE alarm is raised: run `etcdform defrag`, then apply again"
+		advice = "the NOSPACE alarm is raised: run `" + hint.Defrag + "`, then apply again"
 	case etcd.Is(err, rpctypes.ErrNoSpace):
-		advice = "the NOSPACE alarm is raised: run `etcdform defrag` on the files that declare this server. " +
+		advice = "the NOSPACE alarm is raised: run `" + hint.Defrag + "` on the files that declare this server. " +
 			"If there are none, delete keys, then run `etcdctl compact REVISION`, `etcdctl defrag --cluster` and `etcdctl alarm disarm`"
 	case keyspace.TooLarge(err):
 		advice = "store less, or raise max_request_bytes on the server"

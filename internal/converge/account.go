@@ -68,6 +68,7 @@ func (a *Account) Plan(h host.Host) []change.Change {
 		return nil
 	}
 	return []change.Change{{
+		Kind: change.Configure, Subject: "user " + a.Name,
 		Summary: "create user " + a.Name,
 		Shared:  h.Name() + " user " + a.Name,
 		Do: func(ctx context.Context) error {

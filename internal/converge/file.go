@@ -60,6 +60,7 @@ func (f File) Plan(ctx context.Context, h host.Host) ([]change.Change, error) {
 
 func (f File) write(h host.Host, verb string, old []byte) []change.Change {
 	c := change.Change{
+		Kind: change.Configure, Subject: f.Path,
 		Summary: verb + " " + f.Path,
 		Do: func(ctx context.Context) error {
 			access, err := accessFor(ctx, h, f.Mode, f.Owner)
@@ -96,6 +97,7 @@ func (d Directory) Plan(ctx context.Context, h host.Host) ([]change.Change, erro
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return []change.Change{{
+			Kind: change.Configure, Subject: d.Path,
 			Summary: "create directory " + d.Path,
 			Do: func(ctx context.Context) error {
 				access, err := accessFor(ctx, h, d.Mode, d.Owner)
@@ -135,6 +137,7 @@ func Absent(ctx context.Context, h host.Host, path string) ([]change.Change, err
 		return nil, err
 	}
 	return []change.Change{{
+		Kind: change.RemoveFile, Subject: path,
 		Summary: "remove " + path,
 		Do:      func(ctx context.Context) error { return h.RemoveAll(ctx, path) },
 	}}, nil
@@ -156,6 +159,7 @@ func planAccess(ctx context.Context, h host.Host, path string, info host.Info, m
 		return nil, nil
 	}
 	return []change.Change{{
+		Kind: change.Configure, Subject: path,
 		Summary: summary,
 		Do: func(ctx context.Context) error {
 			access, err := accessFor(ctx, h, mode, owner)

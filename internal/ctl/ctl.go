@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // Command is one run of etcdctl.
@@ -90,7 +91,7 @@ func (c Command) snapshotSource(ctx context.Context, endpoints []etcd.Endpoint) 
 		}
 	}
 	if best.Status == nil {
-		return best.Endpoint, fmt.Errorf("%w\nNo voter gives etcdctl a snapshot. To copy a member's data from its disk, run `etcdform snapshot save --file FILE`", noQuorum)
+		return best.Endpoint, fmt.Errorf("%w\nNo voter gives etcdctl a snapshot. To copy a member's data from its disk, run `"+hint.Save+" "+hint.File+" FILE`", noQuorum)
 	}
 	_, err := fmt.Fprintf(c.Stderr, "Warning: %s has no quorum, so its snapshot may lack the last writes.\n", best.Endpoint.URL)
 	return best.Endpoint, err

@@ -95,5 +95,5 @@ func combine(a, b error) error {
 	if class := change.ClassOf(milder); class == change.Waiting || class == change.Skipped || a.Error() == b.Error() {
 		return worse
 	}
-	return change.Errorf(change.ClassOf(worse), "%w\n%w", a, b)
+	return change.CodeOf(worse).Errorf(change.ClassOf(worse), "%w\n%w", a, b)
 }

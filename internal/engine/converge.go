@@ -42,8 +42,8 @@ func (n *nodeRun) awaitRetry(ctx context.Context) bool {
 			delay = max(delay, b.RetryDelay)
 		}
 	}
-	summary := fmt.Sprintf("pause before retry %d of %d", first.retried+1, first.Retries)
-	err := n.run.events.step(ctx, first.Block, summary, func(ctx context.Context) error {
+	pause := change.Change{Kind: change.Wait, Subject: "retry", Summary: fmt.Sprintf("pause before retry %d of %d", first.retried+1, first.Retries)}
+	err := n.run.events.step(ctx, first.Block, pause, func(ctx context.Context) error {
 		change.Report(ctx, change.Progress{Text: first.err().Error()})
 		return change.Sleep(ctx, delay)
 	})

@@ -26,9 +26,10 @@ type Event struct {
 	// Step is the same in all events of one step, and 0 in BlockEnded.
 	Step          int64
 	Address, Host string
-	// Summary is empty for a step that only looks or waits.
-	Summary  string
-	Progress change.Progress
+	// Change, Subject and Summary are empty for a step that only observes or waits.
+	Change           change.Kind
+	Subject, Summary string
+	Progress         change.Progress
 	// Status is set in BlockEnded, which only Apply and Destroy send.
 	Status Status
 	Err    error
@@ -55,10 +56,13 @@ func (e *events) send(event Event) {
 
 // step runs do between its events. A panic becomes its error, so that the rest
 // of the run ends in order and is reported.
-func (e *events) step(ctx context.Context, b *Block, summary string, do func(context.Context) error) (err error) {
+func (e *events) step(ctx context.Context, b *Block, c change.Change, do func(context.Context) error) (err error) {
 	id := e.steps.Add(1)
 	event := func(kind EventKind, p change.Progress, err error) {
-		e.send(Event{Kind: kind, Step: id, Address: b.Address, Host: b.Host, Summary: summary, Progress: p, Err: err})
+		e.send(Event{
+			Kind: kind, Step: id, Address: b.Address, Host: b.Host,
+			Change: c.Kind, Subject: c.Subject, Summary: c.Summary, Progress: p, Err: err,
+		})
 	}
 	var ended atomic.Bool
 	event(StepBegan, change.Progress{}, nil)

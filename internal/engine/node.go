@@ -89,7 +89,7 @@ func (n *nodeRun) record(b *blockRun, c change.Change) {
 	if c.Summary == "" {
 		return
 	}
-	step := Step{Summary: c.Summary, Diff: c.Diff, Founds: c.Founds, shared: c.Shared}
+	step := Step{Kind: c.Kind, Subject: c.Subject, Summary: c.Summary, Diff: c.Diff, shared: c.Shared}
 	if c.Disrupts {
 		n.disruptions++
 		step.Disruption = n.disruptions
@@ -153,7 +153,7 @@ func (n *nodeRun) pauseOutdated(ctx context.Context) {
 
 // ask gets a plan from the resource, showing its progress under b.
 func (n *nodeRun) ask(ctx context.Context, b *blockRun) (plan change.Plan) {
-	err := n.run.events.step(ctx, b.Block, "", func(ctx context.Context) error {
+	err := n.run.events.step(ctx, b.Block, change.Change{}, func(ctx context.Context) error {
 		plan = n.run.observe(n.resource, ctx)
 		for _, c := range plan.Changes {
 			if n.byAddress[c.Address] == nil {
@@ -204,7 +204,7 @@ func giveUpIfOutdated(err error) error {
 	if change.ClassOf(err) != change.Outdated {
 		return err
 	}
-	return change.Errorf(change.Held, "%w (still so after looking again %d times)", err, maxOutdated)
+	return change.Errorf(change.Held, "%w (still so after observing again %d times)", err, maxOutdated)
 }
 
 // interrupt ends the blocks whose state is not known to be final.
@@ -217,4 +217,4 @@ func (n *nodeRun) interrupt() {
 	}
 }
 
-func interrupted() error { return change.Errorf(change.Skipped, "the run was interrupted") }
+func interrupted() error { return change.Interrupted.Errorf(change.Skipped, "the run was interrupted") }

@@ -18,7 +18,10 @@ const (
 	maxRepeats = 4
 )
 
-type repeat struct{ address, summary string }
+type repeat struct {
+	address, subject string
+	kind             change.Kind
+}
 
 // A pass makes the changes of one plan.
 type pass struct {
@@ -86,7 +89,7 @@ func (p *pass) take(ctx context.Context, c change.Change) {
 	if !p.admit(ctx, b, c) {
 		return
 	}
-	do := func() error { return p.run.events.step(ctx, b.Block, c.Summary, interruptible(c.Do)) }
+	do := func() error { return p.run.events.step(ctx, b.Block, c, interruptible(c.Do)) }
 	if c.Shared == "" {
 		p.finish(b, c, do())
 		return
@@ -159,7 +162,7 @@ func (p *pass) noteReplan(c change.Change) error {
 		return nil
 	}
 	p.replan = true
-	key := repeat{c.Address, c.Summary}
+	key := repeat{c.Address, c.Subject, c.Kind}
 	p.repeats[key]++
 	if p.repeats[key] >= maxRepeats {
 		return fmt.Errorf("it does not converge: this was done %d times; look for something else that changes the same thing", p.repeats[key])

@@ -40,10 +40,10 @@ type Outcome struct {
 
 // A Step is a change as it is reported.
 type Step struct {
-	Summary, Diff string
+	Kind                   change.Kind
+	Subject, Summary, Diff string
 	// Disruption numbers a run's disruptive steps from 1, and is 0 for others.
 	Disruption int
-	Founds     bool
 
 	shared string
 }

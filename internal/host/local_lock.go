@@ -12,11 +12,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/localfs"
 )
 
 // ErrNeedsRoot is why a user who is not root cannot lock the whole machine.
-var ErrNeedsRoot = errors.New("run as root, or keep everything under a directory with --root (Options.Root in Go)")
+var ErrNeedsRoot = errors.New("run as root, or keep everything under a directory with " + hint.Root)
 
 // Lock implements Host.
 func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {

@@ -53,7 +53,7 @@ func (m *Instance) Define(ctx context.Context, s providers.Service) ([]change.Ch
 		// The description follows the definition, and is not news beside it.
 		description := descriptionPath(m.Facts.Layout, m.Spec.Name)
 		for i, c := range files {
-			if strings.HasSuffix(c.Summary, description) || strings.HasPrefix(c.Summary, "create directory "+path.Dir(description)) {
+			if c.Subject == description || c.Subject == path.Dir(description) {
 				files[i].Summary = ""
 			}
 		}
@@ -69,6 +69,7 @@ func (m *Instance) planRename(s providers.Service) []change.Change {
 	}
 	old := m.Current
 	return []change.Change{{
+		Kind: change.Configure, Subject: old.Unit,
 		Summary: fmt.Sprintf("replace %s with %s", old.Unit, s.Unit),
 		Do: func(ctx context.Context) error {
 			if err := m.Manager.Remove(ctx, old); err != nil {
@@ -180,6 +181,7 @@ func (t ownedTree) Plan(ctx context.Context, h host.Host) ([]change.Change, erro
 		return nil, host.UnlessAbsent(err)
 	}
 	return []change.Change{{
+		Kind: change.Configure, Subject: "files in " + t.path,
 		Summary: fmt.Sprintf("give the files in %s to %s", t.path, t.owner.Name),
 		Do: func(ctx context.Context) error {
 			ids, err := t.owner.IDs(ctx, h)

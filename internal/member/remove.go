@@ -31,6 +31,7 @@ func (m *Instance) PlanStop() []change.Change {
 	}
 	s.Manual = true
 	return []change.Change{{
+		Kind: change.Stop, Subject: s.Unit,
 		Summary: "stop " + s.Unit,
 		Do: func(ctx context.Context) error {
 			// Another tool's definition is not ours to rewrite.
@@ -50,7 +51,7 @@ func (m *Instance) PlanRemove() []change.Change {
 	if !m.State.Defined && !m.State.Running && (m.Description == nil || m.Description.Removed) {
 		return nil
 	}
-	return []change.Change{{Summary: "stop and remove " + m.Current.Unit, Do: m.Remove}}
+	return []change.Change{{Kind: change.Uninstall, Subject: m.Current.Unit, Summary: "stop and remove " + m.Current.Unit, Do: m.Remove}}
 }
 
 // Remove is PlanRemove's step.
@@ -112,6 +113,7 @@ func (m *Instance) PlanDeleteData(ctx context.Context) ([]change.Change, error) 
 		return nil, err
 	}
 	return []change.Change{{
+		Kind: change.DeleteData, Subject: m.Current.DataDir,
 		Summary: "delete the data in " + m.Current.DataDir,
 		Do: func(ctx context.Context) error {
 			entries, err := etcdEntries(ctx, m.Machine, m.Current)

@@ -14,6 +14,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -117,7 +118,7 @@ func (m *Instance) user(ctx context.Context) (string, error) {
 	}
 	account, err := converge.LookUp(ctx, m.Machine, m.Spec.RunUser)
 	if err == nil && !account.Exists() {
-		err = change.Refuse("run_user %s does not exist, and etcdform creates users only on Linux and without --root: create it, or leave run_user out",
+		err = change.Refuse("run_user %s does not exist, and etcdform creates users only on Linux and without "+hint.Root+": create it, or leave run_user out",
 			m.Spec.RunUser)
 	}
 	return m.Spec.RunUser, err

@@ -207,6 +207,7 @@ func (m *Instance) PlanGuard(s providers.Service) []change.Change {
 		return nil
 	}
 	return []change.Change{{
+		Kind: change.Configure, Subject: "guard of " + s.Unit,
 		Summary: "keep " + s.Unit + " from starting without its data",
 		Do:      func(ctx context.Context) error { return m.Manager.Guard(ctx, s, true) },
 	}}

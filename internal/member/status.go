@@ -10,6 +10,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -47,7 +48,7 @@ func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
 		fillStatus(ctx, a, &row)
 		if !m.HasData {
 			row.Health, row.Detail = status.Unhealthy, "it runs, but its data in "+m.dataPlaces()+
-				" is gone: save a snapshot now, with `etcdform snapshot save --file FILE`"
+				" is gone: save a snapshot now, with `"+hint.Save+" "+hint.File+" FILE`"
 		}
 	}
 	return row
@@ -55,7 +56,7 @@ func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
 
 func (m *Instance) whyDown(ctx context.Context) (health, detail string) {
 	if m.State.Guarded && !m.HasData {
-		return status.Stopped, "it has run before, but its data in " + m.dataPlaces() + " is missing: mount its disk, or see `etcdform plan`"
+		return status.Stopped, "it has run before, but its data in " + m.dataPlaces() + " is missing: mount its disk, or see `" + hint.Plan + "`"
 	}
 	failure, failed := m.Failure(ctx)
 	switch {
@@ -111,7 +112,7 @@ func fillStatus(ctx context.Context, a probe.Access, row *status.Row) {
 	if len(row.Alarms) > 0 {
 		row.Health, row.Detail = status.Unhealthy, "alarm "+strings.Join(row.Alarms, ", ")
 		if slices.Contains(row.Alarms, "NOSPACE") {
-			row.Detail += ", so it takes no writes: run `etcdform defrag`"
+			row.Detail += ", so it takes no writes: run `" + hint.Defrag + "`"
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // Kind is what a step does.
@@ -142,7 +143,7 @@ func (s State) add() Step {
 		case e.HasURL(n.PeerURL):
 			return stop(change.Held, "%s cannot be added while member %s has its peer URL %s: give it another peer_port, or first change that member in an apply of its own", n.Name, e.Name, n.PeerURL)
 		case e.Learner:
-			return stop(change.Held, "%s cannot be added while %s is a learner: bring that member's host back, or remove the member, which takes apply --prune if it was added by hand", n.Name, e.Name)
+			return stop(change.Held, "%s cannot be added while %s is a learner: bring that member's host back, or remove the member, which takes apply "+hint.Prune+" if it was added by hand", n.Name, e.Name)
 		}
 	}
 	if down := s.Down(); len(down) > 0 {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // bootstrap creates a cluster only where nothing shows that there is one.
@@ -15,14 +16,14 @@ func (s State) bootstrap() Step {
 	retired := s.Some(func(n Instance) bool { return n.Removed })
 	switch {
 	case s.HostUnreachable && wiped && !retired:
-		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, so an unreachable one may have the only copy. Bring that host back. Only if it is lost for good, restore a backup with `etcdform snapshot restore --file FILE`")
+		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, so an unreachable one may have the only copy. Bring that host back. Only if it is lost for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`")
 	case s.HostUnreachable:
 		return stopWith(change.Unreachable, change.Refused, "a declared host is unreachable and may hold this cluster's data, so nothing is created. Make it reachable, or remove its block")
 	case s.RecreateEmpty:
 	case s.AnswersElsewhere || (!wiped && !begun && (retired || len(s.Elsewhere) > 0)):
 		return s.Moved()
 	case wiped || (s.Recorded && !begun):
-		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a backup with `etcdform snapshot restore --file FILE`, or create an empty cluster with --recreate-empty %s", s.Name)
+		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	}
 	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
 }
@@ -35,7 +36,7 @@ func (s State) Moved() Step {
 	}
 	text := fmt.Sprintf("cluster %s exists, and has moved to %s, so these files are out of date. Use the newer files, or declare the members on their present hosts", s.Name, where)
 	if !s.AnswersElsewhere {
-		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with `etcdform snapshot restore --file FILE`, or create an empty cluster with --recreate-empty %s", s.Name)
+		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	}
 	return stop(change.Refused, "%s", text)
 }
@@ -121,7 +122,7 @@ func (s State) silence() Step {
 
 func (s State) RebuildAdvice() string {
 	return fmt.Sprintf("save the data that is left, which is newer than any backup, and rebuild the cluster from it:\n"+
-		"  etcdform snapshot save --cluster %s --file survivor.db\n  etcdform snapshot restore --cluster %[1]s --file survivor.db", s.Name)
+		"  "+hint.Save+" "+hint.Cluster+" %s "+hint.File+" survivor.db\n  "+hint.Restore+" "+hint.Cluster+" %[1]s "+hint.File+" survivor.db", s.Name)
 }
 
 // Lost reports whether a member's host was seen, and has no data that the member can start on.

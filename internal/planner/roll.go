@@ -64,7 +64,8 @@ func (s State) awaitMove() (step Step) {
 		if err == nil {
 			return Step{Kind: Stop, Instances: []int{i}, Err: ErrUnmoved}
 		} else if step.Kind == Done {
-			step = held(err, "Bring back each member that is down, before you move any data")
+			const advice = "Bring back each member that is down, before you move any data"
+			step = held(err, advice)
 		}
 	}
 	return step

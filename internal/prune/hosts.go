@@ -8,6 +8,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
@@ -139,7 +140,7 @@ func (p *pruner) checkHosts(members []record.Member) (err error) {
 // checkHost fails for a host block that the files no longer have.
 func (p *pruner) checkHost(on string) error {
 	if on != "" && p.files.Hosts[on] == nil {
-		return fmt.Errorf("it is on %s, which the files no longer declare: put that host block back until --prune has removed this", on)
+		return fmt.Errorf("it is on %s, which the files no longer declare: put that host block back until "+hint.Prune+" has removed this", on)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/spec"
 )
@@ -104,9 +105,9 @@ func Find(files *config.Config, recorded *record.Record, place Place) Orphans {
 		switch {
 		case place.OtherFile != "":
 		case found.Origin != "" && !slices.Contains(origins, entry.Origin):
-			found.Refusal = fmt.Errorf("--prune is refused: the record was applied from other files too, "+
+			found.Refusal = fmt.Errorf(hint.Prune+" is refused: the record was applied from other files too, "+
 				"those of a configuration that has %s and shares this backend; "+
-				"give each configuration its own --workspace, or if that block was yours, put it back and apply once from here",
+				"give each configuration its own "+hint.Workspace+", or if that block was yours, put it back and apply once from here",
 				entry.Address)
 		case p.take(entry):
 			found.Removed = append(found.Removed, entry.Address)
@@ -115,7 +116,7 @@ func Find(files *config.Config, recorded *record.Record, place Place) Orphans {
 		}
 	}
 	if place.OtherFile != "" {
-		found.Refusal = fmt.Errorf("--prune is refused: the record was applied from other files, among them %s, "+
+		found.Refusal = fmt.Errorf(hint.Prune+" is refused: the record was applied from other files, among them %s, "+
 			"which exists and is not part of this run; name all of the files, or their directory", place.OtherFile)
 	}
 	return p.found

@@ -8,6 +8,8 @@ import (
 	"os/user"
 	"strconv"
 	"time"
+
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // Holder says who has a lock.
@@ -54,7 +56,7 @@ func (e *LockedError) Fact() string {
 func (e *LockedError) Error() string {
 	text := e.Fact() + ": run again when that has ended, which frees the lock"
 	if e.Holder.ID != "" {
-		text += ". If it is stuck, take the lock away by its ID: etcdform unlock " + e.Holder.ID
+		text += ". If it is stuck, take the lock away by its ID: " + hint.Unlock + " " + e.Holder.ID
 	}
 	return text
 }

@@ -81,16 +81,11 @@ func (s Stream) omitted(indent, n int) {
 	}
 }
 
-func verb(summary string) string {
-	word, _, _ := strings.Cut(summary, " ")
-	return word
-}
-
 func changeKind(c etcdform.Change) string {
 	if c.Disruption > 0 {
 		return ""
 	}
-	return verb(c.Summary)
+	return c.Kind
 }
 
 // resourceKind keeps a few deletions from hiding among many other changes.
@@ -100,7 +95,7 @@ func resourceKind(r etcdform.Resource) string {
 		if c.Disruption > 0 {
 			return ""
 		}
-		if word := " " + verb(c.Summary); !strings.Contains(kind, word) {
+		if word := " " + c.Kind; !strings.Contains(kind, word) {
 			kind += word
 		}
 	}

@@ -130,7 +130,7 @@ func (p *Progress) End() {
 }
 
 func (p *Progress) finished(e etcdform.Event, took time.Duration) {
-	kind := lang.TypeOf(e.Address) + " " + string(e.Status) + " " + verb(e.Summary)
+	kind := lang.TypeOf(e.Address) + " " + string(e.Status) + " " + e.ChangeKind
 	p.similar[kind]++
 	if !p.verbose && p.similar[kind] > foldAbove {
 		if p.unshown++; p.unshown == 1 {

@@ -72,7 +72,7 @@ func (b *builder) addVerdicts(verdicts []prune.Verdict) {
 			plan.Fail(v.Entry.Address, v.Refusal)
 			continue
 		}
-		plan.Add(v.Entry.Address, "", change.Change{Summary: "forget it", Do: func(context.Context) error { return nil }})
+		plan.Add(v.Entry.Address, "", change.Change{Kind: change.Forget, Subject: v.Entry.Address, Summary: "forget it", Do: func(context.Context) error { return nil }})
 		plan.Adopt(v.Entry.Address, v.Note)
 	}
 	if len(blocks) > 0 {

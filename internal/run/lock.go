@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/record"
@@ -59,7 +60,7 @@ func awaitLock[Locked error](ctx context.Context, deadline time.Time, waiting fu
 		}
 		// Runs that wait together should not keep asking together.
 		if change.Sleep(ctx, min(pause+mathrand.N(2*pause), time.Until(deadline))) != nil {
-			return fmt.Errorf("interrupted while waiting for a lock: %w", context.Cause(ctx))
+			return change.Interrupted.Errorf(change.Failed, "interrupted while waiting for a lock: %w", context.Cause(ctx))
 		}
 	}
 }
@@ -153,7 +154,7 @@ func (l *hostLock) claim(ctx context.Context) error {
 		return err
 	})
 	if _, locked := errors.AsType[*host.LockedError](err); locked {
-		return change.Refuse("%w: run again when that has ended, or wait for it with --lock-timeout", err)
+		return change.Locked.Errorf(change.Refused, "%w: run again when that has ended, or wait for it with "+hint.LockTimeout, err)
 	} else if err != nil || l.claimed {
 		return err
 	}

@@ -2,8 +2,8 @@ package run
 
 import (
 	"context"
-	"fmt"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/ctl"
 	"github.com/etcdform/etcdform/internal/parallel"
@@ -27,7 +27,7 @@ func Status(ctx context.Context, files *config.Config, o Options) (clusters []st
 			return report
 		})
 		if ctx.Err() != nil {
-			return fmt.Errorf("interrupted: %w", context.Cause(ctx))
+			return change.Interrupted.Errorf(change.Failed, "interrupted: %w", context.Cause(ctx))
 		}
 		return nil
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host/ssh"
 	"github.com/etcdform/etcdform/internal/prune"
 	"github.com/etcdform/etcdform/internal/record"
@@ -135,7 +136,7 @@ func open(files *config.Config, o Options, op Operation) (r *run, err error) {
 		return nil, errors.New("the configuration was loaded with Options.ObserveOnly, which allows only Status, Ctl and SaveSnapshot")
 	}
 	if o.Prune && len(o.Targets) > 0 {
-		return nil, errors.New("--prune cannot go with --target: what to remove follows from all of the files")
+		return nil, errors.New(hint.Prune + " cannot go with " + hint.Target + ": what to remove follows from all of the files")
 	}
 	if r.needs, err = files.Target(o.Targets, true); err != nil {
 		return nil, err
@@ -147,7 +148,7 @@ func open(files *config.Config, o Options, op Operation) (r *run, err error) {
 	for _, name := range o.RecreateEmpty {
 		if !slices.ContainsFunc(files.Services, func(s *config.Service) bool { return s.Named(name) }) &&
 			!slices.ContainsFunc(files.Clusters, func(c *config.Cluster) bool { return c.Named(name) }) {
-			return nil, fmt.Errorf("--recreate-empty %s: the files have no service or cluster of that name", name)
+			return nil, fmt.Errorf(hint.RecreateEmpty+" %s: the files have no service or cluster of that name", name)
 		}
 	}
 	return r, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/connect"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/status"
@@ -89,9 +90,9 @@ func (r *run) chooseServer() (server, error) {
 	case len(names) == 0:
 		return server{}, errors.New("the files declare no cluster and no service")
 	case len(chosen) == 0:
-		return server{}, fmt.Errorf("--cluster %s: the files have only %s", r.options.Cluster, all)
+		return server{}, fmt.Errorf(hint.Cluster+" %s: the files have only %s", r.options.Cluster, all)
 	case len(chosen) > 1:
-		return server{}, fmt.Errorf("the files have several clusters (%s): choose one with --cluster and its name or address", all)
+		return server{}, fmt.Errorf("the files have several clusters (%s): choose one with "+hint.Cluster+" and its name or address", all)
 	}
 	return chosen[0], nil
 }

@@ -25,6 +25,7 @@ type Filter struct {
 	// replacer is a trie, so that its cost does not grow with the number of
 	// secrets. It is nil when there are none.
 	replacer *strings.Replacer
+	first    func(string) string
 }
 
 // NewFilter returns the filter for secrets.
@@ -67,8 +68,14 @@ func newFilter(secrets []string, forms map[string]bool) Filter {
 	return Filter{replacer: strings.NewReplacer(pairs...)}
 }
 
+// After returns a filter that passes each text through first, and then hides the secrets.
+func (f Filter) After(first func(string) string) Filter { return Filter{f.replacer, first} }
+
 // Text returns s without secrets.
 func (f Filter) Text(s string) string {
+	if f.first != nil {
+		s = f.first(s)
+	}
 	if f.replacer == nil {
 		return s
 	}

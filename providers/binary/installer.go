@@ -69,6 +69,7 @@ func (i *Installer) Install(ctx context.Context, settings providers.Installation
 	if faults := desired.faults(current); len(faults) > 0 {
 		summary := desired.summary(current, faults)
 		plan.Changes = append(plan.Changes, change.Change{
+			Kind: change.Install, Subject: desired.target.dir,
 			Summary: summary,
 			Shared:  i.shared(summary, desired.origin().Checksum),
 			Do:      i.exclusive(func(ctx context.Context) error { return i.converge(ctx, desired) }),

@@ -122,6 +122,7 @@ func (i *Installer) planLinks(plan *change.Plan, s linkSet, all []installation) 
 	}
 	if moves := s.moves(all); len(moves) > 0 {
 		plan.Changes = append(plan.Changes, change.Change{
+			Kind: change.Configure, Subject: "links in " + s.dir,
 			Summary: s.summary(moves),
 			Shared:  i.shared(s.summary(moves)),
 			Do:      i.exclusive(func(ctx context.Context) error { return i.relink(ctx, s.dir) }),

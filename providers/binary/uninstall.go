@@ -1,6 +1,7 @@
 package binary
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -32,6 +33,7 @@ func (i *Installer) Uninstall(ctx context.Context, settings providers.Installati
 	i.seeBinDir(inv.facts.Layout, settings.BinDir)
 	add := func(summary, dir string) {
 		plan.Changes = append(plan.Changes, change.Change{
+			Kind: change.Uninstall, Subject: cmp.Or(dir, links.dir),
 			Summary: summary,
 			Shared:  i.shared(summary, links.dir),
 			Do:      i.exclusive(func(ctx context.Context) error { return i.remove(ctx, dir) }),

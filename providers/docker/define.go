@@ -47,7 +47,7 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 	default:
 		return changes, nil
 	}
-	return append(changes, change.Change{Summary: summary, Do: func(ctx context.Context) error {
+	return append(changes, change.Change{Kind: change.Configure, Subject: "container " + s.Unit, Summary: summary, Do: func(ctx context.Context) error {
 		defer m.locks.Lock(s.Name)()
 		return m.prepare(ctx, s, d)
 	}}), nil

@@ -96,6 +96,7 @@ func (i *Installer) Install(ctx context.Context, desired providers.Installation)
 		return providers.Etcd{}, plan, change.Refuse("the tag of %s does not say which etcd it holds: set `version`", g.image)
 	case id == "":
 		plan.Changes = []change.Change{{
+			Kind: change.Install, Subject: g.image,
 			Summary: "pull " + g.image,
 			Shared:  i.engine.host.Name() + " pull " + g.image,
 			Do:      func(ctx context.Context) error { return i.pull(ctx, g.image) },

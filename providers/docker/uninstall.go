@@ -38,6 +38,7 @@ func (i *Installer) Uninstall(ctx context.Context, desired providers.Installatio
 		}
 	}
 	plan.Changes = []change.Change{{
+		Kind: change.Uninstall, Subject: name,
 		Summary: "remove the image " + name,
 		Shared:  i.engine.host.Name() + " remove image " + name,
 		Do:      func(ctx context.Context) error { return i.remove(ctx, name) },

@@ -7,6 +7,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -89,7 +90,7 @@ func (c Choice) check(r Request, f host.Facts) error {
 	case f.UID != 0:
 		return change.Refuse(`systemd units need root: run etcdform with sudo, or set service_manager = "process"`)
 	case f.Layout.Root != "":
-		return change.Refuse("--root keeps every path under %s, which a systemd unit cannot be: leave out --root or the choice of systemd", f.Layout.Root)
+		return change.Refuse(hint.Root+" keeps every path under %s, which a systemd unit cannot be: leave out "+hint.Root+" or the choice of systemd", f.Layout.Root)
 	case !f.Systemd:
 		return change.Refuse(`systemd does not run on this host: use etcd_service or etcd_service_manager without service_manager, ` +
 			`and etcdform chooses a manager that does`)

@@ -40,30 +40,30 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 		return nil, err
 	}
 
-	add := func(summary string, do func(ctx context.Context, unit string) error) {
-		changes = append(changes, change.Change{Summary: summary, Do: func(ctx context.Context) error { return do(ctx, unit) }})
+	add := func(verb string, do func(context.Context, string) error) {
+		changes = append(changes, unitChange(verb, s.Unit, func(ctx context.Context, _ string) error { return do(ctx, unit) }))
 	}
 	// A lasting mask is at the unit's own path, and writing the unit ends it.
 	if fileState == "masked-runtime" {
-		add("unmask "+s.Unit, m.unmask)
+		add("unmask", m.unmask)
 	}
 	if st.load == "not-found" && fileState == "" && !s.Manual {
 		// No process can start from an older unit, and systemd loads a new one by itself.
 		changes = append(changes, setEnvironment...)
-		add("enable "+s.Unit, m.enable)
+		add("enable", m.enable)
 		return changes, nil
 	}
 	if len(changes) > 0 || st.needsReload || st.load != "loaded" || st.fragment != at.unit {
-		add("reload systemd for "+s.Unit, m.load)
+		add("reload systemd for", m.load)
 	}
 	changes = append(changes, setEnvironment...)
 	// A mask or a damaged file hides whether the links are there.
 	maybeEnabled := fileState == "bad" || strings.HasPrefix(fileState, "masked") || strings.HasPrefix(fileState, "enabled")
 	switch {
 	case s.Manual && maybeEnabled:
-		add("disable "+s.Unit, m.disable)
+		add("disable", m.disable)
 	case !s.Manual && fileState != "enabled":
-		add("enable "+s.Unit, m.enable)
+		add("enable", m.enable)
 	}
 	return changes, nil
 }

@@ -110,7 +110,7 @@ func (m *Manager) DefineTimer(ctx context.Context, t Timer) ([]change.Change, er
 }
 
 func unitChange(verb, unit string, do func(ctx context.Context, unit string) error) change.Change {
-	return change.Change{Summary: verb + " " + unit, Do: func(ctx context.Context) error { return do(ctx, unit) }}
+	return change.Change{Kind: change.Configure, Subject: unit + " " + verb, Summary: verb + " " + unit, Do: func(ctx context.Context) error { return do(ctx, unit) }}
 }
 
 func (m *Manager) planTimerUnit(ctx context.Context, unit string, from *template.Template, t Timer) ([]change.Change, error) {

@@ -90,7 +90,7 @@ func (b *Timers) planCertificate(ctx context.Context, n site.Placement, ca *pki.
 		summary = "renew the backup's certificate (" + why + ")"
 	}
 	// Killed between the two files, this leaves a pair that the next run finds damaged.
-	return []change.Change{{Summary: summary, Do: func(ctx context.Context) error {
+	return []change.Change{{Kind: change.IssueCertificate, Subject: a.Cert, Summary: summary, Do: func(ctx context.Context) error {
 		pair, err := ca.Issue(request, time.Now())
 		if err != nil {
 			return err

@@ -80,7 +80,7 @@ func (b *Timers) removalsOn(ctx context.Context, on *site.Site, destroying bool)
 			return nil, err
 		}
 		if home := b.home(name); slices.Contains(homes, path.Base(home)) {
-			removal = append(removal, change.Change{Summary: "remove " + home, Do: func(ctx context.Context) error {
+			removal = append(removal, change.Change{Kind: change.RemoveFile, Subject: home, Summary: "remove " + home, Do: func(ctx context.Context) error {
 				if err := on.RemoveAll(ctx, home); err != nil {
 					return err
 				}

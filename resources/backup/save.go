@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/scratch"
@@ -50,7 +51,7 @@ func (s *Save) Plan(context.Context) (plan change.Plan) {
 		return plan
 	}
 	// Only a plan has notes, so it takes another to give the warnings.
-	plan.Add(s.Address, "", change.Change{Summary: "save a snapshot in " + s.File, Replans: true, Do: s.save})
+	plan.Add(s.Address, "", change.Change{Kind: change.Snapshot, Subject: s.File, Summary: "save a snapshot in " + s.File, Replans: true, Do: s.save})
 	return plan
 }
 
@@ -144,5 +145,5 @@ func checkReplaceable(file string) error {
 			return nil
 		}
 	}
-	return change.Refuse("%s exists and is not a snapshot: give --file another name", file)
+	return change.Refuse("%s exists and is not a snapshot: give "+hint.File+" another name", file)
 }

@@ -5,6 +5,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -49,7 +50,7 @@ func (b *Timers) observeTimer(ctx context.Context, m *spec.ClusterMember, row *s
 	if row.Failed = timer.Failed; timer.Failed {
 		row.Detail = "the last run failed: see journalctl -u " + unit + ".service"
 	} else if !timer.Active {
-		row.Detail = "its timer does not run: etcdform apply starts it"
+		row.Detail = "its timer does not run: " + hint.Apply + " starts it"
 	}
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
@@ -148,7 +149,7 @@ func (b *Timers) planMember(ctx context.Context, n site.Placement, clientCA *pki
 func runsTimers(f host.Facts) bool { return f.Systemd && f.UID == 0 && f.Layout.Root == "" }
 
 func (b *Timers) checkMember(ctx context.Context, n site.Placement) error {
-	const instead = "remove the etcd_backup block, and run etcdform snapshot save from a scheduler of your own"
+	const instead = "remove the etcd_backup block, and run " + hint.Save + " from a scheduler of your own"
 	switch {
 	case n.Member.Refusal != nil:
 		return n.Member.Refusal

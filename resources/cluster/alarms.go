@@ -9,6 +9,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/site"
 )
@@ -25,7 +26,7 @@ const hashTimeout = time.Minute
 // describeCorruption compares the voters' keys. The alarm itself often names no member, or the wrong one.
 func (o *observation) describeCorruption(ctx context.Context) string {
 	const raised = "the CORRUPT alarm is raised, so etcd takes no writes"
-	disarm := "  etcdform ctl --cluster " + o.cluster.Spec.Name + " -- alarm disarm"
+	disarm := "  " + hint.Ctl + " " + hint.Cluster + " " + o.cluster.Spec.Name + " -- alarm disarm"
 	voters := o.where((*instance).votes)
 	hashes, err := hashKeys(ctx, voters)
 	size, _ := o.state.Voters(0)

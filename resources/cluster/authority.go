@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/planner"
@@ -148,7 +149,7 @@ func (o *observation) chooseAuthority(side int) (*pki.Authority, error) {
 		cert, _ := holders[0].caPaths(s)
 		return nil, change.Refuse("no member that answers has the %s CA (%s), and a cluster that exists never gets a new one: "+
 			"put the file back from a backup. "+
-			"Only if no copy is left, run `etcdform snapshot save` and then `etcdform snapshot restore`, which makes a new CA", s.Name, cert)
+			"Only if no copy is left, run `"+hint.Save+"` and then `"+hint.Restore+"`, which makes a new CA", s.Name, cert)
 	}
 	return o.cluster.generateAuthority(side)
 }

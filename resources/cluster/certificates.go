@@ -177,6 +177,7 @@ func (o *observation) planFiles(ctx context.Context, n *instance, s providers.Se
 		return append(owner.Plan(n.site), changes...), nil
 	}
 	issue := change.Change{
+		Kind: change.IssueCertificate, Subject: dir,
 		Summary: "renew certificates (" + strings.Join(reasons, ", ") + ")",
 		Do: func(ctx context.Context) error {
 			generation := generationPrefix + strings.ToLower(rand.Text()[:8])

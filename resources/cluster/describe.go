@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,53 +10,47 @@ import (
 	"github.com/etcdform/etcdform/internal/planner"
 )
 
-// changeFor returns a step as the plan shows it, with a Do that only looks again.
+// changeFor returns a step as the plan shows it, with a Do that only observes again. before is the state that the step
+// starts from.
 func (o *observation) changeFor(before planner.State, step planner.Step) change.Change {
-	return change.Change{
-		Summary:  o.describe(before, step),
-		Diff:     o.diff(step),
-		Disrupts: !slices.Contains([]planner.Kind{planner.Bootstrap, planner.Start, planner.Snapshot, planner.RaftSnapshot, planner.AwaitVersion}, step.Kind),
-		Replans:  true,
-		Founds:   step.Kind == planner.Bootstrap,
-		Do:       observeAgain,
-	}
-}
-
-// describe is a step's line in the plan. before is the state that it starts from.
-func (o *observation) describe(before planner.State, step planner.Step) string {
 	var labels []string
 	for _, i := range step.Instances {
 		labels = append(labels, o.instances[i].Label())
 	}
-	who := strings.Join(labels, ", ")
-	e := before.Entry(step.Member)
+	who, e := strings.Join(labels, ", "), before.Entry(step.Member)
+	c := change.Change{Subject: cmp.Or(who, o.cluster.Spec.Name), Diff: o.diff(step), Replans: true, Do: observeAgain}
 	switch step.Kind {
 	case planner.Bootstrap:
-		return "create a new cluster with " + who
+		c.Kind, c.Summary = change.Bootstrap, "create a new cluster with "+who
 	case planner.Start:
-		return "start " + who
+		c.Kind, c.Summary = change.Start, "start "+who
 	case planner.Snapshot:
 		n := o.snapshotKeeper()
-		return fmt.Sprintf("save a snapshot in %s on %s", n.snapshotDir(), n.site.Name())
+		c.Kind, c.Summary = change.Snapshot, fmt.Sprintf("save a snapshot in %s on %s", n.snapshotDir(), n.site.Name())
 	case planner.RaftSnapshot:
-		return "make every member take a Raft snapshot, so that it can restart"
-	case planner.TransferLeadership:
-		return "transfer leadership to " + o.nameOf(before, e)
-	case planner.Restart:
-		return o.describeRestart(before, step.Instances[0])
+		c.Kind, c.Summary = change.RaftSnapshot, "make every member take a Raft snapshot, so that it can restart"
 	case planner.AwaitVersion:
-		return "wait for the cluster to adopt its members' version"
+		c.Kind, c.Summary = change.Wait, "wait for the cluster to adopt its members' version"
+	case planner.TransferLeadership:
+		c.Subject = o.nameOf(before, e)
+		c.Kind, c.Summary = change.TransferLeadership, "transfer leadership to "+c.Subject
+	case planner.Restart:
+		c.Kind, c.Summary = change.Restart, o.describeRestart(before, step.Instances[0])
 	case planner.AddLearner:
-		return "add " + who + " as a learner"
+		c.Kind, c.Summary = change.AddLearner, "add "+who+" as a learner"
 	case planner.Join:
-		return "start " + who + " as a new member"
+		c.Kind, c.Summary = change.Join, "start "+who+" as a new member"
 	case planner.Promote:
-		return "promote " + who + " to a voter"
+		c.Kind, c.Summary = change.Promote, "promote "+who+" to a voter"
 	case planner.Remove:
 		margin, _ := before.MayTakeAway(planner.ToRemove, e.ID)
-		return fmt.Sprintf("remove member %s%s %s", o.nameOf(before, e), before.WhyRemoved(e), margin)
+		c.Subject = o.nameOf(before, e)
+		c.Kind, c.Summary = change.RemoveMember, fmt.Sprintf("remove member %s%s %s", c.Subject, before.WhyRemoved(e), margin)
+	case planner.Uninstall:
+		c.Kind, c.Summary = change.Uninstall, "uninstall "+who+", and rename its data"
 	}
-	return "uninstall " + who + ", and rename its data"
+	c.Disrupts = !slices.Contains([]change.Kind{change.Bootstrap, change.Start, change.Snapshot, change.RaftSnapshot, change.Wait}, c.Kind)
+	return c
 }
 
 func (o *observation) nameOf(s planner.State, e planner.Entry) string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/site"
@@ -44,15 +45,15 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 		plan.Notef(o.cluster.Address, change.Warning, unsafeLogAdvice)
 	}
 	for _, e := range o.state.Foreign() {
-		plan.Notef(o.cluster.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply --prune removes it", e.Name, e.ID, strings.Join(e.PeerURLs, ","))
+		plan.Notef(o.cluster.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply "+hint.Prune+" removes it", e.Name, e.ID, strings.Join(e.PeerURLs, ","))
 	}
 	if o.alarmed(pb.AlarmType_NOSPACE) {
-		plan.Notef(o.cluster.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `etcdform defrag`")
+		plan.Notef(o.cluster.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `"+hint.Defrag+"`")
 	}
 	if o.state.Corrupt {
 		plan.Notef(o.cluster.Address, change.Warning, "%s", o.describeCorruption(ctx))
 	}
-	plan.Notef(o.cluster.Address, change.Hint, "Cluster %s serves at:\n  %s\n`etcdform ctl`, given the same files, runs etcdctl on it.", o.cluster.Spec.Name, strings.Join(endpoints, ","))
+	plan.Notef(o.cluster.Address, change.Hint, "Cluster %s serves at:\n  %s\n`"+hint.Ctl+"`, given the same files, runs etcdctl on it.", o.cluster.Spec.Name, strings.Join(endpoints, ","))
 }
 
 // describeNotServing is for a member that stays so although the others have a quorum.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/pki"
@@ -89,7 +90,7 @@ func (c *Cluster) observeHosts(ctx context.Context) (*observation, error) {
 	if marked := o.where(func(n *instance) bool { return n.identity.Restoring != 0 }); len(marked) > 0 {
 		// Some members then hold the old data, and some the snapshot's.
 		o.conflict = cmp.Or(o.conflict, change.Refuse("member %s is in the middle of a restore. "+
-			"If that was interrupted, run `etcdform snapshot restore` again, with the same --file", marked[0].Label()))
+			"If that was interrupted, run `"+hint.Restore+"` again, with the same "+hint.File, marked[0].Label()))
 	}
 	o.conflict = cmp.Or(o.conflict, o.chooseToken())
 	parallel.Each(o.where(isRunning), func(_ int, n *instance) { n.access = o.accessTo(ctx, n) })

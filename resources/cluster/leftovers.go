@@ -29,6 +29,7 @@ func (o *observation) planLeftovers(ctx context.Context, n *instance) error {
 	}
 	for _, leftover := range leftovers {
 		n.desired.prepare = append(n.desired.prepare, change.Change{
+			Kind: change.RemoveFile, Subject: leftover,
 			Summary: "remove " + leftover + ", which an interrupted run left",
 			Do:      func(ctx context.Context) error { return n.site.RemoveAll(ctx, leftover) },
 		})

@@ -58,6 +58,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	for _, n := range instances {
 		// One at a time, since each needs room for the database on this machine.
 		plan.Add(r.Cluster.Address, "", change.Change{
+			Kind: change.Restore, Subject: n.Label() + ": upload",
 			Summary: n.Label() + ": upload the snapshot's data",
 			Do: func(ctx context.Context) error {
 				m := m
@@ -67,17 +68,20 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 		})
 	}
 	plan.Add(r.Cluster.Address, "", change.Change{
+		Kind: change.Stop, Subject: r.Cluster.Spec.Name,
 		Summary: "stop every member",
 		Do:      func(ctx context.Context) error { return o.stopForRestore(ctx, revision) },
 	})
 	for _, n := range instances {
 		id := identity{Token: m.Token, ID: initialMemberID(n.declared.PeerURL(r.Cluster.Spec.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: revision}
 		plan.Add(r.Cluster.Address, n.Label(), change.Change{
+			Kind: change.Restore, Subject: n.Label() + ": data",
 			Summary: n.Label() + ": rename its data to member.aside-TIME, and use the snapshot's",
 			Do:      func(ctx context.Context) error { return n.takeStaged(ctx, id) },
 		})
 	}
 	plan.Add(r.Cluster.Address, "", change.Change{
+		Kind: change.Start, Subject: r.Cluster.Spec.Name,
 		Summary: fmt.Sprintf("start the restored cluster, at revision %d or above", revision),
 		Do:      func(ctx context.Context) error { return o.startRestored(ctx, instances) },
 	})

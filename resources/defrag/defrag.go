@@ -75,18 +75,18 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 		plan.Fail(d.Address, err)
 		return plan
 	}
-	step := func(summary string, do func(context.Context) error) {
-		plan.Add(d.Address, "", change.Change{Summary: summary, Do: do})
+	step := func(kind change.Kind, subject, summary string, do func(context.Context) error) {
+		plan.Add(d.Address, "", change.Change{Kind: kind, Subject: subject, Summary: summary, Do: do})
 	}
 	if len(alarms) > 0 {
-		step("compact the history, to free space", func(ctx context.Context) error { return compact(ctx, voters) })
+		step(change.Compact, "history", "compact the history, to free space", func(ctx context.Context) error { return compact(ctx, voters) })
 	}
 	if len(voters) <= 2 {
 		plan.Notef(d.Address, change.Remark, "a member serves nothing while it is defragmented")
 	}
 	for i, v := range voters {
 		summary := fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
-		step(summary, func(ctx context.Context) error {
+		step(change.Defragment, v.name, summary, func(ctx context.Context) error {
 			if err := checkDefragSpace(ctx, voters[i:]); err != nil {
 				return err
 			}
@@ -98,7 +98,7 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 		})
 	}
 	if len(alarms) > 0 {
-		step("disarm the space alarm", func(ctx context.Context) error {
+		step(change.DisarmAlarm, "NOSPACE", "disarm the space alarm", func(ctx context.Context) error {
 			// More members may have raised it since the plan.
 			_, alarms, err := probeVoters(ctx, placements)
 			if err != nil {

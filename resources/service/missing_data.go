@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -89,5 +90,5 @@ func (l *observation) lastRemedy(peerURLs string) string {
 		options += " --wal-dir=" + l.desired.WALDir
 	}
 	return fmt.Sprintf("restore a snapshot, since no other member has the data: move away what is left of it, run `etcdutl snapshot restore FILE %s`, and apply again. "+
-		"Or start with no keys: apply with --recreate-empty %s", options, l.member.Spec.Name)
+		"Or start with no keys: apply with "+hint.RecreateEmpty+" %s", options, l.member.Spec.Name)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/probe"
@@ -128,7 +129,7 @@ func (l *observation) planRunning(ctx context.Context) error {
 		return l.planStart(ctx)
 	}
 	if !l.member.HasData && l.member.State.Guarded {
-		l.notef(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `etcdform snapshot save --file FILE`, since it will not start again", l.member.Current.Unit, l.member.Current.DataDir)
+		l.notef(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `"+hint.Save+" "+hint.File+" FILE`, since it will not start again", l.member.Current.Unit, l.member.Current.DataDir)
 		l.define = nil
 		return nil
 	}

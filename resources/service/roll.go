@@ -48,6 +48,7 @@ func (g *Group) planRestarts(ctx context.Context, plan *change.Plan, observed []
 			continue
 		}
 		plan.Add(l.service.Address, "", change.Change{
+			Kind: change.Restart, Subject: l.desired.Unit,
 			Summary:  fmt.Sprintf("restart %s: %s%s", l.desired.Unit, l.restart, s.margin),
 			Diff:     l.member.RestartDiff(l.desired.Service, l.define),
 			Disrupts: true,

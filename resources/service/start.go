@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -15,12 +16,14 @@ func (l *observation) planStart(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	start := change.Change{Summary: "start " + service.Unit, Do: func(ctx context.Context) error { return l.member.Start(ctx, service) }}
+	start := change.Change{Kind: change.Start, Subject: service.Unit, Summary: "start " + service.Unit, Do: func(ctx context.Context) error { return l.member.Start(ctx, service) }}
 	if !hasData && !l.access.Proxy {
 		if start, err = l.planEmptyStart(ctx, start); err != nil {
 			return err
 		}
-		start.Founds = !l.joins
+		if start.Kind = change.Bootstrap; l.joins {
+			start.Kind = change.Join
+		}
 	}
 	do := start.Do
 	start.Do = func(ctx context.Context) error {
@@ -33,7 +36,7 @@ func (l *observation) planStart(ctx context.Context) error {
 	return nil
 }
 
-// planEmptyStart lets a member start without data only where that cannot found
+// planEmptyStart lets a member start without data only where that cannot create
 // its cluster a second time, or bring back a voter that has forgotten its votes.
 func (l *observation) planEmptyStart(ctx context.Context, start change.Change) (change.Change, error) {
 	view, service := l.peers(), l.desired.Service
@@ -51,7 +54,7 @@ func (l *observation) planEmptyStart(ctx context.Context, start change.Change) (
 	case !l.member.State.Guarded:
 		return start, nil
 	case l.service.RecreateEmpty:
-		start.Summary += " on an empty data directory, as --recreate-empty asks"
+		start.Summary += " on an empty data directory, as " + hint.RecreateEmpty + " asks"
 	default:
 		return start, errDataMissing
 	}
@@ -90,6 +93,7 @@ func (l *observation) planForce(ctx context.Context) (bool, error) {
 	}
 	l.unready = nil
 	l.changes = append(l.changes, change.Change{
+		Kind: change.ForceNewCluster, Subject: forced.Unit,
 		Summary: "start " + forced.Unit + " once with force_new_cluster, as the only member of its cluster",
 		Diff:    l.member.RestartDiff(l.desired.Service, l.define),
 		Do:      func(ctx context.Context) error { return l.member.ForceNew(ctx, forced.Service, l.desired.Service) },

@@ -8,6 +8,8 @@ package advice
 import (
 	"strings"
 	"testing"
+
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // Words are a part of one message's text in the source, with no formatting verb, that no other message has. Only a
@@ -17,9 +19,12 @@ type Words string
 // In ends the test unless the output has the words. Line breaks and indentation do not count.
 func (w Words) In(t testing.TB, output string) {
 	t.Helper()
-	if !strings.Contains(flat(output), flat(string(w))) {
+	if !strings.Contains(flat(spell(output)), flat(string(w))) {
 		t.Fatalf("want the advice %q in:\n%s", w, output)
 	}
 }
+
+// spell is for the output of an inner package, which has hints in place of commands and flags.
+var spell = hint.Speller(true)
 
 func flat(text string) string { return strings.Join(strings.Fields(text), " ") }

@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 const verbs = `accept|add|allow|apply|ask|bring|change|check|choose|convert|copy|correct|create|declare|delete|describe|` +
@@ -81,12 +83,21 @@ func readSource(t *testing.T, root string) (messages, words []literal) {
 	return messages, words
 }
 
-// textOf joins literals that are only split for the length of a line.
+var capital = regexp.MustCompile(`\B[A-Z]`)
+
+// textOf joins literals that are only split for the length of a line, and spells the hints among them.
 func textOf(node ast.Node) (string, bool) {
 	switch n := node.(type) {
 	case *ast.BasicLit:
 		text, err := strconv.Unquote(n.Value)
 		return text, n.Kind == token.STRING && err == nil
+	case *ast.SelectorExpr:
+		if !isName(n.X, "hint") {
+			break
+		}
+		// A hint is its constant's name in lower case, between two marks.
+		marked := strings.Replace(hint.Yes, "yes", strings.ToLower(capital.ReplaceAllString(n.Sel.Name, "-$0")), 1)
+		return spell(marked), spell(marked) != marked
 	case *ast.BinaryExpr:
 		left, leftOK := textOf(n.X)
 		right, rightOK := textOf(n.Y)

@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/secret"
 )
 
@@ -26,7 +27,7 @@ func (l *loader) assignVariables(o Options) {
 	l.warnOfUnreadVarFiles(o)
 	fromFiles, complete := l.readVarFiles(o.VarFiles)
 	for _, name := range sortedKeys(o.Vars) {
-		complete = l.checkDeclared(name, hcl.Range{}, "--var") && complete
+		complete = l.checkDeclared(name, hcl.Range{}, hint.Var) && complete
 	}
 	values := map[string]cty.Value{}
 	for _, v := range l.declared {
@@ -37,7 +38,7 @@ func (l *loader) assignVariables(o Options) {
 		switch {
 		case v.failed:
 		case inFlags:
-			value, ok = l.assignText(v, flag, "--var "+v.name)
+			value, ok = l.assignText(v, flag, hint.Var+" "+v.name)
 		case inFiles:
 			value, ok = l.assignExpression(v, file.expr, file.dir, "This value")
 		case inEnvironment:
@@ -46,7 +47,7 @@ func (l *loader) assignVariables(o Options) {
 			value, ok = v.fallback, true
 		case complete && !o.Partial:
 			l.problems.errorf(v.header, "Missing value for a variable",
-				"var.%s has no default. Set it with --var %[1]s=VALUE, in a --var-file, or with %[2]s%[1]s.", v.name, environmentPrefix)
+				"var.%s has no default. Set it with "+hint.Var+" %[1]s=VALUE, in a "+hint.VarFile+", or with %[2]s%[1]s.", v.name, environmentPrefix)
 		}
 		values[v.name], v.failed = value, !ok
 	}
@@ -70,7 +71,7 @@ func (l *loader) warnOfUnreadVarFiles(o Options) {
 		if info, err := l.files.stat(path); err == nil && !info.IsDir() && isVarFile(path) && !read[l.files.identity(path)] {
 			l.problems.add(&hcl.Diagnostic{
 				Severity: hcl.DiagWarning, Summary: "Var file not read",
-				Detail: fmt.Sprintf("To use the values in it, give it as --var-file %s.", l.files.display(path)),
+				Detail: fmt.Sprintf("To use the values in it, give it as "+hint.VarFile+" %s.", l.files.display(path)),
 			})
 		}
 	}

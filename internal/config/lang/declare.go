@@ -7,6 +7,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
+
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // loader is the state of one call of Load.
@@ -114,7 +116,7 @@ func (l *loader) parse(path string, values bool) (configFile, bool) {
 func (l *loader) declare(file configFile) {
 	for _, attr := range attributesInOrder(file.body) {
 		l.problems.errorf(attr.NameRange, "Unexpected attribute",
-			"%q is outside any block. Values for variables belong in a file named NAME.vars.hcl, given with --var-file.", attr.Name)
+			"%q is outside any block. Values for variables belong in a file named NAME.vars.hcl, given with "+hint.VarFile+".", attr.Name)
 	}
 	for _, block := range file.body.Blocks {
 		switch k := l.kinds[block.Type]; {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
@@ -154,7 +155,7 @@ func packNext(r *record.Record) ([]byte, error) {
 	}
 	if packed.Len() > maxPacked || len(stored) > maxUnpacked {
 		return nil, fmt.Errorf("%w (%d bytes, %d compressed; the limits are %d and %d):"+
-			" split the configuration, and give each part its own --workspace",
+			" split the configuration, and give each part its own "+hint.Workspace,
 			record.ErrTooLarge, len(stored), packed.Len(), maxUnpacked, maxPacked)
 	}
 	return packed.Bytes(), nil

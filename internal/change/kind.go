@@ -1,0 +1,59 @@
+package change
+
+// A Kind is the stable name of what a change does, for programs. docs/api.md lists them, and none may change.
+type Kind string
+
+// The kinds of change on a host.
+const (
+	Install          Kind = "install"
+	Uninstall        Kind = "uninstall"
+	Configure        Kind = "configure"
+	RemoveFile       Kind = "remove_file"
+	IssueCertificate Kind = "issue_certificate"
+	DeleteData       Kind = "delete_data"
+	Start            Kind = "start"
+	Stop             Kind = "stop"
+	Restart          Kind = "restart"
+)
+
+// The kinds of change to a cluster.
+const (
+	Bootstrap          Kind = "bootstrap"
+	ForceNewCluster    Kind = "force_new_cluster"
+	AddLearner         Kind = "add_learner"
+	Join               Kind = "join"
+	Promote            Kind = "promote"
+	RemoveMember       Kind = "remove_member"
+	TransferLeadership Kind = "transfer_leadership"
+	Snapshot           Kind = "snapshot"
+	RaftSnapshot       Kind = "raft_snapshot"
+	Restore            Kind = "restore"
+	Compact            Kind = "compact"
+	Defragment         Kind = "defragment"
+	DisarmAlarm        Kind = "disarm_alarm"
+)
+
+// The kinds of change to a cluster's data, and the two that change nothing there.
+const (
+	SetKey      Kind = "set_key"
+	DeleteKey   Kind = "delete_key"
+	SetRole     Kind = "set_role"
+	DeleteRole  Kind = "delete_role"
+	SetUser     Kind = "set_user"
+	SetPassword Kind = "set_password"
+	DeleteUser  Kind = "delete_user"
+	EnableAuth  Kind = "enable_auth"
+	DisableAuth Kind = "disable_auth"
+	Wait        Kind = "wait"
+	Forget      Kind = "forget"
+)
+
+// Label puts a member's label before the subjects and the summaries of the member's changes.
+func Label(label string, changes []Change) []Change {
+	for i, c := range changes {
+		if c.Summary != "" {
+			changes[i].Subject, changes[i].Summary = label+": "+c.Subject, label+": "+c.Summary
+		}
+	}
+	return changes
+}

@@ -1,0 +1,67 @@
+// Package hint lets a message name an operation or an option without knowing who will read it. The message holds one
+// of these constants, and is spelled for the command line or for Go when it leaves the root package.
+package hint
+
+import "strings"
+
+// mark is a private-use character, which no message has by itself.
+const mark = "\ue000"
+
+// The operations and options that messages name.
+const (
+	Apply   = mark + "apply" + mark
+	Plan    = mark + "plan" + mark
+	Destroy = mark + "destroy" + mark
+	Save    = mark + "save" + mark
+	Restore = mark + "restore" + mark
+	Defrag  = mark + "defrag" + mark
+	Ctl     = mark + "ctl" + mark
+	Unlock  = mark + "unlock" + mark
+
+	Cluster       = mark + "cluster" + mark
+	File          = mark + "file" + mark
+	LockTimeout   = mark + "lock-timeout" + mark
+	Prune         = mark + "prune" + mark
+	RecreateEmpty = mark + "recreate-empty" + mark
+	Root          = mark + "root" + mark
+	Target        = mark + "target" + mark
+	Var           = mark + "var" + mark
+	VarFile       = mark + "var-file" + mark
+	Workspace     = mark + "workspace" + mark
+	Yes           = mark + "yes" + mark
+)
+
+var spellings = []struct{ hint, commandLine, inGo string }{
+	{Apply, "etcdform apply", "Config.Apply"},
+	{Plan, "etcdform plan", "Config.Plan"},
+	{Destroy, "etcdform destroy", "Config.Destroy"},
+	{Save, "etcdform snapshot save", "Config.SaveSnapshot"},
+	{Restore, "etcdform snapshot restore", "Config.Restore"},
+	{Defrag, "etcdform defrag", "Config.Defrag"},
+	{Ctl, "etcdform ctl", "Config.Ctl"},
+	{Unlock, "etcdform unlock", "Config.Unlock"},
+	{Cluster, "--cluster", "ClusterOptions.Cluster"},
+	{File, "--file", "file"},
+	{LockTimeout, "--lock-timeout", "Options.LockTimeout"},
+	{Prune, "--prune", "ApplyOptions.Prune"},
+	{RecreateEmpty, "--recreate-empty", "ApplyOptions.RecreateEmpty"},
+	{Root, "--root", "Options.Root"},
+	{Target, "--target", "Targets"},
+	{Var, "--var", "Options.Vars"},
+	{VarFile, "--var-file", "Options.VarFiles"},
+	{Workspace, "--workspace", "Options.Workspace"},
+	{Yes, "--yes", "ApplyOptions.Confirmed"},
+}
+
+// Speller returns the function that spells the hints in a text.
+func Speller(commandLine bool) func(string) string {
+	var pairs []string
+	for _, s := range spellings {
+		if commandLine {
+			pairs = append(pairs, s.hint, s.commandLine)
+		} else {
+			pairs = append(pairs, s.hint, s.inGo)
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace
+}
