@@ -1,11 +1,15 @@
 package etcdform_test
 
 import (
+	"cmp"
 	"go/ast"
 	"go/parser"
 	"go/token"
 	"go/types"
+	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,4 +79,26 @@ func declarations(node ast.Node) (lines []string) {
 		}
 	}
 	return lines
+}
+
+// Programs go by the kinds of change and the codes of errors, so those are a part of the contract and of the manual.
+func TestKindsAndCodesKeepTheContract(t *testing.T) {
+	manual, err := os.ReadFile("docs/commands.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var offered []string
+	for _, name := range []string{"internal/change/kind.go", "internal/change/errors.go"} {
+		source, err := os.ReadFile(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, found := range regexp.MustCompile(`(?:(Kind|Code) =|:) "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
+			offered = append(offered, strings.ToLower(cmp.Or(found[1], "Code"))+" "+found[2])
+			if !strings.Contains(string(manual), "`"+found[2]+"`") {
+				t.Errorf("docs/commands.md does not have %s", found[0])
+			}
+		}
+	}
+	contract.Check(t, "words", slices.Compact(slices.Sorted(slices.Values(offered))))
 }

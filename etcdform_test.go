@@ -1,6 +1,8 @@
 package etcdform_test
 
 import (
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,5 +55,44 @@ func TestObserveOnlyAllowsNoChange(t *testing.T) {
 		if err == nil || !strings.Contains(err.Error(), "Options.ObserveOnly") {
 			t.Errorf("operation %d: %v", i, err)
 		}
+	}
+}
+
+func TestMessagesAreSpelledForTheirReader(t *testing.T) {
+	for commandLine, want := range map[bool]string{false: "ApplyOptions.Prune cannot go with Targets", true: "--prune cannot go with --target"} {
+		config, err := etcdform.Load(etcdform.Options{
+			FS: fstest.MapFS{"main.hcl": {Data: []byte(`etcd_service "a" {}`)}}, Paths: []string{"main.hcl"}, CommandLine: commandLine,
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		result, err := config.Plan(t.Context(), etcdform.ApplyOptions{Prune: true, Targets: []string{"etcd_service.a"}})
+		if err == nil || !strings.Contains(err.Error(), want) || result.Error != err.Error() {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestErrorsHaveCodes(t *testing.T) {
+	load := func(text string) (*etcdform.Config, error) {
+		return etcdform.Load(etcdform.Options{
+			FS: fstest.MapFS{"main.hcl": {Data: []byte(text)}}, Paths: []string{"main.hcl"}, Root: t.TempDir(), RecordDir: t.TempDir(),
+		})
+	}
+	if _, err := load("etcd_servise {}"); etcdform.ErrorCode(err) != "invalid_config" {
+		t.Errorf("%v has the code %q", err, etcdform.ErrorCode(err))
+	}
+	config, err := load(`etcd_service "a" { etcd_bin = "/no/such/etcd" }`)
+	if err != nil || etcdform.ErrorCode(err) != "" {
+		t.Fatal(err)
+	}
+	result, err := config.Plan(t.Context(), etcdform.ApplyOptions{})
+	if etcdform.ErrorCode(err) != "refused" || result.Resources[0].Code != "refused" || !errors.Is(err, etcdform.ErrFailed) {
+		t.Errorf("%v has the code %q, in %+v", err, etcdform.ErrorCode(err), result)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if result, err = config.Plan(ctx, etcdform.ApplyOptions{}); result.Code != "interrupted" || !errors.Is(err, context.Canceled) {
+		t.Errorf("%v has the code %q", err, result.Code)
 	}
 }

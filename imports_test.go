@@ -24,8 +24,8 @@ var layers = [][]string{
 	{"providers"},
 	{"internal/config/lang", "internal/converge", "internal/flags", "internal/keyspace", "internal/raftlog", "internal/record", "internal/release"},
 	{"internal/etcd", "internal/host", "internal/scratch"},
-	{"internal/change", "internal/hint", "internal/localfs", "internal/parallel", "internal/pki", "internal/secret", "internal/sh"},
-	{"internal/snapshot", "internal/status", "templates"},
+	{"internal/change", "internal/localfs", "internal/parallel", "internal/pki", "internal/secret", "internal/sh"},
+	{"internal/hint", "internal/snapshot", "internal/status", "templates"},
 }
 
 func layerOf(dir string) int {

@@ -84,7 +84,7 @@ func (c *Certificate) changes(ctx context.Context) ([]change.Change, error) {
 // checkClusterExists keeps a certificate from being signed by a CA that no host has.
 func (c *Certificate) checkClusterExists() error {
 	if founded, _ := c.Issuer.Exists(); !founded {
-		return change.Errorf(change.Skipped, "its cluster has not been founded, or cannot be seen")
+		return change.Errorf(change.Skipped, "its cluster has not been created, or is unreachable")
 	}
 	return nil
 }

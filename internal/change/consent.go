@@ -12,7 +12,8 @@ type Consent bool
 type question string
 
 func (q question) Error() string {
-	return string(q) + " If that is meant, apply with " + hint.Yes + "."
+	const advice = " If that is meant, apply with " + hint.Yes + "."
+	return string(q) + advice
 }
 
 // Ask returns nil if consent is given, and otherwise a refusal that Question

@@ -26,7 +26,7 @@ func TestAdviceOnTheLanguage(t *testing.T) {
 		{advice.Words("For no instances, use {}"), each, "null", either("{}")},
 		{advice.Words("Convert a list of strings with toset"), each, `["a", "b"]`, either(`toset(["a", "b"])`)},
 		{advice.Words("Make a map of it with a for expression"), each, "toset([1, 2])", either("{ for n in toset([1, 2]) : n => n }")},
-		{advice.Words("use toset(nonsensitive(keys(...))) and look them up by each.key"), secrets + inKey,
+		{advice.Words("use toset(nonsensitive(keys(...))) and index them by each.key"), secrets + inKey,
 			"for_each = var.s; value = each.value", either("for_each = toset(nonsensitive(keys(var.s))); value = var.s[each.key]")},
 		{advice.Words("repeat a block with for_each"), `etcd_key "k" { value = 1; … }`, "count = 2", either(`for_each = toset(["a", "b"])`)},
 		{advice.Words("has no for_each, so name the whole block"), `etcd_key "a" { value = 1 }; etcd_key "b" { value = 1; depends_on = […] }`,

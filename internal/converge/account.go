@@ -26,11 +26,11 @@ func LookUp(ctx context.Context, h host.Host, name string) (*Account, error) {
 	if exit := (*host.ExitError)(nil); errors.As(err, &exit) && exit.Code == 1 {
 		return &Account{Name: name}, nil
 	} else if err != nil {
-		return nil, fmt.Errorf("look up user %s: %w", name, err)
+		return nil, fmt.Errorf("find the user %s: %w", name, err)
 	}
 	found := idOutput.FindSubmatch(out)
 	if found == nil {
-		return nil, fmt.Errorf("look up user %s: id printed %q", name, out)
+		return nil, fmt.Errorf("find the user %s: id printed %q", name, out)
 	}
 	uid, uidErr := strconv.Atoi(string(found[1]))
 	gid, gidErr := strconv.Atoi(string(found[2]))

@@ -132,7 +132,7 @@ func TestDisruptionThatDoesNotConverge(t *testing.T) {
 	}, block("a"))
 	result := apply(t, n)
 	expect(t, result, "a failed r#1 r#2 r#3 r#4")
-	advice.Words("look for something else that changes the same thing").In(t, result.Outcomes[0].Err.Error())
+	advice.Words("check for something else that changes the same thing").In(t, result.Outcomes[0].Err.Error())
 
 	undone = w.count("r")
 	if err := apply(t, n).Outcomes[0].Err; err != nil || w.count("r") != undone+1 {

@@ -165,7 +165,7 @@ func (p *pass) noteReplan(c change.Change) error {
 	key := repeat{c.Address, c.Subject, c.Kind}
 	p.repeats[key]++
 	if p.repeats[key] >= maxRepeats {
-		return fmt.Errorf("it does not converge: this was done %d times; look for something else that changes the same thing", p.repeats[key])
+		return fmt.Errorf("it does not converge: this was done %d times; check for something else that changes the same thing", p.repeats[key])
 	}
 	return nil
 }

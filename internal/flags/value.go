@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-var errEmptyItem = errors.New("has an empty item; look for a stray comma")
+var errEmptyItem = errors.New("has an empty item; check for an extra comma")
 
 // parse checks a value and returns its canonical spelling. An error continues a
 // sentence that starts with the setting's name, and never repeats the value.

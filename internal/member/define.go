@@ -13,6 +13,7 @@ import (
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/secret"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -127,12 +128,12 @@ func (m *Instance) showConfig(content []byte) string {
 	settings, _ := flags.ParseFile(text)
 	for i, line := range lines {
 		key, value, _ := strings.Cut(line, ":")
-		secret := strings.TrimSpace(key) == "password" || (strings.Contains(value, "://") && strings.Contains(value, "@"))
+		hide := strings.TrimSpace(key) == "password" || (strings.Contains(value, "://") && strings.Contains(value, "@"))
 		for _, name := range settings.Set() {
-			secret = secret || ((flags.IsSecret(name) || slices.Contains(m.everSensitive(), name)) && strings.Contains(value, settings.Text(name)))
+			hide = hide || ((flags.IsSecret(name) || slices.Contains(m.everSensitive(), name)) && strings.Contains(value, settings.Text(name)))
 		}
-		if secret {
-			lines[i] = key + ": (sensitive)\n"
+		if hide {
+			lines[i] = key + ": " + secret.Hidden + "\n"
 		}
 	}
 	return strings.Join(lines, "")

@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/secret"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -91,7 +92,7 @@ func (m *Instance) checkTakeover(settings flags.Settings, desired providers.Serv
 		value, had := lookup(m.Current.Env, name)
 		if _, has := lookup(desired.Env, name); had && !has {
 			if strings.Contains(value, "@") {
-				value = "(sensitive)"
+				value = secret.Hidden
 			}
 			lines = append(lines, fmt.Sprintf("%s = %q", strings.ToLower(name), value))
 		}
@@ -103,7 +104,7 @@ func (m *Instance) checkTakeover(settings flags.Settings, desired providers.Serv
 		return nil
 	}
 	return change.Refuse("%s was set up by another tool, with settings that the files leave out. "+
-		"To take it over, add these lines, with the values that you want:\n  %s",
+		"To take it over, add these lines, with the values that you need:\n  %s",
 		m.Current.Unit, strings.Join(lines, "\n  "))
 }
 

@@ -114,7 +114,7 @@ func CheckMember(p Pair, trusted []byte, address string, dials bool, now time.Ti
 	case !allows(x509.ExtKeyUsageServerAuth):
 		return errors.New("it lacks the usage serverAuth")
 	case dials && !allows(x509.ExtKeyUsageClientAuth):
-		return errors.New("it lacks the usage clientAuth, which a member needs to dial its peers")
+		return errors.New("it lacks the usage clientAuth, which a member needs to connect to its peers")
 	case len(trusted) == 0:
 		return nil
 	}

@@ -193,7 +193,7 @@ func (e *Engine) imageID(ctx context.Context, name string) (string, error) {
 	}
 	found, err := api.ImageInspect(ctx, name)
 	if err != nil && !errdefs.IsNotFound(err) {
-		return "", fmt.Errorf("look for the image %s: %w", name, err)
+		return "", fmt.Errorf("inspect the image %s: %w", name, err)
 	}
 	return found.ID, nil
 }

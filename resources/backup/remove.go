@@ -34,7 +34,7 @@ func (b *Timers) planRemovals(ctx context.Context, plan *change.Plan, destroying
 		case destroying && len(b.membersOn(site)) > 0:
 			plan.Fail(b.Address, fmt.Errorf("%s: %w", site.Name(), errs[i]))
 		default:
-			plan.Notef(b.Address, change.Warning, "cannot look for timers of former members on %s: %v", site.Name(), errs[i])
+			plan.Notef(b.Address, change.Warning, "cannot list the timers of former members on %s: %v", site.Name(), errs[i])
 		}
 	}
 }

@@ -31,7 +31,7 @@ func (o *observation) describeCorruption(ctx context.Context) string {
 	hashes, err := hashKeys(ctx, voters)
 	size, _ := o.state.Voters(0)
 	if err != nil || len(voters) < size {
-		return raised + ". The members' keys cannot be compared until all of them serve: bring them back, then look again"
+		return raised + ". The members' keys cannot be compared until all of them serve: bring them back, then check the status again"
 	}
 	var odd []*instance
 	for i, n := range voters {
@@ -45,7 +45,7 @@ func (o *observation) describeCorruption(ctx context.Context) string {
 	case len(voters):
 		return fmt.Sprintf("%s. The members' keys differ, and no version has a majority. Choose the member that you trust, remove the blocks of the others, turn the alarm off, and apply:\n%s", raised, disarm)
 	}
-	return fmt.Sprintf("%s. The keys of %s differ from the majority's. Replace that member: run this as root on %s, apply, and look again:\n  %s",
+	return fmt.Sprintf("%s. The keys of %s differ from the majority's. Replace that member: run this as root on %s, apply, and check the status again:\n  %s",
 		raised, odd[0].name, odd[0].site.Name(), odd[0].member.RenameDataCommand())
 }
 

@@ -65,7 +65,7 @@ func (o *observation) describeNotServing(ctx context.Context, n *instance) error
 		}
 	}
 	return fmt.Errorf("%w.\nIt may still be loading its data. If it stays so, replace it: run this as root on %s, and then apply:\n  %s\n"+
-		"If the other members were put back from old disk images, only the renamed data has the newest writes", reason, n.site.Name(), n.member.RenameDataCommand())
+		"If the other members were started from old disk images, only the renamed data has the newest writes", reason, n.site.Name(), n.member.RenameDataCommand())
 }
 
 // describeFailure says why a node does not start, and what to do if its data is the cause.

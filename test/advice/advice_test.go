@@ -31,7 +31,8 @@ func notAdvice(t *testing.T) (words []literal) {
 
 // With -v, this lists every message with the tests that follow it.
 func TestEveryAdviceIsFollowed(t *testing.T) {
-	messages, words := readSource(t, "../..")
+	all := readSource(t, "../..")
+	messages, words := all.messages, all.words
 	followers := map[string][]string{}
 	for _, w := range append(words, notAdvice(t)...) {
 		var texts []string

@@ -46,8 +46,10 @@ type literal struct {
 	function string
 }
 
-// readSource returns the product's messages with advice, and the Words in the tests.
-func readSource(t *testing.T, root string) (messages, words []literal) {
+// source has the product's texts of more than one word, those among them with advice, and the Words in the tests.
+type source struct{ texts, messages, words []literal }
+
+func readSource(t *testing.T, root string) (all source) {
 	t.Helper()
 	files := token.NewFileSet()
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
@@ -69,9 +71,11 @@ func readSource(t *testing.T, root string) (messages, words []literal) {
 			switch {
 			case !ok:
 			case isTest && isWords(stack[len(stack)-1]):
-				words = append(words, found)
-			case !isTest && !strings.HasPrefix(name, "packaging/") && !isHelp(stack) && givesAdvice(text, calledAdvice(stack)):
-				messages = append(messages, found)
+				all.words = append(all.words, found)
+			case !isTest && !strings.HasPrefix(name, "packaging/") && strings.Contains(text, " "):
+				if all.texts = append(all.texts, found); !isHelp(stack) && givesAdvice(text, calledAdvice(stack)) {
+					all.messages = append(all.messages, found)
+				}
 			}
 			return !ok
 		})
@@ -80,7 +84,7 @@ func readSource(t *testing.T, root string) (messages, words []literal) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return messages, words
+	return all
 }
 
 var capital = regexp.MustCompile(`\B[A-Z]`)

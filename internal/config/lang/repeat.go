@@ -80,7 +80,7 @@ func unfitForEach(v cty.Value, dynamic bool) (reason string) {
 		return ""
 	case v.IsMarked():
 		return "The keys appear in addresses, so they cannot be sensitive. " +
-			"If only the values are secret, use toset(nonsensitive(keys(...))) and look them up by each.key."
+			"If only the values are secret, use toset(nonsensitive(keys(...))) and index them by each.key."
 	case isBlock:
 		return expected + "but " + id + " is a single block."
 	case ty.IsListType() || ty.IsTupleType():
