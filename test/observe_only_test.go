@@ -26,8 +26,7 @@ func TestObservingNeedsOnlyWhatFindsTheMembers(t *testing.T) {
 			var login []string
 			file := filepath.Join(t.TempDir(), "saved.db")
 			if name == "no TLS" {
-				t.Log(o.run("status").text(), o.run("ctl", "--", "get", "/mode").exits(1).text())
-				t.Log(o.run("snapshot save", "--file", file).text())
+				o.run("status").exits(1).says("Going on without root_password", "user name is empty")
 				login = []string{"--var", "password=" + password}
 			}
 			o.run("status", login...).exits(0).hides(password)

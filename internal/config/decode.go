@@ -45,7 +45,14 @@ func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
 	for _, b := range schema.Blocks {
 		tables[b.Name], optional[b.Name] = b.Attributes(), b.Optional
 	}
+	var noPassword hcl.Diagnostics
 	for i, b := range blocks {
+		for _, a := range b.Attributes {
+			if !a.Value.IsKnown() && tables[b.Type][a.Name].Traits&schema.Secret != 0 {
+				noPassword = append(noPassword, diagnostic(hcl.DiagWarning, a.Range, "Going on without "+a.Name,
+					"It cannot be evaluated, as when a variable has no value. If etcd refuses the login, that may be the cause."))
+			}
+		}
 		r := &reader{block: b, table: tables[b.Type], config: c, diags: diags}
 		if c.partial && optional[b.Type] {
 			r.decodeOrLeaveOut()
@@ -54,6 +61,21 @@ func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
 		}
 		blocks[i] = nil // frees its values
 	}
+	if c.mayNeedPassword() {
+		*diags = append(*diags, noPassword...)
+	}
+}
+
+// mayNeedPassword is false if etcdform can log in to every member with a certificate from a generated CA.
+func (c *Config) mayNeedPassword() bool {
+	for _, block := range c.Clusters {
+		for _, m := range block.Spec.Members {
+			if !block.Spec.TLS.Enabled || m.Spec.Settings.Has("cert_file") {
+				return true
+			}
+		}
+	}
+	return len(c.Services) > 0
 }
 
 // decodeOrLeaveOut takes an optional block out again if it has an error, or lacks an attribute that observing uses.

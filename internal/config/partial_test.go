@@ -62,7 +62,8 @@ func TestPartialLoadNeedsWhatFindsTheMembers(t *testing.T) {
 }
 
 func TestPartialLoadKeepsLoginsAndSecrets(t *testing.T) {
-	c, err := loadPartly(oneCluster + `etcd_auth "a" { cluster = etcd_cluster.main; root_password = "medlar" }; ` +
+	c, err := loadPartly(`etcd_cluster "main" { version = var.x; member "a" {} }; ` +
+		`etcd_auth "a" { cluster = etcd_cluster.main; root_password = "medlar" }; ` +
 		`etcd_user "u" { endpoints = var.x; password = "quince" }`)
 	if err != nil {
 		t.Fatal(err)

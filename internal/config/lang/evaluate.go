@@ -143,7 +143,13 @@ func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, exposed map[st
 	b.Attributes = make([]Attribute, 0, len(body.attributes))
 	for _, attr := range body.attributes {
 		if l.skips(body.schema, attr.Name, attr.Expr, ctx) {
-			b.Attributes = append(b.Attributes, Attribute{Name: attr.Name, Value: cty.DynamicVal, Range: attr.SrcRange})
+			a := Attribute{Name: attr.Name, Value: cty.DynamicVal, Range: attr.SrcRange}
+			// A reference needs only the block's address, whatever else is unknown.
+			v, _ := evaluateSafely(attr.Expr, ctx)
+			if address, isBlock := Reference(v); isBlock {
+				a.Value = cty.ObjectVal(map[string]cty.Value{idAttribute: cty.StringVal(address)})
+			}
+			b.Attributes = append(b.Attributes, a)
 			if exposed != nil {
 				exposed[attr.Name] = cty.DynamicVal
 			}
