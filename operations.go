@@ -2,9 +2,12 @@ package etcdform
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/engine"
+	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/run"
 )
 
@@ -74,4 +77,67 @@ func (c *Config) PlanDestroy(ctx context.Context, o DestroyOptions) (*Result, er
 // Destroy removes what the configuration declares, without asking.
 func (c *Config) Destroy(ctx context.Context, o DestroyOptions) (*Result, error) {
 	return c.execute(ctx, run.Destroy(o.DeleteData), c.applyOptions(ApplyOptions{Targets: o.Targets}))
+}
+
+// execute runs an operation, and converts what leaves the package.
+func (c *Config) execute(ctx context.Context, op run.Operation, o run.Options) (*Result, error) {
+	log := newOperationLog(ctx, o.Logger, op.Name)
+	o.Listen, o.Waiting = c.listener(log), c.lockListener()
+	ended, orphans, err := run.Execute(ctx, c.loaded, o, op)
+	result, err := c.conclude(ended, err)
+	result.Orphans = orphans
+	log.end(result)
+	return result, err
+}
+
+func (c *Config) conclude(ended *engine.Result, err error) (*Result, error) {
+	result := &Result{Format: Format, Resources: []Resource{}}
+	if ended != nil {
+		for _, o := range ended.Outcomes {
+			result.add(c.secrets.resource(o))
+		}
+		if result.Refused = ended.Refused; result.Refused {
+			result.Questions = c.secrets.questions(ended)
+		}
+		if ended.Interrupted != nil {
+			result.Interrupted = true
+			err = errors.Join(change.Interrupted.Errorf(change.Failed, "interrupted: %w", ended.Interrupted), err)
+		}
+	}
+	switch {
+	case err != nil:
+		err = c.secrets.error(err)
+		result.Error, result.Code = err.Error(), ErrorCode(err)
+	case result.Summary.Failed > 0:
+		err = result.failure()
+	}
+	return result, err
+}
+
+// Workspaces returns those that have a record in the configuration's backend,
+// sorted.
+func (c *Config) Workspaces(ctx context.Context) (names []string, err error) {
+	err = c.withBackend(func(b record.Backend) (err error) {
+		names, err = b.Workspaces(ctx)
+		return err
+	})
+	return names, err
+}
+
+// Unlock takes the record's lock from the run that holds it under id. That run
+// stops before its next change. The lock of a dead run ends by itself.
+func (c *Config) Unlock(ctx context.Context, id string) error {
+	return c.withBackend(func(b record.Backend) error { return b.Unlock(ctx, c.run.Workspace, id) })
+}
+
+func (c *Config) withBackend(use func(record.Backend) error) error {
+	backend, err := run.OpenBackend(c.loaded, c.run)
+	if err == nil {
+		defer backend.Close()
+		err = use(backend)
+	}
+	if err != nil {
+		return c.secrets.error(err)
+	}
+	return nil
 }

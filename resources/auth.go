@@ -108,8 +108,7 @@ func (a *Auth) observe(ctx context.Context, availability connect.Availability, c
 		err = change.Errorf(change.Skipped, "its server is not ready: %s", down.Reason)
 	}
 	if err != nil {
-		plan.Fail("", err)
-		return plan
+		return plan.Fail("", err)
 	}
 	if plan = compare(s, found); len(plan.Changes) == 0 {
 		return plan
@@ -154,12 +153,13 @@ func (a *Auth) compare(s *authSession, found authState) (plan change.Plan) {
 
 func (a *Auth) planOn(plan *change.Plan, s *authSession, found authState) {
 	root := a.Switch.root()
-	has, exists := found.users[spec.Root]
+	current, exists := found.users[spec.Root]
 	// Other roles add nothing to root's rights, so they are left alone.
-	root.Roles = append(root.Roles, without(has.roles, root.Roles)...)
+	root.Roles = append(root.Roles, without(current.roles, root.Roles)...)
 	switch {
-	case found.enabled && has.login == loginOtherKind:
-		plan.Fail(root.Address, errors.New("user root was made without a password, and etcd cannot give it one while auth is on: apply once with enabled = false, then with enabled = true"))
+	case found.enabled && current.login == loginOtherKind:
+		plan.Fail(root.Address, errors.New("user root was made without a password, and etcd cannot give it one while auth is on: "+
+			"apply once with enabled = false, then with enabled = true"))
 	case found.enabled:
 		changes := root.changes(s, found)
 		if plan.Add(root.Address, "", changes...); len(changes) > 0 {
@@ -180,7 +180,7 @@ func (w *AuthSwitch) root() User {
 }
 
 // enable counts as a disruption, so that it never follows a failure, and so that
-// the passwords are looked at as soon as they can be.
+// the passwords are checked as soon as they can be.
 func (s *authSession) enable() change.Change {
 	c := s.change(change.EnableAuth, "auth", "turn auth on", "", func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.AuthEnable(ctx)

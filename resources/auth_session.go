@@ -3,6 +3,7 @@ package resources
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -10,6 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // authCallTimeout allows for hashing a password on a busy member.
@@ -23,7 +25,7 @@ type authSession struct {
 
 type authCall func(context.Context, *etcd.Client) error
 
-// session only glances at the server during the check before any change, since
+// session only tries the server during the check before any change, since
 // the run itself may be about to bring it up.
 func (a *Auth) session(availability connect.Availability) *authSession {
 	timeout, awaits := a.Timeout, false
@@ -86,7 +88,8 @@ func (s *authSession) explain(doing string, err error) error {
 	if !etcd.Denied(err) {
 		return s.Connection.Explain(doing, err)
 	}
-	advice := "auth is on: declare etcd_auth with the root_password, or log in as a user with the root role (username and password; on etcd_user, username and login_password)"
+	advice := "auth is on: declare etcd_auth with the root_password, or log in as a user with the root role (username and password; " +
+		"on etcd_user, username and login_password)"
 	switch {
 	case s.Switch == nil:
 	case s.Switch.RootPassword == "":
@@ -95,4 +98,57 @@ func (s *authSession) explain(doing string, err error) error {
 		advice = `if root_password is new, give etcd_auth username = "root" and the old one as password`
 	}
 	return fmt.Errorf("cannot %s at %s: %s; %s", doing, s.Connection.URLs(), etcd.Reason(err), advice)
+}
+
+// authState is what a cluster has of the things that the blocks name.
+type authState struct {
+	// unobserved stands for a server that could not be asked yet.
+	unobserved, enabled bool
+	// roles has every role, but permissions only for the declared ones.
+	roles map[string][]spec.Permission
+	users map[string]userState
+}
+
+func (s *authSession) read(ctx context.Context) (authState, error) {
+	found := authState{roles: map[string][]spec.Permission{}, users: map[string]userState{}}
+	var users []string
+	err := s.ask(ctx, "list users and roles", func(ctx context.Context, c *etcd.Client) (err error) {
+		if found.enabled, err = c.AuthEnabled(ctx); err != nil {
+			return err
+		}
+		roles, err := c.RoleList(ctx)
+		if err != nil {
+			return err
+		}
+		for _, name := range roles.Roles {
+			found.roles[name] = nil
+		}
+		listed, err := c.UserList(ctx)
+		if err == nil {
+			users = listed.Users
+		}
+		return err
+	})
+	if err != nil {
+		return found, err
+	}
+	for _, r := range s.Roles {
+		if _, exists := found.roles[r.Name]; exists {
+			if found.roles[r.Name], err = r.read(ctx, s); err != nil {
+				return found, err
+			}
+		}
+	}
+	declared := slices.Clone(s.Users)
+	if s.Switch != nil && s.Switch.Enabled {
+		declared = append(declared, s.Switch.root())
+	}
+	for _, u := range declared {
+		if slices.Contains(users, u.Name) {
+			if found.users[u.Name], err = u.read(ctx, s, found.enabled); err != nil {
+				return found, err
+			}
+		}
+	}
+	return found, nil
 }

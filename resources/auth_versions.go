@@ -31,12 +31,14 @@ func (s *authSession) checkOneMinor(ctx context.Context) error {
 		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(servers, clusters))))
 		switch {
 		case len(all) == 0:
-			return false, change.Errorf(change.Held, "no member at %s tells its version, and auth must not change during an upgrade: check the cluster's health", s.Connection.URLs())
+			return false, change.Errorf(change.Held, "no member at %s tells its version, and auth must not change during an upgrade: "+
+				"check the cluster's health", s.Connection.URLs())
 		case len(all) == 1:
 			return true, nil
 		}
 		return slices.Min(servers) != slices.Max(servers),
-			change.Errorf(change.Held, "the members run a mix of etcd %s, and auth must not change until they agree: finish the upgrade, then apply again", strings.Join(all, " and "))
+			change.Errorf(change.Held, "the members run a mix of etcd %s, and auth must not change until they agree: "+
+				"finish the upgrade, then apply again", strings.Join(all, " and "))
 	})
 }
 

@@ -23,9 +23,9 @@ const (
 // An Issuer is a cluster that signs its clients' certificates.
 type Issuer interface {
 	Availability() connect.Availability
-	Exists() (founded, local bool)
+	Exists() (exists, local bool)
 	// ClientAuthority may return a CA that exists only in this run, until the
-	// cluster is founded.
+	// cluster is created.
 	ClientAuthority(ctx context.Context) (*pki.Authority, error)
 }
 
@@ -78,12 +78,13 @@ func (c *Certificate) changes(ctx context.Context) ([]change.Change, error) {
 	if len(pair.Cert) > 0 {
 		summary = fmt.Sprintf("renew the certificate in %s (%s)", c.Directory, why)
 	}
-	return []change.Change{{Kind: change.IssueCertificate, Subject: c.Directory, Summary: summary, Do: func(ctx context.Context) error { return c.issue(ctx, owner) }}}, nil
+	issue := func(ctx context.Context) error { return c.issue(ctx, owner) }
+	return []change.Change{{Kind: change.IssueCertificate, Subject: c.Directory, Summary: summary, Do: issue}}, nil
 }
 
 // checkClusterExists keeps a certificate from being signed by a CA that no host has.
 func (c *Certificate) checkClusterExists() error {
-	if founded, _ := c.Issuer.Exists(); !founded {
+	if exists, _ := c.Issuer.Exists(); !exists {
 		return change.Errorf(change.Skipped, "its cluster has not been created, or is unreachable")
 	}
 	return nil

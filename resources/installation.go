@@ -51,8 +51,7 @@ func (i *Installation) uninstall(ctx context.Context, destroying bool) (change.P
 
 func (i *Installation) own(part change.Plan, err error) (plan change.Plan) {
 	if err != nil {
-		plan.Fail(i.Spec.Address, err)
-		return plan
+		return plan.Fail(i.Spec.Address, err)
 	}
 	plan.Add(i.Spec.Address, "", part.Changes...)
 	plan.Adopt(i.Spec.Address, part.Notes...)

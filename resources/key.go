@@ -31,7 +31,7 @@ type Keys struct {
 	unreported sync.Map
 }
 
-// Plan only glances at the server the first time, which is the check before any
+// Plan only tries the server the first time, which is the check before any
 // change: the run itself may be about to bring the server up. Later calls wait.
 func (k *Keys) Plan(ctx context.Context) change.Plan {
 	var plan change.Plan
@@ -89,7 +89,7 @@ func (k *Keys) admit(plan *change.Plan, availability connect.Availability) []*Ke
 	return keys
 }
 
-// keyFinding is what reading a key showed. It is zero for a key that is as wanted.
+// keyFinding is what reading a key showed. It is zero for a key that is as desired.
 type keyFinding struct {
 	differs  bool
 	revision int64
@@ -134,7 +134,7 @@ func (k *Keys) observe(ctx context.Context, plan *change.Plan, store *keyspace.S
 		} else if found.differs {
 			steps = append(steps, keyStep{Key: keys[i], revision: found.revision, diff: found.diff})
 		} else if step, ok := k.unreported.Load(keys[i].Address); ok {
-			plan.Add(keys[i].Address, "", k.change(step.(keyStep), func(context.Context) error { return nil }))
+			plan.Add(keys[i].Address, "", k.change(step.(keyStep), change.Nothing))
 		}
 	}
 	k.schedule(plan, steps, store.Limits(), func(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
@@ -179,7 +179,8 @@ func (k *Key) sets() bool { return k.Action != spec.KeyDelete && k.Action != spe
 func (k *Key) size() int { return keyspace.Size(k.Key, k.Value) }
 
 func (k *Key) tooLarge(limit int) error {
-	return change.Refuse("the value of %s is %d bytes, and %d with its key and framing, over the server's limit of %d bytes for a request: store less, or raise the server's max_request_bytes",
+	return change.Refuse("the value of %s is %d bytes, and %d with its key and framing, "+
+		"over the server's limit of %d bytes for a request: store less, or raise the server's max_request_bytes",
 		k.name(), len(k.Value), k.size(), limit)
 }
 
@@ -203,8 +204,8 @@ func (k *Key) leaseIs(found keyspace.Entry, election time.Duration) bool {
 	if k.TTL == 0 {
 		return !found.Leased
 	}
-	wanted, shortest := leaseSeconds(k.TTL), leaseSeconds(cmp.Or(election, time.Second)*3/2)
-	return wanted <= found.TTL && found.TTL <= max(wanted, shortest)
+	desired, shortest := leaseSeconds(k.TTL), leaseSeconds(cmp.Or(election, time.Second)*3/2)
+	return desired <= found.TTL && found.TTL <= max(desired, shortest)
 }
 
 func leaseSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -45,9 +45,9 @@ func (k *Key) summary() string {
 }
 
 func (k *Key) diff(found keyspace.Entry, election time.Duration) string {
-	var wanted []byte
+	var desired []byte
 	if k.sets() {
-		wanted = k.Value
+		desired = k.Value
 	}
 	var diff string
 	hideOld := k.Sensitive || k.WasSensitive
@@ -55,14 +55,14 @@ func (k *Key) diff(found keyspace.Entry, election time.Duration) string {
 	case k.Action == spec.KeyWatch:
 		return ""
 	case k.sets() && k.valueIs(found):
-	case !hideOld && diffsByLine(found.Value, wanted):
-		diff = converge.Diff(k.name(), string(found.Value), string(wanted))
+	case !hideOld && diffsByLine(found.Value, desired):
+		diff = converge.Diff(k.name(), string(found.Value), string(desired))
 	default:
 		if found.Exists() {
 			diff = "-" + showValue(found.Value, hideOld) + "\n"
 		}
 		if k.sets() {
-			diff += "+" + showValue(wanted, k.Sensitive) + "\n"
+			diff += "+" + showValue(desired, k.Sensitive) + "\n"
 		}
 	}
 	if k.sets() && !k.leaseIs(found, election) {

@@ -39,8 +39,7 @@ func (p *Prefix) Plan(ctx context.Context) change.Plan {
 	var plan change.Plan
 	switch err := p.fitsDeclaredLimit(); {
 	case err != nil:
-		plan.Fail(p.Address, err)
-		return plan
+		return plan.Fail(p.Address, err)
 	case availability == connect.Starting:
 		return p.planUnobserved()
 	case first && availability == connect.Available:
@@ -63,8 +62,7 @@ func (p *Prefix) Destroy(ctx context.Context, deleteData bool) change.Plan {
 		}
 	})
 	if err != nil {
-		plan.Fail(p.Address, p.Connection.ExplainRead(err))
-		return plan
+		return plan.Fail(p.Address, p.Connection.ExplainRead(err))
 	}
 	p.schedule(&plan, deletes, &p.unreportedDelete)
 	return plan
@@ -86,7 +84,7 @@ func (p *Prefix) fitsDeclaredLimit() error {
 }
 
 // planUnobserved plans for a server that does not serve yet. That may come up with
-// data, so the change looks before it writes.
+// data, so the change reads before it writes.
 func (p *Prefix) planUnobserved() change.Plan {
 	var plan change.Plan
 	switch unsettled := p.Connection.AwaitsLogin(); {
@@ -123,8 +121,7 @@ func (p *Prefix) observe(ctx context.Context, store *keyspace.Store) change.Plan
 		err = refuseLargeSteps(ctx, store, sets)
 	}
 	if err != nil {
-		plan.Fail(p.Address, p.Connection.ExplainRead(err))
-		return plan
+		return plan.Fail(p.Address, p.Connection.ExplainRead(err))
 	}
 	// Deletes go first, since a full database takes nothing else.
 	p.schedule(&plan, deletes, &p.unreportedDelete)

@@ -16,22 +16,22 @@ import (
 // Role gives spec.Role its behaviour.
 type Role spec.Role
 
-func (r Role) read(ctx context.Context, s *authSession) (has []spec.Permission, err error) {
+func (r Role) read(ctx context.Context, s *authSession) (current []spec.Permission, err error) {
 	err = s.ask(ctx, "read role "+r.Name, func(ctx context.Context, c *etcd.Client) error {
 		role, err := c.RoleGet(ctx, r.Name)
 		if err != nil {
 			return err
 		}
 		for _, p := range role.Perm {
-			has = append(has, spec.Permission{string(p.Key), string(p.RangeEnd), strings.ToLower(p.PermType.String())})
+			current = append(current, spec.Permission{string(p.Key), string(p.RangeEnd), strings.ToLower(p.PermType.String())})
 		}
 		return nil
 	})
-	return has, err
+	return current, err
 }
 
 func (r Role) changes(s *authSession, found authState) []change.Change {
-	has, exists := found.roles[r.Name]
+	current, exists := found.roles[r.Name]
 	switch {
 	case r.Delete && exists:
 		return []change.Change{s.change(change.DeleteRole, r.Name, "delete role "+r.Name, "", func(ctx context.Context, c *etcd.Client) error {
@@ -41,8 +41,8 @@ func (r Role) changes(s *authSession, found authState) []change.Change {
 	case r.Delete:
 		return nil
 	}
-	extra, missing := without(has, r.Permissions), without(r.Permissions, has)
-	summary, calls := "change the permissions of role "+r.Name, r.adjust(has, extra)
+	extra, missing := without(current, r.Permissions), without(r.Permissions, current)
+	summary, calls := "change the permissions of role "+r.Name, r.adjust(current, extra)
 	if !exists {
 		summary, calls = "create role "+r.Name, slices.Insert(calls, 0, func(ctx context.Context, c *etcd.Client) error {
 			_, err := c.RoleAdd(ctx, r.Name)
@@ -58,11 +58,14 @@ func (r Role) changes(s *authSession, found authState) []change.Change {
 // adjust changes the access to a range in place, so that clients keep what both
 // allow. etcd can do that only where no other permission starts at the same key;
 // otherwise it may add a second entry, and a revocation takes away both.
-func (r Role) adjust(has, extra []spec.Permission) (calls []authCall) {
+func (r Role) adjust(current, extra []spec.Permission) (calls []authCall) {
 	var revoked []spec.Permission
 	for _, p := range extra {
-		sharesKey := slices.ContainsFunc(slices.Concat(has, r.Permissions), func(o spec.Permission) bool { return o.Key == p.Key && o.End != p.End })
-		twice := slices.ContainsFunc(has, func(o spec.Permission) bool { return o.SameKeys(p) && o != p })
+		sharesKey := slices.ContainsFunc(slices.Concat(current, r.Permissions), func(o spec.Permission) bool {
+			return o.Key == p.Key &&
+				o.End != p.End
+		})
+		twice := slices.ContainsFunc(current, func(o spec.Permission) bool { return o.SameKeys(p) && o != p })
 		inPlace := slices.ContainsFunc(r.Permissions, p.SameKeys) && !sharesKey && !twice
 		if inPlace || slices.ContainsFunc(revoked, p.SameKeys) {
 			continue
@@ -74,7 +77,7 @@ func (r Role) adjust(has, extra []spec.Permission) (calls []authCall) {
 		})
 	}
 	for _, p := range r.Permissions {
-		if slices.Contains(has, p) && !slices.ContainsFunc(revoked, p.SameKeys) {
+		if slices.Contains(current, p) && !slices.ContainsFunc(revoked, p.SameKeys) {
 			continue
 		}
 		calls = append(calls, func(ctx context.Context, c *etcd.Client) error {

@@ -33,18 +33,18 @@ const (
 	loginOtherKind
 )
 
-func (u User) read(ctx context.Context, s *authSession, authOn bool) (has userState, err error) {
+func (u User) read(ctx context.Context, s *authSession, authOn bool) (current userState, err error) {
 	err = s.ask(ctx, "read user "+u.Name, func(ctx context.Context, c *etcd.Client) error {
 		user, err := c.UserGet(ctx, u.Name)
 		if err != nil {
 			return err
 		}
-		if has.roles = user.Roles; authOn && !u.Delete {
-			has.login, err = u.checkLogin(ctx, c)
+		if current.roles = user.Roles; authOn && !u.Delete {
+			current.login, err = u.checkLogin(ctx, c)
 		}
 		return err
 	})
-	return has, err
+	return current, err
 }
 
 // checkLogin tries some password even for a user who should have none: only the
@@ -67,7 +67,8 @@ func (u User) checkRoles(declared []Role, found authState) error {
 	for _, name := range u.Roles {
 		_, exists := found.roles[name]
 		if !exists && name != spec.Root && !found.unobserved && !slices.ContainsFunc(declared, func(r Role) bool { return r.Name == name }) {
-			return change.Refuse("role %q of user %s is not declared and does not exist: add an etcd_role block for it, or take it out of roles", name, u.Name)
+			return change.Refuse("role %q of user %s is not declared and does not exist: "+
+				"add an etcd_role block for it, or take it out of roles", name, u.Name)
 		}
 	}
 	return nil
@@ -79,12 +80,13 @@ func (u User) noteUnchecked(plan *change.Plan, found authState, enables bool) {
 	case enables:
 		plan.Notef(u.Address, change.Remark, "its password is checked, and set if it differs, once auth is on")
 	default:
-		plan.Notef(u.Address, change.Warning, "etcd cannot check passwords while auth is off: if that of user %s was changed, added or removed, this takes effect in the first apply with auth on", u.Name)
+		plan.Notef(u.Address, change.Warning, "etcd cannot check passwords while auth is off: "+
+			"if that of user %s was changed, added or removed, this takes effect in the first apply with auth on", u.Name)
 	}
 }
 
 func (u User) changes(s *authSession, found authState) (changes []change.Change) {
-	has, exists := found.users[u.Name]
+	current, exists := found.users[u.Name]
 	switch {
 	case u.Delete && exists:
 		return []change.Change{s.change(change.DeleteUser, u.Name, "delete user "+u.Name, "", u.remove)}
@@ -92,18 +94,18 @@ func (u User) changes(s *authSession, found authState) (changes []change.Change)
 		return nil
 	case !exists:
 		return []change.Change{s.change(change.SetUser, u.Name, "create user "+u.Name, diffLines("+ role ", u.Roles), u.create()...)}
-	case has.login == loginOtherKind && u.Password == "":
+	case current.login == loginOtherKind && u.Password == "":
 		return []change.Change{u.replace(s, "make user "+u.Name+" again, without a password")}
-	case has.login == loginOtherKind:
+	case current.login == loginOtherKind:
 		return []change.Change{u.replace(s, "make user "+u.Name+" again, with a password")}
-	case has.login == loginWrong:
+	case current.login == loginWrong:
 		changes = append(changes, s.change(change.SetPassword, u.Name, "set the password of user "+u.Name, "", u.setPassword(s)))
 	}
 	// Deleting a role, which comes first, takes it from its users.
-	extra := slices.DeleteFunc(without(has.roles, u.Roles), func(name string) bool {
+	extra := slices.DeleteFunc(without(current.roles, u.Roles), func(name string) bool {
 		return slices.ContainsFunc(s.Roles, func(r Role) bool { return r.Name == name && r.Delete })
 	})
-	missing := without(u.Roles, has.roles)
+	missing := without(u.Roles, current.roles)
 	if calls := slices.Concat(u.grant(missing), u.revoke(extra)); len(calls) > 0 {
 		diff := diffLines("- role ", extra) + diffLines("+ role ", missing)
 		changes = append(changes, s.change(change.SetUser, u.Name, "change the roles of user "+u.Name, diff, calls...))

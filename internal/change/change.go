@@ -111,10 +111,14 @@ func (p *Plan) Adopt(address string, notes ...Note) {
 	}
 }
 
-// Fail appends a problem.
-func (p *Plan) Fail(address string, err error) {
+// Fail appends a problem, and returns the plan.
+func (p *Plan) Fail(address string, err error) Plan {
 	p.Problems = append(p.Problems, Problem{Address: address, Err: err})
+	return *p
 }
+
+// Nothing is the Do of a change that only orders others, or whose work is done.
+func Nothing(context.Context) error { return nil }
 
 // Run makes changes in order, as the parts of one larger change. It ignores
 // Shared.

@@ -13,7 +13,7 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 )
 
-// Address is a Route to servers given by URL, dialled from Host. The files are
+// Address is a Route to servers given by URL, connected to from Host. The files are
 // paths on Host, read through it.
 type Address struct {
 	Host                      host.Host

@@ -42,7 +42,7 @@ type Connection struct {
 	awaitedSince time.Time
 }
 
-// New does not dial. server is nil when the files do not declare it.
+// New does not connect. server is nil when the files do not declare it.
 func New(route Route, server Server) *Connection {
 	return &Connection{Route: route, Server: server}
 }

@@ -83,7 +83,7 @@ func answersOtherScheme(ctx context.Context, e etcd.Endpoint) bool {
 	return err == nil || etcd.Rejected(err)
 }
 
-// URLs names the endpoints that were last dialled.
+// URLs names the endpoints that were last connected to.
 func (c *Connection) URLs() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -3,7 +3,7 @@ package planner
 import "slices"
 
 // After returns the state that a step leads to when all goes well. It serves to
-// show the whole sequence in a plan; apply looks instead.
+// show the whole sequence in a plan; apply observes instead.
 func (s State) After(step Step) State {
 	s.Instances, s.Entries = slices.Clone(s.Instances), slices.Clone(s.Entries)
 	unlisted := len(s.Entries) == 0 || step.Kind == Bootstrap
@@ -57,10 +57,10 @@ func (s State) After(step Step) State {
 	return s
 }
 
-// list gives a node an entry, under an ID that nothing else has.
+// list gives an instance an entry, under an ID that nothing else has.
 func (s *State) list(node int) *Entry {
 	id := uint64(1)
-	for slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.ID == id }) || slices.ContainsFunc(s.Instances, func(n Instance) bool { return n.ID == id }) {
+	for s.Entry(id).ID == id || s.Some(func(n Instance) bool { return n.ID == id }) {
 		id++
 	}
 	s.Entries = append(s.Entries, Entry{ID: id, Name: s.Instances[node].Name, PeerURLs: []string{s.Instances[node].PeerURL}, Ours: true})

@@ -17,9 +17,9 @@ const (
 	Done Kind = iota
 	// Stop means that nothing more can safely be done; Err says why.
 	Stop
-	// Bootstrap starts the wanted nodes together as a new cluster.
+	// Bootstrap starts the declared instances together as a new cluster.
 	Bootstrap
-	// Start starts stopped nodes together, on their data.
+	// Start starts stopped instances together, on their data.
 	Start
 	Snapshot
 	// TransferLeadership makes the leader Member.
@@ -28,18 +28,18 @@ const (
 	Restart
 	AwaitVersion
 	AddLearner
-	// Join starts an empty node as the member that the cluster awaits.
+	// Join starts an empty instance as the member that the cluster awaits.
 	Join
 	Promote
 	// Remove takes Member off the list.
 	Remove
-	// Uninstall stops a node that is off the list, and renames its data.
+	// Uninstall stops an instance that is off the list, and renames its data.
 	Uninstall
 	// RaftSnapshot has every voter take one, so that no start replays the log so far.
 	RaftSnapshot
 )
 
-// Step is one thing to do before looking again.
+// Step is one thing to do before observing again.
 type Step struct {
 	Kind Kind
 	// Instances index State.Instances.
@@ -141,13 +141,16 @@ func (s State) add() Step {
 		case e.HasURL(n.PeerURL) && s.leaving(e):
 			return s.remove(e)
 		case e.HasURL(n.PeerURL):
-			return stop(change.Held, "%s cannot be added while member %s has its peer URL %s: give it another peer_port, or first change that member in an apply of its own", n.Name, e.Name, n.PeerURL)
+			return stop(change.Held, "%s cannot be added while member %s has its peer URL %s: "+
+				"give it another peer_port, or first change that member in an apply of its own", n.Name, e.Name, n.PeerURL)
 		case e.Learner:
-			return stop(change.Held, "%s cannot be added while %s is a learner: bring that member's host back, or remove the member, which takes apply "+hint.Prune+" if it was added by hand", n.Name, e.Name)
+			return stop(change.Held, "%s cannot be added while %s is a learner: bring that member's host back, or remove the member, "+
+				"which takes apply "+hint.Prune+" if it was added by hand", n.Name, e.Name)
 		}
 	}
 	if down := s.Down(); len(down) > 0 {
-		return stop(change.Held, "%s cannot be added while a voter is down (%s): bring it back, or remove its member block if it is gone for good", n.Name, strings.Join(down, ", "))
+		return stop(change.Held, "%s cannot be added while a voter is down (%s): "+
+			"bring it back, or remove its member block if it is gone for good", n.Name, strings.Join(down, ", "))
 	}
 	return step
 }

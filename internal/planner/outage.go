@@ -16,14 +16,19 @@ func (s State) bootstrap() Step {
 	retired := s.Some(func(n Instance) bool { return n.Removed })
 	switch {
 	case s.HostUnreachable && wiped && !retired:
-		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, so an unreachable one may have the only copy. Bring that host back. Only if it is lost for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`")
+		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, "+
+			"so an unreachable one may have the only copy. Bring that host back. "+
+			"Only if it is lost for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`")
 	case s.HostUnreachable:
-		return stopWith(change.Unreachable, change.Refused, "a declared host is unreachable and may hold this cluster's data, so nothing is created. Make it reachable, or remove its block")
+		return stopWith(change.Unreachable, change.Refused, "a declared host is unreachable and may hold this cluster's data, "+
+			"so nothing is created. Make it reachable, or remove its block")
 	case s.RecreateEmpty:
 	case s.AnswersElsewhere || (!wiped && !begun && (retired || len(s.Elsewhere) > 0)):
 		return s.Moved()
 	case wiped || (s.Recorded && !begun):
-		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. If the disks are not mounted, mount them. Otherwise restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
+		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. "+
+			"If the disks are not mounted, mount them. Otherwise restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, "+
+			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	}
 	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
 }
@@ -34,9 +39,11 @@ func (s State) Moved() Step {
 	if len(s.Elsewhere) > 0 {
 		where = strings.Join(s.Elsewhere, ", ")
 	}
-	text := fmt.Sprintf("cluster %s exists, and has moved to %s, so these files are out of date. Use the newer files, or declare the members on their present hosts", s.Name, where)
+	text := fmt.Sprintf("cluster %s exists, and has moved to %s, so these files are out of date. "+
+		"Use the newer files, or declare the members on their present hosts", s.Name, where)
 	if !s.AnswersElsewhere {
-		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
+		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, "+
+			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	}
 	return stop(change.Refused, "%s", text)
 }
@@ -55,7 +62,7 @@ func (s State) recover() Step {
 		case n.Bootstrapping && !n.HasData && !n.RanBefore && !e.Joined:
 			return on(Join, at)
 		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && e.HasURL(n.PeerURL):
-			// Its peers already dial the new URL.
+			// Its peers already connect to the new URL.
 			return on(Restart, at)
 		}
 	}
@@ -86,14 +93,19 @@ func (s State) outage() Step {
 	case len(survivors) == 0:
 		return s.silence()
 	case s.Some(func(n Instance) bool { return n.SeeksVotes }):
-		return stopWith(change.NoQuorum, change.Refused, "%s is the only voter, but waits for the vote of a member that was removed, because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.RebuildAdvice())
+		return stopWith(change.NoQuorum, change.Refused, "%s is the only voter, but waits for the vote of a member that was removed, "+
+			"because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.RebuildAdvice())
 	case possible < Quorum(size):
-		return stopWith(change.DataMissing, change.Refused, "only %d of %d members have their data, too few for a quorum. If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.RebuildAdvice())
+		return stopWith(change.DataMissing, change.Refused, "only %d of %d members have their data, too few for a quorum. "+
+			"If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.RebuildAdvice())
 	case possible-len(unreachable) < Quorum(size):
-		return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, as far as %s can tell, because these members are unreachable: %s. Bring them back. Only if they are lost for good, give those members other hosts in the files, %s",
+		return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, as far as %s can tell, "+
+			"because these members are unreachable: %s. Bring them back. "+
+			"Only if they are lost for good, give those members other hosts in the files, %s",
 			survivors[0], strings.Join(unreachable, ", "), s.RebuildAdvice())
 	}
-	return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, and no change is safe without one. Enough members have their data, so fix what keeps them from running or from reaching each other, then apply again")
+	return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, and no change is safe without one. "+
+		"Enough members have their data, so fix what keeps them from running or from reaching each other, then apply again")
 }
 
 // DamageOutage is the refusal that awaits a run if the damaged members fail once more, and they are too many.
@@ -110,9 +122,11 @@ func (s State) DamageOutage() error {
 func (s State) silence() Step {
 	switch {
 	case s.Some(func(n Instance) bool { return n.Running && !n.Answers }):
-		return stopWith(change.Unreachable, change.Held, "no member answers, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
+		return stopWith(change.Unreachable, change.Held,
+			"no member answers, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
 	case s.HostUnreachable:
-		return stopWith(change.Unreachable, change.Held, "no voter runs on the hosts that answer, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
+		return stopWith(change.Unreachable, change.Held,
+			"no voter runs on the hosts that answer, so etcdform cannot tell whether the cluster has a quorum, and changes nothing")
 	case !s.Some(func(n Instance) bool { return n.HasData && !n.Removed && !n.Answers }):
 		// A learner or a removed member is all that is left here.
 		return s.Moved()

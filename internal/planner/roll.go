@@ -54,7 +54,7 @@ func (s State) roll() Step {
 
 func (s State) role(e Entry) (up, leads bool) { return e.Up, e.ID == s.Leader }
 
-// ErrUnmoved stands for each node's own words on how to move its data.
+// ErrUnmoved stands for each instance's own words on how to move its data.
 var ErrUnmoved = change.Refuse("the data has to be moved by hand")
 
 // awaitMove asks the operator to stop a member only when etcdform itself would.

@@ -25,7 +25,7 @@ type State struct {
 	Elsewhere        []string
 	AnswersElsewhere bool
 
-	// HostUnreachable is true when a declared host, which may hold the cluster, was not seen.
+	// HostUnreachable is true when a declared host, which may hold the cluster, is unreachable.
 	HostUnreachable bool
 	// Recorded is true when the record has the cluster.
 	Recorded             bool
@@ -41,19 +41,19 @@ type Instance struct {
 	Declared bool
 	// Reachable is false when the host did not answer; only Name and PeerURL are then set.
 	Reachable bool
-	// PeerURL is the wanted one, or else the one that the node has.
+	// PeerURL is the desired one, or else the one that the instance has.
 	PeerURL string
-	// ID is the member that the node's data belongs to, or zero if unknown.
+	// ID is the member that the instance's data belongs to, or zero if unknown.
 	ID uint64
 
-	// Present is true when there is something to retire.
+	// Present is true when there is something to uninstall.
 	Present          bool
 	HasData, Running bool
-	// RanBefore is true when the node is known to have served, with or without data.
+	// RanBefore is true when the instance is known to have run before, with or without data.
 	RanBefore bool
-	// Bootstrapping is true while the node is set up to found the cluster.
+	// Bootstrapping is true while the instance is set up to create the cluster.
 	Bootstrapping bool
-	// Removed is true when the node has been a member, and has been removed.
+	// Removed is true when the instance has been a member, and has been removed.
 	Removed bool
 	// Answers is true when etcdform gets through to the process, which needs no quorum.
 	Answers bool
@@ -62,11 +62,11 @@ type Instance struct {
 	// Damaged is true when the process last gave up over its data. Failed is true when it has given up, for any
 	// reason, since this run started it.
 	Damaged, Failed bool
-	// Unmoved is true when the files want the data in other directories, and the operator has yet to move it.
+	// Unmoved is true when the files ask for the data in other directories, and the operator has yet to move it.
 	Unmoved bool
 
-	// Stale is true when the process differs from what is wanted. Moved adds that
-	// its peer URL does, Upgrades that its version differs from the wanted one
+	// Stale is true when the process differs from what is desired. Moved adds that
+	// its peer URL does, Upgrades that its version differs from the desired one
 	// (for a new member, from the others'), and NextMinor by how much.
 	Stale, Moved, Upgrades, NextMinor bool
 	// Link is how the process talks to its peers, and DesiredLink how it will after its next start.
@@ -121,7 +121,7 @@ func (s State) Holds(step Step, now Probe) bool {
 // None is the index of no instance or entry.
 const None = -1
 
-// InstanceOf returns the node that an entry runs on. Names prove nothing: a member
+// InstanceOf returns the instance that an entry runs on. Names prove nothing: a member
 // that moves has two entries of one name. Data of another ID at the entry's URL
 // is an old member's, and no match.
 func (s State) InstanceOf(e Entry) int {
@@ -134,7 +134,7 @@ func (s State) InstanceOf(e Entry) int {
 	if n := slices.IndexFunc(s.Instances, func(n Instance) bool { return n.Declared && atURL(n) }); n != None {
 		return n
 	}
-	// A host that cannot be seen may be this member's, whatever its URL was.
+	// A host that cannot be observed may be this member's, whatever its URL was.
 	return slices.IndexFunc(s.Instances, func(n Instance) bool {
 		return (n.Declared && !n.Reachable && n.Name == e.Name && !s.listsURL(n.PeerURL)) || atURL(n)
 	})
@@ -144,7 +144,7 @@ func (s State) listsURL(url string) bool {
 	return slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.HasURL(url) })
 }
 
-// EntryOf returns the node's entry, or nil.
+// EntryOf returns the instance's entry, or nil.
 func (s State) EntryOf(node int) *Entry {
 	if at := slices.IndexFunc(s.Entries, func(e Entry) bool { return s.InstanceOf(e) == node }); at != None {
 		return &s.Entries[at]
@@ -152,14 +152,14 @@ func (s State) EntryOf(node int) *Entry {
 	return nil
 }
 
-// wiped reports whether a wanted member has served and lost its data. Started
+// wiped reports whether a declared member has run before and lost its data. Started
 // again under its ID it would vote with no memory of its earlier votes.
 func (s State) wiped(e Entry) bool {
 	n := s.InstanceOf(e)
 	return n != None && s.Instances[n].Declared && s.Instances[n].Reachable && !s.Instances[n].HasData && e.Joined
 }
 
-// rejoins reports whether a wanted member must be removed and added again. A learner is never updated instead: etcd
+// rejoins reports whether a declared member must be removed and added again. A learner is never updated instead: etcd
 // then lists it as a voter without giving it a vote.
 func (s State) rejoins(e Entry) bool {
 	at := s.InstanceOf(e)
@@ -226,14 +226,14 @@ func (s State) instances(condition func(int, Instance) bool) (found []int) {
 	return found
 }
 
-// Exists reports whether any host shows that the cluster has served.
+// Exists reports whether any host shows that the cluster has run before.
 func (s State) Exists() bool {
 	return slices.ContainsFunc(s.Instances, func(n Instance) bool { return n.HasData && (n.RanBefore || !n.Bootstrapping) }) ||
 		slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.Joined })
 }
 
 // DropsMajority reports whether the edit removes most voters and adds none, which
-// is more often a mistake than a wish.
+// is more often a mistake than a plan.
 func (s State) DropsMajority() bool {
 	size, _ := s.Voters(0)
 	dropped := 0

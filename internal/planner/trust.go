@@ -17,8 +17,8 @@ type Link struct {
 // canTalk errs towards yes where a link is unknown. Each peer connects to the other, so trust must go both ways.
 func (l Link) canTalk(other Link) bool {
 	accepts := func(client, server Link) bool {
-		unknown := client.Scheme == "" || len(server.Issuers) == 0
-		return unknown || server.Scheme != "https" || slices.ContainsFunc(server.Issuers, func(ca string) bool { return slices.Contains(client.Trusted, ca) })
+		trusted := slices.ContainsFunc(server.Issuers, func(ca string) bool { return slices.Contains(client.Trusted, ca) })
+		return trusted || server.Scheme != "https" || client.Scheme == "" || len(server.Issuers) == 0
 	}
 	return accepts(l, other) && accepts(other, l)
 }

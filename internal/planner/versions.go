@@ -43,17 +43,18 @@ func (v Versions) Check(to semver.Version) error {
 	case !known || Minor(to) == level:
 		return nil
 	case Minor(to).LessThan(level):
-		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and older releases cannot read its data. Keep a %d.%d release, or restore a snapshot from before the upgrade",
+		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and older releases cannot read its data. "+
+			"Keep a %d.%d release, or restore a snapshot from before the upgrade",
 			to, level.Major, level.Minor, level.Major, level.Minor)
 	case to.Major != level.Major || to.Minor > level.Minor+1:
 		return change.Refuse("cannot go from etcd %d.%d to %s, which skips a minor version: upgrade every member to %d.%d first",
 			level.Major, level.Minor, to, level.Major, level.Minor+1)
 	}
 	floor := semver.Version{Major: level.Major, Minor: level.Minor, Patch: patchFloor[level.Minor]}
-	for _, has := range v.Members {
-		if Minor(has) == level && has.Patch < floor.Patch {
+	for _, current := range v.Members {
+		if Minor(current) == level && current.Patch < floor.Patch {
 			return change.Refuse("cannot upgrade to etcd %s while a member runs %s: upgrade every member to %s or a later %d.%d first",
-				to, has, floor, level.Major, level.Minor)
+				to, current, floor, level.Major, level.Minor)
 		}
 	}
 	return nil

@@ -26,7 +26,7 @@ type Access struct {
 
 // TLSConfig trusts a member's own certificate and whatever its CA signed, and
 // presents the first of the candidates that the CA would accept. Names are not
-// compared: a member is dialled at the address that it listens on, which its
+// compared: a member is connected to at the address that it listens on, which its
 // certificate need not carry. With auto_tls there is nothing to verify.
 func TLSConfig(ca, own []byte, candidates ...pki.Pair) *tls.Config {
 	pinned := pki.ParseChain(own)

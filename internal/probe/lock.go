@@ -71,7 +71,8 @@ func (t *RestartLock) Holder(ctx context.Context) (holder string, err error) {
 
 func denial(err error) error {
 	if etcd.Denied(err) || etcd.Rejected(err) {
-		return change.Errorf(change.Held, "the restart stays pending, since the cluster denies the lock %s (%s): %s, with read and write permission on /etcdform/locks/",
+		return change.Errorf(change.Held, "the restart stays pending, since the cluster denies the lock %s (%s): "+
+			"%s, with read and write permission on /etcdform/locks/",
 			restartLockKey, etcd.Reason(err), CredentialsHint(err))
 	}
 	return err

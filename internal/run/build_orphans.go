@@ -1,7 +1,6 @@
 package run
 
 import (
-	"context"
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -72,7 +71,7 @@ func (b *builder) addVerdicts(verdicts []prune.Verdict) {
 			plan.Fail(v.Entry.Address, v.Refusal)
 			continue
 		}
-		plan.Add(v.Entry.Address, "", change.Change{Kind: change.Forget, Subject: v.Entry.Address, Summary: "forget it", Do: func(context.Context) error { return nil }})
+		plan.Add(v.Entry.Address, "", change.Change{Kind: change.Forget, Subject: v.Entry.Address, Summary: "forget it", Do: change.Nothing})
 		plan.Adopt(v.Entry.Address, v.Note)
 	}
 	if len(blocks) > 0 {

@@ -48,7 +48,7 @@ func (m *ClusterMember) PeerURL(secure bool) string { return m.URL(secure, m.Add
 func (m *ClusterMember) Bridged() bool { return cmp.Or(m.Spec.Container.NetworkMode, "host") != "host" }
 
 // Settings are those of a member that has joined. Its list names no other
-// member, so on an empty directory it can neither found nor join anything, and
+// member, so on an empty directory it can neither create nor join anything, and
 // it does not change when the others do.
 func (m *ClusterMember) Settings(secure bool, layout host.Layout) flags.Settings {
 	listen := m.Address
@@ -96,7 +96,7 @@ func InitialMembers(members []*ClusterMember, secure bool) string {
 	return strings.Join(entries, ",")
 }
 
-// BootstrapSettings turn a member's settings into a founder's.
+// BootstrapSettings turn a member's settings into those for a new cluster.
 func BootstrapSettings(s flags.Settings, founders, token string) flags.Settings {
 	return s.With("initial_cluster", founders).With("initial_cluster_state", "new").With("initial_cluster_token", token)
 }

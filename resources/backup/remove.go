@@ -80,12 +80,13 @@ func (b *Timers) removalsOn(ctx context.Context, on *site.Site, destroying bool)
 			return nil, err
 		}
 		if home := b.home(name); slices.Contains(homes, path.Base(home)) {
-			removal = append(removal, change.Change{Kind: change.RemoveFile, Subject: home, Summary: "remove " + home, Do: func(ctx context.Context) error {
+			remove := func(ctx context.Context) error {
 				if err := on.RemoveAll(ctx, home); err != nil {
 					return err
 				}
 				return host.RemoveEmpty(ctx, on, path.Dir(home), backupHomes)
-			}})
+			}
+			removal = append(removal, change.Change{Kind: change.RemoveFile, Subject: home, Summary: "remove " + home, Do: remove})
 		}
 		if !destroying {
 			changes = append(changes, change.Change{Do: func(ctx context.Context) error { return b.checkLeft(ctx, on, name) }})

@@ -47,8 +47,7 @@ func (s *Save) Plan(context.Context) (plan change.Plan) {
 		return plan
 	}
 	if err := checkReplaceable(s.File); err != nil {
-		plan.Fail(s.Address, err)
-		return plan
+		return plan.Fail(s.Address, err)
 	}
 	// Only a plan has notes, so it takes another to give the warnings.
 	plan.Add(s.Address, "", change.Change{Kind: change.Snapshot, Subject: s.File, Summary: "save a snapshot in " + s.File, Replans: true, Do: s.save})

@@ -44,7 +44,8 @@ func (s *Save) takeFromSurvivor(ctx context.Context, placements []site.Placement
 		}
 		survivors = append(survivors, found)
 		if found.logError != nil {
-			s.warnings = append(s.warnings, fmt.Sprintf("the log of member %s cannot be read to its end (%v), so the snapshot may lack writes that are only there",
+			s.warnings = append(s.warnings, fmt.Sprintf("the log of member %s cannot be read to its end (%v), "+
+				"so the snapshot may lack writes that are only there",
 				p.Label(), found.logError))
 		}
 	}
@@ -125,7 +126,8 @@ func (s survivor) warnings(noQuorum error, unread []error) []string {
 	}
 	warnings := []string{fmt.Sprintf("no quorum answered (%v). The snapshot is from %s, and may lack the last writes", noQuorum, source)}
 	if !s.position.Voter {
-		warnings = append(warnings, fmt.Sprintf("no voter's data was found. Member %s is a learner or was removed, so its data may be far behind", s.label))
+		warnings = append(warnings, fmt.Sprintf("no voter's data was found. "+
+			"Member %s is a learner or was removed, so its data may be far behind", s.label))
 	}
 	for _, err := range unread {
 		warnings = append(warnings, fmt.Sprintf("a member that could not be read may have later writes: %v", err))

@@ -5,15 +5,18 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/internal/status"
 	"github.com/etcdform/etcdform/providers/systemd"
 )
 
@@ -72,8 +75,7 @@ func (b *Timers) prefix(member string) string {
 func (b *Timers) Plan(ctx context.Context) (plan change.Plan) {
 	all, clientCA, err := b.Cluster.Latest(ctx)
 	if err != nil {
-		plan.Fail(b.Address, change.Errorf(change.Skipped, "its cluster is unreachable: %w", err))
-		return plan
+		return plan.Fail(b.Address, change.Errorf(change.Skipped, "its cluster is unreachable: %w", err))
 	}
 	members := slices.DeleteFunc(slices.Clone(all), func(n site.Placement) bool { return n.Member == nil || b.declared(n) == nil })
 	changes := make([][]change.Change, len(members))
@@ -83,13 +85,11 @@ func (b *Timers) Plan(ctx context.Context) (plan change.Plan) {
 		return err
 	})
 	if change.ClassOf(err) == change.Refused {
-		plan.Fail(b.Address, err)
-		return plan
+		return plan.Fail(b.Address, err)
 	}
 	if missing := b.checkClusterExists(ctx); missing != nil {
 		if b.Cluster.Availability() != connect.Starting {
-			plan.Fail(b.Address, missing)
-			return plan
+			return plan.Fail(b.Address, missing)
 		}
 		plan.Add(b.Address, "", change.Change{Do: b.checkClusterExists})
 	}
@@ -170,6 +170,49 @@ func (b *Timers) checkMember(ctx context.Context, n site.Placement) error {
 	there, err := host.Exists(ctx, n.Site, etcdctl)
 	if err == nil && !there {
 		return change.Refuse("etcd_backup needs %s, beside etcd_bin: install it", etcdctl)
+	}
+	return err
+}
+
+// backupStamp is how the script ends the name of a snapshot.
+const backupStamp = "20060102T150405Z.db"
+
+// Status reports on each member's timer and snapshots.
+func (b *Timers) Status(ctx context.Context) []status.Backup {
+	return parallel.Map(b.ClusterSpec.Members, func(m *spec.ClusterMember) status.Backup {
+		row := status.Backup{Name: b.Name, Member: m.Spec.Name, Host: b.Hosts[m.Spec.Host].Name()}
+		if err := b.observeTimer(ctx, m, &row); err != nil {
+			row.Detail = "its host is unreachable: " + err.Error()
+		}
+		return row
+	})
+}
+
+func (b *Timers) observeTimer(ctx context.Context, m *spec.ClusterMember, row *status.Backup) error {
+	facts, err := b.Hosts[m.Spec.Host].Facts(ctx)
+	if err != nil {
+		return err
+	}
+	if !runsTimers(facts) {
+		row.Detail = "its timer needs systemd and root"
+		return nil
+	}
+	names, err := b.Hosts[m.Spec.Host].ReadDir(ctx, b.Directory)
+	if host.UnlessAbsent(err) != nil {
+		return err
+	}
+	prefix, unit := b.prefix(m.Spec.Name), b.unit(m.Spec.Name)
+	for _, name := range names {
+		at, err := time.Parse(backupStamp, name[min(len(prefix), len(name)):])
+		if err == nil && name == prefix+at.Format(backupStamp) && at.After(row.Newest) {
+			row.Newest, row.File = at, path.Join(b.Directory, name)
+		}
+	}
+	timer, err := b.Hosts[m.Spec.Host].Systemd().ObserveTimer(ctx, unit)
+	if row.Failed = timer.Failed; timer.Failed {
+		row.Detail = "the last run failed: see journalctl -u " + unit + ".service"
+	} else if !timer.Active {
+		row.Detail = "its timer does not run: " + hint.Apply + " starts it"
 	}
 	return err
 }

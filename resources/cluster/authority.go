@@ -49,7 +49,7 @@ func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
 	settings := n.member.CurrentSettings
 	a := n.member.Access(ctx, settings)
 	ca, _ := o.storedAuthority(spec.ClientSide)
-	if given := o.cluster.Spec.TLS.ClientCA; ca == nil || ca.ID() == given.ID() {
+	if given := o.tls().ClientCA; ca == nil || ca.ID() == given.ID() {
 		ca = given
 	}
 	if ca == nil || ca.Key == nil || n.member.Spec.Login.CertFile != "" || !n.trustsIssuedCA(spec.Sides[spec.ClientSide]) {
@@ -116,7 +116,7 @@ func (o *observation) chooseAuthorities() (err error) {
 
 // chooseAuthority returns the CA that the members are to have, or nil if etcdform issues no certificate for that side.
 func (o *observation) chooseAuthority(side int) (*pki.Authority, error) {
-	tls, s := o.cluster.Spec.TLS, spec.Sides[side]
+	tls, s := o.tls(), spec.Sides[side]
 	if !tls.Enabled || !slices.ContainsFunc(o.cluster.Spec.Members, func(m *spec.ClusterMember) bool { return !s.BroughtBy(m.Spec.Settings) }) {
 		return nil, nil
 	}

@@ -14,37 +14,39 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// bootstrap starts the nodes as a new cluster. Every host has the token before any
+// bootstrap starts the instances as a new cluster. Every host has the token before any
 // member starts, so a run that is killed here is resumed, not repeated.
 func (o *observation) bootstrap(ctx context.Context, instances []*instance) error {
-	founders := spec.InitialMembers(o.cluster.Spec.Members, o.cluster.Spec.TLS.Enabled)
+	initial := spec.InitialMembers(o.cluster.Spec.Members, o.tls().Enabled)
 	token := newToken(o.cluster.Spec.Name)
-	if at := slices.IndexFunc(instances, func(n *instance) bool { return n.identity.Founders == founders }); at != planner.None {
+	if at := slices.IndexFunc(instances, func(n *instance) bool { return n.identity.Founders == initial }); at != planner.None {
 		token = instances[at].identity.Token
 	}
-	// What an earlier attempt left with other founders has never served.
-	if err := site.ForEach(o.where(func(n *instance) bool { return n.declared == nil && (n.member.State.Defined || n.member.HasData) }), func(n *instance) error { return n.uninstall(ctx) }); err != nil {
+	// What an earlier attempt left with other initial members has never run.
+	left := o.where(func(n *instance) bool { return n.declared == nil && (n.member.State.Defined || n.member.HasData) })
+	if err := site.ForEach(left, func(n *instance) error { return n.uninstall(ctx) }); err != nil {
 		return err
 	}
 	services := make([]providers.Service, len(instances))
 	if err := site.ForEach(instances, func(n *instance) (err error) {
-		id := identity{Token: token, ID: initialMemberID(n.declared.PeerURL(o.cluster.Spec.TLS.Enabled), token), Founders: founders, Roster: o.roster()}
-		services[slices.Index(instances, n)], err = n.defineAs(ctx, id, spec.BootstrapSettings(n.desired.settings, founders, token))
+		id := identity{Token: token, ID: initialMemberID(n.declaredURL, token), Founders: initial, Roster: o.roster()}
+		services[slices.Index(instances, n)], err = n.defineAs(ctx, id, spec.BootstrapSettings(n.desired.settings, initial, token))
 		return err
 	}); err != nil {
 		return err
 	}
-	// Once etcd has a log it reads no founders, so they can go during the election.
-	if err := o.launch(ctx, instances, services, instances, func(n *instance) error { return n.member.Redefine(ctx, n.desired.service.Service) }); err != nil {
+	// Once etcd has a log it reads no initial members, so they can go during the election.
+	redefine := func(n *instance) error { return n.member.Redefine(ctx, n.desired.service()) }
+	if err := o.launch(ctx, instances, services, instances, redefine); err != nil {
 		return err
 	}
 	return site.ForEach(instances, func(n *instance) error { return n.markBootstrapped(ctx) })
 }
 
-// defineAs defines a node as the given member, ready to start on an empty directory
+// defineAs defines an instance as the given member, ready to start on an empty directory
 // or on what that same member has written.
 func (n *instance) defineAs(ctx context.Context, id identity, settings flags.Settings) (providers.Service, error) {
-	w, err := n.render(ctx, n.desired.service.Etcd, settings)
+	w, err := n.render(ctx, n.desired.rendered.Etcd, settings)
 	if err != nil {
 		return w.Service, err
 	}
@@ -75,31 +77,33 @@ func (n *instance) defineAs(ctx context.Context, id identity, settings flags.Set
 	return w.Service, n.member.Guard(ctx, w.Service, false)
 }
 
-// launch starts enrolled nodes and awaits them, while it checks that the peers
-// reach one another. meanwhile may be nil; see member.Patience.
-func (o *observation) launch(ctx context.Context, instances []*instance, services []providers.Service, peers []*instance, meanwhile func(*instance) error) error {
+// launch starts members that are defined and awaits them, while it checks that the peers
+// reach one another. meanwhile may be nil; see member.WaitOptions.
+func (o *observation) launch(
+	ctx context.Context, instances []*instance, services []providers.Service, peers []*instance, meanwhile func(*instance) error,
+) error {
 	service := func(n *instance) providers.Service { return services[slices.Index(instances, n)] }
 	if err := site.ForEach(instances, func(n *instance) error { return n.member.Start(ctx, service(n)) }); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, n := range instances {
-		var timeout member.WaitOptions
+		var wait member.WaitOptions
 		if meanwhile != nil {
-			timeout.Meanwhile = func() error { return meanwhile(n) }
+			wait.Meanwhile = func() error { return meanwhile(n) }
 		}
 		group.Go(func() error {
-			return site.ForEach([]*instance{n}, func(n *instance) error { return n.member.Await(ctx, service(n), timeout) })
+			return site.ForEach([]*instance{n}, func(n *instance) error { return n.member.Await(ctx, service(n), wait) })
 		})
 	}
 	group.Go(func() error { return o.checkMesh(ctx, peers, meshTime) })
 	return group.Wait()
 }
 
-// finishJoining leaves a node that has served with a definition that can never found
-// or join again.
+// finishJoining leaves an instance that has started with a definition that can never
+// create or join a cluster again.
 func (n *instance) finishJoining(ctx context.Context) error {
-	if err := n.member.Redefine(ctx, n.desired.service.Service); err != nil {
+	if err := n.member.Redefine(ctx, n.desired.service()); err != nil {
 		return err
 	}
 	return n.markBootstrapped(ctx)

@@ -22,10 +22,10 @@ import (
 
 const generationPrefix = "issued-"
 
-// planCertificates decides the content of a node's certificate files. Their
+// planCertificates decides the content of an instance's certificate files. Their
 // changes follow once the service, and so its user, is known.
 func (o *observation) planCertificates(ctx context.Context, n *instance) (func(providers.Service) ([]change.Change, error), error) {
-	if !o.cluster.Spec.TLS.Enabled {
+	if !o.tls().Enabled {
 		return func(providers.Service) ([]change.Change, error) { return nil, nil }, nil
 	}
 	var leaves [len(spec.Sides)]pki.Pair
@@ -73,7 +73,8 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 		return nil // Rendering names the file that is missing.
 	}
 	if n.member.HasData && o.state.Exists() && n.trustsIssuedCA(s) && !bytes.Contains(trusted, bytes.TrimSpace(n.stored[i].Cert)) {
-		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, and etcdform cannot yet change the CA of a live cluster", s.Prefix)
+		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, "+
+			"and etcdform cannot yet change the CA of a live cluster", s.Prefix)
 	}
 	if i == spec.ClientSide {
 		// That bundle is for clients' certificates; the server's may have another issuer.
@@ -83,7 +84,7 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 	if err := pki.CheckMember(leaf, trusted, n.declared.Address, connects, time.Now()); err != nil {
 		return change.Refuse("%scert_file %s cannot be used: %v", s.Prefix, file, err)
 	}
-	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.cluster.Spec.TLS.RenewBefore {
+	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.tls().RenewBefore {
 		n.warnf("%s on %s expires on %s, and etcdform did not issue it: replace it with a new one", file, n.site.Name(), ends.Format(time.DateOnly))
 	}
 	return nil
@@ -96,17 +97,19 @@ func (n *instance) warnf(format string, args ...any) {
 // renew replaces a leaf that is due, and says why.
 func (o *observation) renew(n *instance, i int, leaf *pki.Pair) (reason string, err error) {
 	ca, now := o.authorities[i], time.Now()
-	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n), Validity: o.cluster.Spec.TLS.Validity, RenewBefore: o.cluster.Spec.TLS.RenewBefore}
-	if time.Until(ca.Expiry()) < o.cluster.Spec.TLS.RenewBefore {
+	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n), Validity: o.tls().Validity, RenewBefore: o.tls().RenewBefore}
+	if time.Until(ca.Expiry()) < o.tls().RenewBefore {
 		n.warnf("the %s CA expires on %s, and every certificate with it", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	}
 	reason = ca.Due(*leaf, request, now)
 	_, keyFile := n.caPaths(spec.Sides[i])
 	switch {
 	case ca.Key == nil && reason != "":
-		return "", change.Refuse("its %s certificate must be issued (%s), but no member that answers has the CA's key (%s), and a cluster that exists never gets a new CA. Put the key back, or name it in tls", spec.Sides[i].Name, reason, keyFile)
+		return "", change.Refuse("its %s certificate must be issued (%s), but no member that answers has the CA's key (%s), "+
+			"and a cluster that exists never gets a new CA. Put the key back, or name it in tls", spec.Sides[i].Name, reason, keyFile)
 	case ca.Key == nil:
-		n.warnf("no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: put it back, or name it in tls", spec.Sides[i].Name, spec.Sides[i].CAFile)
+		n.warnf("no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: "+
+			"put it back, or name it in tls", spec.Sides[i].Name, spec.Sides[i].CAFile)
 	case reason != "":
 		if *leaf, err = ca.Issue(request, now); err != nil {
 			return "", change.Refuse("cannot issue its %s certificate: %v", spec.Sides[i].Name, err)
@@ -117,7 +120,7 @@ func (o *observation) renew(n *instance, i int, leaf *pki.Pair) (reason string, 
 
 // names are a member's SANs. While it runs at an old address, that is among them.
 func (o *observation) names(n *instance) []string {
-	names := append([]string{n.declared.Address, "localhost", "127.0.0.1", "::1"}, o.cluster.Spec.TLS.ExtraSANs...)
+	names := append([]string{n.declared.Address, "localhost", "127.0.0.1", "::1"}, o.tls().ExtraSANs...)
 	urls := spec.URLs(n.desired.settings, "advertise_client_urls")
 	if n.member.HasData && n.member.Exists() && o.restoring == nil {
 		urls = append(slices.Clone(urls), n.peerURL())
@@ -130,7 +133,9 @@ func (o *observation) names(n *instance) []string {
 	return names
 }
 
-func (o *observation) planFiles(ctx context.Context, n *instance, s providers.Service, leaves [len(spec.Sides)]pki.Pair, reasons []string) ([]change.Change, error) {
+func (o *observation) planFiles(
+	ctx context.Context, n *instance, s providers.Service, leaves [len(spec.Sides)]pki.Pair, reasons []string,
+) ([]change.Change, error) {
 	if len(n.desired.coming) == 0 {
 		return nil, nil
 	}
@@ -162,7 +167,7 @@ func (o *observation) planFiles(ctx context.Context, n *instance, s providers.Se
 		// The key goes first: a certificate without it would be a CA that cannot sign.
 		ca := o.authorities[i]
 		cert, key := n.caPaths(side)
-		if ca != o.cluster.Spec.TLS.ClientCA && ca != o.cluster.Spec.TLS.PeerCA && ca.Key != nil {
+		if ca != o.tls().ClientCA && ca != o.tls().PeerCA && ca.Key != nil {
 			items = append(items, converge.File{Path: key, Content: ca.Key, Mode: 0o600})
 		}
 		items = append(items, converge.File{Path: cert, Content: ca.Cert, Mode: 0o644})

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -47,10 +48,10 @@ type Cluster struct {
 	last *observation
 	// generated are CAs made in this run, so that all its observations agree.
 	generated [len(spec.Sides)]*pki.Authority
-	// unreachable are hosts without a wanted member that did not answer. Asking again
+	// unreachable are hosts without a declared member that did not answer. Asking again
 	// would add their timeout to every step.
 	unreachable map[*site.Site]error
-	// failed are the nodes, by label, that gave up when this run started them.
+	// failed are the instances, by label, that gave up when this run started them.
 	failed map[string]member.Failure
 	// dataChecks are by the member's name.
 	dataChecks sync.Map
@@ -73,8 +74,7 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	o, err := c.observeWhenStable(ctx)
 	if err != nil {
 		c.availability.Store(int32(connect.Failed))
-		plan.Fail(c.Address, err)
-		return plan
+		return plan.Fail(c.Address, err)
 	}
 	var steps []change.Change
 	var noRoom error
@@ -99,22 +99,19 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		}
 	}
 	if noRoom != nil {
-		plan.Fail(c.Address, noRoom)
-		return plan
+		return plan.Fail(c.Address, noRoom)
 	}
 	if o.state.DropsMajority() && !c.stepped {
 		question := fmt.Sprintf("This removes most of the members of cluster %s and adds none.", c.Spec.Name)
 		plan.Notef(c.Address, change.Warning, "%s", question)
 		if err := c.Consent.Ask(question); err != nil {
-			plan.Fail(c.Address, err)
-			return plan
+			return plan.Fail(c.Address, err)
 		}
 	}
 	// Without sound certificates the members cannot be asked, so those come first.
 	renewsFirst := !o.state.Quorum && o.renews()
 	if end.Kind == planner.Stop && change.ClassOf(end.Err) == change.Refused && !renewsFirst {
-		plan.Fail(c.Address, o.explain(ctx, end.Err))
-		return plan
+		return plan.Fail(c.Address, o.explain(ctx, end.Err))
 	}
 	prepares := false
 	for _, n := range o.instances {
@@ -207,4 +204,48 @@ func (c *Cluster) Close() {
 		client.Close()
 	}
 	c.clients = nil
+}
+
+// Destroy implements change.Resource. It makes no membership call, so what it
+// leaves is the whole cluster, stopped.
+func (c *Cluster) Destroy(ctx context.Context, deleteData bool) (plan change.Plan) {
+	c.availability.Store(int32(connect.Stopped))
+	o, err := c.findInstances(ctx)
+	if err := cmp.Or(err, o.conflict); err != nil {
+		return plan.Fail(c.Address, err)
+	}
+	// Declared members go whichever cluster's data they hold; others only with this one's.
+	if o.chooseToken() != nil {
+		o.instances = slices.DeleteFunc(o.instances, func(n *instance) bool { return n.declared == nil })
+	}
+	instances := o.where(isReachable)
+	for _, n := range instances {
+		n.site.Leave(n.name)
+	}
+	removals := make([]site.Removal, len(instances))
+	if err := site.ForEach(instances, func(n *instance) (err error) {
+		removals[slices.Index(instances, n)], err = n.site.PlanRemoval(ctx, n.member, true, deleteData)
+		return err
+	}); err != nil {
+		return plan.Fail(c.Address, err)
+	}
+	// One at a time: a leader that stops waits many seconds to transfer leadership to a peer
+	// that is stopping too.
+	for i, n := range instances {
+		plan.Add(c.Address, "", change.Label(n.Label(), removals[i].Stop)...)
+	}
+	for i, n := range instances {
+		plan.Add(c.Address, n.site.Name(), change.Label(n.Label(), removals[i].Afterwards)...)
+	}
+	switch {
+	case len(plan.Changes) == 0:
+	case deleteData:
+		plan.Notef(c.Address, change.Remark, "every key, user and role goes with the data, and so do any generated CAs")
+	default:
+		plan.Notef(c.Address, change.Remark, "the data and the CAs are kept, so apply brings the same cluster back")
+	}
+	if err := o.unreachable(false); err != nil {
+		plan.Fail(c.Address, err)
+	}
+	return plan
 }

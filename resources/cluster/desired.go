@@ -5,22 +5,26 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
+	"github.com/coreos/go-semver/semver"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
-// desiredState is what the files want of a node.
+// desiredState is what the files ask of a member.
 type desiredState struct {
 	settings flags.Settings
-	service  member.Desired
+	rendered member.Desired
 	// coming are the certificate files, written or about to be.
 	coming map[string][]byte
 	peer   peerFiles
@@ -33,14 +37,17 @@ type desiredState struct {
 	// renewing is true when prepare issues certificates.
 	renewing bool
 	notes    []change.Note
-	// unmoved is the refusal to use directories that the node's data is not in yet.
+	// unmoved is the refusal to use directories that the instance's data is not in yet.
 	unmoved error
 }
 
-// planInstances works out each wanted node's intent, and refuses what cannot be done.
+func (d *desiredState) service() providers.Service { return d.rendered.Service }
+func (d *desiredState) version() semver.Version    { return d.rendered.Version }
+
+// planInstances works out the desired state of each declared member, and refuses what cannot be done.
 func (o *observation) planInstances(ctx context.Context) error {
-	wanted := o.where(isDeclared)
-	if err := site.ForEach(wanted, func(n *instance) error {
+	declared := o.where(isDeclared)
+	if err := site.ForEach(declared, func(n *instance) error {
 		err := o.planInstance(ctx, n)
 		if _, ok := errors.AsType[*member.DataMove](err); ok && o.state.Exists() {
 			n.desired.unmoved, err = err, nil
@@ -54,29 +61,30 @@ func (o *observation) planInstances(ctx context.Context) error {
 		if !n.reachable() || n.declared == nil {
 			continue
 		}
-		if n.desired.service.Version.Minor > wanted[0].desired.service.Version.Minor+1 || wanted[0].desired.service.Version.Minor > n.desired.service.Version.Minor+1 {
-			return change.Refuse("members %s and %s would run etcd %s and %s, more than one minor apart", wanted[0].name, n.name, wanted[0].desired.service.Version, n.desired.service.Version)
+		first, version := declared[0].desired.version(), n.desired.version()
+		if version.Minor > first.Minor+1 || first.Minor > version.Minor+1 {
+			return change.Refuse("members %s and %s would run etcd %s and %s, more than one minor apart", declared[0].name, n.name, first, version)
 		}
-		state, has := &o.state.Instances[i], o.oldest()
+		state, current := &o.state.Instances[i], o.oldest()
 		if n.member.HasData {
-			has = n.member.Version()
+			current = n.member.Version()
 		}
 		state.Unmoved = n.desired.unmoved != nil
 		state.Stale = n.desired.stale != "" && n.member.Spec.AutoRestart
-		state.Upgrades = has != nil && *has != n.desired.service.Version && (n.member.HasData || !slices.Contains(versions.Members, n.desired.service.Version))
-		state.NextMinor = state.Upgrades && has.Minor < n.desired.service.Version.Minor
+		state.Upgrades = current != nil && *current != version && (n.member.HasData || !slices.Contains(versions.Members, version))
+		state.NextMinor = state.Upgrades && current.Minor < version.Minor
 	}
 	if !o.state.Exists() {
 		return nil
 	}
-	return site.ForEach(wanted, func(n *instance) error {
-		if has := n.member.Version(); n.member.HasData && has != nil && *has == n.desired.service.Version {
+	return site.ForEach(declared, func(n *instance) error {
+		if current := n.member.Version(); n.member.HasData && current != nil && *current == n.desired.version() {
 			return nil
 		}
-		if err := versions.Check(n.desired.service.Version); err != nil {
+		if err := versions.Check(n.desired.version()); err != nil {
 			return err
 		}
-		notes, err := o.cluster.dataCheck(n).Run(ctx, n.member, n.access, n.desired.service.Version)
+		notes, err := o.cluster.dataCheck(n).Run(ctx, n.member, n.access, n.desired.version())
 		n.desired.notes = append(n.desired.notes, notes...)
 		return err
 	})
@@ -86,7 +94,7 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	if err := o.checkTLSStays(n, o.state.Exists()); err != nil {
 		return err
 	}
-	n.desired.settings = n.declared.Settings(o.cluster.Spec.TLS.Enabled, n.member.Facts.Layout)
+	n.desired.settings = n.declared.Settings(o.tls().Enabled, n.member.Facts.Layout)
 	etcd, install, err := n.member.Install(ctx, o.oldest)
 	if err != nil {
 		return err
@@ -99,29 +107,29 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	if err != nil {
 		return err
 	}
-	if n.desired.service, err = n.render(ctx, etcd, n.desired.settings); err != nil {
+	if n.desired.rendered, err = n.render(ctx, etcd, n.desired.settings); err != nil {
 		return err
 	}
-	n.desired.notes = append(n.desired.notes, n.desired.service.Notes...)
+	n.desired.notes = append(n.desired.notes, n.desired.rendered.Notes...)
 	if !n.member.State.Defined {
 		n.desired.notes = append(n.desired.notes, change.Note{Text: n.member.Choice.Explain(etcd.Version)})
-		if n.desired.service.Unit != "etcd-"+n.name {
-			n.desired.notes = append(n.desired.notes, change.Note{Text: n.Label() + " is run as " + n.desired.service.Unit})
+		if n.desired.rendered.Unit != "etcd-"+n.name {
+			n.desired.notes = append(n.desired.notes, change.Note{Text: n.Label() + " is run as " + n.desired.rendered.Unit})
 		}
 	}
-	if err := errors.Join(n.member.CheckPorts(ctx, n.desired.service.Service), o.checkHost(ctx, n, len(install.Changes) > 0)); err != nil {
+	if err := errors.Join(n.member.CheckPorts(ctx, n.desired.service()), o.checkHost(ctx, n, len(install.Changes) > 0)); err != nil {
 		return err
 	}
-	files, err := certificates(n.desired.service.Service)
+	files, err := certificates(n.desired.service())
 	if err != nil {
 		return err
 	}
 	n.desired.prepare = append(n.desired.prepare, files...)
 	var identified []change.Change
 	var observed errgroup.Group
-	// Planned for every node, so that whatever is wrong with it shows before the first change.
+	// Planned for every instance, so that whatever is wrong with it shows before the first change.
 	observed.Go(func() (err error) {
-		n.desired.define, err = n.member.Define(ctx, n.desired.service.Service)
+		n.desired.define, err = n.member.Define(ctx, n.desired.service())
 		return err
 	})
 	if n.votes() && n.member.HasData {
@@ -131,15 +139,15 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 		})
 	}
 	observed.Go(func() error { return o.planLeftovers(ctx, n) })
-	n.desired.stale = n.member.Stale(ctx, n.desired.service, len(install.Changes) > 0)
+	n.desired.stale = n.member.Stale(ctx, n.desired.rendered, len(install.Changes) > 0)
 	if err := observed.Wait(); err != nil {
 		return err
 	}
 	if n.votes() && n.member.HasData {
-		if n.desired.stale == "" || (!n.member.Spec.AutoRestart && n.member.CanDefineLive(n.desired.service.Service) && n.peerURL() == n.declared.PeerURL(o.cluster.Spec.TLS.Enabled)) {
+		if n.desired.stale == "" || (!n.member.Spec.AutoRestart && n.member.CanDefineLive(n.desired.service()) && n.peerURL() == n.declaredURL) {
 			n.desired.prepare = append(n.desired.prepare, n.desired.define...)
 		}
-		n.desired.prepare = slices.Concat(n.desired.prepare, n.member.PlanGuard(n.desired.service.Service), identified)
+		n.desired.prepare = slices.Concat(n.desired.prepare, n.member.PlanGuard(n.desired.service()), identified)
 	}
 	n.desired.prepare = change.Label(n.Label(), n.desired.prepare)
 	return nil
@@ -162,14 +170,15 @@ func (n *instance) render(ctx context.Context, etcd providers.Etcd, settings fla
 }
 
 func (o *observation) checkTLSStays(n *instance, exists bool) error {
-	if !n.member.HasData || !n.member.Exists() || !exists || strings.HasPrefix(n.peerURL(), "https:") == o.cluster.Spec.TLS.Enabled {
+	if !n.member.HasData || !n.member.Exists() || !exists || strings.HasPrefix(n.peerURL(), "https:") == o.tls().Enabled {
 		return nil
 	}
 	way := "off"
-	if o.cluster.Spec.TLS.Enabled {
+	if o.tls().Enabled {
 		way = "on"
 	}
-	return change.Refuse("TLS cannot be turned %s in a live cluster, since members with and without it cannot talk: keep tls { enabled = %t }", way, !o.cluster.Spec.TLS.Enabled)
+	return change.Refuse("TLS cannot be turned %s in a live cluster, since members with and without it cannot talk: "+
+		"keep tls { enabled = %t }", way, !o.tls().Enabled)
 }
 
 func (o *observation) renews() bool {
@@ -188,4 +197,57 @@ func (o *observation) pending() error {
 		return nil
 	}
 	return change.RestartPending.Errorf(change.Waiting, "restarts are pending, and auto_restart is false: %s", strings.Join(restarts, ", "))
+}
+
+const (
+	// logSpace is etcd's two preallocated log segments, with a margin.
+	logSpace = 160 << 20
+	// installSpace is the three programs of a release.
+	installSpace = 100 << 20
+)
+
+// checkHost looks for what would fail a change halfway.
+func (o *observation) checkHost(ctx context.Context, n *instance, installs bool) error {
+	var errs []error
+	if !n.member.HasData {
+		need := int64(logSpace)
+		for _, other := range o.where((*instance).votes) {
+			// The leader's snapshot arrives beside the database that it replaces.
+			need = max(need, logSpace+2*other.probed.Status.DbSize)
+		}
+		errs = append(errs, site.CheckSpace(ctx, n.site, n.desired.rendered.DataDir, need))
+	}
+	// The alarm would come only with the next write, after the roll has ended.
+	text := n.desired.settings.Text("quota_backend_bytes")
+	if quota, _ := strconv.ParseInt(text, 10, 64); quota > 0 && n.member.CurrentSettings.Text("quota_backend_bytes") != text {
+		for _, other := range o.where((*instance).votes) {
+			if size := other.probed.Status.DbSize; quota <= size {
+				return change.Refuse("quota_backend_bytes is %d, but the database has %d bytes already, "+
+					"so the cluster would take no more writes", quota, size)
+			}
+		}
+	}
+	if installs && n.member.Installer.OnHost() {
+		errs = append(errs, site.CheckSpace(ctx, n.site, n.member.Facts.Layout.Installs(), installSpace))
+	}
+	if n.desired.renewing && !n.member.Facts.Local {
+		errs = append(errs, o.checkClock(ctx, n))
+	}
+	return errors.Join(errs...)
+}
+
+func (o *observation) checkClock(ctx context.Context, n *instance) error {
+	out, err := n.site.Run(ctx, "date", "+%s")
+	if err != nil {
+		return fmt.Errorf("read the clock: %w", err)
+	}
+	seconds, err := strconv.ParseInt(strings.TrimSpace(string(out)), 10, 64)
+	if err != nil {
+		return fmt.Errorf("read the clock: %w", err)
+	}
+	if skew := time.Until(time.Unix(seconds, 0)); skew < -pki.Backdate || skew > o.tls().Validity {
+		return change.Refuse("the host's clock differs from this machine's by %s, so it would not accept a certificate issued now: "+
+			"set the one that is wrong", skew.Round(time.Second))
+	}
+	return nil
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -26,7 +28,7 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 	for i, n := range o.instances {
 		plan.Adopt(o.cluster.Address, n.desired.notes...)
 		if m := n.declared; m != nil {
-			endpoints = append(endpoints, m.URL(o.cluster.Spec.TLS.Enabled, m.Address, m.ClientPort))
+			endpoints = append(endpoints, m.URL(o.tls().Enabled, m.Address, m.ClientPort))
 		}
 		// Once this run has tried it too, it is an error.
 		if state := o.state.Instances[i]; state.Damaged && !state.Failed && o.state.RemedyFor(i) != planner.NoRemedy {
@@ -45,7 +47,8 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 		plan.Notef(o.cluster.Address, change.Warning, unsafeLogAdvice)
 	}
 	for _, e := range o.state.Foreign() {
-		plan.Notef(o.cluster.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: apply "+hint.Prune+" removes it", e.Name, e.ID, strings.Join(e.PeerURLs, ","))
+		plan.Notef(o.cluster.Address, change.Warning, "member %s (%x, %s) was not created by etcdform, and is left alone: "+
+			"apply "+hint.Prune+" removes it", e.Name, e.ID, strings.Join(e.PeerURLs, ","))
 	}
 	if o.alarmed(pb.AlarmType_NOSPACE) {
 		plan.Notef(o.cluster.Address, change.Warning, "the NOSPACE alarm is raised, so etcd takes only reads and deletes: run `"+hint.Defrag+"`")
@@ -53,7 +56,8 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 	if o.state.Corrupt {
 		plan.Notef(o.cluster.Address, change.Warning, "%s", o.describeCorruption(ctx))
 	}
-	plan.Notef(o.cluster.Address, change.Hint, "Cluster %s serves at:\n  %s\n`"+hint.Ctl+"`, given the same files, runs etcdctl on it.", o.cluster.Spec.Name, strings.Join(endpoints, ","))
+	plan.Notef(o.cluster.Address, change.Hint, "Cluster %s serves at:\n  %s\n`"+hint.Ctl+"`, given the same files, runs etcdctl on it.",
+		o.cluster.Spec.Name, strings.Join(endpoints, ","))
 }
 
 // describeNotServing is for a member that stays so although the others have a quorum.
@@ -65,10 +69,11 @@ func (o *observation) describeNotServing(ctx context.Context, n *instance) error
 		}
 	}
 	return fmt.Errorf("%w.\nIt may still be loading its data. If it stays so, replace it: run this as root on %s, and then apply:\n  %s\n"+
-		"If the other members were started from old disk images, only the renamed data has the newest writes", reason, n.site.Name(), n.member.RenameDataCommand())
+		"If the other members were started from old disk images, only the renamed data has the newest writes",
+		reason, n.site.Name(), n.member.RenameDataCommand())
 }
 
-// describeFailure says why a node does not start, and what to do if its data is the cause.
+// describeFailure says why an instance does not start, and what to do if its data is the cause.
 func (o *observation) describeFailure(at int) string {
 	n := o.instances[at]
 	text := "it exits when it starts: " + n.failure.String()
@@ -76,16 +81,18 @@ func (o *observation) describeFailure(at int) string {
 	case planner.Replace:
 		return text + ".\n" + n.replaceAdvice()
 	case planner.Rebuild:
-		return fmt.Sprintf("%s.\nNo member can start on its data. If a disk is missing or old, mount the right one. Otherwise %s\nIf nothing can be saved, restore your newest backup", text, o.state.RebuildAdvice())
+		return fmt.Sprintf("%s.\nNo member can start on its data. If a disk is missing or old, mount the right one. Otherwise %s\n"+
+			"If nothing can be saved, restore your newest backup", text, o.state.RebuildAdvice())
 	}
 	return text
 }
 
 func (n *instance) replaceAdvice() string {
-	return fmt.Sprintf("The other members have a quorum and all the data. To replace this one, run this as root on %s, and then apply:\n  %s", n.site.Name(), n.member.RenameDataCommand())
+	return fmt.Sprintf("The other members have a quorum and all the data. To replace this one, run this as root on %s, and then apply:\n"+
+		"  %s", n.site.Name(), n.member.RenameDataCommand())
 }
 
-// notServing are the wanted members that run and do not serve, beside a quorum.
+// notServing are the declared members that run and do not serve, beside a quorum.
 func (o *observation) notServing() []*instance {
 	return o.where(func(n *instance) bool {
 		return o.state.Quorum && isDeclared(n) && isRunning(n) && !n.serves() && n.desired.stale == ""
@@ -121,4 +128,59 @@ func (o *observation) explain(ctx context.Context, refusal error) error {
 		}
 	}
 	return change.CodeOf(refusal).Errorf(change.ClassOf(refusal), "%v", errors.Join(facts...))
+}
+
+func (o *observation) alarmed(alarm pb.AlarmType) bool {
+	return slices.ContainsFunc(o.instances, func(n *instance) bool {
+		return n.probed.Status != nil && slices.Contains(etcd.Alarms(n.probed.Status), alarm.String())
+	})
+}
+
+// hashTimeout allows for a read of the whole database.
+const hashTimeout = time.Minute
+
+// describeCorruption compares the voters' keys. The alarm itself often names no member, or the wrong one.
+func (o *observation) describeCorruption(ctx context.Context) string {
+	const raised = "the CORRUPT alarm is raised, so etcd takes no writes"
+	disarm := "  " + hint.Ctl + " " + hint.Cluster + " " + o.cluster.Spec.Name + " -- alarm disarm"
+	voters := o.where((*instance).votes)
+	hashes, err := hashKeys(ctx, voters)
+	size, _ := o.state.Voters(0)
+	if err != nil || len(voters) < size {
+		return raised + ". The members' keys cannot be compared until all of them serve: bring them back, then check the status again"
+	}
+	var odd []*instance
+	for i, n := range voters {
+		if alike := len(slices.DeleteFunc(slices.Clone(hashes), func(h uint32) bool { return h != hashes[i] })); alike < planner.Quorum(size) {
+			odd = append(odd, n)
+		}
+	}
+	switch len(odd) {
+	case 0:
+		return raised + ". All members have the same keys now, so turn the alarm off:\n" + disarm
+	case len(voters):
+		return fmt.Sprintf("%s. The members' keys differ, and no version has a majority. "+
+			"Choose the member that you trust, remove the blocks of the others, turn the alarm off, and apply:\n%s", raised, disarm)
+	}
+	return fmt.Sprintf("%s. The keys of %s differ from the majority's. Replace that member: "+
+		"run this as root on %s, apply, and check the status again:\n  %s",
+		raised, odd[0].name, odd[0].site.Name(), odd[0].member.RenameDataCommand())
+}
+
+// hashKeys returns each voter's hash at the newest revision that all of them have.
+func hashKeys(ctx context.Context, voters []*instance) ([]uint32, error) {
+	ctx, cancel := context.WithTimeout(ctx, hashTimeout)
+	defer cancel()
+	var revisions []int64
+	for _, n := range voters {
+		revisions = append(revisions, n.probed.Status.Header.Revision)
+	}
+	hashes := make([]uint32, len(voters))
+	return hashes, site.ForEach(voters, func(n *instance) error {
+		answer, err := n.client.HashKV(ctx, n.access.Client.URL, slices.Min(revisions))
+		if err == nil {
+			hashes[slices.Index(voters, n)] = answer.Hash
+		}
+		return err
+	})
 }

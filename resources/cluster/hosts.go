@@ -26,7 +26,7 @@ type observation struct {
 	cluster *Cluster
 	// instances are in the order of state.Instances.
 	instances []*instance
-	// hostErrors are the failures of hosts that have no wanted member.
+	// hostErrors are the failures of hosts that have no declared member.
 	hostErrors []error
 	// conflict is why the hosts do not show one cluster that can be worked on, and unprobed why its members cannot be
 	// asked as one. Both are facts: status shows them, and whatever would act refuses.
@@ -51,13 +51,15 @@ type instance struct {
 	err    error
 	name   string
 	site   *site.Site
-	// declared is nil for a node that the files no longer declare.
+	// declared is nil for an instance that the files no longer declare.
 	declared *spec.ClusterMember
-	identity identity
-	// stored are the CAs on the node's host.
+	// declaredURL is the peer URL that the files give.
+	declaredURL string
+	identity    identity
+	// stored are the CAs on the instance's host.
 	stored [len(spec.Sides)]pki.Pair
 	access probe.Access
-	// dataID is the member that wrote the node's log, where no process says so.
+	// dataID is the member that wrote the instance's log, where no process says so.
 	dataID uint64
 	// failure is why the process gave up, if it did.
 	failure member.Failure
@@ -71,6 +73,8 @@ type instance struct {
 func (n *instance) reachable() bool { return n.member != nil }
 func (n *instance) Label() string   { return n.name + " on " + n.site.Name() }
 func (n *instance) dir() string     { return n.member.Facts.Layout.Member(n.name) }
+
+func (o *observation) tls() *spec.TLS { return &o.cluster.Spec.TLS }
 
 func (o *observation) where(condition func(*instance) bool) []*instance {
 	return slices.DeleteFunc(slices.Clone(o.instances), func(n *instance) bool { return !n.reachable() || !condition(n) })
@@ -105,7 +109,7 @@ func (c *Cluster) findInstances(ctx context.Context) (*observation, error) {
 	o := &observation{cluster: c}
 	var group sync.WaitGroup
 	for _, m := range c.Spec.Members {
-		n := &instance{name: m.Spec.Name, site: c.Hosts[m.Spec.Host], declared: m}
+		n := &instance{name: m.Spec.Name, site: c.Hosts[m.Spec.Host], declared: m, declaredURL: m.PeerURL(c.Spec.TLS.Enabled)}
 		o.instances = append(o.instances, n)
 		group.Go(func() { n.observe(ctx, &m.Spec) })
 	}
@@ -199,7 +203,8 @@ func (o *observation) chooseToken() error {
 		case holder == nil:
 			holder, o.token = n, token
 		case n.declared != nil && (n.identity.Founders == "" || n.member.State.Guarded):
-			return change.Refuse("members %s and %s hold the data of two different clusters: remove the block of the member that does not belong", holder.Label(), n.Label())
+			return change.Refuse("members %s and %s hold the data of two different clusters: "+
+				"remove the block of the member that does not belong", holder.Label(), n.Label())
 		case n.declared == nil:
 			o.warnf("member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
 			o.instances = slices.DeleteFunc(o.instances, func(other *instance) bool { return other == n })
@@ -208,7 +213,7 @@ func (o *observation) chooseToken() error {
 	return nil
 }
 
-// unreachable joins the failures of the wanted members' hosts, or of all hosts.
+// unreachable joins the failures of the declared members' hosts, or of all hosts.
 func (o *observation) unreachable(everyHost bool) error {
 	err := site.ForEach(o.instances, func(n *instance) error { return n.err })
 	if everyHost {

@@ -17,15 +17,15 @@ import (
 
 const identityFormat = 1
 
-// identity is what a node knows of its place in the cluster. It is written
-// before the node first starts, so no kill leaves data that nothing explains.
+// identity is what an instance knows of its place in the cluster. It is written
+// before the instance first starts, so no kill leaves data that nothing explains.
 type identity struct {
 	Format int `json:"format"`
-	// Token is the cluster's founding token, which no other cluster has.
+	// Token is the token that the cluster was created with, which no other cluster has.
 	Token string `json:"token"`
-	// ID is the member that the node's data belongs to.
+	// ID is the member that the instance's data belongs to.
 	ID uint64 `json:"id,string"`
-	// Founders is the initial_cluster, until the node has been seen to serve.
+	// Founders is the initial_cluster, until the instance has been seen to serve.
 	Founders string `json:"founders,omitempty"`
 	// Restoring is the revision that a restore is going to, from when it stops the
 	// members until they serve again.
@@ -63,10 +63,10 @@ func (n *instance) writeIdentity(ctx context.Context, id identity) error {
 	return converge.Apply(ctx, n.site, n.identityFile(id))
 }
 
-// roster is the wanted members, and the earlier ones that are still listed.
+// roster is the declared members, and the earlier ones that are still listed.
 func (o *observation) roster() (urls []string) {
 	for _, m := range o.cluster.Spec.Members {
-		urls = append(urls, m.PeerURL(o.cluster.Spec.TLS.Enabled))
+		urls = append(urls, m.PeerURL(o.tls().Enabled))
 	}
 	for _, e := range o.state.Entries {
 		if e.Ours {
@@ -79,7 +79,7 @@ func (o *observation) roster() (urls []string) {
 
 func newToken(cluster string) string { return cluster + "-" + strings.ToLower(rand.Text()) }
 
-// initialMemberID is the ID that etcd gives a founding or restored member.
+// initialMemberID is the ID that etcd gives an initial or restored member.
 func initialMemberID(peerURL, token string) uint64 {
 	sum := sha1.Sum([]byte(peerURL + token))
 	return binary.BigEndian.Uint64(sum[:8])

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -42,7 +45,10 @@ func (o *observation) askAbout(id uint64) (*etcd.Client, error) {
 // reconfigure makes a membership call about a member. It repeats the call only
 // while etcd says "not yet". After any unclear answer the member list is read again
 // instead. Before each try the step is confirmed, unless it is the zero Step, which stands for undoing one.
-func (o *observation) reconfigure(ctx context.Context, step planner.Step, about uint64, timeout time.Duration, call func(context.Context, *etcd.Client) error, already ...error) error {
+func (o *observation) reconfigure(
+	ctx context.Context, step planner.Step, about uint64, timeout time.Duration,
+	call func(context.Context, *etcd.Client) error, already ...error,
+) error {
 	if len(o.where((*instance).votes)) == 0 {
 		return observeAgain(ctx)
 	}
@@ -83,7 +89,7 @@ func (o *observation) reconfigure(ctx context.Context, step planner.Step, about 
 func (o *observation) addLearner(ctx context.Context, step planner.Step) error {
 	n := o.instances[step.Instances[0]]
 	return o.reconfigure(ctx, step, 0, connectedTime, func(ctx context.Context, c *etcd.Client) error {
-		_, err := c.MemberAddAsLearner(ctx, []string{n.declared.PeerURL(o.cluster.Spec.TLS.Enabled)})
+		_, err := c.MemberAddAsLearner(ctx, []string{n.declaredURL})
 		return err
 	}, rpctypes.ErrPeerURLExist, rpctypes.ErrMemberExist)
 }
@@ -104,7 +110,7 @@ func (o *observation) join(ctx context.Context, at int) error {
 		return err
 	}
 	if !o.state.Quorum {
-		// It may take further founders to make a quorum.
+		// It may take further initial members to make a quorum.
 		if err := n.member.Start(ctx, service); err != nil {
 			return err
 		}
@@ -169,7 +175,7 @@ func (o *observation) remove(ctx context.Context, step planner.Step) error {
 		return err
 	}, rpctypes.ErrMemberNotFound)
 	if err == nil {
-		// The member is removed either way, and its retirement tries this again.
+		// The member is removed either way, and the uninstall tries this again.
 		_ = o.syncRemoval(ctx, step.Member)
 	}
 	return err
@@ -195,4 +201,42 @@ func (o *observation) updatePeerURL(ctx context.Context, step planner.Step, id u
 		_, err := c.MemberUpdate(ctx, id, urls)
 		return err
 	})
+}
+
+// showCatchingUp reports how much of the leader's database a new member has, until the returned function is called.
+func (o *observation) showCatchingUp(ctx context.Context, n *instance) (stop func()) {
+	progress := change.Progress{Text: n.name + " is copying the database"}
+	for _, voter := range o.where((*instance).votes) {
+		if progress.Total == 0 || voter.probed.Status.Header.MemberId == o.state.Leader {
+			progress.Total = voter.probed.Status.DbSize
+		}
+	}
+	change.Report(ctx, progress)
+	ticking, cancel := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for ended := false; !ended; {
+			ended = change.Sleep(ticking, 500*time.Millisecond) != nil
+			progress.Done = min(max(progress.Done, n.databaseBytes(ctx)), progress.Total)
+			change.Report(ctx, progress)
+		}
+	})
+	return func() {
+		cancel()
+		watching.Wait()
+	}
+}
+
+// databaseBytes is the size of the database, or of the leader's snapshot that is arriving beside it.
+func (n *instance) databaseBytes(ctx context.Context) (size int64) {
+	dir := path.Dir(n.desired.rendered.Database())
+	// What cannot be read has not arrived.
+	names, _ := n.site.ReadDir(ctx, dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, "tmp") || strings.HasSuffix(name, "db") {
+			info, _ := n.site.Stat(ctx, path.Join(dir, name))
+			size = max(size, info.Size)
+		}
+	}
+	return size
 }

@@ -18,13 +18,13 @@ import (
 // another's reach.
 const meshTime = 8 * time.Second
 
-// checkMesh dials each node's peer port from every other node's host. A cluster
+// checkMesh connects to each instance's peer port from every other instance's host. A cluster
 // can form with one direction blocked, and then fails at the next election.
 func (o *observation) checkMesh(ctx context.Context, instances []*instance, timeout time.Duration) error {
 	return site.ForEach(instances, func(to *instance) error {
 		peerURL := to.peerURL()
 		if to.declared != nil && !to.member.HasData {
-			peerURL = to.declared.PeerURL(o.cluster.Spec.TLS.Enabled)
+			peerURL = to.declaredURL
 		}
 		if spec.IsLoopback(peerURL) && len(instances) == 1 {
 			return nil
@@ -33,7 +33,7 @@ func (o *observation) checkMesh(ctx context.Context, instances []*instance, time
 	})
 }
 
-// reachPeer dials a node's peer URL from its own host, and then from those of the others.
+// reachPeer connects to an instance's peer URL from its own host, and then from those of the others.
 func reachPeer(ctx context.Context, to *instance, peerURL string, others []*instance, timeout time.Duration) error {
 	u, err := url.Parse(peerURL)
 	if err != nil {
@@ -54,7 +54,8 @@ func reachPeer(ctx context.Context, to *instance, peerURL string, others []*inst
 			return nil
 		}
 		if err := reach(from, timeout); err != nil && ctx.Err() == nil {
-			blocked[slices.Index(others, from)] = fmt.Errorf("member %s cannot reach its peer port %s (%s): open that port between the members", from.Label(), u.Host, etcd.Reason(err))
+			blocked[slices.Index(others, from)] = fmt.Errorf("member %s cannot reach its peer port %s (%s): "+
+				"open that port between the members", from.Label(), u.Host, etcd.Reason(err))
 		}
 		return nil
 	})
@@ -71,7 +72,7 @@ func (n *instance) connect(ctx context.Context, address string) error {
 	return err
 }
 
-// answersElsewhere dials, from the hosts at hand, the members that only those hosts remember.
+// answersElsewhere connects to, from the hosts at hand, the members that only those hosts remember.
 func (o *observation) answersElsewhere(ctx context.Context) bool {
 	seen := o.where(isReachable)
 	return slices.ContainsFunc(o.state.Elsewhere, func(peerURL string) bool {

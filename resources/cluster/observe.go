@@ -85,10 +85,7 @@ func (o *observation) buildState(ctx context.Context) {
 }
 
 func (o *observation) instanceState(n *instance) planner.Instance {
-	state := planner.Instance{Name: n.name, Declared: n.declared != nil, Reachable: n.reachable()}
-	if n.declared != nil {
-		state.PeerURL = n.declared.PeerURL(o.cluster.Spec.TLS.Enabled)
-	}
+	state := planner.Instance{Name: n.name, Declared: n.declared != nil, Reachable: n.reachable(), PeerURL: n.declaredURL}
 	if !n.reachable() {
 		return state
 	}
@@ -113,7 +110,7 @@ func (o *observation) instanceState(n *instance) planner.Instance {
 	return state
 }
 
-// elsewhere lists the members that the hosts remember, on addresses that no node has.
+// elsewhere lists the members that the hosts remember, on addresses that no instance has.
 func (o *observation) elsewhere() (urls []string) {
 	for _, n := range o.where(isReachable) {
 		if n.identity.Founders == "" {
@@ -137,7 +134,7 @@ func hostOf(raw string) string {
 	return raw
 }
 
-// peerURL is the one that the node runs with.
+// peerURL is the one that the instance runs with.
 func (n *instance) peerURL() string {
 	return spec.URLs(n.member.CurrentSettings, "initial_advertise_peer_urls")[0]
 }
@@ -150,8 +147,8 @@ func (o *observation) versions() planner.Versions {
 			continue
 		}
 		if n.probed.Versions == nil {
-			if has := n.member.Version(); has != nil {
-				v.Members = append(v.Members, *has)
+			if current := n.member.Version(); current != nil {
+				v.Members = append(v.Members, *current)
 			}
 			continue
 		}

@@ -40,7 +40,7 @@ func (f *raftFindings) add(m raftlog.Membership, voters []uint64) {
 	}
 }
 
-// readRaft looks once in a run, and not at a cluster that has only its founders.
+// readRaft observes once in a run, and not at a cluster that has only its initial members.
 func (o *observation) readRaft(ctx context.Context) raftFindings {
 	var voters []uint64
 	joined := false
@@ -71,8 +71,10 @@ func (o *observation) readRaft(ctx context.Context) raftFindings {
 
 // Advice for the findings, in status and in plans.
 const (
-	votelessAdvice  = "it is listed as a voter, but has no vote or loses it at the next restart, because its peer URL was changed while it was a learner: apply replaces it"
-	unsafeLogAdvice = "the members may never start again once they stop, because a peer URL was changed while its member was a learner: apply repairs this with no restart, so run it before anything else"
+	votelessAdvice = "it is listed as a voter, but has no vote or loses it at the next restart, " +
+		"because its peer URL was changed while it was a learner: apply replaces it"
+	unsafeLogAdvice = "the members may never start again once they stop, because a peer URL was changed while its member was a learner: " +
+		"apply repairs this with no restart, so run it before anything else"
 )
 
 const (

@@ -13,20 +13,20 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// keepsDefinition reports whether a stopped node starts as it was. A new version
+// keepsDefinition reports whether a stopped instance starts as it was. A new version
 // or peer URL has to wait for a snapshot or a member update, which need a quorum.
 func (o *observation) keepsDefinition(at int) bool {
 	n, state := o.instances[at], o.state.Instances[at]
 	return n.declared == nil || n.desired.unmoved != nil || ((state.Upgrades || state.Moved) && n.member.State.Defined)
 }
 
-// startsAs is the service that a stopped node starts as.
+// startsAs is the service that a stopped instance starts as.
 func (o *observation) startsAs(ctx context.Context, n *instance) (providers.Service, error) {
 	s := n.member.Current
 	s.Manual = false
 	switch {
 	case !o.keepsDefinition(slices.Index(o.instances, n)):
-		return n.desired.service.Service, nil
+		return n.desired.service(), nil
 	case !n.member.Relocated:
 		return s, nil
 	}
@@ -105,8 +105,8 @@ func (o *observation) restart(ctx context.Context, step planner.Step) error {
 		checks.AfterStart = func(ctx context.Context) error { return reachPeer(ctx, n, peerURL, peers, meshTime) }
 	}
 	n.member.KeepPrevious()
-	previous := n.member.Previous(n.desired.service.Service)
-	err := n.member.RestartChecked(ctx, n.desired.service.Service, member.WaitOptions{}, checks)
+	previous := n.member.Previous(n.desired.service())
+	err := n.member.RestartChecked(ctx, n.desired.service(), member.WaitOptions{}, checks)
 	if err == nil {
 		return nil
 	}
@@ -128,7 +128,7 @@ func (o *observation) restart(ctx context.Context, step planner.Step) error {
 // run that was killed may have left one of them at a port that is blocked.
 func (o *observation) checkMovedPeers(ctx context.Context, peers []*instance, from *instance) error {
 	return site.ForEach(peers, func(to *instance) error {
-		if to.declared == nil || to.peerURL() != to.declared.PeerURL(o.cluster.Spec.TLS.Enabled) {
+		if to.declared == nil || to.peerURL() != to.declaredURL {
 			return nil
 		}
 		return reachPeer(ctx, to, to.peerURL(), []*instance{from}, meshTime)

@@ -34,8 +34,7 @@ func (*Restore) Destroy(context.Context, bool) change.Plan { return change.Plan{
 func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	o, err := r.observe(ctx)
 	if err != nil {
-		plan.Fail(r.Cluster.Address, err)
-		return plan
+		return plan.Fail(r.Cluster.Address, err)
 	}
 	instances := o.where(isDeclared)
 	plan.Adopt(r.Cluster.Address, o.notes...)
@@ -47,14 +46,16 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 		plan.Notef(r.Cluster.Address, change.Warning, "the snapshot was saved under the %s alarm, which the restore clears. %s", alarm, caveat)
 	}
 	for _, err := range o.hostErrors {
-		plan.Notef(r.Cluster.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; stop it before clients find it", err)
+		plan.Notef(r.Cluster.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; "+
+			"stop it before clients find it", err)
 	}
 	for _, n := range instances {
 		plan.Adopt(r.Cluster.Address, n.desired.notes...)
 		plan.Add(r.Cluster.Address, n.Label(), n.desired.prepare...)
 	}
 	revision := r.revision(ctx, o)
-	m := snapshot.Target{Founders: spec.InitialMembers(r.Cluster.Spec.Members, r.Cluster.Spec.TLS.Enabled), Token: newToken(r.Cluster.Spec.Name), Bump: uint64(revision - r.Snapshot.Revision)}
+	initial := spec.InitialMembers(r.Cluster.Spec.Members, o.tls().Enabled)
+	m := snapshot.Target{Founders: initial, Token: newToken(r.Cluster.Spec.Name), Bump: uint64(revision - r.Snapshot.Revision)}
 	for _, n := range instances {
 		// One at a time, since each needs room for the database on this machine.
 		plan.Add(r.Cluster.Address, "", change.Change{
@@ -62,7 +63,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 			Summary: n.Label() + ": upload the snapshot's data",
 			Do: func(ctx context.Context) error {
 				m := m
-				m.Name, m.PeerURL = n.name, n.declared.PeerURL(r.Cluster.Spec.TLS.Enabled)
+				m.Name, m.PeerURL = n.name, n.declaredURL
 				return n.stage(ctx, r.Snapshot, m)
 			},
 		})
@@ -73,7 +74,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 		Do:      func(ctx context.Context) error { return o.stopForRestore(ctx, revision) },
 	})
 	for _, n := range instances {
-		id := identity{Token: m.Token, ID: initialMemberID(n.declared.PeerURL(r.Cluster.Spec.TLS.Enabled), m.Token), Roster: o.roster(), Restoring: revision}
+		id := identity{Token: m.Token, ID: initialMemberID(n.declaredURL, m.Token), Roster: o.roster(), Restoring: revision}
 		plan.Add(r.Cluster.Address, n.Label(), change.Change{
 			Kind: change.Restore, Subject: n.Label() + ": data",
 			Summary: n.Label() + ": rename its data to member.aside-TIME, and use the snapshot's",
@@ -103,13 +104,13 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 		return nil, err
 	}
 	if ca := o.authorities[spec.ClientSide]; ca != nil && ca == r.Cluster.generated[spec.ClientSide] {
-		o.notes = append(o.notes, change.Note{Kind: change.Warning, Text: "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again"})
+		o.warnf("no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again")
 	}
 	return o, site.ForEach(o.where(isDeclared), func(n *instance) error {
 		if err := o.planInstance(ctx, n); err != nil {
 			return err
 		}
-		return checkSnapshotVersion(r.Snapshot, n.desired.service.Version)
+		return checkSnapshotVersion(r.Snapshot, n.desired.version())
 	})
 }
 
@@ -118,9 +119,11 @@ func checkSnapshotVersion(s snapshot.File, to semver.Version) error {
 	case s.Minor.Major == 0:
 		return nil
 	case to.LessThan(s.Minor):
-		return change.Refuse("%s is from etcd %d.%d, newer than the %s that the member would run, which cannot read it: set version to a %[2]d.%[3]d release", s.Path, s.Minor.Major, s.Minor.Minor, to)
+		return change.Refuse("%s is from etcd %d.%d, newer than the %s that the member would run, which cannot read it: "+
+			"set version to a %[2]d.%[3]d release", s.Path, s.Minor.Major, s.Minor.Minor, to)
 	case to.Minor > s.Minor.Minor+1:
-		return change.Refuse("%s is from etcd %d.%d, and restoring it into %s would skip a minor version: set version to a %[2]d.%[3]d release, restore, and then upgrade", s.Path, s.Minor.Major, s.Minor.Minor, to)
+		return change.Refuse("%s is from etcd %d.%d, and restoring it into %s would skip a minor version: "+
+			"set version to a %[2]d.%[3]d release, restore, and then upgrade", s.Path, s.Minor.Major, s.Minor.Minor, to)
 	}
 	return nil
 }
@@ -151,14 +154,17 @@ func (r *Restore) revision(ctx context.Context, o *observation) int64 {
 	return max(highest+10*revisionsPerSecond, (time.Now().Unix()-revisionEpoch)*revisionsPerSecond)
 }
 
+func (o *observation) markRestoring(ctx context.Context, revision int64) error {
+	return site.ForEach(o.where(isDeclared), func(n *instance) error {
+		n.identity.Restoring = revision
+		return n.writeIdentity(ctx, n.identity)
+	})
+}
+
 // stopForRestore marks every host first. From then on apply keeps away, and no
 // reboot starts a member, until a restore has ended.
 func (o *observation) stopForRestore(ctx context.Context, revision int64) error {
-	if err := site.ForEach(o.where(isDeclared), func(n *instance) error {
-		id := n.identity
-		id.Restoring = revision
-		return n.writeIdentity(ctx, id)
-	}); err != nil {
+	if err := o.markRestoring(ctx, revision); err != nil {
 		return err
 	}
 	for _, n := range o.where(isReachable) {
@@ -180,20 +186,16 @@ func (o *observation) stopForRestore(ctx context.Context, revision int64) error 
 func (o *observation) startRestored(ctx context.Context, instances []*instance) error {
 	services := make([]providers.Service, len(instances))
 	if err := site.ForEach(instances, func(n *instance) error {
-		services[slices.Index(instances, n)] = n.desired.service.Service
+		services[slices.Index(instances, n)] = n.desired.service()
 		n.member.ForgetPrevious()
-		return n.member.Redefine(ctx, n.desired.service.Service)
+		return n.member.Redefine(ctx, n.desired.service())
 	}); err != nil {
 		return err
 	}
 	if err := o.launch(ctx, instances, services, instances, nil); err != nil {
 		return err
 	}
-	if err := site.ForEach(instances, func(n *instance) error {
-		id := n.identity
-		id.Restoring = 0
-		return n.writeIdentity(ctx, id)
-	}); err != nil {
+	if err := o.markRestoring(ctx, 0); err != nil {
 		return err
 	}
 	// The record learns of the cluster from the last observation.

@@ -23,7 +23,7 @@ import (
 // restored maps the directories that a restore replaces to where they are staged:
 // beside them, so that a rename puts them in place.
 func (n *instance) restored() (dirs [][2]string) {
-	for _, dir := range []string{path.Join(n.desired.service.DataDir, "member"), n.desired.service.WALDir} {
+	for _, dir := range []string{path.Join(n.desired.rendered.DataDir, "member"), n.desired.rendered.WALDir} {
 		if dir != "" {
 			dirs = append(dirs, [2]string{dir, dir + member.StagedSuffix})
 		}
@@ -43,7 +43,7 @@ func (n *instance) stage(ctx context.Context, s snapshot.File, m snapshot.Target
 			return err
 		}
 	}
-	if err := site.CheckSpace(ctx, n.site, n.desired.service.DataDir, info.Size()+logSpace); err != nil {
+	if err := site.CheckSpace(ctx, n.site, n.desired.rendered.DataDir, info.Size()+logSpace); err != nil {
 		return err
 	}
 	local, err := scratch.New(os.TempDir())
@@ -55,10 +55,10 @@ func (n *instance) stage(ctx context.Context, s snapshot.File, m snapshot.Target
 	if err := s.Unpack(local.Path, m); err != nil {
 		return fmt.Errorf("unpack the snapshot in %s: %w", local.Path, err)
 	}
-	if there, err := host.Exists(ctx, n.site, n.desired.service.DataDir); err != nil {
+	if there, err := host.Exists(ctx, n.site, n.desired.rendered.DataDir); err != nil {
 		return err
 	} else if !there {
-		if err := converge.Apply(ctx, n.site, converge.Directory{Path: n.desired.service.DataDir, Mode: 0o700}); err != nil {
+		if err := converge.Apply(ctx, n.site, converge.Directory{Path: n.desired.rendered.DataDir, Mode: 0o700}); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (n *instance) upload(ctx context.Context, file, target string) error {
 		}
 		size = min(size, int64(len(bytes.TrimRight(log, "\x00"))/margin+2)*margin)
 	}
-	content := &meteredReader{ctx: ctx, from: io.NewSectionReader(f, 0, size), progress: change.Progress{Text: "uploading " + filepath.Base(file), Total: size}}
+	content := &meteredReader{ctx, io.NewSectionReader(f, 0, size), change.Progress{Text: "uploading " + filepath.Base(file), Total: size}}
 	return n.site.WriteFile(ctx, target, content, host.Access{Mode: 0o600})
 }
 

@@ -57,7 +57,7 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 	return report
 }
 
-// judge adds to a node's row what only the whole cluster shows.
+// judge adds to an instance's row what only the whole cluster shows.
 func (o *observation) judge(at int, row status.Row) status.Row {
 	n, e := o.state.Instances[at], o.state.EntryOf(at)
 	if e != nil {
@@ -66,7 +66,8 @@ func (o *observation) judge(at int, row status.Row) status.Row {
 	switch {
 	case !n.Reachable:
 	case e == nil && o.state.Quorum && n.HasData:
-		row.Health, row.Detail = status.Unhealthy, fmt.Sprintf("its data is that of %x, which is not a member of the cluster: apply renames that data, and adds the member again", n.ID)
+		row.Health, row.Detail = status.Unhealthy, fmt.Sprintf("its data is that of %x, which is not a member of the cluster: "+
+			"apply renames that data, and adds the member again", n.ID)
 	case n.Damaged:
 		row.Health, row.Detail = status.Unhealthy, o.describeFailure(at)
 	case e == nil:

@@ -1,9 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -18,7 +21,7 @@ import (
 
 // take takes the first step of an observation.
 func (c *Cluster) take(ctx context.Context, o *observation, step planner.Step) error {
-	// Founding checks nothing that time could change, and follows a long upload.
+	// Creating a cluster checks nothing that time could change, and follows a long upload.
 	if step.Kind != planner.Bootstrap && time.Since(o.ended) > freshFor {
 		return observeAgain(ctx)
 	}
@@ -106,7 +109,7 @@ func (o *observation) transferLeadership(ctx context.Context, step planner.Step)
 	})
 }
 
-// uninstall leaves a node with nothing that could start or speak for the cluster.
+// uninstall leaves an instance with nothing that could start or speak for the cluster.
 func (n *instance) uninstall(ctx context.Context) error {
 	if err := n.member.Remove(ctx); err != nil {
 		return err
@@ -126,11 +129,84 @@ func (n *instance) uninstall(ctx context.Context) error {
 		}
 		files = append(files, spec.PKIDir(n.member.Facts.Layout, n.name))
 	}
-	// The identity goes last: while it is there, the node is retired again.
+	// The identity goes last: while it is there, the instance is uninstalled again.
 	for _, file := range append(files, n.identityPath()) {
 		if err := n.site.RemoveAll(ctx, file); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// changeFor returns a step as the plan shows it, with a Do that only observes again. before is the state that the step
+// starts from.
+func (o *observation) changeFor(before planner.State, step planner.Step) change.Change {
+	var labels []string
+	for _, i := range step.Instances {
+		labels = append(labels, o.instances[i].Label())
+	}
+	who, e := strings.Join(labels, ", "), before.Entry(step.Member)
+	c := change.Change{Subject: cmp.Or(who, o.cluster.Spec.Name), Diff: o.diff(step), Replans: true, Do: observeAgain}
+	switch step.Kind {
+	case planner.Bootstrap:
+		c.Kind, c.Summary = change.Bootstrap, "create a new cluster with "+who
+	case planner.Start:
+		c.Kind, c.Summary = change.Start, "start "+who
+	case planner.Snapshot:
+		n := o.snapshotKeeper()
+		c.Kind, c.Summary = change.Snapshot, fmt.Sprintf("save a snapshot in %s on %s", n.snapshotDir(), n.site.Name())
+	case planner.RaftSnapshot:
+		c.Kind, c.Summary = change.RaftSnapshot, "make every member take a Raft snapshot, so that it can restart"
+	case planner.AwaitVersion:
+		c.Kind, c.Summary = change.Wait, "wait for the cluster to adopt its members' version"
+	case planner.TransferLeadership:
+		c.Subject = o.nameOf(before, e)
+		c.Kind, c.Summary = change.TransferLeadership, "transfer leadership to "+c.Subject
+	case planner.Restart:
+		c.Kind, c.Summary = change.Restart, o.describeRestart(before, step.Instances[0])
+	case planner.AddLearner:
+		c.Kind, c.Summary = change.AddLearner, "add "+who+" as a learner"
+	case planner.Join:
+		c.Kind, c.Summary = change.Join, "start "+who+" as a new member"
+	case planner.Promote:
+		c.Kind, c.Summary = change.Promote, "promote "+who+" to a voter"
+	case planner.Remove:
+		margin, _ := before.MayTakeAway(planner.ToRemove, e.ID)
+		c.Subject = o.nameOf(before, e)
+		c.Kind, c.Summary = change.RemoveMember, fmt.Sprintf("remove member %s%s %s", c.Subject, before.WhyRemoved(e), margin)
+	case planner.Uninstall:
+		c.Kind, c.Summary = change.Uninstall, "uninstall "+who+", and rename its data"
+	}
+	c.Disrupts = !slices.Contains([]change.Kind{change.Bootstrap, change.Start, change.Snapshot, change.RaftSnapshot, change.Wait}, c.Kind)
+	return c
+}
+
+func (o *observation) nameOf(s planner.State, e planner.Entry) string {
+	if at := s.InstanceOf(e); at != planner.None {
+		return o.instances[at].Label()
+	}
+	return e.Name + " at " + strings.Join(e.PeerURLs, ",")
+}
+
+func (o *observation) describeRestart(before planner.State, at int) string {
+	n, e := o.instances[at], before.EntryOf(at)
+	why := n.desired.stale
+	if current := n.member.Version(); current != nil && *current != n.desired.version() {
+		why = fmt.Sprintf("etcd %s to %s", current, n.desired.version())
+	} else if url := before.Instances[at].PeerURL; !e.HasURL(url) || why == "" {
+		why = "its peer URL becomes " + url
+	}
+	margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
+	return fmt.Sprintf("restart %s: %s %s", n.Label(), why, margin)
+}
+
+func (o *observation) diff(step planner.Step) string {
+	var diff strings.Builder
+	for _, i := range step.Instances {
+		defines := slices.Contains([]planner.Kind{planner.Restart, planner.Bootstrap, planner.Join}, step.Kind)
+		if n := o.instances[i]; n.declared != nil && (defines || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
+			diff.WriteString(n.member.RestartDiff(n.desired.service(), n.desired.define))
+		}
+	}
+	return diff.String()
 }

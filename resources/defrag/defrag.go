@@ -67,13 +67,11 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	placements, err := d.Cluster.Placements(ctx)
 	if err != nil {
-		plan.Fail(d.Address, err)
-		return plan
+		return plan.Fail(d.Address, err)
 	}
 	voters, alarms, err := probeVoters(ctx, placements)
 	if err != nil {
-		plan.Fail(d.Address, err)
-		return plan
+		return plan.Fail(d.Address, err)
 	}
 	step := func(kind change.Kind, subject, summary string, do func(context.Context) error) {
 		plan.Add(d.Address, "", change.Change{Kind: kind, Subject: subject, Summary: summary, Do: do})
@@ -108,7 +106,7 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 		})
 	}
 	// Only a plan has notes, so it takes another to tell the sizes.
-	plan.Add(d.Address, "", change.Change{Replans: true, Do: func(context.Context) error { return nil }})
+	plan.Add(d.Address, "", change.Change{Replans: true, Do: change.Nothing})
 	return plan
 }
 

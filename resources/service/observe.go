@@ -14,6 +14,8 @@ import (
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
@@ -129,7 +131,8 @@ func (l *observation) planRunning(ctx context.Context) error {
 		return l.planStart(ctx)
 	}
 	if !l.member.HasData && l.member.State.Guarded {
-		l.notef(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `"+hint.Save+" "+hint.File+" FILE`, since it will not start again", l.member.Current.Unit, l.member.Current.DataDir)
+		l.notef(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `"+hint.Save+" "+hint.File+" FILE`, "+
+			"since it will not start again", l.member.Current.Unit, l.member.Current.DataDir)
 		l.define = nil
 		return nil
 	}
@@ -151,24 +154,25 @@ func (l *observation) restartsItself() bool {
 }
 
 // checkPeerURLs refuses a peer URL that only the flag would know of: the member
-// would start, and its peers would go on dialling the old one.
+// would start, and its peers would go on connecting to the old one.
 func (l *observation) checkPeerURLs() error {
 	sorted := func(urls []string) []string { return slices.Sorted(slices.Values(urls)) }
 	const setting = "initial_advertise_peer_urls"
-	has, want := sorted(spec.URLs(l.member.CurrentSettings, setting)), sorted(spec.URLs(l.member.Spec.Settings, setting))
-	if !l.member.HasData || !l.member.Exists() || slices.Equal(has, want) {
+	current, desired := sorted(spec.URLs(l.member.CurrentSettings, setting)), sorted(spec.URLs(l.member.Spec.Settings, setting))
+	if !l.member.HasData || !l.member.Exists() || slices.Equal(current, desired) {
 		return nil
 	}
 	id := "ID"
 	for _, p := range l.peers().Peers {
-		if l.peers().Listed && slices.Equal(sorted(p.PeerURLs), want) {
+		if l.peers().Listed && slices.Equal(sorted(p.PeerURLs), desired) {
 			return nil
 		} else if p.Self && p.ID != 0 {
 			id = fmt.Sprintf("%x", p.ID)
 		}
 	}
-	return change.Refuse("the peer URL would change from %s to %s, but the cluster's member list keeps the old one. Run `etcdctl member update %s --peer-urls=%s`, then apply again; etcd_cluster does this by itself",
-		strings.Join(has, ","), strings.Join(want, ","), id, strings.Join(want, ","))
+	return change.Refuse("the peer URL would change from %s to %s, but the cluster's member list keeps the old one. "+
+		"Run `etcdctl member update %s --peer-urls=%s`, then apply again; etcd_cluster does this by itself",
+		strings.Join(current, ","), strings.Join(desired, ","), id, strings.Join(desired, ","))
 }
 
 func (l *observation) planRemoval(ctx context.Context, destroying, deleteData bool) error {
@@ -178,4 +182,52 @@ func (l *observation) planRemoval(ctx context.Context, destroying, deleteData bo
 		l.notef(change.Remark, "the data in %s is kept", l.member.Current.DataDir)
 	}
 	return err
+}
+
+// checkVersions refuses a version that a member's cluster or data cannot take.
+func (g *Group) checkVersions(ctx context.Context, observed []*observation) {
+	observed = slices.DeleteFunc(slices.Clone(observed), func(l *observation) bool { return l.err != nil || !l.service.runs() || l.access.Proxy })
+	parallel.Each(observed, func(_ int, l *observation) {
+		if current := l.member.Version(); current != nil && *current == l.desired.Version && l.member.HasData {
+			return
+		}
+		if l.err = versionsAround(l, observed).Check(l.desired.Version); l.err == nil {
+			var notes []change.Note
+			notes, l.err = l.service.dataCheck.Run(ctx, l.member, l.access, l.desired.Version)
+			l.notes = append(l.notes, notes...)
+		}
+	})
+}
+
+// versionsAround gathers what the members run, or for those that are stopped and
+// declared, what they last ran.
+func versionsAround(l *observation, group []*observation) planner.Versions {
+	view := l.peers()
+	v := planner.Versions{Complete: true}
+	v.Members, v.Cluster = view.Versions()
+	last := func(other *observation) bool {
+		current := other.member.Version()
+		if current != nil && other.member.HasData {
+			v.Members = append(v.Members, *current)
+		}
+		return current != nil && other.member.HasData
+	}
+	if view.Self() == nil {
+		last(l)
+	}
+	for _, p := range view.Peers {
+		if p.Unreachable == nil {
+			continue
+		}
+		at := slices.IndexFunc(group, func(other *observation) bool { return other.service.is(p) })
+		if at < 0 || !last(group[at]) {
+			v.Complete = false
+		}
+	}
+	if !l.member.HasData && !slices.ContainsFunc(view.Peers, func(p probe.Peer) bool { return p.Served() }) {
+		// The members of a new cluster have no level yet, and only need to be within a minor of one another.
+		v.Cluster = nil
+		v.Members = slices.DeleteFunc(v.Members, func(current semver.Version) bool { return l.desired.Version.Minor+1 == current.Minor })
+	}
+	return v
 }

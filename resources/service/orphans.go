@@ -2,10 +2,14 @@ package service
 
 import (
 	"context"
+	"fmt"
+	"net/url"
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 )
@@ -53,13 +57,14 @@ func (all Orphans) Plan(ctx context.Context) (plan change.Plan) {
 			continue
 		}
 		if o.Spec.Cluster == "" && len(spec.InitialCluster(stopping[i].CurrentSettings)) > 1 {
-			plan.Notef(o.Address, change.Warning, "its peers still count it as a voter: if they stay, run `etcdctl member remove ID`, with its ID from `etcdctl member list`")
+			plan.Notef(o.Address, change.Warning, "its peers still count it as a voter: "+
+				"if they stay, run `etcdctl member remove ID`, with its ID from `etcdctl member list`")
 		}
-		// One at a time: a leader that stops waits many seconds to hand over to a
+		// One at a time: a leader that stops waits many seconds to transfer leadership to a
 		// peer that is stopping too.
 		plan.Add(o.Address, "", removals[i].Stop...)
 	}
-	// A member that could not be seen may still run the binaries.
+	// A member that could not be observed may still run the binaries.
 	if len(plan.Problems) == 0 {
 		for i, o := range all.Members {
 			plan.Add(o.Address, "", removals[i].Afterwards...)
@@ -85,4 +90,59 @@ func (o Orphan) removal(ctx context.Context, m *member.Instance, plan *change.Pl
 		plan.Notef(o.Address, change.Remark, "the data in %s is kept", m.Current.DataDir)
 	}
 	return removal, err
+}
+
+// A Listener is where a member of some cluster listens for its peers.
+type Listener struct {
+	Site     *site.Site
+	PeerURLs []string
+	// Leaves is true for a member that the run stops.
+	Leaves bool
+}
+
+// holds reports whether a peer, as seen from a site, is the member that listens here.
+func (s Listener) holds(from *site.Site, p probe.Peer) bool {
+	// The scheme changes when a cluster takes on TLS.
+	hostPort := func(raw string) string {
+		if u, err := url.Parse(raw); err == nil && u.Host != "" {
+			return u.Host
+		}
+		return raw
+	}
+	return slices.ContainsFunc(p.PeerURLs, func(seen string) bool {
+		return (s.Site == from || !spec.IsLoopback(seen)) &&
+			slices.ContainsFunc(s.PeerURLs, func(own string) bool { return hostPort(own) == hostPort(seen) })
+	})
+}
+
+// keepsQuorum refuses to stop a running member if that, with the others that
+// leave, takes the quorum from a member that stays.
+func (o Orphan) keepsQuorum(ctx context.Context, m *member.Instance, listeners []Listener) error {
+	if !m.State.Running || spec.IsProxy(m.CurrentSettings) || !slices.ContainsFunc(listeners, func(s Listener) bool { return !s.Leaves }) {
+		return nil
+	}
+	listens := func(p probe.Peer, leaves bool) bool {
+		return slices.ContainsFunc(listeners, func(s Listener) bool { return s.Leaves == leaves && s.holds(o.Site, p) })
+	}
+	access := m.Access(ctx, m.CurrentSettings)
+	view := probe.Peers(ctx, access, m.CurrentSettings, true)
+	if !slices.ContainsFunc(view.Peers, func(p probe.Peer) bool { return !p.Self && listens(p, false) }) {
+		return nil
+	}
+	view = view.WithServing(ctx, access)
+	if _, err := view.MayTakeAway(planner.ToStop, func(p probe.Peer) bool { return listens(p, true) }); err != nil {
+		return change.Refuse("%w, and the files still have this cluster. %s", err, quorumRemedy(view))
+	}
+	return nil
+}
+
+// quorumRemedy deals with a voter that is down first: until then, etcd refuses to
+// remove one that serves.
+func quorumRemedy(view probe.View) string {
+	for _, p := range view.Peers {
+		if !p.Serves && !p.Learner {
+			return fmt.Sprintf("Bring back %s, which is down, or remove it for good with `etcdctl member remove %x`. Then prune again", p.Label(), p.ID)
+		}
+	}
+	return fmt.Sprintf("Take this member out with `etcdctl member remove %x`, then prune again", view.Self().ID)
 }

@@ -20,7 +20,8 @@ func (g *Group) planRestarts(ctx context.Context, plan *change.Plan, observed []
 		if l.restart != "" && l.restartsItself() {
 			pending = append(pending, l)
 		} else if l.restart != "" {
-			plan.Fail(l.service.Address, change.RestartPending.Errorf(change.Waiting, `a restart of %s is pending (%s), and auto_restart is false: restart it yourself, or apply action = "restart"`, l.member.Current.Unit, l.restart))
+			plan.Fail(l.service.Address, change.RestartPending.Errorf(change.Waiting, `a restart of %s is pending (%s), `+
+				`and auto_restart is false: restart it yourself, or apply action = "restart"`, l.member.Current.Unit, l.restart))
 		}
 	}
 	type step struct {

@@ -38,7 +38,7 @@ type Service struct {
 	dataCheck member.DataCheck
 }
 
-// Group are the services of one cluster. They are started together, since
+// A Group is the services of one cluster. They are started together, since
 // none serves alone, and restarted one at a time.
 type Group struct {
 	Services     []*Service
@@ -61,7 +61,7 @@ func (g *Group) Plan(ctx context.Context) (plan change.Plan) {
 	observed = slices.DeleteFunc(observed, func(l *observation) bool { return l.err != nil })
 	for _, l := range observed {
 		// No member is awaited before all have been started.
-		plan.Add(l.service.Address, "", change.Change{Do: func(context.Context) error { return nil }})
+		plan.Add(l.service.Address, "", change.Change{Do: change.Nothing})
 	}
 	for _, l := range observed {
 		plan.Add(l.service.Address, l.service.Address, l.afterwards...)
@@ -88,12 +88,12 @@ func availabilityOf(observed []*observation, troubled bool) connect.Availability
 	return connect.Stopped
 }
 
-// Availability implements Server.
+// Availability implements connect.Server.
 func (g *Group) Availability() connect.Availability {
 	return connect.Availability(g.availability.Load())
 }
 
-// Limits implements Server.
+// Limits implements connect.Server.
 func (g *Group) Limits() connect.Limits { return connect.LimitsOf(g.Services[0].Spec.Settings) }
 
 // waitOptions stays with a member's peers while this run is starting them.
@@ -156,7 +156,8 @@ func (g *Group) planHint(plan *change.Plan, observed []*observation) {
 		options = append(options, "--endpoints="+spec.URLs(l.member.Spec.Settings, "advertise_client_urls")[0])
 	}
 	first := observed[0]
-	for _, file := range [][2]string{{"--cacert", first.member.Spec.Settings.Text("trusted_ca_file")}, {"--cert", first.member.Spec.Login.CertFile}, {"--key", first.member.Spec.Login.KeyFile}} {
+	ca, login := first.service.Spec.Settings.Text("trusted_ca_file"), first.service.Spec.Login
+	for _, file := range [][2]string{{"--cacert", ca}, {"--cert", login.CertFile}, {"--key", login.KeyFile}} {
 		if file[1] != "" {
 			options = append(options, file[0]+"="+file[1])
 		}
@@ -181,7 +182,7 @@ func (g *Group) Destroy(ctx context.Context, deleteData bool) (plan change.Plan)
 			continue
 		}
 		plan.Adopt(l.service.Address, l.notes...)
-		// One at a time: a leader that stops waits many seconds to hand over to a
+		// One at a time: a leader that stops waits many seconds to transfer leadership to a
 		// peer that is stopping too.
 		plan.Add(l.service.Address, "", l.changes...)
 	}
