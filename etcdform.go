@@ -153,7 +153,7 @@ func Load(o Options) (*Config, error) {
 func (c *Config) Warnings() string { return c.secrets.Text(c.loaded.Warnings()) }
 
 // Len returns the number of resources.
-func (c *Config) Len() int { return c.loaded.Len() }
+func (c *Config) Len() int { return len(c.loaded.Blocks) }
 
 // checkAbsolute keeps the working directory out of where files go.
 func checkAbsolute(option, path string) error {

@@ -22,7 +22,7 @@ type AuthBlock struct {
 // authBlock takes the password that goes with username from the given attribute.
 func (r *reader) authBlock(password string) *AuthBlock {
 	b := &AuthBlock{Block: r.resource(), Timeout: r.duration("timeout")}
-	b.Connection = r.connectionWith(b.Block, password)
+	b.Connection = r.connection(b.Block, password)
 	r.config.AuthBlocks = append(r.config.AuthBlocks, b)
 	return b
 }

@@ -43,9 +43,7 @@ func decodeBackup(r *reader) {
 		r.errorf("", "Duplicate backup",
 			"%s has the name %s too, and hosts know a cluster's backups by their names.", r.config.Backups[at].Address, b.Name)
 	}
-	if err := systemd.CheckSchedule(b.Schedule); err != nil {
-		r.invalid("schedule", "%v.", err)
-	}
+	r.invalidIf("schedule", systemd.CheckSchedule(b.Schedule))
 	if given := r.hostPath("directory"); given != "" {
 		b.Directory = given
 	} else if c := r.config.Cluster(b.Cluster); c != nil {

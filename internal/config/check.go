@@ -151,7 +151,7 @@ func (c *Config) checkKeys() (diags hcl.Diagnostics) {
 	type place struct{ cluster, on, urls, key string }
 	seen := make(map[place]*Key, len(c.Keys))
 	for _, k := range c.Keys {
-		if k.Spec.Action == "watch" {
+		if k.Spec.Action == spec.KeyWatch {
 			continue
 		}
 		p := place{k.Connection.Cluster, k.Connection.Host, k.Connection.URLs, k.Spec.Key}

@@ -30,9 +30,8 @@ func decodeCluster(r *reader) {
 	if !memberName.MatchString(c.Spec.Name) {
 		r.errorf("", "Invalid cluster name", "A cluster's name may hold only letters, digits, and after the first character _ . and -.")
 	}
-	if at := slices.IndexFunc(r.config.Clusters, func(other *Cluster) bool { return other.Spec.Name == c.Spec.Name }); at >= 0 {
-		r.errorf("", "Duplicate cluster",
-			"%s has the name %s too, and hosts know a cluster by its name.", r.config.Clusters[at].Address, c.Spec.Name)
+	if other := r.config.ClusterNamed(c.Spec.Name); other != nil {
+		r.errorf("", "Duplicate cluster", "%s has the name %s too, and hosts know a cluster by its name.", other.Address, c.Spec.Name)
 	}
 	tls := r.nested(&lang.Block{Range: r.block.Range}, schema.TLS)
 	if at := slices.IndexFunc(r.block.Blocks, func(b *lang.Block) bool { return b.Type == "tls" }); at >= 0 {
@@ -69,9 +68,7 @@ func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
 		r.invalid("address", "address takes an IP address or a DNS name.")
 	}
 	if v := m.Spec.Installation.Version; v != nil {
-		if err := spec.CheckVersion(*v); err != nil {
-			r.invalid("version", "%v.", err)
-		}
+		r.invalidIf("version", spec.CheckVersion(*v))
 	}
 	for _, name := range m.Spec.Settings.Set() {
 		if slices.Contains(derivedSettings, name) || strings.HasPrefix(name, "discovery") || strings.HasPrefix(name, "proxy") {

@@ -118,9 +118,6 @@ func (c *Config) Warnings() string {
 // Secrets returns every text that must stay out of all output.
 func (c *Config) Secrets() []string { return append(c.files.Secrets(), c.secrets...) }
 
-// Len is the number of resources.
-func (c *Config) Len() int { return len(c.Blocks) }
-
 // WithoutSecrets returns a function that empties any text with a secret in it.
 func (c *Config) WithoutSecrets() func(string) string {
 	var pairs []string

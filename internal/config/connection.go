@@ -26,10 +26,8 @@ type Connection struct {
 	Username, Password        string
 }
 
-func (r *reader) connection(res *Block) Connection { return r.connectionWith(res, "password") }
-
-// connectionWith takes the password that goes with username from the given attribute.
-func (r *reader) connectionWith(res *Block, password string) Connection {
+// connection takes the password that goes with username from the given attribute.
+func (r *reader) connection(res *Block, password string) Connection {
 	var c Connection
 	c.Username, c.Password = r.login(password)
 	if r.has("cluster") {

@@ -39,7 +39,6 @@ func BlockTypes() (types []lang.BlockType) {
 	return types
 }
 
-// decode adds the blocks to the configuration.
 func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
 	tables, optional := map[string]map[string]schema.Attribute{}, map[string]bool{}
 	for _, b := range schema.Blocks {

@@ -59,14 +59,10 @@ func (r *reader) container(s *spec.Member) {
 			`network_mode must be "host", "bridge" or the name of a Docker network: etcdform has to reach the member.`)
 	}
 	for _, port := range s.Container.Ports {
-		if err := docker.CheckPort(port); err != nil {
-			r.invalid("port", "%v.", err)
-		}
+		r.invalidIf("port", docker.CheckPort(port))
 	}
 	for _, volume := range s.Container.Volumes {
-		if err := docker.CheckVolume(volume); err != nil {
-			r.invalid("volumes", "%v.", err)
-		}
+		r.invalidIf("volumes", docker.CheckVolume(volume))
 	}
 	if mode == "host" && len(s.Container.Ports) > 0 && !isNot {
 		r.warnf("port", "port has no effect",

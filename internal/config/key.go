@@ -20,14 +20,14 @@ func decodeKey(r *reader) {
 	r.alias("client_key", "key_file")
 	r.obsolete("etcdctl_bin", "etcdform has a client of its own.")
 	action := r.choice("action")
-	if action == "watch" {
+	if action == spec.KeyWatch {
 		r.alias("watch_timeout", "timeout")
 		r.obsolete("command_timeout", "A watch is bounded by watch_timeout, or timeout.")
 	} else {
 		r.alias("command_timeout", "timeout")
 		r.obsolete("watch_timeout", `Only action = "watch" watches.`)
 	}
-	k := &Key{Block: res, Connection: r.connection(res), Spec: spec.Key{
+	k := &Key{Block: res, Connection: r.connection(res, "password"), Spec: spec.Key{
 		Address:   res.Address,
 		Key:       r.block.Name,
 		Action:    action,
@@ -48,11 +48,11 @@ func decodeKey(r *reader) {
 		k.Spec.Value, k.Spec.HasValue = r.file("value_file"), true
 	}
 	switch {
-	case k.Spec.Action == "set" && !r.has("value") && !r.has("value_file"):
+	case k.Spec.Action == spec.KeySet && !r.has("value") && !r.has("value_file"):
 		r.errorf("", "Missing value", `Give value or value_file; value = "" sets an empty key.`)
 	case k.Spec.TTL%time.Second != 0:
 		r.invalid("ttl", "etcd counts ttl in whole seconds.")
-	case k.Spec.TTL != 0 && k.Spec.Action != "set":
+	case k.Spec.TTL != 0 && k.Spec.Action != spec.KeySet:
 		r.warnf("ttl", "ttl has no effect", `Only action = "set" gives a key a lease.`)
 	}
 	r.config.Keys = append(r.config.Keys, k)

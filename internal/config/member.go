@@ -167,7 +167,7 @@ func (r *reader) environment(settings flags.Settings) (env []string) {
 		case isSetting && (ownsSetting(setting) || settings.Has(setting)):
 			r.invalid("environment",
 				"%s stands for the setting %s, which belongs in an attribute; etcd exits when it gets both.", name, setting)
-		case strings.HasPrefix(name, "ETCD_") && r.has("config_file") && isSetting:
+		case isSetting && r.has("config_file"):
 			r.invalid("environment", "etcd ignores %s when it has a config_file.", name)
 		case slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") }):
 			r.invalid("environment", "%s is also set by %s.", name, strings.ToLower(name))
@@ -191,9 +191,7 @@ func (r *reader) unitOptions() (options []providers.UnitOption) {
 			}
 		} else if value, ok := r.entryText(name, directive, v); ok {
 			option := providers.UnitOption{Section: section, Name: directive, Value: value}
-			if err := systemd.CheckOption(option); err != nil {
-				r.invalid(name, "%v.", err)
-			}
+			r.invalidIf(name, systemd.CheckOption(option))
 			options = append(options, option)
 		}
 	}
@@ -202,8 +200,7 @@ func (r *reader) unitOptions() (options []providers.UnitOption) {
 			add("Service", key, v)
 			return
 		}
-		for it := v.ElementIterator(); it.Next(); {
-			directive, value := it.Element()
+		for directive, value := range v.Elements() {
 			add(key, directive.AsString(), value)
 		}
 	})

@@ -33,7 +33,7 @@ type Prefix struct {
 func decodePrefix(r *reader) {
 	res := r.resource()
 	p := &Prefix{
-		Block: res, Prefix: r.block.Name, Connection: r.connection(res),
+		Block: res, Prefix: r.block.Name, Connection: r.connection(res, "password"),
 		Timeout: r.duration("timeout"), Prune: r.boolean("prune"),
 	}
 	if name, ok := r.bytes("prefix"); ok {
@@ -42,7 +42,7 @@ func decodePrefix(r *reader) {
 	res.Path = p.Prefix
 	sensitive := r.boolean("sensitive") || r.has("values") && r.attribute("values").Sensitive
 	add := func(suffix string, value []byte) {
-		p.Keys = append(p.Keys, spec.Key{Key: p.Prefix + suffix, Action: "set", Value: value, HasValue: true, Sensitive: sensitive})
+		p.Keys = append(p.Keys, spec.Key{Key: p.Prefix + suffix, Action: spec.KeySet, Value: value, HasValue: true, Sensitive: sensitive})
 	}
 	r.exclusive("values", "directory")
 	switch {

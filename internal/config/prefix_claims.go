@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // claims say which blocks declare a key or a prefix. They cover all the files,
@@ -30,7 +32,7 @@ func (c *Config) claimKeys() (diags hcl.Diagnostics) {
 	all := claims{keys: map[string][]claim{}, prefixes: map[string][]claim{}, destinations: map[Connection]*Destination{}}
 	locate := func(via Connection) *Destination { return c.DestinationOf(via, all.destinations) }
 	for _, k := range c.Keys {
-		all.keys[k.Spec.Key] = append(all.keys[k.Spec.Key], claim{k.Block, locate(k.Connection), k.Spec.Action != "watch"})
+		all.keys[k.Spec.Key] = append(all.keys[k.Spec.Key], claim{k.Block, locate(k.Connection), k.Spec.Action != spec.KeyWatch})
 	}
 	for _, p := range c.Prefixes {
 		own, reported := claim{p.Block, locate(p.Connection), true}, false

@@ -69,6 +69,13 @@ func (r *reader) invalid(name, format string, args ...any) {
 	r.errorf(name, "Invalid value for "+name, format, args...)
 }
 
+// invalidIf reports the error of a check on an attribute's value, if there is one.
+func (r *reader) invalidIf(name string, err error) {
+	if err != nil {
+		r.invalid(name, "%v.", err)
+	}
+}
+
 // report adds diagnostics, placing at the block those that have no place.
 func (r *reader) report(diags hcl.Diagnostics) {
 	for _, d := range diags {

@@ -11,7 +11,6 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// lifetime reads validity and renew_before.
 func (r *reader) lifetime() (validity, renewBefore time.Duration) {
 	validity = r.duration("validity")
 	renewBefore = r.durationUpTo("renew_before", validity/3)

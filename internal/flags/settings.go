@@ -35,7 +35,6 @@ func (s Settings) With(name, text string) Settings {
 	return s.put(name, value{text: text})
 }
 
-// Without unsets the named settings.
 func (s Settings) Without(names ...string) Settings {
 	values := maps.Clone(s.values)
 	for _, name := range names {
@@ -52,7 +51,6 @@ func (s Settings) Merge(over Settings) Settings {
 	return Settings{values}
 }
 
-// Has reports whether the setting is set.
 func (s Settings) Has(name string) bool { return s.Text(name) != "" }
 
 // Text returns the value in command-line spelling, or "" when it is unset.
@@ -86,6 +84,9 @@ func (s Settings) effective(name string) string {
 	}
 	return row(name).defaultIn(newest)
 }
+
+// EffectiveList is List with etcd's default for a setting that is unset.
+func (s Settings) EffectiveList(name string) []string { return split(s.effective(name)) }
 
 // number is effective for a kindNumber. It is zero for a bad value.
 func (s Settings) number(name string) int64 {

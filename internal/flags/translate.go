@@ -1,6 +1,7 @@
 package flags
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -164,10 +165,7 @@ func (t *translation) dropOrRefuse(def setting, text string) {
 	if g, ok := lookupGate(def.gate); ok {
 		detail += fmt.Sprintf("; as the feature gate %s it is in %s", g.name, g.in)
 	}
-	advice := def.instead
-	if advice == "" {
-		advice = "Remove the setting, or run one of those versions."
-	}
+	advice := cmp.Or(def.instead, "Remove the setting, or run one of those versions.")
 	t.findings.refuse(def.name, fmt.Sprintf("etcd %s has no %s", t.version, def.name), "%s. %s", detail, advice)
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/record"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // An item is a key, a role or a user, by the type of block that declares one.
@@ -27,7 +28,7 @@ func (p *pruner) findOwners() {
 		p.owners[d] = append(p.owners[d], owned{by: by, at: p.locate(via)})
 	}
 	for _, k := range p.files.Keys {
-		if k.Spec.Action != "watch" {
+		if k.Spec.Action != spec.KeyWatch {
 			own(item{"etcd_key", k.Spec.Key}, k.Block, k.Connection)
 		}
 	}

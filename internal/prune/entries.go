@@ -56,7 +56,7 @@ func Entries(c *config.Config, place Place, visit func(entry record.Resource, cr
 		entry := entryOf(k.Block)
 		entry.Key = rec.key(k.Spec.Key, k.Connection)
 		entry.Key.Sensitive = k.Spec.Sensitive
-		visit(entry, k.Spec.Action == "set")
+		visit(entry, k.Spec.Action == spec.KeySet)
 	}
 	for _, p := range c.Prefixes {
 		visit(rec.prefix(p), true)

@@ -91,25 +91,21 @@ func (p *pruner) takeInstallation(e record.Resource) bool {
 }
 
 func (p *pruner) takeCertificate(e record.Resource) bool {
-	directory := e.Certificate.Directory
-	same := func(c *config.Certificate) bool {
-		return p.files.SameMachine(c.Host, e.Host) && c.Directory == directory
+	var declared []string
+	for _, c := range p.files.Certificates {
+		if p.files.SameMachine(c.Host, e.Host) {
+			declared = append(declared, c.Directory)
+		}
 	}
 	switch err := p.checkHost(e.Host); {
 	case err != nil:
 		return p.refuse(e, "%w", err)
-	case directory == "":
+	case e.Certificate.Directory == "":
 		return p.forgetSecret(e)
-	case slices.ContainsFunc(p.files.Certificates, same):
+	case slices.Contains(declared, e.Certificate.Directory):
 		return false
 	}
-	orphan := Certificate{Entry: e}
-	for _, c := range p.files.Certificates {
-		if p.files.SameMachine(c.Host, e.Host) {
-			orphan.Spared = append(orphan.Spared, c.Directory)
-		}
-	}
-	p.found.Certificates = append(p.found.Certificates, orphan)
+	p.found.Certificates = append(p.found.Certificates, Certificate{Entry: e, Spared: declared})
 	return true
 }
 

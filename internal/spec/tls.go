@@ -33,7 +33,6 @@ const (
 	PeerSide
 )
 
-// Sides are a member's two ports.
 var Sides = [...]Side{
 	{Name: "client", Prefix: "", CAFile: "ca", LeafFile: "server"},
 	{Name: "peer", Prefix: "peer_", CAFile: "peer-ca", LeafFile: "peer"},

@@ -12,25 +12,8 @@ import (
 	"github.com/etcdform/etcdform/internal/flags"
 )
 
-// etcd's own defaults.
-const (
-	defaultClientURL = "http://localhost:2379"
-	defaultPeerURL   = "http://localhost:2380"
-)
-
 // URLs returns a URL setting, or etcd's default for it.
-func URLs(s flags.Settings, name string) []string {
-	if s.Has(name) {
-		return s.List(name)
-	}
-	switch name {
-	case "listen_client_urls", "advertise_client_urls":
-		return []string{defaultClientURL}
-	case "listen_peer_urls", "initial_advertise_peer_urls":
-		return []string{defaultPeerURL}
-	}
-	return nil
-}
+func URLs(s flags.Settings, name string) []string { return s.EffectiveList(name) }
 
 // IsLoopback reports whether a URL means a different machine on every host.
 func IsLoopback(raw string) bool {

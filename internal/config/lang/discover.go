@@ -74,8 +74,7 @@ func (f *Files) filesAt(path string) ([]string, error) {
 
 // isConfiguration leaves out hidden files and those that editors leave behind.
 func isConfiguration(name string) bool {
-	return strings.HasSuffix(name, ".hcl") && !isVarFile(name) &&
-		!strings.ContainsAny(name[:1], ".#~")
+	return strings.HasSuffix(name, ".hcl") && !isVarFile(name) && !strings.ContainsAny(name[:1], ".#~")
 }
 
 func isVarFile(name string) bool { return strings.HasSuffix(name, ".vars.hcl") }

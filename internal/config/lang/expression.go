@@ -121,12 +121,9 @@ func suggestMembers(diags hcl.Diagnostics, expr hclsyntax.Expression, ctx *hcl.E
 	}
 }
 
-func memberNames(v cty.Value) (names []string) {
+func memberNames(v cty.Value) []string {
 	if ty := v.Type(); v.IsMarked() || v.IsNull() || !v.IsKnown() || !ty.IsObjectType() && !ty.IsMapType() {
 		return nil
 	}
-	for key := range v.Elements() {
-		names = append(names, key.AsString())
-	}
-	return names
+	return sortedKeys(v.AsValueMap())
 }

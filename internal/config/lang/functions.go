@@ -53,11 +53,9 @@ func (f *Files) functions(dir string) functionTable {
 	return table
 }
 
-type implementation = func(args []cty.Value) (cty.Value, error)
-
 // define makes a function whose arguments are known and unmarked. Its result
 // is sensitive if any of them was.
-func define(params []function.Parameter, rest *function.Parameter, impl implementation) function.Function {
+func define(params []function.Parameter, rest *function.Parameter, impl func(args []cty.Value) (cty.Value, error)) function.Function {
 	return function.New(&function.Spec{
 		Params:   params,
 		VarParam: rest,

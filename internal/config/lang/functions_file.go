@@ -29,7 +29,6 @@ func (f *Files) fileFunctions(dir string) functionTable {
 			return cty.StringVal(text), err
 		})
 	}
-	fallback := anything("default")
 	return functionTable{
 		"file": ofFile(func(path string, data []byte) (string, error) {
 			if !utf8.Valid(data) {
@@ -47,7 +46,7 @@ func (f *Files) fileFunctions(dir string) functionTable {
 		}),
 		"abspath":    ofText("path", func(name string) (cty.Value, error) { return pathValue(f.Resolve(filepath.Join("/", dir), name)) }),
 		"pathexpand": ofText("path", func(name string) (cty.Value, error) { return pathValue(f.expandHome(name)) }),
-		"env":        define(params(param("name", cty.String)), fallback, f.env),
+		"env":        define(params(param("name", cty.String)), anything("default"), f.env),
 	}
 }
 
