@@ -2,9 +2,13 @@ package config
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/etcdform/etcdform/internal/config/schema"
+	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
@@ -114,4 +118,139 @@ func (b *AuthBlock) Name() string {
 		return b.User.Name
 	}
 	return ""
+}
+
+// AuthGroup is the roles, the users and the etcd_auth of one cluster.
+type AuthGroup struct {
+	// Server has no members if the files do not declare them.
+	Server Server
+	// Blocks starts with the one whose connection all of them use.
+	Blocks       []*AuthBlock
+	Auth         *AuthBlock
+	roles, Users map[string]*AuthBlock
+}
+
+// groupAuth also hands root's login to the members. It goes by all the files, so
+// that a run with a target gets in too.
+func (c *Config) groupAuth() (diags hcl.Diagnostics) {
+	for _, b := range c.AuthBlocks {
+		g := c.AuthGroupOf(b.Connection)
+		if g == nil {
+			g = &AuthGroup{Server: c.ServerOf(b.Connection), roles: map[string]*AuthBlock{}, Users: map[string]*AuthBlock{}}
+			c.AuthGroups = append(c.AuthGroups, g)
+		}
+		if other := g.add(b); other != nil {
+			diags = append(diags, diagnostic(hcl.DiagError, b.Range, "Duplicate block",
+				"%s and %s (%s) manage the same thing in one cluster.", b.Address, other.Address, other.Range))
+		}
+	}
+	for _, g := range c.AuthGroups {
+		diags = append(diags, g.check()...)
+		for _, s := range g.Server.Services {
+			g.addLogins(&s.Spec.Login)
+		}
+		if g.Server.Cluster != nil {
+			for _, m := range g.Server.Cluster.Spec.Members {
+				g.addLogins(&m.Spec.Login)
+			}
+		}
+	}
+	return diags
+}
+
+// AuthGroupOf returns the group of the cluster that a connection leads to, or nil.
+func (c *Config) AuthGroupOf(via Connection) *AuthGroup {
+	urls := strings.Split(via.URLs, ",")
+	sharesURL := func(b *AuthBlock) bool {
+		return slices.ContainsFunc(strings.Split(b.Connection.URLs, ","), func(u string) bool {
+			return u != "" && slices.Contains(urls, u) && (b.Connection.Host == via.Host || !spec.IsLoopback(u))
+		})
+	}
+	for _, g := range c.AuthGroups {
+		if g.Server.ReachedBy(via) || slices.ContainsFunc(g.Blocks, sharesURL) {
+			return g
+		}
+	}
+	return nil
+}
+
+// add returns the block that had the same place, if any.
+func (g *AuthGroup) add(b *AuthBlock) (other *AuthBlock) {
+	at := len(g.Blocks)
+	switch {
+	case b.Role != nil:
+		other, g.roles[b.Role.Name] = g.roles[b.Role.Name], b
+	case b.User != nil:
+		other, g.Users[b.User.Name] = g.Users[b.User.Name], b
+	default:
+		other, g.Auth, at = g.Auth, b, 0
+	}
+	g.Blocks = slices.Insert(g.Blocks, at, b)
+	return other
+}
+
+func (g *AuthGroup) check() (diags hcl.Diagnostics) {
+	lead := g.Blocks[0]
+	for _, b := range g.Blocks {
+		if b.Connection.Anonymous() != lead.Connection.Anonymous() {
+			diags = append(diags, diagnostic(hcl.DiagWarning, b.Range, "Another connection is used",
+				"The users, roles and auth of one cluster are applied together, through the address and certificates of %s. "+
+					"Give this block the same.", lead.Address))
+		}
+		if b.User == nil {
+			continue
+		}
+		for _, name := range b.User.Roles {
+			if role := g.roles[name]; role != nil && role.Role.Delete {
+				diags = append(diags, diagnostic(hcl.DiagError, b.Range, "A user's role is deleted",
+					"%s deletes a role that %s is to have. Take it out of roles.", role.Address, b.Address))
+			}
+		}
+	}
+	return diags
+}
+
+// Logins are the administrators' logins to try. There are several because a run may
+// find the password that it is about to set, or the one before.
+func (g *AuthGroup) Logins() (logins []etcd.Login) {
+	add := func(username, password string) {
+		if l := (etcd.Login{Username: username, Password: password}); password != "" && !slices.Contains(logins, l) {
+			logins = append(logins, l)
+		}
+	}
+	if g.Auth != nil {
+		add(spec.Root, g.Auth.Switch.RootPassword)
+	}
+	for _, b := range g.Blocks {
+		add(b.Connection.Username, b.Connection.Password)
+		if declared := g.Users[b.Connection.Username]; declared != nil {
+			add(declared.User.Name, declared.User.Password)
+		}
+	}
+	if g.Auth != nil && len(logins) > 0 {
+		// A certificate for root may work where no password does.
+		logins = append(logins, etcd.Login{})
+	}
+	return logins
+}
+
+// addLogins puts the group's logins behind a member's own.
+func (g *AuthGroup) addLogins(own *spec.Login) {
+	switch logins := g.Logins(); {
+	case g.Auth == nil || len(logins) == 0:
+	case own.Username == "":
+		own.Username, own.Password, own.Fallbacks = logins[0].Username, logins[0].Password, logins[1:]
+	default:
+		own.Fallbacks = logins
+	}
+}
+
+// implied returns the addresses that a target on the block covers too.
+func (g *AuthGroup) implied(b *AuthBlock) (addresses []string) {
+	for _, other := range g.Blocks {
+		if b.Switch != nil && b.Switch.Enabled || b.User != nil && other.Role != nil && slices.Contains(b.User.Roles, other.Role.Name) {
+			addresses = append(addresses, other.Address)
+		}
+	}
+	return addresses
 }

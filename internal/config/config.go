@@ -2,14 +2,19 @@
 package config
 
 import (
+	"errors"
+	"io/fs"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/secret"
 	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/providers"
 )
 
 // Options say where the files and the variables come from.
@@ -133,4 +138,112 @@ func (c *Config) WithoutSecrets() func(string) string {
 		}
 		return text
 	}
+}
+
+// decoders has a function for each of schema.Blocks.
+var decoders = map[string]func(*reader){
+	"host":                         decodeHost,
+	"backend":                      decodeBackend,
+	"etcd_cluster":                 decodeCluster,
+	"etcd_certificate":             decodeCertificate,
+	"etcd_backup":                  decodeBackup,
+	"etcd_key":                     decodeKey,
+	"etcd_prefix":                  decodePrefix,
+	"etcd_role":                    decodeRole,
+	"etcd_user":                    decodeUser,
+	"etcd_auth":                    decodeAuth,
+	"etcd_installation":            decodeInstallation(""),
+	"etcd_installation_binary":     decodeInstallation(providers.Binary),
+	"etcd_installation_docker":     decodeInstallation(providers.Docker),
+	"etcd_service":                 decodeService(""),
+	"etcd_service_manager":         decodeService(""),
+	"etcd_service_manager_systemd": decodeService(providers.Systemd),
+	"etcd_service_manager_docker":  decodeService(providers.Docker),
+}
+
+// BlockTypes returns every type of top-level block.
+func BlockTypes() (types []lang.BlockType) {
+	for _, b := range schema.Blocks {
+		types = append(types, b.Syntax())
+	}
+	return types
+}
+
+func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
+	tables, optional := map[string]map[string]schema.Attribute{}, map[string]bool{}
+	for _, b := range schema.Blocks {
+		tables[b.Name], optional[b.Name] = b.Attributes(), b.Optional
+	}
+	var noPassword hcl.Diagnostics
+	for i, b := range blocks {
+		for _, a := range b.Attributes {
+			if !a.Value.IsKnown() && tables[b.Type][a.Name].Traits&schema.Secret != 0 {
+				noPassword = append(noPassword, diagnostic(hcl.DiagWarning, a.Range, "Going on without "+a.Name,
+					"It cannot be evaluated, as when a variable has no value. If etcd refuses the login, that may be the cause."))
+			}
+		}
+		r := &reader{block: b, table: tables[b.Type], config: c, diags: diags}
+		if c.partial && optional[b.Type] {
+			r.decodeOrLeaveOut()
+		} else {
+			decoders[b.Type](r)
+		}
+		blocks[i] = nil // frees its values
+	}
+	if c.mayNeedPassword() {
+		*diags = append(*diags, noPassword...)
+	}
+}
+
+// mayNeedPassword is false if etcdform can log in to every member with a certificate from a generated CA.
+func (c *Config) mayNeedPassword() bool {
+	for _, block := range c.Clusters {
+		for _, m := range block.Spec.Members {
+			if !block.Spec.TLS.Enabled || m.Spec.Settings.Has("cert_file") {
+				return true
+			}
+		}
+	}
+	return len(c.Services) > 0
+}
+
+// decodeOrLeaveOut takes an optional block out again if it has an error, or lacks an attribute that observing uses.
+func (r *reader) decodeOrLeaveOut() {
+	before := *r.config
+	r.diags = new(hcl.Diagnostics)
+	decoders[r.block.Type](r)
+	lacking := func(a lang.Attribute) bool { return !a.Value.IsKnown() && r.table[a.Name].Traits&schema.Observed != 0 }
+	if r.diags.HasErrors() || slices.ContainsFunc(r.block.Attributes, lacking) {
+		before.secrets = r.config.secrets
+		*r.config = before
+	}
+}
+
+// Dir is where the configuration is: the directory of its first file, in
+// whatever order they were given.
+func (c *Config) Dir() string { return filepath.Dir(slices.Min(c.files.Names())) }
+
+// FileNames are sorted, and relative to Dir.
+func (c *Config) FileNames() (names []string) {
+	for _, name := range c.files.Names() {
+		if relative, err := filepath.Rel(c.Dir(), name); err == nil {
+			names = append(names, relative)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// OtherFile returns one of the names that exists in Dir and is not part of the configuration, or "".
+func (c *Config) OtherFile(names []string) string {
+	own := c.FileNames()
+	for _, name := range names {
+		if slices.Contains(own, name) {
+			continue
+		}
+		if _, err := c.files.ReadFile(c.Dir(), "./"+name); !errors.Is(err, fs.ErrNotExist) {
+			return name
+		}
+	}
+	return ""
 }

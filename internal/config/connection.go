@@ -7,8 +7,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
@@ -100,4 +103,150 @@ func (c Connection) Reaches(on string, settings flags.Settings) bool {
 func (c Connection) Anonymous() Connection {
 	c.Username, c.Password = "", ""
 	return c
+}
+
+// Server is a cluster that the files declare, as services or as an etcd_cluster. The zero Server stands for none.
+type Server struct {
+	Services []*Service
+	Cluster  *Cluster
+}
+
+// ServerOf returns the declared server that a connection leads to.
+func (c *Config) ServerOf(via Connection) Server {
+	for _, block := range c.Clusters {
+		if s := (Server{Cluster: block}); s.ReachedBy(via) {
+			return s
+		}
+	}
+	for _, services := range GroupServices(c.Services) {
+		if s := (Server{Services: services}); s.ReachedBy(via) {
+			return s
+		}
+	}
+	return Server{}
+}
+
+// ReachedBy reports whether a connection leads to the server.
+func (s Server) ReachedBy(c Connection) bool {
+	if s.Cluster == nil {
+		return slices.ContainsFunc(s.Services, func(s *Service) bool { return c.Reaches(s.Host, s.Spec.Settings) })
+	}
+	return c.Cluster == s.Cluster.Address || slices.ContainsFunc(s.Cluster.Spec.Members, func(m *spec.ClusterMember) bool {
+		return c.Reaches(m.Spec.Host, m.Settings(s.Cluster.Spec.TLS.Enabled, host.Layout{}))
+	})
+}
+
+// Address is that of the cluster, or of the first service.
+func (s Server) Address() string {
+	if s.Cluster != nil {
+		return s.Cluster.Address
+	}
+	return s.Services[0].Address
+}
+
+func (s Server) Name() string {
+	if s.Cluster != nil {
+		return s.Cluster.Spec.Name
+	}
+	return s.Services[0].Spec.Name
+}
+
+// Named also knows the token, under which status lists a cluster of services.
+func (s Server) Named(name string) bool {
+	if s.Cluster != nil {
+		return s.Cluster.Named(name)
+	}
+	return slices.ContainsFunc(s.Services, func(s *Service) bool {
+		return s.Named(name) || s.Spec.Settings.Text("initial_cluster_token") == name
+	})
+}
+
+// A Destination is what the files show of where a connection leads.
+type Destination struct {
+	// Cluster is the address of an etcd_cluster, and Service that of the first of a
+	// group of services. Host and URLs are set if it is neither.
+	Cluster, Service, Host, URLs string
+}
+
+// mayBe is true when in doubt, as any name or proxy may lead to any cluster. Equal
+// destinations are certainly one cluster.
+func (d *Destination) mayBe(other *Destination) bool {
+	return d.Cluster == "" || other.Cluster == "" || d.Cluster == other.Cluster
+}
+
+// DestinationOf remembers its answers in known, as many blocks share a connection.
+func (c *Config) DestinationOf(via Connection, known map[Connection]*Destination) *Destination {
+	if via = via.Anonymous(); known[via] != nil {
+		return known[via]
+	}
+	switch s := c.ServerOf(via); {
+	case s.Cluster != nil:
+		known[via] = &Destination{Cluster: s.Address()}
+	case s.Services != nil:
+		known[via] = &Destination{Service: s.Address()}
+	default:
+		known[via] = &Destination{Host: via.Host, URLs: strings.Join(slices.Sorted(strings.SplitSeq(via.URLs, ",")), ",")}
+	}
+	return known[via]
+}
+
+// checkPlainText refuses the blocks that are sure to speak plain text to a
+// cluster's TLS port, as one does that lacks cluster. It needs the auth groups.
+func (c *Config) checkPlainText() (diags hcl.Diagnostics) {
+	known := map[Connection]*Cluster{}
+	check := func(res *Block, via Connection) {
+		block, ok := known[via]
+		if !ok {
+			block = c.tlsClusterAt(via)
+			known[via] = block
+		}
+		// A block that goes before the cluster may find another server there.
+		if block != nil && !res.IgnoreFailure && !slices.Contains(block.Needs, res.Base) {
+			diags = append(diags, diagnostic(hcl.DiagError, res.Range, "Missing cluster",
+				"%s would connect to %s, where %s speaks only TLS. Add cluster = %[3]s, in place of any host, port or endpoints.",
+				res.Address, via.URLs, block.Address))
+		}
+	}
+	for _, k := range c.Keys {
+		check(k.Block, k.Connection)
+	}
+	for _, p := range c.Prefixes {
+		check(p.Block, p.Connection)
+	}
+	for _, g := range c.AuthGroups {
+		// All use the first one's connection, so the others fail only with it.
+		if c.tlsClusterAt(g.Blocks[0].Connection) != nil {
+			for _, b := range g.Blocks {
+				check(b.Block, b.Connection)
+			}
+		}
+	}
+	return diags
+}
+
+// tlsClusterAt returns the cluster that serves TLS at every URL of a plain-text
+// connection, or nil.
+func (c *Config) tlsClusterAt(via Connection) *Cluster {
+	for _, block := range c.Clusters {
+		missed := func(raw string) bool {
+			address, plain := strings.CutPrefix(raw, "http://")
+			return !plain || !block.servesTLS(via.Host, address)
+		}
+		if !slices.ContainsFunc(strings.Split(via.URLs, ","), missed) {
+			return block
+		}
+	}
+	return nil
+}
+
+// servesTLS reports whether a member on a host certainly takes only TLS at an address.
+func (c *Cluster) servesTLS(on, address string) bool {
+	wildcard := strings.Replace("://"+address, "://127.0.0.1:", "://0.0.0.0:", 1)
+	return slices.ContainsFunc(c.Spec.Members, func(m *spec.ClusterMember) bool {
+		urls := spec.URLs(m.Settings(c.Spec.TLS.Enabled, host.Layout{}), "listen_client_urls")
+		listens := func(scheme string) bool {
+			return slices.Contains(urls, scheme+"://"+address) || slices.Contains(urls, scheme+wildcard)
+		}
+		return m.Spec.Host == on && !m.Bridged() && listens("https") && !listens("http")
+	})
 }

@@ -1,9 +1,14 @@
 package config
 
 import (
+	"fmt"
+	"maps"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 // Block is what every resource block has.
@@ -40,4 +45,61 @@ func (c *Config) ByAddress() map[string]*Block {
 		blocks[b.Address] = b
 	}
 	return blocks
+}
+
+// Target returns the test for whether a resource is named or, with dependencies,
+// whether a named one depends on it.
+func (c *Config) Target(targets []string, dependencies bool) (func(*Block) bool, error) {
+	if len(targets) == 0 {
+		return func(*Block) bool { return true }, nil
+	}
+	named := map[string][]*Block{}
+	for _, res := range c.Blocks {
+		named[res.Base] = append(named[res.Base], res)
+		if res.Address != res.Base {
+			named[res.Address] = []*Block{res}
+		}
+	}
+	implied := map[*Block][]string{}
+	for _, s := range c.Services {
+		implied[s.Block] = c.InstallationsFor(&s.Spec, s.Block)
+	}
+	for _, block := range c.Clusters {
+		for _, m := range block.Spec.Members {
+			implied[block.Block] = append(implied[block.Block], c.InstallationsFor(&m.Spec, block.Block)...)
+		}
+	}
+	for _, g := range c.AuthGroups {
+		for _, b := range g.Blocks {
+			implied[b.Block] = g.implied(b)
+		}
+	}
+	covered, visited := map[*Block]bool{}, map[string]bool{}
+	var cover func(addresses []string)
+	cover = func(addresses []string) {
+		for _, address := range addresses {
+			if visited[address] {
+				continue
+			}
+			visited[address] = true
+			for _, res := range named[address] {
+				covered[res] = true
+				if dependencies {
+					cover(res.Needs)
+					cover(implied[res])
+				}
+			}
+		}
+	}
+	for _, text := range targets {
+		address, err := lang.ParseAddress(text)
+		if err != nil {
+			return nil, fmt.Errorf(hint.Target+": %w", err)
+		}
+		if named[address] == nil {
+			return nil, fmt.Errorf(hint.Target+": the files have no %s.%s", address, lang.SuggestAddress(address, maps.Keys(named)))
+		}
+		cover([]string{address})
+	}
+	return func(res *Block) bool { return covered[res] }, nil
 }

@@ -6,9 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math/big"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -117,4 +120,96 @@ func cipherSuites() []string {
 	}
 	// etcd also takes the names that Go first gave to two of them.
 	return append(names, "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305", "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305")
+}
+
+func (d setting) parseNumber(text string) (string, error) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	if errors.Is(err, strconv.ErrRange) {
+		return "", errors.New("is out of range")
+	}
+	if err != nil {
+		length, ok := Duration(text, 0)
+		if d.unit == 0 || !ok {
+			return "", errors.New("must be " + d.expects())
+		}
+		if length%d.unit != 0 {
+			return "", errors.New("must be a whole number of " + unitName(d.unit))
+		}
+		n = int64(length / d.unit)
+	}
+	switch {
+	case n < d.least:
+		return "", errors.New(strings.TrimSpace(fmt.Sprintf("must be at least %d %s", d.least, unitName(d.unit))))
+	case d.most != 0 && n > d.most:
+		return "", errors.New(strings.TrimSpace(fmt.Sprintf("must be at most %d %s", d.most, unitName(d.unit))))
+	}
+	return strconv.FormatInt(n, 10), nil
+}
+
+func (d setting) parseDuration(text string) (string, error) {
+	length, ok := Duration(text, d.unit)
+	switch {
+	case !ok:
+		return "", errors.New("must be " + d.expects())
+	case length < time.Duration(d.least):
+		return "", errors.New("must be at least " + spellDuration(time.Duration(d.least)))
+	}
+	return spellDuration(length), nil
+}
+
+// parseRetention keeps a bare number bare: auto_compaction_mode gives its unit.
+func (d setting) parseRetention(text string) (string, error) {
+	if n, err := strconv.ParseUint(text, 10, 63); err == nil {
+		return strconv.FormatUint(n, 10), nil
+	}
+	text, err := d.parseDuration(text)
+	if text == "0s" {
+		text = "0"
+	}
+	return text, err
+}
+
+func unitName(unit time.Duration) string {
+	return map[time.Duration]string{time.Millisecond: "milliseconds", time.Second: "seconds"}[unit]
+}
+
+// Duration reads every length of time in the files: Go's durations, which may
+// start with a number of days, and bare numbers if there is a unit for them.
+func Duration(text string, unit time.Duration) (time.Duration, bool) {
+	if length, ok := multiple(text, unit); ok {
+		return length, true
+	}
+	days, rest, found := strings.Cut(text, "d")
+	if !found {
+		length, err := time.ParseDuration(text)
+		return length, err == nil
+	}
+	whole, ok := multiple(days, 24*time.Hour)
+	if rest == "" {
+		return whole, ok
+	}
+	part, err := time.ParseDuration(rest)
+	return whole + part, ok && err == nil && part >= 0 && whole+part >= 0
+}
+
+var decimal = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)$`)
+
+// multiple is exact, where a float would make 4.35 seconds a nanosecond short.
+func multiple(count string, unit time.Duration) (time.Duration, bool) {
+	if unit == 0 || !decimal.MatchString(count) {
+		return 0, false
+	}
+	exact, ok := new(big.Rat).SetString(count)
+	if !ok {
+		return 0, false
+	}
+	exact.Mul(exact, big.NewRat(int64(unit), 1))
+	length := new(big.Int).Quo(exact.Num(), exact.Denom())
+	return time.Duration(length.Int64()), length.IsInt64()
+}
+
+// spellDuration writes "2h" where Go writes "2h0m0s".
+func spellDuration(length time.Duration) string {
+	text := strings.Replace(length.String(), "m0s", "m", 1)
+	return strings.Replace(strings.Replace(text, "h0m", "h", 1), "µ", "u", 1)
 }

@@ -2,8 +2,11 @@ package schema
 
 import (
 	"math"
+	"regexp"
 	"slices"
+	"time"
 
+	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -147,4 +150,133 @@ var (
 
 func inService(more ...*Group) []*Group {
 	return slices.Concat([]*Group{resource, service, member, version}, more, []*Group{Settings})
+}
+
+// ConnectTimeout is the default of a connection's timeout.
+const ConnectTimeout = 30 * time.Second
+
+var resource = &Group{"Every resource", []Attribute{
+	{"on", reference("host"), "", Observed, "The host to act on, such as `host.a`. Default: this machine"},
+	{"retries", number(0, 1000), "0", 0, "How often to try again after a failure"},
+	{"retry_delay", duration, "2s", 0, "The pause before each retry"},
+	{"ignore_failure", boolean, "false", 0,
+		"The run goes on after a failure, and skips nothing. It never covers a configuration error or a safety refusal"},
+}}
+
+var connection = &Group{"Connection", []Attribute{
+	{"cluster", reference("etcd_cluster"), "", Observed, "The cluster to connect to, in place of `on` and a [server address](#server-address)"},
+	{"username", text, "", Observed, "An etcd user. For a key, the user needs both read and write permission"},
+	{"password", text, "", Secret, "The password of `username`"},
+	{"timeout", timeout, ConnectTimeout.String(), 0, "How long to wait for the server, and for a watch"},
+}}
+
+// ServerAddress is how a block reaches a server without naming an etcd_cluster.
+var ServerAddress = &Group{"Server address", []Attribute{
+	{"host", text, "127.0.0.1", Observed, "One server"},
+	{"port", port, "2379", Observed, "The client port of `host`"},
+	{"scheme", oneOf("http", "https"), "http", Observed, "How to reach `host`. With a certificate file, the default is `https`"},
+	{"endpoints", list, "", Observed, "URLs of members of one cluster, in place of `host` and `port`. Any member that serves is used"},
+	{"ca_file", text, "", Observed, "The CA of the server's certificate. Default: the system's CAs"},
+	{"cert_file", text, "", Observed, "A client certificate"},
+	{"key_file", text, "", Observed, "The private key of `cert_file`"},
+}}
+
+var version = &Group{"Version", []Attribute{
+	{"version", text, "", 0, "The etcd release to download and run. With `source` or `etcd_bin`, the version that it must be. " +
+		"In Docker, the version that flags are written for. Default: the one in `tag`, else [as for any service](services.md#which-etcd-runs)"},
+}}
+
+// Download says where etcd's binaries come from, and where they go.
+var Download = &Group{"Download", []Attribute{
+	{"source", text, "", 0,
+		"A path on your machine, or an `http`, `https` or `file` URL, of a tar.gz, a zip or a bare `etcd`. The content decides, not the suffix"},
+	{"checksum", text, "", 0, "SHA-256 of the archive or bare binary. Needs `version` or `source`"},
+	{"mirror", text, "", 0, "A URL or directory that holds `vX.Y.Z/etcd-vX.Y.Z-OS-ARCH.tar.gz` (`.zip` for macOS). " +
+		"Default: `https://github.com/etcd-io/etcd/releases/download`"},
+	{"bin_dir", text, "", 0, "Where the links to the host's highest version go. Default: `/usr/local/bin`"},
+}}
+
+// Image names a Docker image.
+var Image = &Group{"Image", []Attribute{
+	{"repo", text, "", 0, "The repository, without a tag. The image may have an entrypoint or not. Default: `quay.io/coreos/etcd`"},
+	{"tag", text, "", 0, "The tag. It may end in `@sha256:DIGEST`. Default: `vVERSION`"},
+}}
+
+// Container is for a member that runs in Docker.
+var Container = &Group{"Container", []Attribute{
+	{"container_name", text, "", Observed, "Default: `etcd-NAME`. Not with `default_service_name`, which makes it `etcd`"},
+	{"port", list, "", Observed, "[Ports](docker.md#ports) to publish. On the host's network it has no effect, and causes a warning"},
+	{"network_mode", text, "", Observed, "`host` (the default), `bridge` or the name of a Docker network"},
+	{"host_data_path", text, "", Observed, "The member's data directory on the host. With it, `data_dir` is the path inside the container. " +
+		"Default: `data_dir`, or `/var/lib/etcd/NAME`"},
+	{"volumes", list, "", 0,
+		"More mounts, as `SOURCE:TARGET[:OPTIONS]`. SOURCE is an absolute path or a volume's name. Each TARGET may appear once"},
+}}
+
+var member = &Group{"Every member", []Attribute{
+	{"etcd_bin", text, "", 0, "An etcd program that is already on the host. Not with the attributes of a [download](#download)"},
+	{"default_service_name", boolean, "false", Observed, "The unit is named `etcd` instead of `etcd-NAME`"},
+	{"run_user", text, "", 0, "The host's user that etcd runs as. Default: `etcd`, created if missing. With `--root`, without root or " +
+		"outside Linux, the default is the acting user and no user is created. In Docker it is the acting user too, so root under `sudo`"},
+	{"service_timeout", timeout, "120s", 0, "How long etcdform waits for the member to serve. The member is not stopped after that time"},
+	{"auto_restart", boolean, "true", 0, "Whether `apply` [restarts](services.md#restarts) a member that needs it"},
+	{"config_file", text, "", Observed, "A path that gets the settings as YAML, mode 0600, in place of flags. " +
+		"etcdform owns the file: it refuses a path that holds someone else's, and removes the file with the member"},
+	{"environment", mapping, "", 0, "Variables for etcd. An `ETCD_` variable for a setting that the block also has is refused"},
+	{"http_proxy", list, "", 0, "Sets `HTTP_PROXY` for etcd"},
+	{"https_proxy", list, "", 0, "Sets `HTTPS_PROXY` for etcd"},
+	{"no_proxy", list, "", 0, "Sets `NO_PROXY` for etcd"},
+	{"extra_flags", list, "", 0, "Items such as `--flag` or `--flag=value`, passed unchecked, for a newer etcd. Not with `config_file`"},
+	{"unit_options", mapping, "", 0, "Extra unit directives. systemd only"},
+	{"etcdctl_client_cert_file", text, "", Observed,
+		"The client certificate with which etcdform checks the member and takes the restart lock. Default: the member's own"},
+	{"etcdctl_client_key_file", text, "", Observed, "The private key of that certificate"},
+}}
+
+var service = &Group{"Every service", []Attribute{
+	{"node_name", text, "", Observed, "etcd's `--name`. Units and paths still use NAME. Default: NAME"},
+	{"username", text, "", Observed, "The user with which etcdform checks the member and takes the restart lock, if auth is on"},
+	{"password", text, "", Secret, "The password of `username`"},
+}}
+
+var clusterMember = &Group{"Every member of a cluster", []Attribute{
+	installMethod, serviceManager, architecture,
+	{"client_port", port, "2379", Observed, "The port for clients. They are also served on 127.0.0.1"},
+	{"peer_port", port, "2380", Observed, "The port for the other members"},
+	{"username", text, "", Observed,
+		"A user with the root role. Needed only if auth is on and etcdform does not have the client CA's private key"},
+	{"password", text, "", Secret, "The password of `username`"},
+}}
+
+var lifetime = &Group{"Certificate lifetime", []Attribute{
+	{"validity", timeout, "365d", 0, "How long a member's or a client's certificate is valid"},
+	{"renew_before", duration, "30d", 0, "`apply` renews a certificate this long before its end. The default is at most a third of `validity`"},
+}}
+
+var (
+	installMethod = Attribute{"install_method", oneOf(providers.Auto, providers.Binary, providers.Docker, providers.None), providers.Auto,
+		Observed, "How etcd is installed. `none` installs nothing, and takes no attribute of a [download](#download)"}
+	serviceManager = Attribute{"service_manager", oneOf(providers.Auto, providers.Systemd, providers.Docker, providers.Process), providers.Auto,
+		Observed, "What runs the member"}
+	architecture = Attribute{"architecture", text, "", 0, "From the Chef cookbook. It has no effect"}
+)
+
+// Settings are etcd's flags. Package flags has their types and defaults, and decodes them.
+var Settings = settings()
+
+func settings() *Group {
+	// These say where a member and its data are, how to reach it, and which cluster it belongs to.
+	observed := regexp.MustCompile(`_(urls|file|dir)$|^(initial_|discovery|proxy)|auto_tls$|client_cert_auth$`)
+	g := &Group{Title: "etcd's settings"}
+	for _, name := range flags.Names() {
+		a := Attribute{Name: name, Type: text}
+		switch {
+		case flags.IsSecret(name):
+			a.Traits = Secret
+		case observed.MatchString(name):
+			a.Traits = Observed
+		}
+		g.Attributes = append(g.Attributes, a)
+	}
+	return g
 }
