@@ -37,7 +37,7 @@ func referencePage(t *testing.T) string {
 	for _, name := range Names() {
 		switch def := row(name); {
 		case def.kind == kindRefused:
-			rows.Current = append(rows.Current, line(code(name), "", "none", "", "", def.help+". "+def.instead))
+			rows.Current = append(rows.Current, line(code(name), "", "none", "", "", descriptions[def.name]+". "+def.instead))
 		case def.successor != "":
 			rows.Older = append(rows.Older, line(code(name), def.in.String(), code(def.successor)))
 		case def.gate != "":
@@ -103,7 +103,7 @@ func defaultCell(def setting) string {
 
 func helpCell(def setting) string {
 	if def.kind == kindText && def.oneOf != nil {
-		return def.help + ". One of `" + strings.Join(def.oneOf, "`, `") + "`"
+		return descriptions[def.name] + ". One of `" + strings.Join(def.oneOf, "`, `") + "`"
 	}
-	return def.help
+	return descriptions[def.name]
 }

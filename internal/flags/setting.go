@@ -48,7 +48,6 @@ type setting struct {
 	name string
 	kind kind
 	in   lifetime // the releases that have the flag
-	help string
 
 	def     string    // etcd's default, where that is not empty or false
 	then    amendment // a later default
