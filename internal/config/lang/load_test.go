@@ -13,6 +13,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/rogpeppe/go-internal/txtar"
 	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/etcdform/etcdform/internal/hint"
 )
 
 var update = flag.Bool("update", false, "rewrite the want sections in testdata")
@@ -67,7 +69,7 @@ func load(files map[string]string) (blocks, problems string) {
 	if secrets := f.Secrets(); len(secrets) > 0 && len(diags) == 0 {
 		fmt.Fprintf(&out, "secrets: %q\n", secrets)
 	}
-	return out.String(), f.Render(diags)
+	return out.String(), hint.Speller(true)(f.Render(diags))
 }
 
 func writeContents(out *strings.Builder, b *Block, indent string) {
