@@ -75,8 +75,8 @@ func (a *Account) Plan(h host.Host) []change.Change {
 			// useradd gives up while another one holds the password file.
 			return change.Poll(ctx, 20*time.Second, func() (bool, error) {
 				err := a.create(ctx, h)
-				var exit *host.ExitError
-				return !errors.As(err, &exit) || (exit.Code != 1 && exit.Code != 10), err
+				exit, exited := errors.AsType[*host.ExitError](err)
+				return !exited || (exit.Code != 1 && exit.Code != 10), err
 			})
 		},
 	}}
@@ -102,9 +102,8 @@ func (a *Account) create(ctx context.Context, h host.Host) error {
 	}
 	useradd := []string{"useradd", "--system", "--no-create-home", "--home-dir", "/nonexistent", "--shell", "/usr/sbin/nologin"}
 	err := once(append(useradd, "--user-group", a.Name)...)
-	var exit *host.ExitError
-	switch {
-	case !errors.As(err, &exit):
+	switch exit, exited := errors.AsType[*host.ExitError](err); {
+	case !exited:
 	case exit.Code == nameInUse:
 		// Only the user's group exists.
 		err = once(append(useradd, "--gid", a.Name, a.Name)...)

@@ -5,14 +5,18 @@ package converge
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 
 	"github.com/aymanbagabas/go-udiff"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
 )
 
 // File is a regular file with exact content.
@@ -27,20 +31,31 @@ type File struct {
 	Show func(content []byte) string
 }
 
+// JSON is the content of a file that holds plain data, which always encodes.
+func JSON[T any](data T) []byte {
+	text, _ := json.MarshalIndent(data, "", "  ")
+	return append(text, '\n')
+}
+
+// FromJSON returns the zero value for a damaged file, which the next plan replaces.
+func FromJSON[T any](file []byte) T {
+	var data, none T
+	if json.Unmarshal(file, &data) != nil {
+		return none
+	}
+	return data
+}
+
 // Verbatim is a File.Show for content that holds no secret.
 func Verbatim(content []byte) string { return string(content) }
 
 // Plan returns no change, or one.
 func (f File) Plan(ctx context.Context, h host.Host) ([]change.Change, error) {
 	var old []byte
-	read := make(chan error, 1)
-	go func() {
-		var err error
-		old, err = h.ReadFile(ctx, f.Path)
-		read <- err
-	}()
+	var read errgroup.Group
+	read.Go(func() (err error) { old, err = h.ReadFile(ctx, f.Path); return err })
 	info, err := h.Stat(ctx, f.Path)
-	readErr := <-read
+	readErr := read.Wait()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return f.write(h, "create", nil), nil
@@ -59,25 +74,17 @@ func (f File) Plan(ctx context.Context, h host.Host) ([]change.Change, error) {
 }
 
 func (f File) write(h host.Host, verb string, old []byte) []change.Change {
-	c := change.Change{
-		Kind: change.Configure, Subject: f.Path,
-		Summary: verb + " " + f.Path,
-		Do: func(ctx context.Context) error {
-			access, err := accessFor(ctx, h, f.Mode, f.Owner)
-			if err != nil {
-				return err
-			}
-			return h.WriteFile(ctx, f.Path, bytes.NewReader(f.Content), access)
-		},
-	}
+	changes := configure(h, f.Path, verb+" "+f.Path, f.Owner, func(ctx context.Context, ids *host.Owner) error {
+		return h.WriteFile(ctx, f.Path, bytes.NewReader(f.Content), host.Access{Mode: f.Mode, Owner: ids})
+	})
 	if f.Show != nil {
 		before := ""
 		if old != nil {
 			before = f.Show(old)
 		}
-		c.Diff = Diff(f.Path, before, f.Show(f.Content))
+		changes[0].Diff = Diff(f.Path, before, f.Show(f.Content))
 	}
-	return []change.Change{c}
+	return changes
 }
 
 // Diff is a unified diff, empty when the texts are equal.
@@ -96,17 +103,9 @@ func (d Directory) Plan(ctx context.Context, h host.Host) ([]change.Change, erro
 	info, err := host.Follow(ctx, h, d.Path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return []change.Change{{
-			Kind: change.Configure, Subject: d.Path,
-			Summary: "create directory " + d.Path,
-			Do: func(ctx context.Context) error {
-				access, err := accessFor(ctx, h, d.Mode, d.Owner)
-				if err != nil {
-					return err
-				}
-				return h.MkdirAll(ctx, d.Path, access)
-			},
-		}}, nil
+		return configure(h, d.Path, "create directory "+d.Path, d.Owner, func(ctx context.Context, ids *host.Owner) error {
+			return h.MkdirAll(ctx, d.Path, host.Access{Mode: d.Mode, Owner: ids})
+		}), nil
 	case err != nil:
 		return nil, err
 	case !info.Mode.IsDir():
@@ -158,23 +157,52 @@ func planAccess(ctx context.Context, h host.Host, path string, info host.Info, m
 	} else if info.Mode.Perm() == mode {
 		return nil, nil
 	}
-	return []change.Change{{
-		Kind: change.Configure, Subject: path,
-		Summary: summary,
-		Do: func(ctx context.Context) error {
-			access, err := accessFor(ctx, h, mode, owner)
-			if err != nil {
-				return err
-			}
-			if owner == nil && !owned {
-				access.Owner = &host.Owner{UID: facts.UID, GID: 0}
-			}
-			return h.SetAccess(ctx, path, access)
-		},
-	}}, nil
+	return configure(h, path, summary, owner, func(ctx context.Context, ids *host.Owner) error {
+		if owner == nil && !owned {
+			ids = &host.Owner{UID: facts.UID, GID: 0}
+		}
+		return h.SetAccess(ctx, path, host.Access{Mode: mode, Owner: ids})
+	}), nil
 }
 
-func accessFor(ctx context.Context, h host.Host, mode fs.FileMode, owner *Account) (host.Access, error) {
-	ids, err := owner.IDs(ctx, h)
-	return host.Access{Mode: mode, Owner: ids}, err
+// configure returns one change, which finds the owner's IDs when it runs: an earlier change may create the user.
+func configure(h host.Host, path, summary string, owner *Account, do func(context.Context, *host.Owner) error) []change.Change {
+	return []change.Change{{Kind: change.Configure, Subject: path, Summary: summary, Do: func(ctx context.Context) error {
+		ids, err := owner.IDs(ctx, h)
+		if err != nil {
+			return err
+		}
+		return do(ctx, ids)
+	}}}
+}
+
+// Remove removes the paths in the order given, and stops at the first failure.
+func Remove(ctx context.Context, h host.Host, paths ...string) error {
+	for _, path := range paths {
+		if err := h.RemoveAll(ctx, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An Item is something on a host that can be compared with its desired state.
+type Item interface {
+	Plan(ctx context.Context, h host.Host) ([]change.Change, error)
+}
+
+// All observes the items at once, so that a distant host costs one round trip,
+// and returns their changes in the order given.
+func All(ctx context.Context, h host.Host, items ...Item) ([]change.Change, error) {
+	changes, err := parallel.TryMap(items, func(item Item) ([]change.Change, error) { return item.Plan(ctx, h) })
+	return slices.Concat(changes...), err
+}
+
+// Apply makes the items match at once, as a part of a larger change.
+func Apply(ctx context.Context, h host.Host, items ...Item) error {
+	changes, err := All(ctx, h, items...)
+	if err != nil {
+		return err
+	}
+	return change.Run(ctx, changes)
 }

@@ -11,7 +11,10 @@ import (
 )
 
 func TestFingerprintIgnoresOnlyTheBootstrap(t *testing.T) {
-	base := providers.Service{Unit: "etcd-a", Version: *semver.New("3.6.17"), Program: "/opt/etcd", User: "etcd", Args: []string{"--name=a"}, Env: []string{"A=b"}}
+	base := providers.Service{
+		Unit: "etcd-a", Version: *semver.New("3.6.17"), Program: "/opt/etcd", User: "etcd",
+		Args: []string{"--name=a"}, Env: []string{"A=b"},
+	}
 	joined := base
 	joined.Args = []string{"--initial-cluster-state=existing", "--initial-cluster=a=http://a:2380", "--name=a"}
 	if fingerprint(base, nil) != fingerprint(joined, nil) {
@@ -42,11 +45,13 @@ func TestParseSockets(t *testing.T) {
 }
 
 func TestFatalLine(t *testing.T) {
+	const inUse = "2024-01-01 10:00:00.000000 C | etcdmain: listen tcp: address already in use"
+	const bootstrapped = `{"level":"fatal","msg":"discovery failed","error":"member 1 has already been bootstrapped"}`
 	for log, want := range map[string]string{
-		"flag provided but not defined: -x\nUsage:\n\n  etcd [flags]":                                                           "flag provided but not defined: -x",
-		`{"level":"fatal","msg":"discovery failed","error":"member 1 has already been bootstrapped"}` + "\nMain process exited": "member 1 has already been bootstrapped",
-		"panic: tocommit(9) is out of range\n\ngoroutine 1 [running]:\nmain.main()":                                             "panic: tocommit(9) is out of range",
-		"2024-01-01 10:00:00.000000 C | etcdmain: listen tcp: address already in use":                                           "2024-01-01 10:00:00.000000 C | etcdmain: listen tcp: address already in use",
+		"flag provided but not defined: -x\nUsage:\n\n  etcd [flags]":               "flag provided but not defined: -x",
+		bootstrapped + "\nMain process exited":                                      "member 1 has already been bootstrapped",
+		"panic: tocommit(9) is out of range\n\ngoroutine 1 [running]:\nmain.main()": "panic: tocommit(9) is out of range",
+		inUse: inUse,
 	} {
 		if got, sure := fatalLine(log); got != want || !sure {
 			t.Errorf("got %q (sure: %v), want %q", got, sure, want)

@@ -1,3 +1,5 @@
+// Package member installs, starts, watches and restarts one etcd member.
+// Services and clusters are both built from it.
 package member
 
 import (
@@ -143,7 +145,7 @@ func requestOf(s *spec.Member) resolve.Request {
 	return request
 }
 
-func (m *Instance) observeSettings(ctx context.Context) (err error) {
+func (m *Instance) observeSettings(ctx context.Context) error {
 	if m.Description == nil && len(m.State.Argv) > 0 {
 		if err := m.adopt(ctx); err != nil {
 			return err
@@ -152,27 +154,18 @@ func (m *Instance) observeSettings(ctx context.Context) (err error) {
 	if m.Current.DataDir == "" {
 		m.Current.DataDir, m.Current.WALDir = m.directories()
 	}
-	actual := m.Current
+	started := m.Current
 	if m.State.Running {
-		candidates := []*providers.Service{&actual}
-		if m.Description != nil {
-			candidates = append(candidates, m.Description.Previous)
-		}
-		for _, s := range candidates {
-			if s != nil && fingerprintOf(s.Env) == fingerprintOf(m.State.Env) {
-				started := *s
-				m.running = &started
-				break
-			}
-		}
-		if m.running != nil {
-			actual = *m.running
+		if d := m.Description; sameDefinition(m.Current.Env, m.State.Env) {
+			m.running = new(m.Current)
+		} else if d != nil && d.Previous != nil && sameDefinition(d.Previous.Env, m.State.Env) {
+			started, m.running = *d.Previous, new(*d.Previous)
 		}
 		if len(m.State.Argv) > 0 {
-			actual.Args, actual.Env = m.State.Argv[1:], m.State.Env
+			started.Args, started.Env = m.State.Argv[1:], m.State.Env
 		}
 	}
-	m.CurrentSettings = SettingsOf(actual)
+	m.CurrentSettings = SettingsOf(started)
 	return nil
 }
 
@@ -192,20 +185,25 @@ func (m *Instance) Exists() bool { return m.Current.Program != "" }
 
 // Version is the etcd that the member runs or last ran, or nil.
 func (m *Instance) Version() *semver.Version {
-	v := m.Current.Version
-	if m.running != nil {
-		v = m.running.Version
-	} else if m.Description != nil && m.Description.Previous != nil {
-		// The definition has been written and has not been seen to serve.
-		v = m.Description.Previous.Version
+	if v := m.lastRun().Version; v.Major != 0 {
+		return &v
 	}
-	if v.Major == 0 {
-		return nil
-	}
-	return &v
+	return nil
 }
 
-// directories are where the files want the data. A member that exists keeps its
+// lastRun is the service that the member runs or last ran.
+func (m *Instance) lastRun() providers.Service {
+	switch {
+	case m.running != nil:
+		return *m.running
+	case m.Description != nil && m.Description.Previous != nil:
+		// The definition has been written and has not been seen to serve.
+		return *m.Description.Previous
+	}
+	return m.Current
+}
+
+// directories are where the files put the data. A member that exists keeps its
 // data directory unless they name one.
 func (m *Instance) directories() (data, wal string) {
 	layout := m.Facts.Layout

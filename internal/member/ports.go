@@ -26,7 +26,7 @@ func (m *Instance) CheckPorts(ctx context.Context, s providers.Service) error {
 	if len(desired) == 0 {
 		return nil
 	}
-	held, err := heldPort(ctx, m.Machine, m.Facts.OS, desired)
+	held, err := m.heldPort(ctx, desired)
 	if err != nil || held == nil {
 		return err
 	}
@@ -62,10 +62,10 @@ func hostListeners(manager providers.ServiceManager, c providers.Container, sett
 	return all
 }
 
-func heldPort(ctx context.Context, h host.Host, os string, desired []spec.Listener) (*spec.Listener, error) {
+func (m *Instance) heldPort(ctx context.Context, desired []spec.Listener) (*spec.Listener, error) {
 	var bound []spec.Listener
 	for _, table := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
-		text, err := h.ReadFile(ctx, table)
+		text, err := m.Machine.ReadFile(ctx, table)
 		if host.UnlessAbsent(err) != nil {
 			return nil, fmt.Errorf("list the ports in use: %w", err)
 		}
@@ -75,10 +75,10 @@ func heldPort(ctx context.Context, h host.Host, os string, desired []spec.Listen
 		if slices.ContainsFunc(bound, l.Overlaps) {
 			return &l, nil
 		}
-		if os == "linux" {
+		if m.Facts.OS == "linux" {
 			continue
 		}
-		if conn, err := h.Dial(ctx, "tcp", l.String()); err == nil {
+		if conn, err := m.Machine.Dial(ctx, "tcp", l.String()); err == nil {
 			conn.Close()
 			return &l, nil
 		}

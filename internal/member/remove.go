@@ -26,7 +26,7 @@ func (m *Instance) PlanStop() []change.Change {
 	}
 	s := m.Current
 	if m.Relocated {
-		// The guard must look where the arguments point.
+		// The guard must check the directories that the arguments name.
 		s = m.Description.Service
 	}
 	s.Manual = true
@@ -121,10 +121,8 @@ func (m *Instance) PlanDeleteData(ctx context.Context) ([]change.Change, error) 
 				return err
 			}
 			// The description goes last: it is how a second try finds the data.
-			for _, entry := range append(entries, layout.Member(m.Spec.Name)) {
-				if err := m.Machine.RemoveAll(ctx, entry); err != nil {
-					return err
-				}
+			if err := converge.Remove(ctx, m.Machine, append(entries, layout.Member(m.Spec.Name))...); err != nil {
+				return err
 			}
 			return host.RemoveEmpty(ctx, m.Machine, m.emptiable()...)
 		},

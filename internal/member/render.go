@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hashicorp/hcl/v2"
+
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/flags"
@@ -118,8 +120,8 @@ func (m *Instance) user(ctx context.Context) (string, error) {
 	}
 	account, err := converge.LookUp(ctx, m.Machine, m.Spec.RunUser)
 	if err == nil && !account.Exists() {
-		err = change.Refuse("run_user %s does not exist, and etcdform creates users only on Linux and without "+hint.Root+": create it, or leave run_user out",
-			m.Spec.RunUser)
+		err = change.Refuse("run_user %s does not exist, and etcdform creates users only on Linux and without "+hint.Root+
+			": create it, or leave run_user out", m.Spec.RunUser)
 	}
 	return m.Spec.RunUser, err
 }
@@ -131,7 +133,8 @@ func (desired *Desired) remark(format string, args ...any) {
 func (m *Instance) renderSettings(settings flags.Settings, desired *Desired) error {
 	file := m.Spec.ConfigFile
 	rendering, diags := settings.Render(desired.Version, file != "")
-	if file == "" && len(m.Spec.ExtraFlags) == 0 && len(rendering.SecretEnv)+len(m.Spec.Sensitive) > 0 && !slices.ContainsFunc(m.Spec.Env, isEtcdVariable) {
+	secrets := len(rendering.SecretEnv) + len(m.Spec.Sensitive)
+	if file == "" && len(m.Spec.ExtraFlags) == 0 && secrets > 0 && !slices.ContainsFunc(m.Spec.Env, isEtcdVariable) {
 		// Arguments are public, and etcd logs the variables that it reads.
 		if asFile, fileDiags := settings.Render(desired.Version, true); !fileDiags.HasErrors() {
 			file, rendering, diags = path.Join(m.Facts.Layout.Member(m.Spec.Name), "etcd.yml"), asFile, fileDiags
@@ -210,4 +213,29 @@ func readTrust(ctx context.Context, h host.Host, settings flags.Settings, coming
 		}
 	}
 	return trust, nil
+}
+
+// defaultUser runs a system member unless the files name another.
+const defaultUser = "etcd"
+
+// refusal turns the errors among diagnostics into one error, and the warnings
+// into notes. They reach here when only the host can tell which etcd will run.
+func refusal(diags hcl.Diagnostics, block hcl.Range) (notes []change.Note, err error) {
+	var errs []string
+	for _, d := range diags {
+		at := block
+		if d.Subject != nil {
+			at = *d.Subject
+		}
+		text := fmt.Sprintf("%s:%d: %s. %s", path.Clean(at.Filename), at.Start.Line, d.Summary, d.Detail)
+		if d.Severity == hcl.DiagError {
+			errs = append(errs, text)
+		} else {
+			notes = append(notes, change.Note{Kind: change.Warning, Text: text})
+		}
+	}
+	if len(errs) > 0 {
+		return notes, change.Refuse("%s", strings.Join(errs, "\n"))
+	}
+	return notes, nil
 }

@@ -122,7 +122,7 @@ func (m *Instance) rollBack(ctx context.Context, previous *providers.Service, wa
 	m.running = nil
 	switch {
 	case err != nil:
-	case state.Running && fingerprintOf(state.Env) == fingerprintOf(previous.Env) && m.State.Instance == state.Instance:
+	case state.Running && sameDefinition(state.Env, previous.Env) && m.State.Instance == state.Instance:
 		err = m.Redefine(ctx, *previous)
 	default:
 		err = m.replace(ctx, *previous, nil)

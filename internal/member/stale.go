@@ -23,6 +23,8 @@ func fingerprintOf(env []string) string {
 	return value
 }
 
+func sameDefinition(env, other []string) bool { return fingerprintOf(env) == fingerprintOf(other) }
+
 // fingerprint covers all that takes a restart to change. Its input must stay the
 // same from one etcdform to the next, or an update would restart every member.
 func fingerprint(s providers.Service, trust []string) string {
@@ -65,24 +67,24 @@ func lasting(lines []string) []string {
 
 // Stale says why the running process is not the desired one, or returns "".
 // repairing is true when the plan replaces the program.
-func (m *Instance) Stale(ctx context.Context, w Desired, repairing bool) string {
+func (m *Instance) Stale(ctx context.Context, desired Desired, repairing bool) string {
 	state := m.State
 	switch v := m.Version(); {
 	case !state.Running:
 		return ""
 	case state.Foreign && fingerprintOf(state.Env) == "":
 		return "another tool set it up"
-	case v != nil && *v != w.Version:
-		return fmt.Sprintf("etcd %s to %s", v, w.Version)
-	case fingerprintOf(state.Env) != fingerprintOf(w.Env):
+	case v != nil && *v != desired.Version:
+		return fmt.Sprintf("etcd %s to %s", v, desired.Version)
+	case !sameDefinition(state.Env, desired.Env):
 		return "its settings changed"
-	case !slices.Equal(lasting(state.Argv), lasting(append([]string{w.Program}, w.Args...))):
+	case !slices.Equal(lasting(state.Argv), lasting(desired.Argv())):
 		return "it was started with other arguments"
-	case otherEnvironment(state.Env, w.Env):
+	case otherEnvironment(state.Env, desired.Env):
 		return "it was started with another environment"
 	case state.Tainted != "":
 		return state.Tainted
-	case m.runsAlteredProgram(ctx, w, repairing):
+	case m.runsAlteredProgram(ctx, desired, repairing):
 		return "it runs an altered binary"
 	}
 	return ""
@@ -92,24 +94,24 @@ func otherEnvironment(current, desired []string) bool {
 	missing := func(entry string) bool {
 		return !strings.HasPrefix(entry, programVariable+"=") && !slices.Contains(current, entry)
 	}
-	extra := func(entry string) bool { return strings.HasPrefix(entry, "ETCD_") && !slices.Contains(desired, entry) }
+	extra := func(entry string) bool { return isEtcdVariable(entry) && !slices.Contains(desired, entry) }
 	return slices.ContainsFunc(lasting(desired), missing) || slices.ContainsFunc(lasting(current), extra)
 }
 
 // runsAlteredProgram hashes the process's own image, and only when the file that
 // it came from is not intact. A process that started from a sound binary needs
 // no restart when that is repaired.
-func (m *Instance) runsAlteredProgram(ctx context.Context, w Desired, repairing bool) bool {
-	if m.State.PID == 0 || w.Etcd.Digest == "" {
+func (m *Instance) runsAlteredProgram(ctx context.Context, desired Desired, repairing bool) bool {
+	if m.State.PID == 0 || desired.Etcd.Digest == "" {
 		return false
 	}
 	image := fmt.Sprintf("/proc/%d/exe", m.State.PID)
-	// Without /proc, or the right to look there, nothing speaks against the process.
+	// Without /proc, or the right to read it, nothing speaks against the process.
 	link, err := m.Machine.Stat(ctx, image)
 	if err != nil || (!repairing && !strings.HasSuffix(link.Link, " (deleted)")) {
 		return false
 	}
 	digest, err := m.Machine.Digest(ctx, image)
 	started, _ := lookup(m.State.Env, programVariable)
-	return err == nil && digest != w.Etcd.Digest && digest != started
+	return err == nil && digest != desired.Etcd.Digest && digest != started
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
@@ -93,13 +94,13 @@ func (m *Instance) Await(ctx context.Context, s providers.Service, wait WaitOpti
 			return err
 		}
 		if state.Crashed || (!state.Running && !state.Starting) {
-			reason, _ := m.logOf(s).exitReason(ctx, journalTime)
+			reason, _ := m.exitReason(ctx, s, journalTime)
 			return &exitedError{Unit: s.Unit, Reason: reason}
 		}
 		if time.Now().Before(probeAt) || a.Proxy {
 			continue
 		}
-		lacks := lacksPeers(ctx, a, s, wait)
+		lacks := lacksPeers(ctx, a, settings, wait)
 		probeAt = time.Now().Add(time.Second)
 		if lacks != nil && wait.GiveUpEarly && len(served) == 0 {
 			return errors.Join(m.guardUnwatched(ctx, s), change.Errorf(change.Waiting, "%w", lacks))
@@ -136,8 +137,7 @@ func awaitRead(ctx context.Context, a probe.Access, timeout time.Duration) error
 	})
 }
 
-func lacksPeers(ctx context.Context, a probe.Access, s providers.Service, wait WaitOptions) *probe.NoQuorumError {
-	settings := SettingsOf(s)
+func lacksPeers(ctx context.Context, a probe.Access, settings flags.Settings, wait WaitOptions) *probe.NoQuorumError {
 	v := probe.Peers(ctx, a, settings, true)
 	if len(v.Peers) == 0 && (settings.Has("discovery") || settings.Has("discovery_endpoints") || settings.Has("discovery_srv")) {
 		return &probe.NoQuorumError{"the members that discovery is yet to find"}
@@ -158,7 +158,7 @@ func (m *Instance) explainTimeout(ctx context.Context, s providers.Service, a pr
 			m.Spec.NodeName(), missing)
 	} else {
 		text += ": " + etcd.Reason(last)
-		if log, err := m.logOf(s).read(ctx); err == nil && lastComplaint(log) != "" {
+		if log, err := m.readLog(ctx, s); err == nil && lastComplaint(log) != "" {
 			text += ". Its log says: " + lastComplaint(log)
 		}
 	}
@@ -177,12 +177,12 @@ func (m *Instance) markHasRun(ctx context.Context, s providers.Service) error {
 		return nil
 	}
 	state, err := m.Manager.Observe(ctx, s)
-	if err != nil || fingerprintOf(state.Env) != fingerprintOf(s.Env) {
+	if err != nil || !sameDefinition(state.Env, s.Env) {
 		return err
 	}
 	m.running = &s
 	return m.amend(ctx, func(d *Description) {
-		if fingerprintOf(d.Service.Env) == fingerprintOf(s.Env) {
+		if sameDefinition(d.Service.Env, s.Env) {
 			d.Previous = nil
 		}
 	})
@@ -194,7 +194,7 @@ func (m *Instance) guardUnwatched(ctx context.Context, s providers.Service) erro
 	if m.Manager.Properties().ArmsGuard {
 		return nil
 	}
-	if has, err := providers.HasData(ctx, m.Machine, s); !has {
+	if found, err := providers.HasData(ctx, m.Machine, s); !found {
 		return err
 	}
 	return m.Manager.Guard(ctx, s, true)

@@ -89,8 +89,8 @@ func (m *Instance) checkTakeover(settings flags.Settings, desired providers.Serv
 		lines = append(lines, fmt.Sprintf("run_user = %q", m.Current.User))
 	}
 	for _, name := range proxyVariables {
-		value, had := lookup(m.Current.Env, name)
-		if _, has := lookup(desired.Env, name); had && !has {
+		value, set := lookup(m.Current.Env, name)
+		if _, kept := lookup(desired.Env, name); set && !kept {
 			if strings.Contains(value, "@") {
 				value = secret.Hidden
 			}

@@ -69,21 +69,15 @@ func (m *Instance) checkAuthOff(ctx context.Context, a probe.Access) ([]change.N
 }
 
 func (m *Instance) checkNoV2(ctx context.Context) ([]change.Note, error) {
-	s := m.Current
-	if m.running != nil {
-		s = *m.running
-	} else if m.Description != nil && m.Description.Previous != nil {
-		s = *m.Description.Previous
-	}
+	s := m.lastRun()
 	args := []string{"check", "v2store", "--data-dir=" + SettingsOf(s).Text("data_dir")}
 	if s.WALDir != "" {
 		args = append(args, "--wal-dir="+s.WALDir)
 	}
 	change.Report(ctx, change.Progress{Text: "checking " + m.Spec.NodeName() + " for v2 data"})
 	out, err := m.Manager.Tool(ctx, s, "etcdutl", args...)
-	var exit *host.ExitError
-	switch {
-	case !errors.As(err, &exit):
+	switch exit, exited := errors.AsType[*host.ExitError](err); {
+	case !exited:
 		return nil, err
 	case strings.Contains(exit.Stderr+string(out), "custom"):
 		return nil, change.Refuse("cannot upgrade to etcd 3.6, since %s holds v2 data, on which 3.6 exits. "+

@@ -107,10 +107,7 @@ func copyAndDigest(w io.Writer, r io.Reader) (string, int64, error) {
 	return hex.EncodeToString(sum.Sum(nil)), size, err
 }
 
-func digestText(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return hex.EncodeToString(sum[:])
-}
+func digestText(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
 func isDigest(text string) bool {
 	raw, err := hex.DecodeString(text)

@@ -49,7 +49,7 @@ func (m *machine) must(err error) {
 // apply plans all requests before it changes anything, and then checks that a
 // run with no cache finds nothing to do and hashes nothing. It returns the
 // first request's etcd, and all summaries.
-func (m *machine) apply(wants ...providers.Installation) (providers.Etcd, string) {
+func (m *machine) apply(all ...providers.Installation) (providers.Etcd, string) {
 	m.t.Helper()
 	var (
 		etcds     []providers.Etcd
@@ -57,8 +57,8 @@ func (m *machine) apply(wants ...providers.Installation) (providers.Etcd, string
 		summaries string
 	)
 	first := m.run()
-	for _, want := range wants {
-		etcd, plan, err := first.Install(m.t.Context(), want)
+	for _, desired := range all {
+		etcd, plan, err := first.Install(m.t.Context(), desired)
 		m.must(err)
 		etcds, changes = append(etcds, etcd), append(changes, plan.Changes...)
 	}
@@ -69,8 +69,8 @@ func (m *machine) apply(wants ...providers.Installation) (providers.Etcd, string
 
 	m.hashed.Store(0)
 	second := binary.New(m, release.NewStore("", nil))
-	for n, want := range wants {
-		etcd, plan, err := second.Install(m.t.Context(), want)
+	for n, desired := range all {
+		etcd, plan, err := second.Install(m.t.Context(), desired)
 		if err != nil || len(plan.Changes) > 0 || etcd != etcds[n] || m.hashed.Load() > 0 {
 			m.t.Fatalf("second run: %+v, %+v, %v, %d hashed; the first had %+v", etcd, plan.Changes, err, m.hashed.Load(), etcds[n])
 		}
@@ -78,9 +78,9 @@ func (m *machine) apply(wants ...providers.Installation) (providers.Etcd, string
 	return etcds[0], summaries
 }
 
-func (m *machine) uninstall(want providers.Installation, keep ...string) {
+func (m *machine) uninstall(desired providers.Installation, keep ...string) {
 	m.t.Helper()
-	plan, err := m.run().Uninstall(m.t.Context(), want, keep)
+	plan, err := m.run().Uninstall(m.t.Context(), desired, keep)
 	m.must(err)
 	m.must(change.Run(m.t.Context(), plan.Changes))
 }

@@ -21,12 +21,12 @@ import (
 
 func TestRelease(t *testing.T) {
 	m, mirror := newMachine(t), rig.NewMirror(t)
-	want := providers.Installation{Version: semver.New(rig.V36), Mirror: mirror.URL}
-	_, _, err := m.run().Install(t.Context(), want)
+	desired := providers.Installation{Version: semver.New(rig.V36), Mirror: mirror.URL}
+	_, _, err := m.run().Install(t.Context(), desired)
 	m.must(err)
 	m.checkEmpty()
 
-	etcd, summaries := m.apply(want)
+	etcd, summaries := m.apply(desired)
 	dir := filepath.Dir(etcd.Program)
 	m.contains(summaries, "install etcd "+rig.V36+" in "+dir+"\nlink etcd, etcdctl, etcdutl in ")
 	if got, err := m.run().Inspect(t.Context(), etcd.Program); got != etcd {
@@ -40,18 +40,18 @@ func TestRelease(t *testing.T) {
 	m.contains(summaries, "repair "+dir+"/etcdctl (missing)")
 
 	archive, checksum := rig.Archive(t, rig.V36)
-	want.Checksum = checksum
-	if same, _ := m.apply(providers.Installation{Source: archive}, want); same != etcd {
+	desired.Checksum = checksum
+	if same, _ := m.apply(providers.Installation{Source: archive}, desired); same != etcd {
 		t.Errorf("the same archive as a source gave %+v", same)
 	}
 	if n := mirror.Downloads(rig.V36); n != 1 {
 		t.Errorf("%d downloads", n)
 	}
-	want.Checksum = strings.Repeat("0", 64)
-	_, _, err = m.run().Install(t.Context(), want)
+	desired.Checksum = strings.Repeat("0", 64)
+	_, _, err = m.run().Install(t.Context(), desired)
 	m.contains(err, "wrong checksum")
 
-	m.uninstall(providers.Installation{Version: want.Version})
+	m.uninstall(providers.Installation{Version: desired.Version})
 	m.checkEmpty()
 }
 
@@ -83,11 +83,11 @@ func TestRepair(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
 			m.build("3.6.1", "built-in")
-			for _, want := range []providers.Installation{{}, {Source: m.fake("3.6.1", "source")}} {
-				before, _ := m.apply(want)
+			for _, desired := range []providers.Installation{{}, {Source: m.fake("3.6.1", "source")}} {
+				before, _ := m.apply(desired)
 				m.must(c.damage(before.Program))
-				want.Current = before.Program
-				after, summaries := m.apply(want)
+				desired.Current = before.Program
+				after, summaries := m.apply(desired)
 				m.contains(summaries, c.summary)
 				if got, err := m.run().Inspect(t.Context(), before.Program); got != before || after != before {
 					t.Errorf("had %+v, planned %+v, got %+v, %v", before, after, got, err)
@@ -142,16 +142,16 @@ func TestLinks(t *testing.T) {
 
 func TestNewContentOfASource(t *testing.T) {
 	m := newMachine(t)
-	want := providers.Installation{Source: m.fake("3.6.1", "a")}
-	old, _ := m.apply(want)
-	want.Current = old.Program
-	m.must(os.Rename(m.fake("3.6.1", "b"), want.Source))
-	if _, ok, err := m.run().Find(t.Context(), want); ok || err != nil {
+	desired := providers.Installation{Source: m.fake("3.6.1", "a")}
+	old, _ := m.apply(desired)
+	desired.Current = old.Program
+	m.must(os.Rename(m.fake("3.6.1", "b"), desired.Source))
+	if _, ok, err := m.run().Find(t.Context(), desired); ok || err != nil {
 		t.Errorf("Find before the install = %v, %v", ok, err)
 	}
-	etcd, _ := m.apply(want)
+	etcd, _ := m.apply(desired)
 	m.must(os.Remove(filepath.Join(filepath.Dir(etcd.Program), "manifest.json")))
-	if found, _, err := m.run().Find(t.Context(), want); found != etcd || etcd.Program == old.Program {
+	if found, _, err := m.run().Find(t.Context(), desired); found != etcd || etcd.Program == old.Program {
 		t.Errorf("had %+v, installed %+v, found %+v, %v", old, etcd, found, err)
 	}
 }
@@ -159,8 +159,8 @@ func TestNewContentOfASource(t *testing.T) {
 func TestBinaryThatDoesNotRunLeavesNothing(t *testing.T) {
 	m := newMachine(t)
 	m.must(os.MkdirAll(filepath.Join(m.Layout.Installs(), ".staging-killed", "etcd"), 0o755))
-	want := providers.Installation{Source: m.script("echo no GLIBC >&2; exit 1"), Version: semver.New("3.6.1")}
-	etcd, plan, err := m.run().Install(t.Context(), want)
+	desired := providers.Installation{Source: m.script("echo no GLIBC >&2; exit 1"), Version: semver.New("3.6.1")}
+	etcd, plan, err := m.run().Install(t.Context(), desired)
 	m.must(err)
 	m.contains(change.Run(t.Context(), plan.Changes), "no GLIBC")
 	m.checkEmpty()

@@ -62,12 +62,11 @@ func (i *Installer) readLinks(ctx context.Context, binDir string) (linkSet, erro
 
 // moves points each link to the highest version that has its program. Among
 // equal versions a link stays where it is.
-func (s linkSet) moves(all []installation) []move {
-	var moves []move
+func (s linkSet) moves(all []installation) (moves []move) {
 	for _, l := range s.links {
 		var best *installation
 		for _, in := range all {
-			if in.has(l.name) && (best == nil || in.version.Equal(best.version) && path.Join(in.dir, l.name) == l.target) {
+			if in.provides(l.name) && (best == nil || in.version.Equal(best.version) && path.Join(in.dir, l.name) == l.target) {
 				best = &in
 			}
 		}

@@ -27,8 +27,8 @@ func noVersion(t *testing.T, engine *docker.Engine) {
 	i, byVersion := docker.NewInstaller(engine, nil, nil), openImage(rig.V36)
 	_, err := install(t, i, providers.Installation{Repo: byVersion.Repo})
 	advice.Words("has no etcd built in to take a version from").In(t, fmt.Sprint(err))
-	for _, want := range []providers.Installation{byVersion, {Repo: byVersion.Repo, Tag: "v" + rig.V36}} {
-		_, err := install(t, i, want)
+	for _, desired := range []providers.Installation{byVersion, {Repo: byVersion.Repo, Tag: "v" + rig.V36}} {
+		_, err := install(t, i, desired)
 		must(t, err)
 	}
 }
@@ -46,14 +46,14 @@ func stalledPull(t *testing.T, engine *docker.Engine) {
 
 // Something like `docker image prune` runs between a plan and its changes.
 func imageRemovedMeanwhile(t *testing.T, engine *docker.Engine, s managertest.Subject) {
-	want := openImage(rig.V36Old)
+	desired := openImage(rig.V36Old)
 	pull := func() providers.Etcd {
-		etcd, err := install(t, docker.NewInstaller(engine, nil, nil), want)
+		etcd, err := install(t, docker.NewInstaller(engine, nil, nil), desired)
 		must(t, err)
 		return etcd
 	}
 	next := pull()
-	_, plan, err := docker.NewInstaller(engine, nil, nil).Install(t.Context(), want)
+	_, plan, err := docker.NewInstaller(engine, nil, nil).Install(t.Context(), desired)
 	must(t, err)
 
 	m := s.NewMember(t, "pruned", "")

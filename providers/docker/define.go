@@ -13,7 +13,6 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// Define implements providers.ServiceManager.
 func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Change, error) {
 	d, err := definitionOf(s)
 	if err != nil {
@@ -23,9 +22,13 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 	if err != nil {
 		return nil, err
 	}
-	changes, err := m.planDefinition(ctx, at, c, d)
+	show := func(file []byte) string { return converge.FromJSON[definition](file).show() }
+	changes, err := converge.File{Path: at.definition, Content: converge.JSON(d), Mode: 0o600, Show: show}.Plan(ctx, m.host)
 	if err != nil {
 		return nil, err
+	}
+	if len(changes) > 0 && c.madeFrom(d) {
+		changes[0].Diff = ""
 	}
 	guard, err := m.observeGuard(ctx, s, at)
 	if err != nil {
@@ -51,15 +54,6 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 		defer m.locks.Lock(s.Name)()
 		return m.prepare(ctx, s, d)
 	}}), nil
-}
-
-func (m *Manager) planDefinition(ctx context.Context, at places, c *inspected, d definition) ([]change.Change, error) {
-	file := converge.File{Path: at.definition, Content: d.encode(), Mode: 0o600, Show: func(text []byte) string { return decodeDefinition(text).show() }}
-	changes, err := file.Plan(ctx, m.host)
-	if len(changes) > 0 && c.madeFrom(d) {
-		changes[0].Diff = ""
-	}
-	return changes, err
 }
 
 // prepare does all that can be done short of ending a process. It observes again,
@@ -93,11 +87,7 @@ func (m *Manager) prepare(ctx context.Context, s providers.Service, d definition
 	if !needsPolicy(c, s, d) {
 		return nil
 	}
-	api, err := m.engine.api(ctx)
-	if err != nil {
-		return err
-	}
-	if _, err := api.ContainerUpdate(ctx, c.ID, container.UpdateConfig{RestartPolicy: policyOf(s)}); err != nil {
+	if _, err := c.api.ContainerUpdate(ctx, c.ID, container.UpdateConfig{RestartPolicy: policyOf(s)}); err != nil {
 		return fmt.Errorf("set the restart policy of %s: %w", s.Unit, err)
 	}
 	return nil
@@ -115,7 +105,7 @@ func (m *Manager) replace(ctx context.Context, s providers.Service, at places, o
 	} else if id == "" {
 		return fmt.Errorf("the engine on %s lacks the image %s: apply again to pull it", m.host.Name(), d.Image)
 	}
-	if err := m.engine.discard(ctx, old); err != nil {
+	if err := old.discard(ctx); err != nil {
 		return err
 	}
 	config, hostConfig := d.container(at, user)

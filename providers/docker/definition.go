@@ -3,20 +3,23 @@ package docker
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/mount"
 	"github.com/docker/go-connections/nat"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/providers"
 )
 
 const hostNetwork = "host"
+
+const stopSeconds = int(providers.StopTimeout / time.Second)
 
 // A definition is all of a container that takes a new one to change.
 type definition struct {
@@ -45,7 +48,8 @@ func definitionOf(s providers.Service) (d definition, err error) {
 	case len(s.UnitOptions) > 0:
 		return d, change.Refuse("unit_options need systemd, but this member runs in a container")
 	case s.LowPort && d.Network == hostNetwork && s.User != "" && s.User != "root":
-		return d, change.Refuse("in a container on the host's network only root can listen below port 1024: leave run_user out, or choose another port")
+		return d, change.Refuse("in a container on the host's network only root can listen below port 1024: " +
+			"leave run_user out, or choose another port")
 	}
 	if err := s.CheckText(); err != nil {
 		return d, err
@@ -59,20 +63,7 @@ func definitionOf(s providers.Service) (d definition, err error) {
 	return d, err
 }
 
-func (d definition) encode() []byte {
-	text, _ := json.MarshalIndent(d, "", "  ") // plain data always encodes
-	return append(text, '\n')
-}
-
-// decodeDefinition returns the zero value for a damaged file, which Define replaces.
-func decodeDefinition(file []byte) (d definition) {
-	if json.Unmarshal(file, &d) != nil {
-		return definition{}
-	}
-	return d
-}
-
-func (d definition) digest() string { return fmt.Sprintf("%x", sha256.Sum256(d.encode())) }
+func (d definition) digest() string { return fmt.Sprintf("%x", sha256.Sum256(converge.JSON(d))) }
 
 // show is for diffs, and has no variable's value.
 func (d definition) show() string {
@@ -105,11 +96,10 @@ func (d definition) show() string {
 
 // container is d in the engine's terms, without guard or restart policy.
 func (d definition) container(at places, userIDs string) (*container.Config, *container.HostConfig) {
-	stopSeconds := int(providers.StopTimeout.Seconds())
 	config := &container.Config{
 		// An entrypoint replaces both the image's own and its command.
 		Image: d.Image, Entrypoint: d.Argv[:1], Cmd: d.Argv[1:],
-		Env: d.Env, User: userIDs, WorkingDir: d.WorkDir, StopTimeout: &stopSeconds, ExposedPorts: nat.PortSet{},
+		Env: d.Env, User: userIDs, WorkingDir: d.WorkDir, StopTimeout: new(stopSeconds), ExposedPorts: nat.PortSet{},
 		Labels: map[string]string{
 			memberLabel: at.member, definitionLabel: d.digest(), userLabel: d.User, programLabel: d.Argv[0], versionLabel: d.Version,
 		},

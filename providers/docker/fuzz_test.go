@@ -54,7 +54,7 @@ func FuzzPort(f *testing.F) {
 		if dockerErr == nil && !maps.EqualFunc(got, want, slices.Equal) || dockerErr != nil && !strings.Contains(strings.Split(text, ":")[0], "/") {
 			t.Errorf("%q publishes %v, and for Docker %v, %v", text, got, want, dockerErr)
 		}
-		c := inspected{container.InspectResponse{Config: &container.Config{}, ContainerJSONBase: &container.ContainerJSONBase{
+		c := inspected{InspectResponse: container.InspectResponse{Config: &container.Config{}, ContainerJSONBase: &container.ContainerJSONBase{
 			State: &container.State{}, HostConfig: &container.HostConfig{PortBindings: got},
 		}}}
 		if lines := c.state().Container.Ports; !maps.EqualFunc(published(lines...), got, slices.Equal) {

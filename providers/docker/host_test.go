@@ -34,7 +34,8 @@ func TestOnHost(t *testing.T) {
 	h := &host.Local{}
 	engine := docker.NewEngine(h)
 	t.Cleanup(engine.Close)
-	etcd, err := install(t, docker.NewInstaller(engine, nil, nil), providers.Installation{Repo: os.Getenv("OPEN") + "/coreos/etcd", Version: semver.New(rig.V36)})
+	image := providers.Installation{Repo: os.Getenv("OPEN") + "/coreos/etcd", Version: semver.New(rig.V36)}
+	etcd, err := install(t, docker.NewInstaller(engine, nil, nil), image)
 	must(t, err)
 	var ports atomic.Int32
 	s := managertest.Subject{
@@ -81,8 +82,8 @@ func sh(t *testing.T, script string) {
 	}
 }
 
-func install(t *testing.T, i *docker.Installer, want providers.Installation) (providers.Etcd, error) {
-	etcd, plan, err := i.Install(t.Context(), want)
+func install(t *testing.T, i *docker.Installer, desired providers.Installation) (providers.Etcd, error) {
+	etcd, plan, err := i.Install(t.Context(), desired)
 	if err != nil {
 		return etcd, err
 	}
@@ -93,23 +94,23 @@ func images(t *testing.T, engine *docker.Engine) {
 	dir, private := t.TempDir(), os.Getenv("PRIVATE")
 	i := docker.NewInstaller(engine, nil, func(string) (string, bool) { return dir, true })
 	configure := func(text string) { must(t, os.WriteFile(filepath.Join(dir, "config.json"), []byte(text), 0o600)) }
-	try := func(want providers.Installation) error { _, err := install(t, i, want); return err }
-	want := providers.Installation{Repo: private + "/entry/etcd", Tag: "v" + rig.V36}
+	try := func(desired providers.Installation) error { _, err := install(t, i, desired); return err }
+	desired := providers.Installation{Repo: private + "/entry/etcd", Tag: "v" + rig.V36}
 
 	fails(t, try(providers.Installation{Repo: os.Getenv("OPEN") + "/coreos/etcd", Tag: "v3.6.99"}), "no such image")
-	fails(t, try(want), "without a login")
+	fails(t, try(desired), "without a login")
 	configure(fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, private, base64.StdEncoding.EncodeToString([]byte("reader:wrong"))))
-	fails(t, try(want), "refused the login")
+	fails(t, try(desired), "refused the login")
 	must(t, os.WriteFile("/usr/local/bin/docker-credential-test", []byte("#!/bin/sh\necho '{\"Username\": \"reader\", \"Secret\": \"secret\"}'\n"), 0o755))
 	configure(`{"credsStore": "test"}`)
-	must(t, try(want))
-	if _, plan, err := i.Install(t.Context(), want); err != nil || len(plan.Changes) > 0 {
+	must(t, try(desired))
+	if _, plan, err := i.Install(t.Context(), desired); err != nil || len(plan.Changes) > 0 {
 		t.Errorf("a second Install: %+v, %v", plan, err)
 	}
 
-	latest := providers.Installation{Repo: want.Repo, Tag: "latest"}
+	latest := providers.Installation{Repo: desired.Repo, Tag: "latest"}
 	fails(t, try(latest), "set `version`")
-	sh(t, fmt.Sprintf("docker tag %[1]s:%[2]s %[1]s:latest", want.Repo, want.Tag))
+	sh(t, fmt.Sprintf("docker tag %[1]s:%[2]s %[1]s:latest", desired.Repo, desired.Tag))
 	if etcd, err := install(t, i, latest); err != nil || etcd.Version.String() != rig.V36 {
 		t.Errorf("latest: %+v, %v", etcd, err)
 	}
@@ -117,13 +118,13 @@ func images(t *testing.T, engine *docker.Engine) {
 	fails(t, try(latest), "holds etcd "+rig.V36)
 
 	stays := func() bool {
-		plan, err := i.Uninstall(t.Context(), want, nil)
+		plan, err := i.Uninstall(t.Context(), desired, nil)
 		must(t, errors.Join(err, change.Run(t.Context(), plan.Changes)))
-		_, there, err := i.Find(t.Context(), want)
+		_, there, err := i.Find(t.Context(), desired)
 		must(t, err)
 		return there
 	}
-	sh(t, "docker create --name theirs "+want.Repo+":latest")
+	sh(t, "docker create --name theirs "+desired.Repo+":latest")
 	if !stays() {
 		t.Error("an image in use was removed")
 	}
@@ -225,7 +226,8 @@ func guardByHand(t *testing.T, s managertest.Subject) {
 	must(t, s.Manager.Guard(t.Context(), m.Service, true))
 	m.Stop()
 	for _, lost := range []string{"/member/snap", "/member/wal", ""} {
-		sh(t, "mv /var/lib/etcd/hand"+lost+" /var/lib/aside; if why=$(docker start etcd-hand 2>&1); then exit 1; fi; echo $why | grep -E 'has-served-before|does not exist: /var/lib/etcd/hand'")
+		sh(t, "mv /var/lib/etcd/hand"+lost+" /var/lib/aside; if why=$(docker start etcd-hand 2>&1); then exit 1; fi; "+
+			"echo $why | grep -E 'has-served-before|does not exist: /var/lib/etcd/hand'")
 		sh(t, "mv /var/lib/aside /var/lib/etcd/hand"+lost)
 	}
 	sh(t, "rm /var/lib/etcd/hand/member/snap/db")

@@ -4,7 +4,12 @@ package docker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"path"
+	"strings"
+
+	"github.com/docker/docker/api/types/container"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
@@ -36,7 +41,6 @@ var _ providers.ServiceManager = (*Manager)(nil)
 // NewManager returns the manager for an engine.
 func NewManager(e *Engine) *Manager { return &Manager{engine: e, host: e.host} }
 
-// Properties implements providers.ServiceManager.
 func (m *Manager) Properties() providers.Properties {
 	return providers.Properties{Boots: true, StopCommand: "docker stop", ExecCommand: "docker exec", Isolation: m}
 }
@@ -75,4 +79,71 @@ func (m *Manager) find(ctx context.Context, s providers.Service) (places, *inspe
 			s.Unit, c.Config.Labels[memberLabel])
 	}
 	return at, c, err
+}
+
+func (m *Manager) Start(ctx context.Context, s providers.Service) error {
+	ctx, cancel := context.WithTimeout(ctx, providers.StopTimeout+callTimeout)
+	defer cancel()
+	defer m.locks.Lock(s.Name)()
+	at, c, err := m.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	d, err := definitionOf(s)
+	// One that keeps crashing runs for a moment at each try, which is no reason to
+	// leave it on an earlier definition.
+	if err != nil || c.running() && (c.RestartCount == 0 || c.madeFrom(d) || c.foreign()) {
+		return err
+	}
+	if guard, err := m.observeGuard(ctx, s, at); err != nil {
+		return err
+	} else if guard.blocks() {
+		return guard.refusal
+	}
+	// One that keeps crashing may be up to a minute from its next try.
+	if err := c.stop(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(m.prepare(ctx, s, d), m.host.RemoveAll(ctx, at.stopped)); err != nil {
+		return err
+	}
+	api, err := m.engine.api(ctx)
+	if err != nil {
+		return err
+	}
+	if err := api.ContainerStart(ctx, s.Unit, container.StartOptions{}); err != nil {
+		return fmt.Errorf("start the container %s: %w", s.Unit, err)
+	}
+	return nil
+}
+
+func (m *Manager) Stop(ctx context.Context, s providers.Service) error {
+	defer m.locks.Lock(s.Name)()
+	at, c, err := m.find(ctx, s)
+	if c == nil {
+		return err
+	}
+	if err := c.stop(ctx); err != nil {
+		return err
+	}
+	if c, err = m.engine.inspect(ctx, s.Unit); c == nil || !c.endedBadly() {
+		return err
+	}
+	// The engine does not show whether an exit was asked for.
+	return m.host.WriteFile(ctx, at.stopped, strings.NewReader(c.ending()), host.Access{Mode: 0o600})
+}
+
+func (m *Manager) Remove(ctx context.Context, s providers.Service) error {
+	defer m.locks.Lock(s.Name)()
+	at, c, err := m.find(ctx, s)
+	if err != nil {
+		return err
+	}
+	if err := c.stop(ctx); err != nil {
+		return err
+	}
+	if err := c.discard(ctx); err != nil {
+		return err
+	}
+	return errors.Join(m.host.RemoveAll(ctx, at.stopped), m.host.RemoveAll(ctx, at.definition))
 }

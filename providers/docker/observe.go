@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -13,11 +14,11 @@ import (
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/pkg/stdcopy"
 
+	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 )
 
-// Observe implements providers.ServiceManager.
 func (m *Manager) Observe(ctx context.Context, s providers.Service) (state providers.State, err error) {
 	at, c, err := m.find(ctx, s)
 	if err != nil {
@@ -27,7 +28,7 @@ func (m *Manager) Observe(ctx context.Context, s providers.Service) (state provi
 		state = c.state()
 	} else if file, err := m.host.ReadFile(ctx, at.definition); host.UnlessAbsent(err) != nil {
 		return state, err
-	} else if d := decodeDefinition(file); d.Name == s.Unit {
+	} else if d := converge.FromJSON[definition](file); d.Name == s.Unit {
 		state = providers.State{
 			Defined: true, Argv: d.Argv, Env: d.Env, User: d.User, Image: d.Image, Mounts: d.Mounts, WorkDir: d.WorkDir,
 			Container: providers.Container{NetworkMode: d.Network, Ports: d.Ports, Volumes: d.Volumes},
@@ -86,7 +87,6 @@ func (c *inspected) ending() string {
 	return fmt.Sprintln(c.ID, c.State.StartedAt, c.State.Error)
 }
 
-// Log implements providers.ServiceManager.
 func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -102,11 +102,7 @@ func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) 
 	if ended, err := time.Parse(time.RFC3339Nano, c.State.FinishedAt); err == nil && !ended.IsZero() && c.running() {
 		options.Since = c.State.FinishedAt
 	}
-	api, err := m.engine.api(ctx)
-	if err != nil {
-		return "", err
-	}
-	stream, err := api.ContainerLogs(ctx, c.ID, options)
+	stream, err := c.api.ContainerLogs(ctx, c.ID, options)
 	if err != nil {
 		return "", fmt.Errorf("read the log of %s: %w", s.Unit, err)
 	}
@@ -118,4 +114,52 @@ func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) 
 		_, err = stdcopy.StdCopy(&log, &log, stream)
 	}
 	return log.String(), err
+}
+
+// taint says which mounted file the container sees otherwise than the host does.
+// A mount holds on to the file that was there at the start, so a certificate that
+// is renewed by a rename never reaches etcd. What cannot be read counts as sound.
+func (m *Manager) taint(ctx context.Context, c *inspected) string {
+	for _, file := range c.HostConfig.Mounts {
+		if !file.ReadOnly || file.Source != file.Target {
+			continue
+		}
+		if info, err := host.Follow(ctx, m.host, file.Source); err != nil || !info.Mode.IsRegular() {
+			continue
+		}
+		isConfig := slices.Contains(c.Args, "--config-file="+file.Target)
+		outside, outsideErr := m.host.ReadFile(ctx, file.Source)
+		inside, insideErr := m.host.ReadFile(ctx, fmt.Sprintf("/proc/%d/root%s", c.State.Pid, file.Target))
+		var replaced bool
+		switch {
+		case outsideErr != nil || insideErr != nil:
+			replaced = !isConfig && m.unlinked(ctx, c.State.Pid, file.Target)
+		case isConfig:
+			if _, intact := converge.Unseal(inside); !intact {
+				return "its configuration file had been edited"
+			}
+			replaced = !slices.Equal(lastingLines(inside), lastingLines(outside))
+		default:
+			replaced = !bytes.Equal(inside, outside)
+		}
+		if replaced {
+			return file.Source + " was replaced after the container started"
+		}
+	}
+	return ""
+}
+
+// lastingLines drops what etcd reads only while its data directory is empty.
+func lastingLines(config []byte) []string {
+	text, _ := converge.Unseal(config)
+	return slices.DeleteFunc(strings.Split(string(text), "\n"), func(line string) bool { return strings.HasPrefix(line, "initial-cluster") })
+}
+
+var mountEscapes = strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`)
+
+// unlinked asks the mount table, which anyone may read, whether a mounted file
+// has lost its name.
+func (m *Manager) unlinked(ctx context.Context, pid int, target string) bool {
+	table, _ := m.host.ReadFile(ctx, fmt.Sprintf("/proc/%d/mountinfo", pid))
+	return bytes.Contains(table, []byte("//deleted "+mountEscapes.Replace(target)+" "))
 }

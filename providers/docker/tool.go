@@ -16,7 +16,6 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// Tool implements providers.ServiceManager.
 func (m *Manager) Tool(ctx context.Context, s providers.Service, program string, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, host.CommandTimeout)
 	defer cancel()
@@ -26,7 +25,7 @@ func (m *Manager) Tool(ctx context.Context, s providers.Service, program string,
 	}
 	program = path.Join(path.Dir(s.Program), program)
 	if c.running() && c.Config.Image == s.Image {
-		return m.engine.exec(ctx, c.ID, append([]string{program}, args...))
+		return c.exec(ctx, append([]string{program}, args...))
 	}
 	d, err := definitionOf(s)
 	if err != nil {
@@ -45,16 +44,12 @@ func (m *Manager) Tool(ctx context.Context, s providers.Service, program string,
 // missingProgram is how the runtime says so; the engine has no code for it.
 var missingProgram = regexp.MustCompile(`exec: .*(no such file or directory|executable file not found)`)
 
-func (e *Engine) exec(ctx context.Context, id string, argv []string) ([]byte, error) {
-	api, err := e.api(ctx)
+func (c *inspected) exec(ctx context.Context, argv []string) ([]byte, error) {
+	created, err := c.api.ContainerExecCreate(ctx, c.ID, container.ExecOptions{Cmd: argv, AttachStdout: true, AttachStderr: true})
 	if err != nil {
 		return nil, err
 	}
-	created, err := api.ContainerExecCreate(ctx, id, container.ExecOptions{Cmd: argv, AttachStdout: true, AttachStderr: true})
-	if err != nil {
-		return nil, err
-	}
-	stream, err := api.ContainerExecAttach(ctx, created.ID, container.ExecAttachOptions{})
+	stream, err := c.api.ContainerExecAttach(ctx, created.ID, container.ExecAttachOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +60,7 @@ func (e *Engine) exec(ctx context.Context, id string, argv []string) ([]byte, er
 	}
 	var ended container.ExecInspect
 	err = change.Poll(ctx, callTimeout, func() (done bool, err error) {
-		if ended, err = api.ContainerExecInspect(ctx, created.ID); err == nil && ended.Running {
+		if ended, err = c.api.ContainerExecInspect(ctx, created.ID); err == nil && ended.Running {
 			return false, fmt.Errorf("%s closed its output, but has not ended", argv[0])
 		}
 		return true, err

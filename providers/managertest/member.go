@@ -119,12 +119,12 @@ func (m *Member) Log() string {
 	return log
 }
 
-// Await returns the first state that is as wanted.
-func (m *Member) Await(what string, wanted func(providers.State) bool) (state providers.State) {
+// Await returns the first state for which reached is true.
+func (m *Member) Await(what string, reached func(providers.State) bool) (state providers.State) {
 	m.t.Helper()
 	err := change.Poll(m.t.Context(), patience, func() (bool, error) {
 		state = m.Observe()
-		return wanted(state), nil
+		return reached(state), nil
 	})
 	if err != nil {
 		m.t.Fatalf("waiting for %s: %v\n%+v\n%s", what, err, state, m.Log())

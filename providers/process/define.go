@@ -13,23 +13,18 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// Define implements providers.ServiceManager.
 func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Change, error) {
 	at, err := m.locate(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	facts, err := m.host.Facts(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := check(s, facts); err != nil {
+	if err := check(s, at.facts); err != nil {
 		return nil, err
 	}
 	desired := launchOf(s)
 	return converge.All(ctx, m.host,
 		converge.File{Path: at.command, Content: renderCommand(desired.Argv), Mode: 0o644, Show: converge.Verbatim},
-		converge.File{Path: at.definition, Content: desired.encode(), Mode: 0o600, Show: showLaunch},
+		converge.File{Path: at.definition, Content: converge.JSON(desired), Mode: 0o600, Show: showLaunch},
 	)
 }
 
@@ -67,7 +62,7 @@ func renderCommand(argv []string) []byte {
 
 // showLaunch gives what the command file lacks, without any variable's value.
 func showLaunch(file []byte) string {
-	l := decodeLaunch(file)
+	l := converge.FromJSON[launch](file)
 	var out strings.Builder
 	if l.User != "" {
 		out.WriteString("user " + l.User + "\n")
@@ -76,4 +71,23 @@ func showLaunch(file []byte) string {
 		out.WriteString(entry + "\n")
 	}
 	return out.String()
+}
+
+// A launch is what a process starts with. Its environment may hold secrets.
+type launch struct {
+	Argv []string `json:"argv"`
+	Env  []string `json:"env,omitempty"`
+	User string   `json:"user,omitempty"`
+	// Instance and Tainted belong to one start, and are empty in a definition.
+	Instance string `json:"instance,omitempty"`
+	Tainted  string `json:"tainted,omitempty"`
+}
+
+func launchOf(s providers.Service) launch {
+	return launch{Argv: s.Argv(), Env: s.Env, User: s.User}
+}
+
+func (m *Manager) readLaunch(ctx context.Context, path string) (l launch, found bool, err error) {
+	file, err := m.host.ReadFile(ctx, path)
+	return converge.FromJSON[launch](file), err == nil, host.UnlessAbsent(err)
 }

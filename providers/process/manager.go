@@ -25,7 +25,6 @@ var _ providers.ServiceManager = (*Manager)(nil)
 // New returns the manager for a host.
 func New(h host.Host) *Manager { return &Manager{host: h} }
 
-// Properties implements providers.ServiceManager.
 func (m *Manager) Properties() providers.Properties { return providers.Properties{} }
 
 // Log implements providers.ServiceManager. Each start begins a new log.
@@ -43,14 +42,13 @@ func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) 
 	return string(out), err
 }
 
-// Tool implements providers.ServiceManager.
 func (m *Manager) Tool(ctx context.Context, s providers.Service, program string, args ...string) ([]byte, error) {
 	return m.host.Run(ctx, append([]string{path.Join(path.Dir(s.Program), program)}, args...)...)
 }
 
 // places are where one service's files are on the host.
 type places struct {
-	root                        string
+	facts                       host.Facts
 	command, definition, marker string
 	runtime                     string
 	pid, started, stopping      string
@@ -64,7 +62,7 @@ func (m *Manager) locate(ctx context.Context, s providers.Service) (places, erro
 	facts, err := m.host.Facts(ctx)
 	member, runtime, log := facts.Layout.Member(s.Name), facts.Layout.Runtime(s.Name), facts.Layout.Log(s.Name)
 	return places{
-		root:        facts.Layout.Root,
+		facts:       facts,
 		command:     path.Join(member, "command"),
 		definition:  path.Join(member, "process.json"),
 		marker:      providers.Marker(facts.Layout, s),

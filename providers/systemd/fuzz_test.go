@@ -126,7 +126,9 @@ func FuzzUnitInSystemd(f *testing.F) {
 		if len(commands) != 2 || commands[0][1] != commands[1][1] {
 			t.Errorf("systemd reads the argument %q as %q", arg, commands)
 		}
-		for _, want := range []string{"WorkingDirectory: " + s.DataDir + "\n", "ReadWritePaths: -" + s.DataDir + "\n", "RequiresMountsFor: " + s.DataDir + " ("} {
+		for _, want := range []string{
+			"WorkingDirectory: " + s.DataDir + "\n", "ReadWritePaths: -" + s.DataDir + "\n", "RequiresMountsFor: " + s.DataDir + " (",
+		} {
 			if !strings.Contains(got, want) {
 				t.Errorf("systemd does not show %q:\n%s", want, got)
 			}

@@ -34,20 +34,15 @@ type TimerState struct {
 	Failed bool
 }
 
-// timerPatience bounds the wait for a timer to start, or for a run to stop.
-const timerPatience = 3 * time.Minute
+// timerTimeout bounds the wait for a timer to start, or for a run to stop.
+const timerTimeout = 3 * time.Minute
 
 var (
 	calendarText = regexp.MustCompile(`^[\w*][\w*:,./~+ -]*$`)
-	neverElapses = regexp.MustCompile(`Next elapse: never`)
 
-	backupService = timerTemplate(templates.BackupService)
-	backupTimer   = timerTemplate(templates.BackupTimer)
+	backupService = parseTemplate("", templates.BackupService)
+	backupTimer   = parseTemplate("", templates.BackupTimer)
 )
-
-func timerTemplate(text string) *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{"bare": bare, "word": word, "argument": argument}).Parse(text))
-}
 
 // CheckSchedule refuses text that no systemd takes for a calendar event. The
 // rest is for the host's own systemd to judge.
@@ -67,11 +62,12 @@ func (m *Manager) checkTimer(ctx context.Context, t Timer) error {
 	}
 	out, err := m.host.Run(ctx, "systemd-analyze", "calendar", t.Schedule)
 	if exit := (*host.ExitError)(nil); errors.As(err, &exit) && exit.Code != host.NotFound {
-		return change.Refuse(`systemd does not accept the schedule %q: use its OnCalendar form, such as "daily" or "Mon *-*-* 02:30" (%v)`, t.Schedule, err)
+		return change.Refuse(`systemd does not accept the schedule %q: use its OnCalendar form, such as "daily" or "Mon *-*-* 02:30" (%v)`,
+			t.Schedule, err)
 	} else if err != nil {
 		return fmt.Errorf("check the schedule: %w", err)
 	}
-	if neverElapses.Match(out) {
+	if bytes.Contains(out, []byte("Next elapse: never")) {
 		return change.Refuse("the schedule %q has no time in the future", t.Schedule)
 	}
 	return nil
@@ -110,7 +106,10 @@ func (m *Manager) DefineTimer(ctx context.Context, t Timer) ([]change.Change, er
 }
 
 func unitChange(verb, unit string, do func(ctx context.Context, unit string) error) change.Change {
-	return change.Change{Kind: change.Configure, Subject: unit + " " + verb, Summary: verb + " " + unit, Do: func(ctx context.Context) error { return do(ctx, unit) }}
+	return change.Change{
+		Kind: change.Configure, Subject: unit + " " + verb, Summary: verb + " " + unit,
+		Do: func(ctx context.Context) error { return do(ctx, unit) },
+	}
 }
 
 func (m *Manager) planTimerUnit(ctx context.Context, unit string, from *template.Template, t Timer) ([]change.Change, error) {
@@ -155,7 +154,7 @@ func (m *Manager) restartTimer(ctx context.Context, unit string) error {
 }
 
 func (m *Manager) await(ctx context.Context, unit string, reached func(status) bool) error {
-	return change.Poll(ctx, timerPatience, func() (bool, error) {
+	return change.Poll(ctx, timerTimeout, func() (bool, error) {
 		st, err := m.bus.status(ctx, unit)
 		if err != nil || (reached(st) && !st.hasJob) {
 			return true, err
@@ -193,11 +192,7 @@ func (m *Manager) RemoveTimer(ctx context.Context, name string) (changes []chang
 }
 
 func (m *Manager) removeTimerUnit(ctx context.Context, unit string) error {
-	err := m.bus.call(ctx, func(ctx context.Context, c *connection) error {
-		_, err := c.StopUnitContext(ctx, unit, "replace", nil)
-		return unlessNoUnit(err)
-	})
-	if err != nil {
+	if err := m.requestStop(ctx, unit); err != nil {
 		return err
 	}
 	if err := m.await(ctx, unit, status.down); err != nil {
@@ -208,10 +203,9 @@ func (m *Manager) removeTimerUnit(ctx context.Context, unit string) error {
 	}
 	// The stamp is a persistent timer's memory of its last run.
 	stamp := "/var/lib/systemd/timers/stamp-" + unit
-	for _, file := range []string{stamp, path.Join(unitDirectory, "timers.target.wants", unit), path.Join(unitDirectory, unit)} {
-		if err := m.host.RemoveAll(ctx, file); err != nil {
-			return err
-		}
+	link := path.Join(unitDirectory, "timers.target.wants", unit)
+	if err := converge.Remove(ctx, m.host, stamp, link, path.Join(unitDirectory, unit)); err != nil {
+		return err
 	}
 	return m.bus.reload(ctx)
 }

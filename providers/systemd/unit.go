@@ -1,11 +1,15 @@
 package systemd
 
 import (
+	"context"
+	"errors"
+	"path"
 	"slices"
 	"strings"
 	"text/template"
 
 	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/templates"
 )
@@ -14,9 +18,11 @@ import (
 // versions, so it must never change.
 const header = "# Written by etcdform."
 
-var unitTemplate = template.Must(template.New("etcd.service").
-	Funcs(template.FuncMap{"bare": bare, "word": word, "argument": argument}).
-	Parse(templates.Service))
+var unitTemplate = parseTemplate("etcd.service", templates.Service)
+
+func parseTemplate(name, text string) *template.Template {
+	return template.Must(template.New(name).Funcs(template.FuncMap{"bare": bare, "word": word, "argument": argument}).Parse(text))
+}
 
 // unitData is what the template sees.
 type unitData struct {
@@ -54,4 +60,72 @@ func renderUnit(s providers.Service, at places, box sandbox) ([]byte, error) {
 		return s.Manual && (o.Name == "Restart" || o.Name == "RestartForceExitStatus")
 	})
 	return converge.Seal([]byte(applyOptions(text.String(), options))), nil
+}
+
+// sandbox is what the unit's hardening has to leave open.
+type sandbox struct {
+	Writable          []string
+	UsesHome, UsesTmp bool
+}
+
+func pathsInUse(s providers.Service) []providers.Path {
+	paths := []providers.Path{{Path: s.Program}, {Path: s.DataDir, Directory: true, Writable: true}}
+	if s.WALDir != "" {
+		// etcd builds its first log in a sibling, WALDir.tmp, and renames that.
+		paths = append(paths, providers.Path{Path: path.Clean(s.WALDir), Writable: true})
+	}
+	if s.Config != nil {
+		paths = append(paths, providers.Path{Path: s.Config.Path})
+	}
+	return append(paths, s.Paths...)
+}
+
+// sandboxFor takes the targets of links as well, since a link can lead into a
+// directory that the hardening hides.
+func sandboxFor(paths []providers.Path, targets []string) sandbox {
+	var box sandbox
+	names := slices.Clone(targets)
+	for _, p := range paths {
+		names = append(names, p.Path)
+		dir := path.Clean(p.Path)
+		if !p.Directory {
+			dir = path.Dir(dir)
+		}
+		// ProtectSystem leaves these alone, and /dev/stderr is a common log.
+		if p.Writable && !withinAny(dir, "/dev", "/proc") {
+			box.Writable = append(box.Writable, dir)
+		}
+	}
+	slices.Sort(box.Writable)
+	box.Writable = slices.Compact(box.Writable)
+	for _, name := range names {
+		box.UsesHome = box.UsesHome || withinAny(name, "/home", "/var/home", "/root", "/run/user")
+		box.UsesTmp = box.UsesTmp || withinAny(name, "/tmp", "/var/tmp")
+	}
+	return box
+}
+
+func withinAny(name string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return host.Within(name, dir) })
+}
+
+// resolveLinks gives the same answer before and after the paths are created. A
+// host without GNU realpath gives none.
+func (m *Manager) resolveLinks(ctx context.Context, paths []providers.Path) ([]string, error) {
+	argv := []string{"realpath", "-m", "-z", "--"}
+	for _, p := range paths {
+		argv = append(argv, p.Path)
+	}
+	out, err := m.host.Run(ctx, argv...)
+	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
+		err = nil
+	}
+	return splitNUL(out), err
+}
+
+func splitNUL(list []byte) []string {
+	if len(list) == 0 {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(string(list), "\x00"), "\x00")
 }

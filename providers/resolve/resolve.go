@@ -1,6 +1,8 @@
+// Package resolve chooses the installer and the service manager for a host.
 package resolve
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -9,8 +11,64 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/providers"
+	"github.com/etcdform/etcdform/providers/binary"
+	"github.com/etcdform/etcdform/providers/docker"
+	"github.com/etcdform/etcdform/providers/process"
+	"github.com/etcdform/etcdform/providers/systemd"
 )
+
+// Machine is a host with its providers, for the length of one run.
+type Machine struct {
+	host.Host
+	Binary *binary.Installer
+	// Claim makes sure that this run holds the host's lock. It is nil in a run
+	// that changes nothing.
+	Claim func(context.Context) error
+
+	engine   *docker.Engine
+	images   *docker.Installer
+	systemd  *systemd.Manager
+	managers map[string]providers.ServiceManager
+}
+
+// NewMachine connects to nothing until a provider is used. getenv, which may be
+// nil, finds Docker's configuration on the operator's machine.
+func NewMachine(h host.Host, store *release.Store, getenv func(string) (string, bool)) *Machine {
+	engine, units := docker.NewEngine(h), systemd.New(h)
+	return &Machine{
+		Host: h, Binary: binary.New(h, store), images: docker.NewInstaller(engine, store.BuiltinVersion(), getenv), engine: engine, systemd: units,
+		managers: map[string]providers.ServiceManager{
+			providers.Systemd: units,
+			providers.Process: process.New(h),
+			providers.Docker:  docker.NewManager(engine),
+		},
+	}
+}
+
+// Installer returns the installer that a Choice names.
+func (m *Machine) Installer(name string) providers.Installer {
+	if name == providers.Docker {
+		return m.images
+	}
+	return m.Binary
+}
+
+// Manager returns the manager that a Choice names, or nil for an unknown name.
+func (m *Machine) Manager(name string) providers.ServiceManager { return m.managers[name] }
+
+// Fallback returns the manager that works on every host.
+func (m *Machine) Fallback() providers.ServiceManager { return m.managers[providers.Process] }
+
+// Systemd returns the host's systemd, for units that are not members.
+func (m *Machine) Systemd() *systemd.Manager { return m.systemd }
+
+// Close ends the providers' connections.
+func (m *Machine) Close() {
+	m.systemd.Close()
+	m.engine.Close()
+}
 
 // Request is what is known before the choice. Empty and "auto" leave it open.
 type Request struct {
@@ -90,7 +148,8 @@ func (c Choice) check(r Request, f host.Facts) error {
 	case f.UID != 0:
 		return change.Refuse(`systemd units need root: run etcdform with sudo, or set service_manager = "process"`)
 	case f.Layout.Root != "":
-		return change.Refuse(hint.Root+" keeps every path under %s, which a systemd unit cannot be: leave out "+hint.Root+" or the choice of systemd", f.Layout.Root)
+		return change.Refuse(hint.Root+" keeps every path under %s, which a systemd unit cannot be: "+
+			"leave out "+hint.Root+" or the choice of systemd", f.Layout.Root)
 	case !f.Systemd:
 		return change.Refuse(`systemd does not run on this host: use etcd_service or etcd_service_manager without service_manager, ` +
 			`and etcdform chooses a manager that does`)
