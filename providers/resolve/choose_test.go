@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 )
 
@@ -28,7 +29,7 @@ func TestChoose(t *testing.T) {
 		{Request{Declared: []string{"docker"}, Manager: "process"}, system, "binary process"},
 		{Request{Manager: "docker"}, user, "docker docker"},
 		{Request{Manager: "systemd"}, user, "sudo"},
-		{Request{Manager: "systemd"}, rooted, "--root"},
+		{Request{Manager: "systemd"}, rooted, hint.Root},
 		{Request{Manager: "systemd"}, bare, "systemd does not run"},
 		{Request{Manager: "systemd", Existing: "process"}, system, "does not move it"},
 		{Request{}, host.Facts{Docker: true}, "docker docker"},
