@@ -76,7 +76,8 @@ func verify(path string) error {
 	}
 	stated, err := io.ReadAll(f)
 	if err == nil && !bytes.Equal(stated, sum.Sum(nil)) {
-		err = fmt.Errorf("%s does not match its own checksum: it is damaged or cut short, or it is a copy of a member's db file and not a snapshot", path)
+		err = fmt.Errorf("%s does not match its own checksum: it is damaged or cut short, "+
+			"or it is a copy of a member's db file and not a snapshot", path)
 	}
 	return err
 }
@@ -101,11 +102,10 @@ func inspect(s *snapshot.File) error {
 			s.Revision = int64(binary.BigEndian.Uint64(last))
 		}
 		for _, at := range [][2]string{{"cluster", "clusterVersion"}, {"meta", "storageVersion"}} {
-			if bucket := tx.Bucket([]byte(at[0])); bucket != nil {
-				// 3.0 stands in while a cluster has not agreed on a version.
-				if v, err := semver.NewVersion(string(bucket.Get([]byte(at[1])))); err == nil && (v.Major > 3 || v.Minor > 0) && s.Minor.LessThan(*v) {
-					s.Minor = *v
-				}
+			// 3.0 stands in while a cluster has not agreed on a version.
+			v, err := semver.NewVersion(string(value(tx, at[0], at[1])))
+			if err == nil && (v.Major > 3 || v.Minor > 0) && s.Minor.LessThan(*v) {
+				s.Minor = *v
 			}
 		}
 		return nil

@@ -40,7 +40,7 @@ type app struct {
 
 	// These are also used by the goroutine that handles signals.
 	progress                          atomic.Pointer[report.Progress]
-	wantsJSON, documented, statusForm atomic.Bool
+	jsonAsked, documented, statusForm atomic.Bool
 	// delegating is true when another program does the work, and answers signals.
 	delegating atomic.Bool
 	// observeOnly is set by the commands that need no desired state.
@@ -49,7 +49,7 @@ type app struct {
 
 // run returns the exit code.
 func (a *app) run(ctx context.Context, args []string) int {
-	a.wantsJSON.Store(asksForJSON(args))
+	a.jsonAsked.Store(asksForJSON(args))
 	root := a.rootCommand()
 	root.SetArgs(args)
 	if cmd, _, err := root.Find(args); err == nil {
@@ -67,7 +67,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	if !errors.Is(err, etcdform.ErrFailed) || a.json {
 		a.printer().Error(err)
 	}
-	if a.wantsJSON.Load() {
+	if a.jsonAsked.Load() {
 		_ = a.document(a.errorDocument(err))
 	}
 	return exitFailure
@@ -98,7 +98,8 @@ directory.`,
 			return record.ValidateWorkspace(a.workspace)
 		},
 	}
-	wrapFlags(root)
+	// The lists of flags in every command's help must fit into 80 columns.
+	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 	// Declared late, as cobra would, it would take the next argument for its value.
 	root.InitDefaultHelpFlag()
 	root.SetIn(a.stdin)
@@ -127,11 +128,6 @@ directory.`,
 		a.workspaceCommand(), a.unlockCommand(), a.versionCommand(),
 	)
 	return root
-}
-
-// wrapFlags fits the lists of flags in every command's help into 80 columns.
-func wrapFlags(root *cobra.Command) {
-	root.SetUsageTemplate(strings.ReplaceAll(root.UsageTemplate(), ".FlagUsages ", ".FlagUsagesWrapped 80 "))
 }
 
 // asksForJSON reads the flag by itself, since parsing stops at a bad one.

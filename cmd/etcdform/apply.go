@@ -20,23 +20,20 @@ Everything is checked before the first change. A run that is interrupted or
 killed is finished by the next one. Only --prune, and an edit that drops most
 of a cluster's members, show the plan and ask.`,
 		ValidArgsFunction: completePaths,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			config, err := a.load(paths)
-			if err != nil {
-				return err
-			}
+		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
 			options.Targets = a.targets
 			return a.apply(cmd.Context(), config, options, func(r *etcdform.Result) {
 				removal := ""
 				if a.isLocalTrial(cmd.Context(), config, r) {
-					removal = a.removal(paths)
+					removal = a.removal(cmd.Flags().Args())
 				}
 				a.printer().Applied(r, removal)
 			})
-		},
+		}),
 	}
 	recreateFlag(cmd, &options, "let `NAME` start on empty data although it has run before (repeatable)")
-	cmd.Flags().BoolVar(&options.Prune, "prune", false, "also remove blocks that have left the files, and cluster members that etcdform did not create")
+	cmd.Flags().BoolVar(&options.Prune, "prune", false,
+		"also remove blocks that have left the files, and cluster members that etcdform did not create")
 	cmd.Flags().BoolVarP(&options.Confirmed, "yes", "y", false, "ask no questions")
 	return cmd
 }

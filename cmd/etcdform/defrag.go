@@ -16,13 +16,9 @@ func (a *app) defragCommand() *cobra.Command {
 Under a space alarm it first compacts the whole history, and at the end disarms
 the alarm. Each member's disk needs room for a copy of the data in use.`,
 		ValidArgsFunction: completePaths,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			config, err := a.load(paths)
-			if err != nil {
-				return err
-			}
+		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
 			return a.perform("Defrag", func() (*etcdform.Result, error) { return config.Defrag(cmd.Context(), a.cluster(cluster)) })
-		},
+		}),
 	}
 	clusterFlag(cmd, &cluster)
 	return cmd

@@ -17,11 +17,7 @@ func (a *app) destroyCommand() *cobra.Command {
 
 Data directories stay in place unless --delete-data is given.`,
 		ValidArgsFunction: completePaths,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			config, err := a.load(paths)
-			if err != nil {
-				return err
-			}
+		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
 			ctx, options := cmd.Context(), etcdform.DestroyOptions{Targets: a.targets, DeleteData: deleteData}
 			explainInaction := func(r *etcdform.Result) {
 				if !deleteData && !r.HasChanges() && r.Summary.Failed == 0 {
@@ -43,7 +39,7 @@ Data directories stay in place unless --delete-data is given.`,
 			}
 			result, err := a.watch(func() (*etcdform.Result, error) { return config.Destroy(ctx, options) })
 			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Destroyed(r); explainInaction(r) })
-		},
+		}),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")
 	cmd.Flags().BoolVar(&deleteData, "delete-data", false, "also delete data directories, generated CAs, keys, users and roles, for good")

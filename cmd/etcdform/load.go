@@ -9,10 +9,23 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/internal/report"
 	"github.com/etcdform/etcdform/storage"
 )
+
+// withConfig is the RunE of a command whose arguments are the paths of the configuration.
+func (a *app) withConfig(run func(*cobra.Command, *etcdform.Config) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, paths []string) error {
+		config, err := a.load(paths)
+		if err != nil {
+			return err
+		}
+		return run(cmd, config)
+	}
+}
 
 // load reads the configuration at paths and prints its warnings.
 func (a *app) load(paths []string) (*etcdform.Config, error) {

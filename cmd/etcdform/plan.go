@@ -13,11 +13,7 @@ func (a *app) planCommand() *cobra.Command {
 		Use:               "plan [PATH...]",
 		Short:             "Show what apply would change, and change nothing",
 		ValidArgsFunction: completePaths,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			config, err := a.load(paths)
-			if err != nil {
-				return err
-			}
+		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
 			options.Targets = a.targets
 			result, err := a.watch(func() (*etcdform.Result, error) { return config.Plan(cmd.Context(), options) })
 			if err := a.conclude(result, err, a.printer().Plan); err != nil {
@@ -27,7 +23,7 @@ func (a *app) planCommand() *cobra.Command {
 				return exitCode(exitChanges)
 			}
 			return nil
-		},
+		}),
 	}
 	cmd.Flags().BoolVar(&detailed, "detailed-exitcode", false, "exit with 2 if there are changes or pending restarts")
 	recreateFlag(cmd, &options, "plan as for apply --recreate-empty `NAME` (repeatable)")

@@ -15,11 +15,9 @@ import (
 	"github.com/etcdform/etcdform/internal/sh"
 )
 
-var (
-	// goRun matches where "go run" leaves an executable: in its work directory,
-	// or in the build cache.
-	goRun = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
-)
+// goRun matches where "go run" leaves an executable: in its work directory,
+// or in the build cache.
+var goRun = regexp.MustCompile(`/(go-build\d+/b\d+/exe|[0-9a-f]{64}-d)/[^/]+$`)
 
 // isLocalTrial reports whether an apply created a cluster, and all that destroy
 // would delete is on this machine. What is on other hosts is likely meant to last.

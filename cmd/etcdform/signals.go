@@ -66,7 +66,7 @@ func (a *app) exitAtOnce() {
 	}
 	err := errors.New("interrupted twice: exiting at once; run the command again to finish its work")
 	a.tell("Error: " + err.Error())
-	if a.wantsJSON.Load() {
+	if a.jsonAsked.Load() {
 		_ = a.document(a.errorDocument(err))
 	}
 	os.Exit(exitFailure)

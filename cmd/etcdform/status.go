@@ -11,12 +11,8 @@ func (a *app) statusCommand() *cobra.Command {
 		Use:               "status [PATH...]",
 		Short:             "Show the members' health; exit with 1 if unhealthy",
 		ValidArgsFunction: completePaths,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			a.observeOnly = true
-			config, err := a.load(paths)
-			if err != nil {
-				return err
-			}
+		PreRun:            func(*cobra.Command, []string) { a.observeOnly = true },
+		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
 			result, err := config.Status(cmd.Context(), etcdform.StatusOptions{Targets: a.targets})
 			if err != nil {
 				return err
@@ -30,6 +26,6 @@ func (a *app) statusCommand() *cobra.Command {
 				return exitCode(exitFailure)
 			}
 			return nil
-		},
+		}),
 	}
 }

@@ -17,11 +17,7 @@ func (a *app) validateCommand() *cobra.Command {
 		Use:               "validate [PATH...]",
 		Short:             "Check the files, touching no host",
 		ValidArgsFunction: completePaths,
-		RunE: func(_ *cobra.Command, paths []string) error {
-			config, err := a.load(paths)
-			if err != nil {
-				return err
-			}
+		RunE: a.withConfig(func(_ *cobra.Command, config *etcdform.Config) error {
 			if err := config.Validate(etcdform.ApplyOptions{Targets: a.targets}); err != nil {
 				return err
 			}
@@ -30,6 +26,6 @@ func (a *app) validateCommand() *cobra.Command {
 			}
 			a.printer().Valid(config.Len())
 			return nil
-		},
+		}),
 	}
 }

@@ -23,11 +23,7 @@ func (a *app) workspaceCommand() *cobra.Command {
 		Use:               "list [PATH...]",
 		Short:             "List the workspaces that have a record",
 		ValidArgsFunction: completePaths,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			config, err := a.load(paths)
-			if err != nil {
-				return err
-			}
+		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
 			names, err := config.Workspaces(cmd.Context())
 			if err != nil {
 				return err
@@ -39,7 +35,7 @@ func (a *app) workspaceCommand() *cobra.Command {
 				fmt.Fprintln(a.stdout, name)
 			}
 			return nil
-		},
+		}),
 	})
 	return cmd
 }

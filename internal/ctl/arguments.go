@@ -8,7 +8,7 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 )
 
-// hasFlag looks among the arguments that etcdctl reads flags from.
+// hasFlag searches only the arguments that etcdctl reads flags from.
 func hasFlag(args []string, name string) bool {
 	if end := slices.Index(args, "--"); end >= 0 {
 		args = args[:end]
@@ -25,12 +25,12 @@ func checkArgs(args []string) error {
 	return nil
 }
 
-func wantsOneMember(args []string) bool {
+func needsOneMember(args []string) bool {
 	at := slices.Index(args, "snapshot")
 	return at >= 0 && slices.Contains(args[at:], "save")
 }
 
-// withoutDiscovery drops --cluster, with which etcdctl would dial the members' own
+// withoutDiscovery drops --cluster, with which etcdctl would connect to the members' own
 // URLs, past the sockets. It is given every member already.
 func withoutDiscovery(args []string) []string {
 	if !hasFlag(args, "--cluster") {

@@ -39,7 +39,7 @@ func (c Command) Run(ctx context.Context, endpoints []etcd.Endpoint) (code int, 
 	if err := checkArgs(c.Args); err != nil {
 		return 1, err
 	}
-	if wantsOneMember(c.Args) {
+	if needsOneMember(c.Args) {
 		source, err := c.snapshotSource(ctx, endpoints)
 		if err != nil {
 			return 1, err
@@ -91,7 +91,8 @@ func (c Command) snapshotSource(ctx context.Context, endpoints []etcd.Endpoint) 
 		}
 	}
 	if best.Status == nil {
-		return best.Endpoint, fmt.Errorf("%w\nNo voter gives etcdctl a snapshot. To copy a member's data from its disk, run `"+hint.Save+" "+hint.File+" FILE`", noQuorum)
+		return best.Endpoint, fmt.Errorf("%w\nNo voter gives etcdctl a snapshot. "+
+			"To copy a member's data from its disk, run `"+hint.Save+" "+hint.File+" FILE`", noQuorum)
 	}
 	_, err := fmt.Fprintf(c.Stderr, "Warning: %s has no quorum, so its snapshot may lack the last writes.\n", best.Endpoint.URL)
 	return best.Endpoint, err

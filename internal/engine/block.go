@@ -65,12 +65,6 @@ func (b *blockRun) mayRetry() bool {
 	return class == change.Failed || class == change.Held || class == change.Waiting
 }
 
-func (b *blockRun) note(n change.Note) {
-	if !slices.Contains(b.notes, n) {
-		b.notes = append(b.notes, n)
-	}
-}
-
 // gravity ranks errors, so that a block never ends better than the worst of
 // them, and ignore_failure cannot hide one that it does not cover.
 func gravity(err error) int {

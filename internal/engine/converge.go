@@ -37,12 +37,13 @@ func (n *nodeRun) awaitRetry(ctx context.Context) bool {
 		return false
 	}
 	var delay time.Duration
-	for i := range n.blocks {
-		if b := &n.blocks[i]; b.mayRetry() {
+	for _, b := range n.blocks {
+		if b.mayRetry() {
 			delay = max(delay, b.RetryDelay)
 		}
 	}
-	pause := change.Change{Kind: change.Wait, Subject: "retry", Summary: fmt.Sprintf("pause before retry %d of %d", first.retried+1, first.Retries)}
+	summary := fmt.Sprintf("pause before retry %d of %d", first.retried+1, first.Retries)
+	pause := change.Change{Kind: change.Wait, Subject: "retry", Summary: summary}
 	err := n.run.events.step(ctx, first.Block, pause, func(ctx context.Context) error {
 		change.Report(ctx, change.Progress{Text: first.err().Error()})
 		return change.Sleep(ctx, delay)
@@ -51,8 +52,7 @@ func (n *nodeRun) awaitRetry(ctx context.Context) bool {
 		return false
 	}
 	n.outdated = 0
-	for i := range n.blocks {
-		b := &n.blocks[i]
+	for _, b := range n.blocks {
 		switch {
 		case b.mayRetry():
 			b.retried++

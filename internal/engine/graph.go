@@ -4,7 +4,6 @@ package engine
 
 import (
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -87,7 +86,10 @@ func linkNeeds(vertices []*vertex) {
 	}
 	for _, v := range vertices {
 		linked := map[string]bool{}
-		for b := range distinctNeeds(v.Blocks) {
+		for i, b := range v.Blocks {
+			if i > 0 && sameSlice(b.Needs, v.Blocks[i-1].Needs) {
+				continue
+			}
 			for _, base := range b.Needs {
 				if linked[base] {
 					continue
@@ -96,20 +98,6 @@ func linkNeeds(vertices []*vertex) {
 				for _, holder := range holders[base] {
 					v.waitFor(holder, need{b.Address, base})
 				}
-			}
-		}
-	}
-}
-
-// distinctNeeds yields one block for each run of blocks that share their Needs.
-func distinctNeeds(blocks []Block) iter.Seq[*Block] {
-	return func(yield func(*Block) bool) {
-		for i := range blocks {
-			if i > 0 && sameSlice(blocks[i].Needs, blocks[i-1].Needs) {
-				continue
-			}
-			if !yield(&blocks[i]) {
-				return
 			}
 		}
 	}

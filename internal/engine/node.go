@@ -22,7 +22,7 @@ const (
 type nodeRun struct {
 	run       *run
 	resource  change.Resource
-	blocks    []blockRun
+	blocks    []*blockRun
 	byAddress map[string]*blockRun
 	ended     chan struct{}
 	obstacles obstacles
@@ -47,23 +47,23 @@ func newNodeRun(r *run, node *Node) *nodeRun {
 	n := &nodeRun{
 		run:       r,
 		resource:  node.Resource,
-		blocks:    make([]blockRun, len(node.Blocks)),
+		blocks:    make([]*blockRun, len(node.Blocks)),
 		byAddress: make(map[string]*blockRun, len(node.Blocks)),
 		ended:     make(chan struct{}),
 		obstacles: obstacles{},
 		repeats:   map[repeat]int{},
 	}
 	for i := range node.Blocks {
-		n.blocks[i].Block = &node.Blocks[i]
-		n.byAddress[node.Blocks[i].Address] = &n.blocks[i]
+		n.blocks[i] = &blockRun{Block: &node.Blocks[i]}
+		n.byAddress[node.Blocks[i].Address] = n.blocks[i]
 	}
 	return n
 }
 
 func (n *nodeRun) first(matches func(*blockRun) bool) *blockRun {
-	for i := range n.blocks {
-		if matches(&n.blocks[i]) {
-			return &n.blocks[i]
+	for _, b := range n.blocks {
+		if matches(b) {
+			return b
 		}
 	}
 	return nil
@@ -104,16 +104,15 @@ func (n *nodeRun) refused() bool {
 // abandon turns a check into the outcome of a run that made no change.
 func (n *nodeRun) abandon() {
 	reason := change.Errorf(change.Skipped, "the run stopped before its first change")
-	for i := range n.blocks {
-		if b := &n.blocks[i]; len(b.steps) > 0 {
+	for _, b := range n.blocks {
+		if len(b.steps) > 0 {
 			b.steps, b.stopped = nil, reason
 		}
 	}
 }
 
 func (n *nodeRun) announce() {
-	for i := range n.blocks {
-		b := &n.blocks[i]
+	for _, b := range n.blocks {
 		n.run.events.send(Event{Kind: BlockEnded, Address: b.Address, Host: b.Host, Status: b.status(), Err: b.err()})
 	}
 }
@@ -177,8 +176,7 @@ func (n *nodeRun) adopt(plan *change.Plan) {
 			general = combine(general, giveUpIfOutdated(p.Err))
 		}
 	}
-	for i := range n.blocks {
-		b := &n.blocks[i]
+	for _, b := range n.blocks {
 		b.notes = slices.DeleteFunc(b.notes, func(note change.Note) bool { return note.Kind != change.Remark || note.Provisional })
 		if b.runnable() {
 			b.problem = general
@@ -192,9 +190,11 @@ func (n *nodeRun) adopt(plan *change.Plan) {
 	for _, note := range plan.Notes {
 		b := n.byAddress[note.Address]
 		if b == nil {
-			b = &n.blocks[0]
+			b = n.blocks[0]
 		}
-		b.note(note)
+		if !slices.Contains(b.notes, note) {
+			b.notes = append(b.notes, note)
+		}
 	}
 }
 
@@ -210,8 +210,8 @@ func giveUpIfOutdated(err error) error {
 // interrupt ends the blocks whose state is not known to be final.
 func (n *nodeRun) interrupt() {
 	reason := interrupted()
-	for i := range n.blocks {
-		if b := &n.blocks[i]; b.runnable() {
+	for _, b := range n.blocks {
+		if b.runnable() {
 			b.stopped = reason
 		}
 	}

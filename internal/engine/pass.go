@@ -110,7 +110,8 @@ func interruptible(do func(context.Context) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		err := do(ctx)
 		if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
-			return change.Errorf(change.Skipped, "%w during this change, which may be partly made. Run the same command again to finish it", interrupted())
+			return change.Errorf(change.Skipped,
+				"%w during this change, which may be partly made. Run the same command again to finish it", interrupted())
 		}
 		return err
 	}

@@ -56,10 +56,10 @@ func collect(nodes []*nodeRun) *Result {
 	reported := map[string]bool{}
 	disruptions := 0
 	for _, n := range nodes {
-		for i := range n.blocks {
-			outcome := n.blocks[i].outcome()
+		for _, b := range n.blocks {
+			outcome := b.outcome()
 			outcome.Steps = nil
-			for _, step := range n.blocks[i].steps {
+			for _, step := range b.steps {
 				if step.shared != "" {
 					if reported[step.shared] {
 						continue

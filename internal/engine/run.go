@@ -101,7 +101,9 @@ func (r *run) walk(visit func(int, *nodeRun)) []*nodeRun {
 				before := byVertex[other]
 				<-before.ended
 				n.stale = n.stale || before.stale
-				obstacles.merge(before.obstacles)
+				for base, b := range before.obstacles {
+					obstacles.add(base, b)
+				}
 			}
 			n.skipBehind(obstacles)
 			visit(i, n)

@@ -12,12 +12,6 @@ func (o obstacles) add(base string, b *blockRun) {
 	}
 }
 
-func (o obstacles) merge(other obstacles) {
-	for base, b := range other {
-		o.add(base, b)
-	}
-}
-
 // reason says why a block that depends on one of bases is skipped, or is nil.
 func (o obstacles) reason(format string, bases ...string) error {
 	for _, base := range bases {
@@ -38,8 +32,7 @@ func (n *nodeRun) skipBehind(o obstacles) {
 		return
 	}
 	var reason error
-	for i := range n.blocks {
-		b := &n.blocks[i]
+	for i, b := range n.blocks {
 		switch {
 		case n.run.reverse:
 			reason = o.reason("%s, which needs it, %s", b.Base)
@@ -55,8 +48,7 @@ func (n *nodeRun) skipBehind(o obstacles) {
 // leaveObstacles tells later nodes what did not succeed here.
 func (n *nodeRun) leaveObstacles() {
 	var needs []string
-	for i := range n.blocks {
-		b := &n.blocks[i]
+	for _, b := range n.blocks {
 		status := b.status()
 		n.stale = n.stale || status == Failed || status == Ignored
 		switch {

@@ -149,7 +149,9 @@ func (c *Client) Transact(ctx context.Context, txn *pb.TxnRequest) (succeeded bo
 	return resp.GetSucceeded(), clientv3.ContextError(ctx, err)
 }
 
-func (c *Client) unary(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+func (c *Client) unary(
+	ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption,
+) error {
 	if c.Endpoint.Username == "" || method == pb.Auth_Authenticate_FullMethodName {
 		return invoke(ctx, method, req, reply, cc, opts...)
 	}
@@ -165,7 +167,9 @@ func (c *Client) unary(ctx context.Context, method string, req, reply any, cc *g
 	}
 }
 
-func (c *Client) stream(ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+func (c *Client) stream(
+	ctx context.Context, desc *grpc.StreamDesc, cc *grpc.ClientConn, method string, open grpc.Streamer, opts ...grpc.CallOption,
+) (grpc.ClientStream, error) {
 	if c.Endpoint.Username != "" {
 		var err error
 		if ctx, err = c.login(ctx, false); err != nil {

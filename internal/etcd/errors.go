@@ -58,7 +58,8 @@ func Transient(err error) bool {
 		strings.Contains(text, "raft proposal dropped") || strings.Contains(text, "malformed header")
 }
 
-var grpcWrapping = regexp.MustCompile(`rpc error: code = \w+ desc = |connection error: desc = |transport: (Error while dialing: )?|latest balancer error: |"`)
+var grpcWrapping = regexp.MustCompile(
+	`rpc error: code = \w+ desc = |connection error: desc = |transport: (Error while dialing: )?|latest balancer error: |"`)
 
 // Reason is an error's text without gRPC's wrapping.
 func Reason(err error) string {

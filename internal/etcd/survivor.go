@@ -3,7 +3,6 @@ package etcd
 import (
 	"context"
 	"slices"
-	"strings"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -16,7 +15,7 @@ type Survivor struct {
 	Status   *clientv3.StatusResponse
 }
 
-// ProbeSurvivor fails for a member that wants a password, and for one that was started without a quorum: such a
+// ProbeSurvivor fails for a member that needs a password, and for one that was started without a quorum: such a
 // member does not answer on its client port.
 func ProbeSurvivor(ctx context.Context, e Endpoint) (Survivor, error) {
 	e.Username, e.Password, e.Fallbacks = "", "", nil
@@ -39,7 +38,7 @@ func ProbeSurvivor(ctx context.Context, e Endpoint) (Survivor, error) {
 	return Survivor{Endpoint: e, Status: status}, err
 }
 
-// Corrupt reports whether a status shows the CORRUPT alarm. A status lists the alarms of all members, as text.
+// Corrupt reports whether a status shows the CORRUPT alarm. A status lists the alarms of all members.
 func Corrupt(status *clientv3.StatusResponse) bool {
-	return slices.ContainsFunc(status.Errors, func(text string) bool { return strings.Contains(text, pb.AlarmType_CORRUPT.String()) })
+	return slices.Contains(Alarms(status), pb.AlarmType_CORRUPT.String())
 }

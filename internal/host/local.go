@@ -18,7 +18,7 @@ import (
 	"time"
 )
 
-// Local is the machine that etcdform runs on.
+// Local is the Host that etcdform runs on.
 type Local struct {
 	Layout Layout
 	// Getenv reads the variables that say where Docker is. Nil stands for none.
@@ -27,10 +27,8 @@ type Local struct {
 
 const connectTimeout = 10 * time.Second
 
-// Name implements Host.
 func (*Local) Name() string { return "this machine" }
 
-// Facts implements Host.
 func (l *Local) Facts(context.Context) (Facts, error) {
 	f := Facts{OS: runtime.GOOS, Arch: runtime.GOARCH, Local: true, UID: os.Geteuid(), LoginUID: os.Geteuid(), Layout: l.Layout}
 	f.User = strconv.Itoa(f.UID)
@@ -42,7 +40,6 @@ func (l *Local) Facts(context.Context) (Facts, error) {
 	return f, nil
 }
 
-// Run implements Host.
 func (*Local) Run(ctx context.Context, argv ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, CommandTimeout)
 	defer cancel()
@@ -95,7 +92,6 @@ func findProgram(name string) string {
 	return name
 }
 
-// Spawn implements Host.
 func (*Local) Spawn(_ context.Context, d Daemon) error {
 	if err := makeParents(d.Log); err != nil {
 		return err
@@ -119,7 +115,6 @@ func (*Local) Spawn(_ context.Context, d Daemon) error {
 	return nil
 }
 
-// Dial implements Host.
 func (*Local) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: connectTimeout}
 	return dialer.DialContext(ctx, network, address)

@@ -18,7 +18,6 @@ import (
 	"github.com/etcdform/etcdform/internal/localfs"
 )
 
-// Stat implements Host.
 func (*Local) Stat(_ context.Context, path string) (Info, error) {
 	fi, err := os.Lstat(path)
 	if err != nil {
@@ -41,7 +40,6 @@ func Stamp(size, seconds, nanoseconds int64) string {
 	return fmt.Sprintf("%d@%d.%09d", size, seconds, nanoseconds)
 }
 
-// ReadFile implements Host.
 func (*Local) ReadFile(_ context.Context, path string) ([]byte, error) {
 	f, err := openRegular(path)
 	if err != nil {
@@ -64,7 +62,6 @@ func openRegular(path string) (*os.File, error) {
 	return f, nil
 }
 
-// ReadDir implements Host.
 func (*Local) ReadDir(_ context.Context, path string) ([]string, error) {
 	entries, err := os.ReadDir(path)
 	names := make([]string, len(entries))
@@ -74,7 +71,6 @@ func (*Local) ReadDir(_ context.Context, path string) ([]string, error) {
 	return names, err
 }
 
-// Digest implements Host.
 func (*Local) Digest(_ context.Context, path string) (string, error) {
 	f, err := openRegular(path)
 	if err != nil {
@@ -93,7 +89,6 @@ func TemporaryName(path string) string {
 	return filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".etcdform-"+rand.Text()[:8])
 }
 
-// WriteFile implements Host.
 func (*Local) WriteFile(_ context.Context, path string, content io.Reader, access Access) error {
 	if err := makeParents(path); err != nil {
 		return err
@@ -111,7 +106,6 @@ func (*Local) WriteFile(_ context.Context, path string, content io.Reader, acces
 	return nil
 }
 
-// MkdirAll implements Host.
 func (l *Local) MkdirAll(ctx context.Context, path string, access Access) error {
 	if err := makeParents(path); err != nil {
 		return err
@@ -138,7 +132,6 @@ func makeParents(path string) error {
 	return os.Chmod(dir, 0o755)
 }
 
-// SetAccess implements Host.
 func (*Local) SetAccess(_ context.Context, path string, access Access) error {
 	if access.Owner != nil {
 		if err := os.Chown(path, access.Owner.UID, access.Owner.GID); err != nil {
@@ -148,7 +141,6 @@ func (*Local) SetAccess(_ context.Context, path string, access Access) error {
 	return os.Chmod(path, access.Mode)
 }
 
-// Symlink implements Host.
 func (*Local) Symlink(_ context.Context, target, path string) error {
 	if err := makeParents(path); err != nil {
 		return err
@@ -161,8 +153,6 @@ func (*Local) Symlink(_ context.Context, target, path string) error {
 	return localfs.Rename(temporary, path)
 }
 
-// Rename implements Host.
 func (*Local) Rename(_ context.Context, from, to string) error { return localfs.Rename(from, to) }
 
-// RemoveAll implements Host.
 func (*Local) RemoveAll(_ context.Context, path string) error { return os.RemoveAll(path) }

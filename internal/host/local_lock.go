@@ -19,7 +19,6 @@ import (
 // ErrNeedsRoot is why a user who is not root cannot lock the whole machine.
 var ErrNeedsRoot = errors.New("run as root, or keep everything under a directory with " + hint.Root)
 
-// Lock implements Host.
 func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {
 	path := l.Layout.LockFile()
 	top := highestMissing(filepath.Dir(path))

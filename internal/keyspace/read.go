@@ -2,6 +2,7 @@ package keyspace
 
 import (
 	"context"
+	"slices"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -125,10 +126,4 @@ func total[T any](items []T, size func(T) int) int {
 func halves[T any](items []T) [][]T { return [][]T{items[:len(items)/2], items[len(items)/2:]} }
 
 // singly serves to find the keys that were denied, which etcd does not name.
-func singly[T any](items []T) [][]T {
-	parts := make([][]T, len(items))
-	for i := range items {
-		parts[i] = items[i : i+1]
-	}
-	return parts
-}
+func singly[T any](items []T) [][]T { return slices.Collect(slices.Chunk(items, 1)) }

@@ -26,7 +26,7 @@ const (
 // Pair is a certificate, with its chain, and its private key, in PEM.
 type Pair struct{ Cert, Key []byte }
 
-// Authority is a CA. Its Key is nil where only the certificate is at hand.
+// Authority is a CA. Its Key is nil where only the certificate is known.
 type Authority struct {
 	Pair
 	cert   *x509.Certificate

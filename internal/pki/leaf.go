@@ -13,7 +13,7 @@ import (
 )
 
 // Request describes a certificate. With SANs it is a member's, and has both
-// usages, since a member also dials its peers and itself. Without, a client's.
+// usages, since a member also connects to its peers and itself. Without, a client's.
 type Request struct {
 	CommonName            string
 	SANs                  []string
@@ -93,9 +93,9 @@ func (a *Authority) Due(p Pair, r Request, now time.Time) string {
 }
 
 // CheckMember reports what would keep a ready-made certificate from serving a
-// member at the given address. trusted may be empty. dials is true when the
+// member at the given address. trusted may be empty. asClient is true when the
 // member also presents it as a client.
-func CheckMember(p Pair, trusted []byte, address string, dials bool, now time.Time) error {
+func CheckMember(p Pair, trusted []byte, address string, asClient bool, now time.Time) error {
 	if _, err := tls.X509KeyPair(p.Cert, p.Key); err != nil {
 		return fmt.Errorf("it does not go with its key: %w", err)
 	}
@@ -113,7 +113,7 @@ func CheckMember(p Pair, trusted []byte, address string, dials bool, now time.Ti
 	switch {
 	case !allows(x509.ExtKeyUsageServerAuth):
 		return errors.New("it lacks the usage serverAuth")
-	case dials && !allows(x509.ExtKeyUsageClientAuth):
+	case asClient && !allows(x509.ExtKeyUsageClientAuth):
 		return errors.New("it lacks the usage clientAuth, which a member needs to connect to its peers")
 	case len(trusted) == 0:
 		return nil

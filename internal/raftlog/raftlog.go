@@ -82,13 +82,13 @@ func nextRecord(log []byte) (record, rest []byte) {
 }
 
 // bytesField unwraps the envelopes whose generated types only the etcd server's module has.
-func bytesField(message []byte, want protowire.Number) []byte {
+func bytesField(message []byte, field protowire.Number) []byte {
 	for len(message) > 0 {
 		number, kind, n := protowire.ConsumeField(message)
 		if n < 0 {
 			return nil
 		}
-		if number == want && kind == protowire.BytesType {
+		if number == field && kind == protowire.BytesType {
 			value, _ := protowire.ConsumeBytes(message[protowire.SizeTag(number):])
 			return slices.Clip(value)
 		}

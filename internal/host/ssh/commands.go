@@ -14,7 +14,6 @@ import (
 // instant programs change nothing and end at once, so they need no job.
 var instant = []string{"date", "df", "id", "realpath"}
 
-// Run implements host.Host.
 func (h *Host) Run(ctx context.Context, argv ...string) ([]byte, error) {
 	run, function := h.job, "ef_exec"
 	if slices.Contains(instant, argv[0]) {
@@ -35,7 +34,6 @@ func (h *Host) Run(ctx context.Context, argv ...string) ([]byte, error) {
 
 var assignment = regexp.MustCompile(`^[A-Za-z_]\w*=`)
 
-// Spawn implements host.Host.
 func (h *Host) Spawn(ctx context.Context, d host.Daemon) error {
 	facts, err := h.Facts(ctx)
 	if err != nil {

@@ -16,7 +16,6 @@ const factsScript = `printf system=; uname -sm; printf '\nid='; id; printf '\npr
 [ -e ` + dockerSocket + ` ] && echo docker=yes
 for ef_tool in base64 cat mv sha256sum stat sync; do command -v $ef_tool >/dev/null || echo "missing=$ef_tool"; done`
 
-// Facts implements host.Host.
 func (h *Host) Facts(ctx context.Context) (host.Facts, error) {
 	if h.facts.Load() == nil {
 		if _, err := h.openShell(ctx); err != nil {
@@ -26,6 +25,13 @@ func (h *Host) Facts(ctx context.Context) (host.Facts, error) {
 	return *h.facts.Load(), nil
 }
 
+// goArch has the machines that uname and Go spell differently.
+var goArch = map[string]string{
+	"x86_64": "amd64", "aarch64": "arm64", "loongarch64": "loong64",
+	"i386": "386", "i586": "386", "i686": "386",
+	"armv6l": "arm", "armv7l": "arm", "armv8l": "arm",
+}
+
 func parseFacts(greeting string) (host.Facts, error) {
 	said := map[string]string{}
 	for line := range strings.Lines(greeting) {
@@ -33,7 +39,8 @@ func parseFacts(greeting string) (host.Facts, error) {
 		said[name] = value
 	}
 	system, machine, _ := strings.Cut(said["system"], " ")
-	f := host.Facts{OS: strings.ToLower(system), Arch: goArch(machine), Systemd: said["systemd"] != "", Docker: said["docker"] != ""}
+	f := host.Facts{OS: strings.ToLower(system), Arch: cmp.Or(goArch[machine], machine)}
+	f.Systemd, f.Docker = said["systemd"] != "", said["docker"] != ""
 	// id prints uid=0(root) gid=..., with no name for a user that has none.
 	identity, _, _ := strings.Cut(strings.TrimPrefix(said["id"], "uid="), " gid=")
 	uid, name, _ := strings.Cut(strings.TrimSuffix(identity, ")"), "(")
@@ -51,20 +58,4 @@ func parseFacts(greeting string) (host.Facts, error) {
 		f.LoginUID = f.UID
 	}
 	return f, nil
-}
-
-func goArch(machine string) string {
-	switch machine {
-	case "x86_64":
-		return "amd64"
-	case "aarch64":
-		return "arm64"
-	case "i386", "i586", "i686":
-		return "386"
-	case "armv6l", "armv7l", "armv8l":
-		return "arm"
-	case "loongarch64":
-		return "loong64"
-	}
-	return machine
 }

@@ -28,7 +28,6 @@ func (h *Host) alter(ctx context.Context, op, path string, argv ...string) error
 	return cmp.Or(err, h.pathError(op, path, r))
 }
 
-// Stat implements host.Host.
 func (h *Host) Stat(ctx context.Context, path string) (host.Info, error) {
 	out, err := h.observe(ctx, "stat", path)
 	if err != nil {
@@ -57,16 +56,14 @@ func parseStat(answer string) (info host.Info, ok bool) {
 	return info, err == nil
 }
 
-func specialBits() map[uint32]fs.FileMode {
-	return map[uint32]fs.FileMode{syscall.S_ISUID: fs.ModeSetuid, syscall.S_ISGID: fs.ModeSetgid, syscall.S_ISVTX: fs.ModeSticky}
-}
+var specialBits = map[uint32]fs.FileMode{syscall.S_ISUID: fs.ModeSetuid, syscall.S_ISGID: fs.ModeSetgid, syscall.S_ISVTX: fs.ModeSticky}
 
 func fileMode(raw uint32) fs.FileMode {
 	mode := fs.FileMode(raw).Perm() | map[uint32]fs.FileMode{
 		syscall.S_IFDIR: fs.ModeDir, syscall.S_IFLNK: fs.ModeSymlink, syscall.S_IFIFO: fs.ModeNamedPipe,
 		syscall.S_IFSOCK: fs.ModeSocket, syscall.S_IFBLK: fs.ModeDevice, syscall.S_IFCHR: fs.ModeDevice | fs.ModeCharDevice,
 	}[raw&syscall.S_IFMT]
-	for bit, flag := range specialBits() {
+	for bit, flag := range specialBits {
 		if raw&bit != 0 {
 			mode |= flag
 		}
@@ -78,7 +75,7 @@ func fileMode(raw uint32) fs.FileMode {
 // digits, chmod would keep a directory's setgid bit.
 func accessWords(access host.Access) (mode, owner string) {
 	raw := uint32(access.Mode.Perm())
-	for bit, flag := range specialBits() {
+	for bit, flag := range specialBits {
 		if access.Mode&flag != 0 {
 			raw |= bit
 		}
@@ -89,12 +86,10 @@ func accessWords(access host.Access) (mode, owner string) {
 	return fmt.Sprintf("%05o", raw), owner
 }
 
-// ReadFile implements host.Host.
 func (h *Host) ReadFile(ctx context.Context, path string) ([]byte, error) {
 	return h.observe(ctx, "read", path)
 }
 
-// ReadDir implements host.Host.
 func (h *Host) ReadDir(ctx context.Context, path string) ([]string, error) {
 	out, err := h.observe(ctx, "list", path)
 	names := strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })
@@ -102,7 +97,6 @@ func (h *Host) ReadDir(ctx context.Context, path string) ([]string, error) {
 	return names, err
 }
 
-// Digest implements host.Host.
 func (h *Host) Digest(ctx context.Context, path string) (string, error) {
 	r, err := h.job(ctx, "ef_digest", path)
 	if err = cmp.Or(err, h.pathError("digest", path, r)); err != nil {
@@ -113,29 +107,24 @@ func (h *Host) Digest(ctx context.Context, path string) (string, error) {
 	return digest, nil
 }
 
-// MkdirAll implements host.Host.
 func (h *Host) MkdirAll(ctx context.Context, path string, access host.Access) error {
 	mode, owner := accessWords(access)
 	return h.alter(ctx, "mkdir", path, "ef_mkdir", path, mode, owner)
 }
 
-// SetAccess implements host.Host.
 func (h *Host) SetAccess(ctx context.Context, path string, access host.Access) error {
 	mode, owner := accessWords(access)
 	return h.alter(ctx, "set access to", path, "ef_access", path, mode, owner)
 }
 
-// Symlink implements host.Host.
 func (h *Host) Symlink(ctx context.Context, target, path string) error {
 	return h.alter(ctx, "link", path, "ef_link", target, path, host.TemporaryName(path))
 }
 
-// Rename implements host.Host.
 func (h *Host) Rename(ctx context.Context, from, to string) error {
 	return h.alter(ctx, "rename "+from+" to", to, "ef_move", from, to)
 }
 
-// RemoveAll implements host.Host.
 func (h *Host) RemoveAll(ctx context.Context, path string) error {
 	return h.alter(ctx, "remove", path, "ef_remove", path)
 }

@@ -104,7 +104,6 @@ func New(c Config) (*Host, error) {
 	return h, nil
 }
 
-// Name implements host.Host.
 func (h *Host) Name() string { return h.name }
 
 // HostName is the address after ~/.ssh/config.

@@ -25,8 +25,6 @@ type lifetime struct {
 	at  time.Time
 }
 
-func newLifetime() *lifetime { return &lifetime{done: make(chan struct{})} }
-
 // finish keeps the first reason.
 func (l *lifetime) finish(err error) {
 	l.once.Do(func() {
@@ -68,7 +66,7 @@ func (l *lazy[T]) get(ctx context.Context, create func(*lifetime) (T, error)) (T
 	l.mu.Lock()
 	a := l.current
 	if a == nil || a.ended() != nil && (!isLasting(a.err) || time.Since(a.at) > failureWindow) {
-		a = &attempt[T]{lifetime: newLifetime(), ready: make(chan struct{})}
+		a = &attempt[T]{lifetime: &lifetime{done: make(chan struct{})}, ready: make(chan struct{})}
 		l.current = a
 		go func() {
 			defer close(a.ready)

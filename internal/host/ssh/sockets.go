@@ -72,7 +72,6 @@ func withDeadlines(stream io.ReadWriteCloser, closed func()) net.Conn {
 	return near
 }
 
-// SystemBus implements host.Host.
 func (h *Host) SystemBus(ctx context.Context) (io.ReadWriteCloser, error) {
 	s, verdict, err := h.bridge(ctx, `command -v systemd-stdio-bridge >/dev/null || { echo "systemd-stdio-bridge is not installed"; exit; }
 echo; [ -S /run/dbus/system_bus_socket ] && exec systemd-stdio-bridge
@@ -85,7 +84,6 @@ exec systemd-stdio-bridge --bus-path=unix:path=/run/systemd/private`)
 	return withDeadlines(s, func() {}), nil
 }
 
-// DockerEngine implements host.Host.
 func (h *Host) DockerEngine(ctx context.Context) (net.Conn, error) {
 	// Forwarding costs no session and no process, but knows nothing of sudo.
 	if !h.sudo {

@@ -19,7 +19,6 @@ import (
 // smallFile is the most that travels inside a request to the shell.
 const smallFile = 64 << 10
 
-// WriteFile implements host.Host.
 func (h *Host) WriteFile(ctx context.Context, path string, content io.Reader, access host.Access) error {
 	head, err := io.ReadAll(io.LimitReader(content, smallFile+1))
 	if err != nil {

@@ -67,7 +67,6 @@ func (b *backend) connect(ctx context.Context, network, address string) (net.Con
 	return conn, err
 }
 
-// Close implements record.Backend.
 func (b *backend) Close() error {
 	for _, member := range b.members {
 		member.Close()
@@ -141,10 +140,8 @@ func (b *backend) swap(ctx context.Context, key string, found *mvccpb.KeyValue, 
 	return err
 }
 
-// Place implements remote.Store.
 func (b *backend) Place(workspace string) string { return "etcd at " + b.settings.RecordKey(workspace) }
 
-// Load implements remote.Store.
 func (b *backend) Load(ctx context.Context, workspace string) (remote.Slot, error) {
 	key := b.settings.RecordKey(workspace)
 	found, err := b.get(ctx, key)
@@ -158,7 +155,6 @@ func (b *backend) Load(ctx context.Context, workspace string) (remote.Slot, erro
 	}, err
 }
 
-// Workspaces implements record.Backend.
 func (b *backend) Workspaces(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, remote.CallLimit)
 	defer cancel()

@@ -25,7 +25,6 @@ type lock struct {
 	since time.Time
 }
 
-// Lock implements record.Backend.
 func (b *backend) Lock(ctx context.Context, workspace string, h record.Holder) (context.Context, func(), error) {
 	if err := record.ValidateWorkspace(workspace); err != nil {
 		return nil, nil, err

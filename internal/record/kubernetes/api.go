@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -172,13 +171,4 @@ func (a api) change(ctx context.Context, r apiRequest) error {
 		return remote.ErrChanged
 	}
 	return err
-}
-
-func (a api) list(ctx context.Context, collection, selector string) ([]metav1.PartialObjectMetadata, error) {
-	var list metav1.PartialObjectMetadataList
-	query := url.Values{"labelSelector": {selector}}
-	if _, err := a.do(ctx, apiRequest{method: http.MethodGet, path: collection, query: query, into: &list}); err != nil {
-		return nil, fmt.Errorf("list the records: %w", err)
-	}
-	return list.Items, nil
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/url"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,7 +59,6 @@ func open(c record.Kubernetes, accountDir string) (record.Backend, error) {
 	return b, nil
 }
 
-// Close implements record.Backend.
 func (b *backend) Close() error {
 	utilnet.CloseIdleConnectionsFor(b.api.client.Transport)
 	return nil
@@ -70,7 +71,6 @@ func (b *backend) name(workspace string) string {
 
 func (b *backend) secrets() string { return "/api/v1/namespaces/" + b.namespace + "/secrets" }
 
-// Place implements remote.Store.
 func (b *backend) Place(workspace string) string {
 	return "the Secret " + b.namespace + "/" + b.name(workspace)
 }
@@ -92,7 +92,6 @@ func (b *backend) claim(kind, workspace string, object *metav1.ObjectMeta) error
 	return nil
 }
 
-// Load implements remote.Store.
 func (b *backend) Load(ctx context.Context, workspace string) (remote.Slot, error) {
 	s := &secret{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}, Data: map[string][]byte{}}
 	if _, err := b.api.get(ctx, b.secrets(), b.name(workspace), s); err != nil {
@@ -112,18 +111,21 @@ func (b *backend) Load(ctx context.Context, workspace string) (remote.Slot, erro
 	}, nil
 }
 
-// Workspaces implements record.Backend.
 func (b *backend) Workspaces(ctx context.Context) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, remote.CallLimit)
 	defer cancel()
-	found, err := b.api.list(ctx, b.secrets(), record.ManagerLabel+"="+manager+","+suffixLabel+"="+b.suffix)
+	var list metav1.PartialObjectMetadataList
+	query := url.Values{"labelSelector": {record.ManagerLabel + "=" + manager + "," + suffixLabel + "=" + b.suffix}}
+	if _, err := b.api.do(ctx, apiRequest{method: http.MethodGet, path: b.secrets(), query: query, into: &list}); err != nil {
+		return nil, fmt.Errorf("list the records: %w", err)
+	}
 	var names []string
-	for _, s := range found {
+	for _, s := range list.Items {
 		// A copy under another name has the labels too.
 		if workspace := s.Labels[workspaceLabel]; s.Name == b.name(workspace) {
 			names = append(names, workspace)
 		}
 	}
 	slices.Sort(names)
-	return names, err
+	return names, nil
 }

@@ -72,7 +72,6 @@ func (b *backend) withLease(ctx context.Context, workspace string, change func(c
 	})
 }
 
-// Lock implements record.Backend.
 func (b *backend) Lock(ctx context.Context, workspace string, h record.Holder) (context.Context, func(), error) {
 	signed, err := json.Marshal(h)
 	if err != nil {
@@ -122,7 +121,6 @@ func (b *backend) renew(ctx context.Context, workspace, id string) error {
 	return err
 }
 
-// Unlock implements record.Backend.
 func (b *backend) Unlock(ctx context.Context, workspace, id string) error {
 	sent := false
 	err := b.withLease(ctx, workspace, func(ctx context.Context, l *lease) error {

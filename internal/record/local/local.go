@@ -48,7 +48,6 @@ func writable(dir string) bool {
 	return err == nil
 }
 
-// Get implements record.Backend.
 func (l Backend) Get(_ context.Context, workspace string) (*record.Record, error) {
 	// What a directory knew before it became read-only still counts.
 	for _, path := range []string{l.path(workspace), filepath.Join(l.Dir, l.name(workspace))} {
@@ -67,7 +66,6 @@ func (l Backend) Get(_ context.Context, workspace string) (*record.Record, error
 	return &record.Record{}, nil
 }
 
-// Put implements record.Backend.
 func (l Backend) Put(ctx context.Context, workspace string, r *record.Record) error {
 	old, err := l.Get(ctx, workspace)
 	if err != nil {
@@ -89,7 +87,6 @@ func (l Backend) Put(ctx context.Context, workspace string, r *record.Record) er
 	return nil
 }
 
-// Delete implements record.Backend.
 func (l Backend) Delete(ctx context.Context, workspace string) error {
 	if _, err := l.Get(ctx, workspace); err != nil {
 		return err
@@ -101,10 +98,8 @@ func (l Backend) Delete(ctx context.Context, workspace string) error {
 // Fits implements record.Backend. A file has no limit.
 func (Backend) Fits(*record.Record) error { return nil }
 
-// Close implements record.Backend.
 func (Backend) Close() error { return nil }
 
-// Workspaces implements record.Backend.
 func (l Backend) Workspaces(context.Context) ([]string, error) {
 	var names []string
 	for _, dir := range []string{l.Dir, l.Spare} {

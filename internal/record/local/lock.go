@@ -56,7 +56,6 @@ func (l Backend) Lock(ctx context.Context, workspace string, h record.Holder) (c
 	return held, unlock, nil
 }
 
-// Unlock implements record.Backend.
 func (l Backend) Unlock(_ context.Context, workspace, id string) error {
 	path := l.path(workspace) + ".lock"
 	signed, err := os.ReadFile(path)

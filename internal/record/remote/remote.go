@@ -65,7 +65,6 @@ func (b Records) read(ctx context.Context, workspace string) (*record.Record, Sl
 	return r, s, err
 }
 
-// Get implements record.Backend.
 func (b Records) Get(ctx context.Context, workspace string) (*record.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, CallLimit)
 	defer cancel()
@@ -76,7 +75,6 @@ func (b Records) Get(ctx context.Context, workspace string) (*record.Record, err
 	return r, nil
 }
 
-// Put implements record.Backend.
 func (b Records) Put(ctx context.Context, workspace string, r *record.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, CallLimit)
 	defer cancel()
@@ -103,7 +101,6 @@ func (b Records) Put(ctx context.Context, workspace string, r *record.Record) er
 	return nil
 }
 
-// Delete implements record.Backend.
 func (b Records) Delete(ctx context.Context, workspace string) error {
 	ctx, cancel := context.WithTimeout(ctx, CallLimit)
 	defer cancel()
@@ -122,7 +119,6 @@ func (b Records) Delete(ctx context.Context, workspace string) error {
 	return nil
 }
 
-// Fits implements record.Backend.
 func (Records) Fits(r *record.Record) error {
 	if _, err := packNext(r); err != nil {
 		return fmt.Errorf("the backend cannot store the record: %w", err)
