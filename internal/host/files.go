@@ -2,10 +2,17 @@ package host
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"os"
 	"path"
+	"strconv"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
 )
 
 // Exists reports whether a path is there, a dangling link included.
@@ -46,4 +53,88 @@ func RemoveEmpty(ctx context.Context, h Host, dirs ...string) error {
 		return nil
 	}
 	return err
+}
+
+const (
+	// fetchBlock bounds the output of one command, which is held in memory.
+	fetchBlock  = 4 << 20
+	fetchPasses = 20
+)
+
+// blockSums prints the SHA-256 of each of the first $3 blocks, of $2 bytes, of file $1.
+const blockSums = `i=0; while [ $i -lt $3 ]; do dd if="$1" bs=$2 skip=$i count=1 2>/dev/null | sha256sum || exit; i=$((i + 1)); done`
+
+// Fetch copies a large file to a new file on this machine, as it was at one moment. It writes nothing on the host.
+// A pass over the file counts only if the file did not change meanwhile. Each pass transfers only the blocks that
+// differ, so a later one is short enough to fit between two starts of a member that keeps crashing.
+func Fetch(ctx context.Context, h Host, from, to string) error {
+	f, err := os.OpenFile(to, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	for range fetchPasses {
+		before, err := Follow(ctx, h, from)
+		if err != nil {
+			return err
+		}
+		if err := fetchDiffering(ctx, h, from, f, before.Size); err != nil {
+			return fmt.Errorf("copy %s: %w", from, err)
+		}
+		after, err := Follow(ctx, h, from)
+		if err != nil {
+			return err
+		}
+		if after.Stamp == before.Stamp {
+			return f.Close()
+		}
+	}
+	return fmt.Errorf("%s keeps changing, so it cannot be copied: stop the member that writes it, and try again", from)
+}
+
+// FetchLog is Fetch for a file that is only appended to, so that one pass is enough however often it changes. The copy
+// has all that the file had at the start, and may end in a part of a later record.
+func FetchLog(ctx context.Context, h Host, from, to string) error {
+	info, err := Follow(ctx, h, from)
+	if err != nil {
+		return err
+	}
+	f, err := os.OpenFile(to, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	return errors.Join(fetchDiffering(ctx, h, from, f, info.Size), f.Close())
+}
+
+func fetchDiffering(ctx context.Context, h Host, from string, to *os.File, size int64) error {
+	if err := to.Truncate(size); err != nil {
+		return err
+	}
+	progress := change.Progress{Text: fmt.Sprintf("copying %s from %s", from, h.Name()), Total: size}
+	change.Report(ctx, progress)
+	blocks := int((size + fetchBlock - 1) / fetchBlock)
+	// Where the host has no sha256sum, every block counts as different.
+	out, err := h.Run(ctx, "sh", "-c", blockSums, "sh", from, strconv.Itoa(fetchBlock), strconv.Itoa(blocks))
+	if _, exited := errors.AsType[*ExitError](err); err != nil && !exited {
+		return err
+	}
+	sums := strings.Split(string(out), "\n")
+	for i := range blocks {
+		offset, sum := int64(i)*fetchBlock, sha256.New()
+		if _, err := io.Copy(sum, io.NewSectionReader(to, offset, fetchBlock)); err != nil {
+			return err
+		}
+		if i >= len(sums) || !strings.HasPrefix(sums[i], fmt.Sprintf("%x ", sum.Sum(nil))) {
+			block, err := h.Run(ctx, "dd", "if="+from, fmt.Sprint("bs=", fetchBlock), fmt.Sprint("skip=", i), "count=1")
+			if err != nil {
+				return err
+			}
+			if _, err := to.WriteAt(block, offset); err != nil {
+				return err
+			}
+		}
+		progress.Done = min(offset+fetchBlock, size)
+		change.Report(ctx, progress)
+	}
+	return nil
 }

@@ -129,3 +129,98 @@ func (p Printer) outcome(r etcdform.Resource, column int) {
 	}
 	p.Out.wrapf(indent, "%s %s  %s%s", lead, pad(address, column), p.Out.paint(colour, status), p.Out.paint(dim, detail))
 }
+
+// summary prints the last line of a result. changed is the word for Summary.Changed.
+func (p Printer) summary(result *etcdform.Result, operation, changed string) {
+	s := result.Summary
+	var counts []string
+	for _, part := range []struct {
+		n    int
+		word string
+	}{
+		{s.Changed, changed}, {s.Unchanged, "unchanged"}, {s.Waiting, "waiting"},
+		{s.Failed, "failed"}, {s.Ignored, "ignored"}, {s.Skipped, "skipped"},
+	} {
+		if part.n > 0 {
+			counts = append(counts, number(part.n)+" "+part.word)
+		}
+	}
+	colour, verdict := boldGreen, operation+" complete:"
+	if s.Waiting+s.Ignored+s.Skipped > 0 {
+		colour = boldYellow
+	}
+	switch {
+	case result.Interrupted:
+		colour, verdict = boldRed, operation+" interrupted:"
+	case result.Refused:
+		colour, verdict = boldRed, operation+" refused, and nothing was changed:"
+	case s.Failed > 0 || result.Error != "":
+		colour, verdict = boldRed, operation+" failed:"
+	case !result.HasChanges() && result.HasPendingRestarts():
+		verdict = "No changes, but a restart is pending:"
+	case !result.HasChanges():
+		verdict = "No changes."
+	case operation == "Plan":
+		verdict = "Plan:"
+	}
+	if len(counts) == 0 {
+		counts = []string{"0 resources"}
+	}
+	p.Out.wrapf(2, "%s %s.", p.Out.paint(colour, verdict), strings.Join(counts, ", "))
+}
+
+func notes(r etcdform.Resource, kind etcdform.NoteKind) (texts []string) {
+	for _, note := range r.Notes {
+		if note.Kind == kind {
+			texts = append(texts, note.Text)
+		}
+	}
+	return texts
+}
+
+// Warnings prints the resources' warnings. The other reports include them.
+func (p Printer) Warnings(result *etcdform.Result) {
+	warned := slices.DeleteFunc(slices.Clone(result.Resources), func(r etcdform.Resource) bool {
+		return len(notes(r, etcdform.Warning)) == 0
+	})
+	for _, s := range fold(warned, p.Verbose, resourceKind) {
+		for _, warning := range notes(s.item, etcdform.Warning) {
+			p.Err.hanging(0, boldYellow, "Warning: ", plain, s.item.Address+": "+warning)
+		}
+		p.Err.omitted(0, s.omitted)
+	}
+	for i, address := range result.Orphans {
+		if i == namedOrphans && !p.Verbose {
+			p.Err.omitted(0, len(result.Orphans)-i)
+			break
+		}
+		p.Err.hanging(0, boldYellow, "Warning: ", plain, address+" was applied, and is no longer in the files: apply --prune removes it")
+	}
+	if len(warned)+len(result.Orphans) > 0 {
+		p.Err.printf("\n")
+	}
+}
+
+// namedOrphans is how many are listed without --verbose.
+const namedOrphans = 10
+
+func (p Printer) failures(result *etcdform.Result) {
+	failed := slices.DeleteFunc(slices.Clone(result.Resources), func(r etcdform.Resource) bool { return r.Error == "" })
+	for _, s := range fold(failed, p.Verbose, resourceKind) {
+		r := s.item
+		if r.Status == etcdform.Ignored {
+			p.Err.hanging(0, boldYellow, "Ignored failure: ", bold, r.Address)
+		} else {
+			p.Err.hanging(0, boldRed, "Error: ", bold, r.Address)
+		}
+		if r.Host != "" {
+			p.Err.hanging(2, dim, "host:    ", plain, r.Host)
+		}
+		if r.Action != "" {
+			p.Err.hanging(2, dim, "action:  ", plain, r.Action)
+		}
+		p.Err.hanging(2, dim, "cause:   ", plain, r.Error)
+		p.Err.omitted(0, s.omitted)
+		p.Err.printf("\n")
+	}
+}

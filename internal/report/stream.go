@@ -5,7 +5,15 @@ import (
 	"io"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+	"github.com/mattn/go-runewidth"
+
+	"github.com/etcdform/etcdform"
 )
 
 // A Stream is somewhere to write. Errors in writing are dropped, because a
@@ -85,3 +93,112 @@ func (s Stream) fits(columns int) bool { return s.Columns == 0 || columns <= s.C
 func (s Stream) wrapf(indent int, format string, args ...any) {
 	s.printf("%s\n", s.wrap(fmt.Sprintf(format, args...), indent))
 }
+
+// A style is the parameters of an ANSI escape sequence.
+type style string
+
+const (
+	plain      style = ""
+	bold       style = "1"
+	dim        style = "2"
+	red        style = "31"
+	green      style = "32"
+	yellow     style = "33"
+	cyan       style = "36"
+	boldRed    style = "1;31"
+	boldGreen  style = "1;32"
+	boldYellow style = "1;33"
+)
+
+func (s Stream) paint(st style, text string) string {
+	if !s.Color || st == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(st) + "m" + text + "\x1b[0m"
+}
+
+// statusStyle returns the mark and the colour of a status.
+func statusStyle(status etcdform.Status) (string, style) {
+	switch status {
+	case etcdform.Changed:
+		return "✓", green
+	case etcdform.Waiting:
+		return "…", yellow
+	case etcdform.Failed:
+		return "✗", red
+	case etcdform.Ignored:
+		return "!", yellow
+	case etcdform.Skipped:
+		return "-", yellow
+	}
+	return "·", dim
+}
+
+func diffStyle(line string) style {
+	switch {
+	case strings.HasPrefix(line, "+"):
+		return green
+	case strings.HasPrefix(line, "-"):
+		return red
+	case strings.HasPrefix(line, "@@"):
+		return cyan
+	}
+	return dim
+}
+
+// printable spells out control characters and invalid bytes, so that a key's
+// value or a server's message cannot steer the terminal.
+func printable(text string) string {
+	var b strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			fmt.Fprintf(&b, `\x%02x`, text[0])
+		case r == '\t':
+			b.WriteString("    ")
+		case unicode.IsControl(r):
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		default:
+			b.WriteRune(r)
+		}
+		text = text[size:]
+	}
+	return b.String()
+}
+
+// lines splits text into printable lines, of which there is at least one.
+func lines(text string) []string {
+	split := strings.Split(strings.TrimRight(text, "\n"), "\n")
+	for i, line := range split {
+		split[i] = printable(line)
+	}
+	return split
+}
+
+func firstLine(text string) string {
+	line, _, _ := strings.Cut(text, "\n")
+	return printable(line)
+}
+
+func width(text string) int { return runewidth.StringWidth(text) }
+
+func pad(text string, columns int) string { return runewidth.FillRight(text, columns) }
+
+func cut(text string, columns int) string {
+	if columns < 1 {
+		return ""
+	}
+	return runewidth.Truncate(text, columns, "…")
+}
+
+func number(n int) string { return humanize.Comma(int64(n)) }
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return number(n) + " " + noun
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(max(bytes, 0))) }
