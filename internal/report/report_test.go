@@ -168,14 +168,16 @@ func TestThousandsAreSummarised(t *testing.T) {
 	progress := NewProgress(Stream{Writer: &log}, nil, false)
 	progress.During(func() {
 		for i := range 5000 {
-			address, summary := fmt.Sprintf("etcd_key.k%d", i), "set it"
+			address, kind, summary := fmt.Sprintf("etcd_key.k%d", i), "put", "set it"
 			if i == 4000 {
-				summary = "delete it"
+				kind, summary = "delete", "delete it"
 			}
 			result.Resources = append(result.Resources,
-				etcdform.Resource{Address: address, Status: etcdform.Changed, Changes: []etcdform.Change{{Summary: summary}}})
+				etcdform.Resource{Address: address, Status: etcdform.Changed, Changes: []etcdform.Change{{Kind: kind, Summary: summary}}})
 			progress.Handle(etcdform.Event{Kind: etcdform.StepBegan})
-			progress.Handle(etcdform.Event{Kind: etcdform.StepEnded, Address: address, Summary: summary, Status: etcdform.Changed})
+			progress.Handle(etcdform.Event{
+				Kind: etcdform.StepEnded, Address: address, ChangeKind: kind, Summary: summary, Status: etcdform.Changed,
+			})
 		}
 	})
 	for _, got := range []string{
