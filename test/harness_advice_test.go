@@ -70,7 +70,7 @@ func (o *operator) typeAsTold(r *result) {
 // released is the same operator with the last release of etcdform.
 func (c liveCluster) released() liveCluster {
 	old := *c.operator
-	old.binary = rig.Released(c.t, rig.Releases[0])
+	old.binary, old.isReleased = rig.Released(c.t, rig.Releases[0]), true
 	c.operator = &old
 	return c
 }

@@ -29,6 +29,8 @@ type operator struct {
 	env []string
 	// crashing is the command that crashAt runs, if not apply.
 	crashing []string
+	// isReleased is true if binary is an earlier release.
+	isReleased bool
 
 	command func(name string, args ...string) *exec.Cmd
 	put     func(path string, data []byte)
@@ -180,6 +182,7 @@ type process struct {
 	cmd            *exec.Cmd
 	stdout, stderr bytes.Buffer
 	done           chan struct{}
+	isReleased     bool
 }
 
 // start is run without the wait. A signal sent to cmd.Process reaches etcdform unless the operator is onHost.
@@ -189,7 +192,7 @@ func (o *operator) start(command string, args ...string) *process {
 	if o.root != "" {
 		argv = append(argv, "--root", o.root)
 	}
-	p := &process{t: o.t, cmd: o.command(o.binary, slices.Concat(argv, args)...), done: make(chan struct{})}
+	p := &process{t: o.t, cmd: o.command(o.binary, slices.Concat(argv, args)...), done: make(chan struct{}), isReleased: o.isReleased}
 	p.cmd.Env = append(p.cmd.Env, o.env...)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	p.cmd.WaitDelay = 5 * time.Second
@@ -226,6 +229,8 @@ func (p *process) waitUpTo(limit time.Duration) *result {
 		code:    p.cmd.ProcessState.ExitCode(),
 		stdout:  p.stdout.String(),
 		stderr:  p.stderr.String(),
+
+		isReleased: p.isReleased,
 	}
 }
 

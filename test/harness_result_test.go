@@ -24,6 +24,8 @@ type result struct {
 	command        string
 	code           int
 	stdout, stderr string
+	// isReleased is true for the output of an earlier release, which has no ids, kinds or codes.
+	isReleased bool
 }
 
 // A document is the output of plan, apply or destroy with --json.
@@ -61,11 +63,11 @@ func (r *result) document() document {
 	counts := map[string]int{"changed": 0, "unchanged": 0, "waiting": 0, "failed": 0, "ignored": 0, "skipped": 0}
 	for _, resource := range d.Resources {
 		counts[resource.Status]++
-		if resource.Status == "failed" && (resource.Error == "" || resource.Code == "") {
+		if resource.Status == "failed" && (resource.Error == "" || resource.Code == "" && !r.isReleased) {
 			r.fail("%s failed with no error, or no code", resource.Address)
 		}
 		for _, c := range resource.Changes {
-			if c.ID == "" || c.Kind == "" || c.Subject == "" {
+			if !r.isReleased && (c.ID == "" || c.Kind == "" || c.Subject == "") {
 				r.fail("%s: %q has no id, kind or subject", resource.Address, c.Summary)
 			}
 		}

@@ -32,7 +32,7 @@ func testWhatAReleaseLeft(t *testing.T, release string) {
 	}
 	o := overSSH(t, lab, "ops")
 	old := *o
-	old.binary = release
+	old.binary, old.isReleased = release, true
 
 	old.configure(files(), block("etcd_key", "/orphan", inCluster, set("value", "yes"))).apply().changed()
 	kept := []func(*testing.T){ms.rememberCluster(t), native.remember(t), contained.remember(t)}
