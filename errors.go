@@ -56,8 +56,11 @@ func ErrorCode(err error) string {
 	return string(change.CodeOf(err))
 }
 
-// error returns err as callers may see it.
+// error returns err as callers may see it, and passes nil on.
 func (f secretFilter) error(err error) error {
+	if err == nil {
+		return nil
+	}
 	if locked, ok := errors.AsType[*record.LockedError](err); ok {
 		h := locked.Holder
 		return &LockedError{

@@ -95,8 +95,6 @@ func (c *Config) Ctl(ctx context.Context, e Etcdctl, o ClusterOptions) (code int
 	command := ctl.Command{
 		Program: c.run.Builtin.Path, Args: e.Args, Env: e.Env, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: cmp.Or(e.Stderr, io.Discard),
 	}
-	if code, err = run.Ctl(ctx, c.loaded, c.clusterOptions(o), command); err != nil {
-		err = c.secrets.error(err)
-	}
-	return code, err
+	code, err = run.Ctl(ctx, c.loaded, c.clusterOptions(o), command)
+	return code, c.secrets.error(err)
 }

@@ -49,10 +49,7 @@ func (c *Config) applyOptions(o ApplyOptions) run.Options {
 // Validate checks what [Load] leaves open, which is that the targets exist and
 // that the resources can be put in an order. It touches no host.
 func (c *Config) Validate(o ApplyOptions) error {
-	if err := run.Validate(c.loaded, c.applyOptions(o)); err != nil {
-		return c.secrets.error(err)
-	}
-	return nil
+	return c.secrets.error(run.Validate(c.loaded, c.applyOptions(o)))
 }
 
 // Plan returns what [Config.Apply] would do. It takes no lock, and writes nothing
@@ -136,8 +133,5 @@ func (c *Config) withBackend(use func(record.Backend) error) error {
 		defer backend.Close()
 		err = use(backend)
 	}
-	if err != nil {
-		return c.secrets.error(err)
-	}
-	return nil
+	return c.secrets.error(err)
 }

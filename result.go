@@ -120,6 +120,8 @@ const (
 	Hint NoteKind = "hint"
 )
 
+var noteKinds = [...]NoteKind{change.Remark: Remark, change.Warning: Warning, change.Hint: Hint}
+
 // HasChanges reports whether any resource has a change. One that waits or has
 // failed may, so this is not the same as Summary.Changed > 0.
 func (r *Result) HasChanges() bool {
@@ -176,7 +178,7 @@ func (f secretFilter) resource(o engine.Outcome) Resource {
 		}
 	}
 	for _, note := range o.Notes {
-		r.Notes = append(r.Notes, Note{Kind: noteKind(note.Kind), Text: f.Text(note.Text)})
+		r.Notes = append(r.Notes, Note{Kind: noteKinds[note.Kind], Text: f.Text(note.Text)})
 	}
 	switch r.Status {
 	case Failed, Ignored:
@@ -203,16 +205,6 @@ func (f secretFilter) questions(ended *engine.Result) (questions []string) {
 		}
 	}
 	return questions
-}
-
-func noteKind(kind change.NoteKind) NoteKind {
-	switch kind {
-	case change.Warning:
-		return Warning
-	case change.Hint:
-		return Hint
-	}
-	return Remark
 }
 
 // A secretFilter converts everything that leaves the package, and spells its hints.

@@ -102,7 +102,7 @@ func (a *Auth) planUnobserved() change.Plan {
 
 // observe fails every block, by naming none, when the server cannot be read.
 func (a *Auth) observe(ctx context.Context, availability connect.Availability, compare func(*authSession, authState) change.Plan) (plan change.Plan) {
-	s := a.session(availability)
+	s := &authSession{Auth: a, link: a.Connection.LinkFor(availability, !a.checked.Swap(true), a.Timeout)}
 	found, err := s.read(ctx)
 	if down := (*connect.UnreachableError)(nil); errors.As(err, &down) && availability == connect.Failed {
 		err = change.Errorf(change.Skipped, "its server is not ready: %s", down.Reason)

@@ -25,23 +25,6 @@ type authSession struct {
 
 type authCall func(context.Context, *etcd.Client) error
 
-// session only tries the server during the check before any change, since
-// the run itself may be about to bring it up.
-func (a *Auth) session(availability connect.Availability) *authSession {
-	timeout, awaits := a.Timeout, false
-	switch first := !a.checked.Swap(true); {
-	case availability == connect.Stopped:
-		timeout = 0
-	case availability == connect.Failed:
-		timeout = min(connect.QuorumTimeout, a.Timeout)
-	case first:
-		timeout = min(connect.QuickTimeout, a.Timeout)
-	default:
-		awaits = true
-	}
-	return &authSession{Auth: a, link: a.Connection.Link(timeout, awaits)}
-}
-
 func (s *authSession) attempt(ctx context.Context, call authCall) error {
 	client, err := s.link.Client(ctx)
 	if err != nil {

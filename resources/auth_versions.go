@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/probe"
 )
 
@@ -67,22 +67,15 @@ func (s *authSession) everyMember(ctx context.Context) ([]etcd.Endpoint, error) 
 // minorsAt returns what the members that answer say of themselves and of the cluster.
 func minorsAt(ctx context.Context, endpoints []etcd.Endpoint) (servers, clusters []string) {
 	minor := func(v semver.Version) string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
-	var mu sync.Mutex
-	var asks sync.WaitGroup
-	for _, e := range endpoints {
-		asks.Go(func() {
-			v, err := versionsAt(ctx, e)
-			if err != nil {
-				return
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			if servers = append(servers, minor(v.Server)); v.Cluster != nil {
-				clusters = append(clusters, minor(*v.Cluster))
-			}
-		})
+	answers, _ := parallel.TryMap(endpoints, func(e etcd.Endpoint) (etcd.Versions, error) { return versionsAt(ctx, e) })
+	for _, v := range answers {
+		if v.Server.Major != 0 {
+			servers = append(servers, minor(v.Server))
+		}
+		if v.Cluster != nil {
+			clusters = append(clusters, minor(*v.Cluster))
+		}
 	}
-	asks.Wait()
 	return servers, clusters
 }
 

@@ -123,11 +123,7 @@ func (c *Certificate) issue(ctx context.Context, owner *converge.Account) error 
 	if err != nil {
 		return err
 	}
-	writes, err := converge.All(ctx, c.Host, c.files(ca, pair, owner)...)
-	if err != nil {
-		return err
-	}
-	return change.Run(ctx, writes)
+	return converge.Apply(ctx, c.Host, c.files(ca, pair, owner)...)
 }
 
 func (c *Certificate) files(ca *pki.Authority, pair pki.Pair, owner *converge.Account) []converge.Item {

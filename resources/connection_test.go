@@ -127,7 +127,7 @@ func TestConnectionMovesToAnotherMember(t *testing.T) {
 	watch.Action = "watch"
 	k := keyGroup(t, a, nil, watch)
 	outcome := startKeyWatch(t, k)
-	current, err := k.Connection.Link(0, false).Client(t.Context())
+	current, err := k.Connection.LinkFor(connect.Stopped, false, 0).Client(t.Context())
 	keyMust(t, err)
 	used := current.Endpoint.URL
 	for _, s := range servers {

@@ -31,8 +31,6 @@ type Keys struct {
 	unreported sync.Map
 }
 
-// Plan only tries the server the first time, which is the check before any
-// change: the run itself may be about to bring the server up. Later calls wait.
 func (k *Keys) Plan(ctx context.Context) change.Plan {
 	var plan change.Plan
 	first, availability := !k.checked.Swap(true), k.Connection.Availability()
@@ -41,10 +39,8 @@ func (k *Keys) Plan(ctx context.Context) change.Plan {
 	case len(keys) == 0 || k.watched.Load():
 	case availability == connect.Starting:
 		k.planUnobserved(&plan, keys)
-	case first && availability == connect.Available:
-		k.observe(ctx, &plan, k.Connection.Try(min(connect.QuickTimeout, k.timeout())), keys)
 	default:
-		k.observe(ctx, &plan, k.Connection.Reader(availability, k.timeout()), keys)
+		k.observe(ctx, &plan, k.Connection.LinkFor(availability, first, k.timeout()).Store(), keys)
 	}
 	return plan
 }
@@ -62,7 +58,7 @@ func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 			keys = append(keys, &key)
 		}
 	}
-	k.observe(ctx, &plan, k.Connection.Reader(k.Connection.Availability(), k.timeout()), keys)
+	k.observe(ctx, &plan, k.Connection.LinkFor(k.Connection.Availability(), false, k.timeout()).Store(), keys)
 	return plan
 }
 

@@ -101,7 +101,7 @@ func (s *declaredKeyServer) Availability() connect.Availability { return s.avail
 func (s *declaredKeyServer) Limits() connect.Limits             { return s.limits }
 
 func keyGroup(t *testing.T, route connect.Route, server connect.Server, keys ...Key) *Keys {
-	c := connect.New(route, server)
+	c := &connect.Connection{Route: route, Server: server}
 	t.Cleanup(c.Close)
 	return &Keys{Connection: c, Keys: keys}
 }

@@ -99,7 +99,7 @@ func (k *Keys) planUnobserved(plan *change.Plan, keys []*Key) {
 			plan.NoteUnobserved(key.Address, "the key cannot be read until its user has been changed, and may turn out to need no change")
 		}
 	}
-	k.schedule(plan, steps, k.Connection.Try(0).Limits(), k.readAndCommit)
+	k.schedule(plan, steps, k.Connection.Await(0).Limits(), k.readAndCommit)
 }
 
 // readAndCommit takes steps that were planned unseen. The server may have come up

@@ -32,7 +32,6 @@ type Prefix struct {
 	unreportedDelete, unreportedSet change.Change
 }
 
-// Plan waits for the server as Keys.Plan does.
 func (p *Prefix) Plan(ctx context.Context) change.Plan {
 	first, availability := !p.checked, p.Connection.Availability()
 	p.checked = true
@@ -42,10 +41,8 @@ func (p *Prefix) Plan(ctx context.Context) change.Plan {
 		return plan.Fail(p.Address, err)
 	case availability == connect.Starting:
 		return p.planUnobserved()
-	case first && availability == connect.Available:
-		return p.observe(ctx, p.Connection.Try(min(connect.QuickTimeout, p.Timeout)))
 	}
-	return p.observe(ctx, p.Connection.Reader(availability, p.Timeout))
+	return p.observe(ctx, p.Connection.LinkFor(availability, first, p.Timeout).Store())
 }
 
 // Destroy deletes the keys that the block sets, and only with deleteData. It does
@@ -56,7 +53,8 @@ func (p *Prefix) Destroy(ctx context.Context, deleteData bool) change.Plan {
 		return plan
 	}
 	var deletes []keyStep
-	err := p.Connection.Reader(p.Connection.Availability(), p.Timeout).Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
+	store := p.Connection.LinkFor(p.Connection.Availability(), false, p.Timeout).Store()
+	err := store.Scan(ctx, p.span(), func(key string, found keyspace.Entry) {
 		if p.declares(key) {
 			deletes = append(deletes, deletion(key, found))
 		}

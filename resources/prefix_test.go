@@ -23,7 +23,7 @@ func TestPrefixBesideAnotherWriter(t *testing.T) {
 		keyMust(t, err)
 		return resp.Header.Revision
 	}
-	connection := connect.New(s.address(), nil)
+	connection := &connect.Connection{Route: s.address()}
 	t.Cleanup(connection.Close)
 	p := &Prefix{Address: "p", Prefix: "/many/", Connection: connection, Keys: parallel.Map(keysToSet(300, "ours"), func(k Key) spec.Key { return spec.Key(k) }), Timeout: 30 * time.Second}
 	last := p.Keys[299].Key

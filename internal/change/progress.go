@@ -2,6 +2,8 @@ package change
 
 import (
 	"context"
+	"io"
+	"sync"
 	"time"
 )
 
@@ -66,5 +68,31 @@ func poll(ctx context.Context, timeout, longest time.Duration, try func() (done 
 		if err := Sleep(ctx, pause); err != nil {
 			return err
 		}
+	}
+}
+
+// A Meter is a reader that tells Count of each read, and ends with Count's error.
+type Meter struct {
+	From  io.Reader
+	Count func(n int) error
+}
+
+func (m Meter) Read(p []byte) (int, error) {
+	n, err := m.From.Read(p)
+	if err := m.Count(n); err != nil {
+		return 0, err
+	}
+	return n, err
+}
+
+// Transfer returns a Count that reports the bytes of one or more concurrent meters as one, until ctx ends.
+func Transfer(ctx context.Context, p Progress) func(n int) error {
+	var mu sync.Mutex
+	return func(n int) error {
+		mu.Lock()
+		defer mu.Unlock()
+		p.Done += int64(n)
+		Report(ctx, p)
+		return context.Cause(ctx)
 	}
 }

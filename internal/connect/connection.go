@@ -13,11 +13,11 @@ import (
 	"github.com/etcdform/etcdform/internal/keyspace"
 )
 
-// QuickTimeout is how long to try a server that is not being waited for.
-const QuickTimeout = time.Second
+// quickTimeout is how long to try a server that is not being waited for.
+const quickTimeout = time.Second
 
-// QuorumTimeout is how long a server that failed gets to show a quorum.
-const QuorumTimeout = 3 * time.Second
+// quorumTimeout is how long a server that failed gets to show a quorum.
+const quorumTimeout = 3 * time.Second
 
 // Connection is shared by all blocks that reach one cluster the same way. It has
 // one lazily made client, remade through any member that serves after a transient
@@ -29,7 +29,8 @@ type Connection struct {
 	// Destroying, if set before use, says that the run destroys the server too.
 	Destroying bool
 
-	Route  Route
+	Route Route
+	// Server is nil when the files do not declare it.
 	Server Server
 
 	mu     sync.Mutex
@@ -40,11 +41,6 @@ type Connection struct {
 	// awaitedSince is when the wait for the present outage began. All blocks
 	// count their timeouts from it, so that a dead server is waited out once.
 	awaitedSince time.Time
-}
-
-// New does not connect. server is nil when the files do not declare it.
-func New(route Route, server Server) *Connection {
-	return &Connection{Route: route, Server: server}
 }
 
 // Close ends all calls.
@@ -75,7 +71,7 @@ func (c *Connection) Abandoned(ctx context.Context) bool {
 	if gone := c.Availability() == Stopped; gone || !c.Destroying {
 		return gone
 	}
-	_, err := (&Link{Connection: c, timeout: QuorumTimeout}).Client(ctx)
+	_, err := (&Link{Connection: c, timeout: quorumTimeout}).Client(ctx)
 	return err != nil
 }
 
@@ -86,24 +82,23 @@ func (c *Connection) Limits() Limits {
 	return c.Server.Limits()
 }
 
-// Link returns one piece of work's use of the connection. With awaits, the timeout counts from the start of the outage.
-func (c *Connection) Link(timeout time.Duration, awaits bool) *Link {
-	return &Link{Connection: c, timeout: timeout, awaits: awaits}
+// LinkFor returns the link to observe with. The first observation is the check before any change, and only tries the
+// server: the run itself may be about to bring the server up.
+func (c *Connection) LinkFor(availability Availability, first bool, timeout time.Duration) *Link {
+	switch {
+	case availability == Stopped:
+		return &Link{Connection: c}
+	case availability == Failed:
+		return &Link{Connection: c, timeout: min(quorumTimeout, timeout)}
+	case first:
+		return &Link{Connection: c, timeout: min(quickTimeout, timeout)}
+	}
+	return &Link{Connection: c, timeout: timeout, awaits: true}
 }
 
 // Await returns a store that waits up to timeout for each outage.
 func (c *Connection) Await(timeout time.Duration) *keyspace.Store {
-	return c.store(&Link{Connection: c, timeout: timeout, awaits: true})
-}
-
-// Try returns a store that tries for that long, which counts towards no timeout.
-func (c *Connection) Try(d time.Duration) *keyspace.Store {
-	return c.store(&Link{Connection: c, timeout: d})
-}
-
-func (c *Connection) store(link *Link) *keyspace.Store {
-	limits := c.Limits()
-	return keyspace.New(link, keyspace.Limits{RequestBytes: limits.RequestBytes, TxnOps: limits.TxnOps}, link.timeout)
+	return c.LinkFor(Available, false, timeout).Store()
 }
 
 // Link is one piece of work's use of a Connection. Once it has given up
@@ -115,6 +110,12 @@ type Link struct {
 	gaveUp  error // guarded by Connection.mu
 }
 
+// Store reads and writes keys over the link.
+func (l *Link) Store() *keyspace.Store {
+	limits := l.Limits()
+	return keyspace.New(l, keyspace.Limits{RequestBytes: limits.RequestBytes, TxnOps: limits.TxnOps}, l.timeout)
+}
+
 func (l *Link) Client(ctx context.Context) (*etcd.Client, error) {
 	l.mu.Lock()
 	client, err, patience := l.client, l.gaveUp, l.timeout
@@ -122,7 +123,7 @@ func (l *Link) Client(ctx context.Context) (*etcd.Client, error) {
 		if l.awaitedSince.IsZero() {
 			l.awaitedSince = time.Now()
 		}
-		patience = max(l.timeout-time.Since(l.awaitedSince), min(l.timeout, QuickTimeout))
+		patience = max(l.timeout-time.Since(l.awaitedSince), min(l.timeout, quickTimeout))
 	}
 	l.mu.Unlock()
 	if client != nil {
@@ -192,15 +193,4 @@ func (l *Link) connect(ctx context.Context, patience time.Duration) (*etcd.Clien
 		return nil, last
 	}
 	return client, err
-}
-
-func (c *Connection) Reader(availability Availability, timeout time.Duration) *keyspace.Store {
-	switch availability {
-	case Failed:
-		return c.Try(min(QuorumTimeout, timeout))
-	case Stopped:
-		return c.Try(0)
-	default:
-		return c.Await(timeout)
-	}
 }

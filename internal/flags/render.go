@@ -9,17 +9,14 @@ import (
 	"github.com/coreos/go-semver/semver"
 	"github.com/hashicorp/hcl/v2"
 	"go.yaml.in/yaml/v3"
-
-	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // A Rendering is settings as one version of etcd takes them: either Args and
-// SecretEnv, or File and Redacted.
+// SecretEnv, or File.
 type Rendering struct {
 	Args      []string // "--flag=value", sorted
 	SecretEnv []string // "ETCD_DISCOVERY_PASSWORD=...": what other users must not see in Args
 	File      []byte   // YAML, which may hold secrets
-	Redacted  []byte   // File without its secrets, for diffs
 	Notes     []string // a line for each setting that was translated or left out
 }
 
@@ -44,9 +41,7 @@ func (s Settings) Render(v semver.Version, asFile bool) (Rendering, hcl.Diagnost
 
 	rendering := Rendering{Notes: t.notes}
 	if asFile {
-		complete := t.out.withFlagDefaults(t.release)
-		rendering.File = complete.file(t.release, false)
-		rendering.Redacted = complete.file(t.release, true)
+		rendering.File = t.out.withFlagDefaults(t.release).file(t.release)
 		return rendering, t.findings.diags
 	}
 	for _, name := range t.out.Set() {
@@ -84,15 +79,11 @@ func (s Settings) withFlagDefaults(r release) Settings {
 
 // file writes settings that are already translated for r. Unset keys are left
 // out, never blank: some blank keys make etcd panic.
-func (s Settings) file(r release, redact bool) []byte {
+func (s Settings) file(r release) []byte {
 	root := &yaml.Node{Kind: yaml.MappingNode}
 	for _, name := range s.Set() {
-		def, text := row(name), s.Text(name)
-		node := def.node(text, r)
-		if redact && def.hides(text) {
-			node = quoted(secret.Hidden)
-		}
-		insert(root, def.fileKey(), node)
+		def := row(name)
+		insert(root, def.fileKey(), def.node(s.Text(name), r))
 	}
 	var out bytes.Buffer
 	encoder := yaml.NewEncoder(&out)

@@ -169,7 +169,7 @@ func (s *server) start(with Settings) (rendering Rendering, stop func()) {
 		<-exited.Done()
 		if t.Failed() {
 			printed, _ := os.ReadFile(s.path("output"))
-			t.Logf("etcd %q\n%s\n%s", args, rendering.Redacted, printed[max(0, len(printed)-3000):])
+			t.Logf("etcd %q\n%s\n%s", args, rendering.File, printed[max(0, len(printed)-3000):])
 		}
 	})
 	t.Cleanup(stop)

@@ -46,3 +46,11 @@ func Within(p, dir string) bool {
 	p, dir = path.Clean(p), path.Clean(dir)
 	return p == dir || strings.HasPrefix(p, strings.TrimSuffix(dir, "/")+"/")
 }
+
+// Upwards returns dir and its parents, deepest first, as far as they are etcdform's own: those below the root.
+func (l Layout) Upwards(dir string) (dirs []string) {
+	for ; l.Root != "" && Within(dir, l.Root) && dir != path.Clean(l.Root); dir = path.Dir(dir) {
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}

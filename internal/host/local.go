@@ -28,8 +28,19 @@ import (
 // Local is the Host that etcdform runs on.
 type Local struct {
 	Layout Layout
-	// Getenv reads the variables that say where Docker is. Nil stands for none.
-	Getenv func(string) (string, bool)
+	// Getenv reads the variables that say where Docker is.
+	Getenv Environment
+}
+
+// An Environment looks up the operator's variables, as os.LookupEnv does. Nil stands for none.
+type Environment func(name string) (string, bool)
+
+// Get returns "" for a variable that is not set.
+func (e Environment) Get(name string) (value string) {
+	if e != nil {
+		value, _ = e(name)
+	}
+	return value
 }
 
 const connectTimeout = 10 * time.Second
@@ -139,22 +150,14 @@ func (l *Local) SystemBus(ctx context.Context) (io.ReadWriteCloser, error) {
 
 const dockerSocket = "/var/run/docker.sock"
 
-func (l *Local) getenv(name string) string {
-	if l.Getenv == nil {
-		return ""
-	}
-	value, _ := l.Getenv(name)
-	return value
-}
-
 func (l *Local) seemsToHaveDocker() bool {
 	_, err := os.Stat(dockerSocket)
-	return err == nil || l.getenv("DOCKER_HOST") != ""
+	return err == nil || l.Getenv.Get("DOCKER_HOST") != ""
 }
 
 // DockerEngine implements Host, with DOCKER_HOST and Docker's TLS variables.
 func (l *Local) DockerEngine(ctx context.Context) (net.Conn, error) {
-	where := cmp.Or(l.getenv("DOCKER_HOST"), "unix://"+dockerSocket)
+	where := cmp.Or(l.Getenv.Get("DOCKER_HOST"), "unix://"+dockerSocket)
 	if socket, ok := strings.CutPrefix(where, "unix://"); ok {
 		return l.Dial(ctx, "unix", cmp.Or(socket, dockerSocket))
 	}
@@ -170,7 +173,7 @@ func (l *Local) DockerEngine(ctx context.Context) (net.Conn, error) {
 		return nil, fmt.Errorf("DOCKER_HOST points at another machine (%s), but a member's data and files "+
 			"must be on the engine's own host: unset it, and name that machine in a host block", name)
 	}
-	if l.getenv("DOCKER_TLS_VERIFY")+l.getenv("DOCKER_TLS") == "" {
+	if l.Getenv.Get("DOCKER_TLS_VERIFY")+l.Getenv.Get("DOCKER_TLS") == "" {
 		return l.Dial(ctx, "tcp", net.JoinHostPort(name, cmp.Or(u.Port(), "2375")))
 	}
 	config, err := l.dockerTLS()
@@ -183,9 +186,9 @@ func (l *Local) DockerEngine(ctx context.Context) (net.Conn, error) {
 }
 
 func (l *Local) dockerTLS() (*tls.Config, error) {
-	dir := cmp.Or(l.getenv("DOCKER_CERT_PATH"), l.getenv("DOCKER_CONFIG"), filepath.Join(l.getenv("HOME"), ".docker"))
+	dir := cmp.Or(l.Getenv.Get("DOCKER_CERT_PATH"), l.Getenv.Get("DOCKER_CONFIG"), filepath.Join(l.Getenv.Get("HOME"), ".docker"))
 	options := tlsconfig.Options{
-		CAFile: filepath.Join(dir, "ca.pem"), ExclusiveRootPools: true, InsecureSkipVerify: l.getenv("DOCKER_TLS_VERIFY") == "",
+		CAFile: filepath.Join(dir, "ca.pem"), ExclusiveRootPools: true, InsecureSkipVerify: l.Getenv.Get("DOCKER_TLS_VERIFY") == "",
 	}
 	if _, err := os.Stat(filepath.Join(dir, "cert.pem")); err == nil {
 		options.CertFile, options.KeyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")

@@ -20,20 +20,11 @@ import (
 
 // Lock is a machine's lock, held.
 type Lock struct {
-	release func()
-	lost    <-chan struct{}
+	// Release gives the lock up. It may be called again, and after a loss.
+	Release func()
+	// Lost is closed when the lock ends other than by Release. It is nil for a lock that cannot be lost.
+	Lost <-chan struct{}
 }
-
-// NewLock is for implementations of Host. Lost is nil for a lock that cannot be lost.
-func NewLock(release func(), lost <-chan struct{}) *Lock {
-	return &Lock{release: sync.OnceFunc(release), lost: lost}
-}
-
-// Release gives the lock up. It may be called again, and after a loss.
-func (l *Lock) Release() { l.release() }
-
-// Lost is closed when the lock ends other than by Release.
-func (l *Lock) Lost() <-chan struct{} { return l.lost }
 
 // LockedError is a lock that is held already.
 type LockedError struct {
@@ -66,7 +57,7 @@ func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {
 	// The text is a courtesy: a full disk must not stop the run that would free it.
 	_ = f.Truncate(0)
 	_, _ = f.WriteString(holder)
-	return NewLock(func() {
+	return &Lock{Release: sync.OnceFunc(func() {
 		_ = f.Truncate(0)
 		if l.Layout.Root != "" {
 			_ = os.Remove(path)
@@ -75,7 +66,7 @@ func (l *Local) Lock(_ context.Context, holder string) (*Lock, error) {
 			}
 		}
 		localfs.Unlock(f)
-	}, nil), nil
+	})}, nil
 }
 
 // highestMissing returns dir, or the highest of its parents that is absent.

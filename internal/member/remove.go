@@ -141,12 +141,8 @@ func (m *Instance) emptiable() []string {
 			dirs = slices.Insert(dirs, 1, p.Path)
 		}
 	}
-	if layout.Root != "" {
-		for _, dir := range slices.Clone(dirs) {
-			for dir = path.Dir(dir); dir != layout.Root && host.Within(dir, layout.Root); dir = path.Dir(dir) {
-				dirs = append(dirs, dir)
-			}
-		}
+	for _, dir := range slices.Clone(dirs) {
+		dirs = append(dirs, layout.Upwards(path.Dir(dir))...)
 	}
 	return dirs
 }

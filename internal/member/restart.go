@@ -12,14 +12,6 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// Restart replaces the member's process with one of s, and waits for it. A
-// member that does not come back is rolled back, unless the cluster's
-// version has moved past that. The caller has made sure that the cluster can
-// spare the member.
-func (m *Instance) Restart(ctx context.Context, s providers.Service, wait WaitOptions) error {
-	return m.RestartChecked(ctx, s, wait, Checks{})
-}
-
 // Checks are the caller's parts of a restart. Either may be nil.
 type Checks struct {
 	// BeforeStop is the last thing before the stop. Its error calls the restart off.
@@ -28,8 +20,11 @@ type Checks struct {
 	AfterStart func(context.Context) error
 }
 
-// RestartChecked is Restart with checks.
-func (m *Instance) RestartChecked(ctx context.Context, s providers.Service, wait WaitOptions, checks Checks) error {
+// Restart replaces the member's process with one of s, and waits for it. A
+// member that does not come back is rolled back, unless the cluster's
+// version has moved past that. The caller has made sure that the cluster can
+// spare the member.
+func (m *Instance) Restart(ctx context.Context, s providers.Service, wait WaitOptions, checks Checks) error {
 	previous := m.Previous(s)
 	var calledOff error
 	err := m.replace(ctx, s, func(ctx context.Context) error {
@@ -101,7 +96,7 @@ func (m *Instance) replace(ctx context.Context, s providers.Service, beforeStop 
 		return err
 	}
 	if live {
-		return m.Start(ctx, s)
+		return m.Manager.Start(ctx, s)
 	}
 	return m.StartAs(ctx, s)
 }

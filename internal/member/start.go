@@ -14,26 +14,16 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-// Start starts the member as it is defined, and does not wait for it.
-func (m *Instance) Start(ctx context.Context, s providers.Service) error {
-	return m.Manager.Start(ctx, s)
-}
-
 // StartAs defines the member as s and starts it.
 func (m *Instance) StartAs(ctx context.Context, s providers.Service) error {
 	if err := m.Redefine(ctx, s); err != nil {
 		return err
 	}
-	return m.Start(ctx, s)
+	return m.Manager.Start(ctx, s)
 }
 
 // Stop ends the member's process.
 func (m *Instance) Stop(ctx context.Context) error { return m.Manager.Stop(ctx, m.Current) }
-
-// Guard keeps the member from starting without its data, or lifts that guard.
-func (m *Instance) Guard(ctx context.Context, s providers.Service, on bool) error {
-	return m.Manager.Guard(ctx, s, on)
-}
 
 // WaitOptions says how long Await stays with a member that lacks peers.
 type WaitOptions struct {

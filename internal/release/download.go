@@ -172,7 +172,7 @@ func (d *downloader) attempt(ctx context.Context, from location, limit int64, re
 		return tooLarge("it", limit)
 	}
 	progress.Total = max(response.ContentLength, 0)
-	return plain(ctx, read(&meter{r: response.Body, count: func(n int) error {
+	return plain(ctx, read(change.Meter{From: response.Body, Count: func(n int) error {
 		watchdog.Reset(d.stall)
 		if progress.Done += int64(n); progress.Done > limit {
 			return tooLarge("it", limit)
@@ -224,18 +224,4 @@ func judge(err error) (again bool, advice string) {
 		return !dns.IsNotFound, network
 	}
 	return true, network
-}
-
-// A meter tells count of each read, and ends with count's error.
-type meter struct {
-	r     io.Reader
-	count func(n int) error
-}
-
-func (m *meter) Read(p []byte) (int, error) {
-	n, err := m.r.Read(p)
-	if err := m.count(n); err != nil {
-		return 0, err
-	}
-	return n, err
 }

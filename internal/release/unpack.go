@@ -201,7 +201,7 @@ func (e *extractor) extract(ctx context.Context, r *io.SectionReader) error {
 }
 
 func (e *extractor) metered(ctx context.Context, r io.Reader) io.Reader {
-	return &meter{r: r, count: func(n int) error {
+	return change.Meter{From: r, Count: func(n int) error {
 		if e.unpacked += int64(n); e.unpacked > e.limit {
 			return tooLarge("the archive's content", e.limit)
 		}

@@ -31,7 +31,7 @@ func (b *builder) route(via config.Connection) connect.Route {
 
 // open returns a new connection, and the nodes that may bring its server up.
 func (b *builder) open(via config.Connection, route connect.Route) (c *connect.Connection, after []*engine.Node) {
-	c = connect.New(route, nil)
+	c = &connect.Connection{Route: route}
 	b.run.onClose(c.Close)
 	for _, s := range b.run.servers {
 		node := b.serverNodes[s.declared.Address()]

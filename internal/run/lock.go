@@ -161,7 +161,7 @@ func (l *hostLock) claim(ctx context.Context) error {
 	l.claimed, l.held = true, held
 	go func() {
 		select {
-		case <-held.Lost():
+		case <-held.Lost:
 			l.lose(fmt.Errorf("the connection to %s was lost, and its lock with it, so the run stops: apply again", l.host.Name()))
 		case <-l.released:
 		}

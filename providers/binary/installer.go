@@ -259,12 +259,10 @@ func (i *Installer) removeEmpty(ctx context.Context, binDirs ...string) error {
 	if err != nil {
 		return err
 	}
-	installs, root := facts.Layout.Installs(), facts.Layout.Root
+	installs := facts.Layout.Installs()
 	dirs := []string{installs, path.Dir(installs)}
 	for _, dir := range append(binDirs, path.Dir(path.Dir(installs))) {
-		for ; root != "" && host.Within(dir, root) && dir != path.Clean(root); dir = path.Dir(dir) {
-			dirs = append(dirs, dir)
-		}
+		dirs = append(dirs, facts.Layout.Upwards(dir)...)
 	}
 	return host.RemoveEmpty(ctx, i.host, dirs...)
 }

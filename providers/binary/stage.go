@@ -5,12 +5,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -113,7 +111,7 @@ func (i *Installer) fixAccess(ctx context.Context, desired desiredState, current
 // stage puts the named programs in staging, and tries the server if it is among them.
 func (i *Installer) stage(ctx context.Context, desired desiredState, names []string, staging string) error {
 	contents := map[string]release.File{}
-	meter := &uploadMeter{progress: change.Progress{Text: fmt.Sprintf("copying etcd %s to %s", desired.target.version, i.host.Name())}}
+	progress := change.Progress{Text: fmt.Sprintf("copying etcd %s to %s", desired.target.version, i.host.Name())}
 	for _, name := range names {
 		if desired.target.files[name].Link != "" {
 			continue
@@ -124,17 +122,18 @@ func (i *Installer) stage(ctx context.Context, desired desiredState, names []str
 			return change.Errorf(change.Outdated, "%s changed during the run", desired.target.dir)
 		}
 		contents[name] = desired.bundle.Files[n]
-		meter.progress.Total += contents[name].Size
+		progress.Total += contents[name].Size
 	}
 	// One failure ends the other uploads, which may be long.
 	group, ctx := errgroup.WithContext(ctx)
+	count := change.Transfer(ctx, progress)
 	for _, name := range names {
 		group.Go(func() error {
 			target := path.Join(staging, name)
 			if link := desired.target.files[name].Link; link != "" {
 				return i.host.Symlink(ctx, link, target)
 			}
-			content := upload{ctx: ctx, r: contents[name].Reader(), meter: meter}
+			content := change.Meter{From: contents[name].Reader(), Count: count}
 			if err := i.host.WriteFile(ctx, target, content, host.Access{Mode: mode}); err != nil || name != release.Server {
 				return err
 			}
@@ -181,28 +180,4 @@ func (i *Installer) tidy(ctx context.Context, installs string, failed bool) {
 	if failed {
 		_ = i.removeEmpty(ctx)
 	}
-}
-
-// An uploadMeter reports several concurrent uploads as one.
-type uploadMeter struct {
-	mu       sync.Mutex
-	progress change.Progress
-}
-
-type upload struct {
-	ctx   context.Context
-	r     io.Reader
-	meter *uploadMeter
-}
-
-func (u upload) Read(p []byte) (int, error) {
-	if err := context.Cause(u.ctx); err != nil {
-		return 0, err
-	}
-	n, err := u.r.Read(p)
-	u.meter.mu.Lock()
-	defer u.meter.mu.Unlock()
-	u.meter.progress.Done += int64(n)
-	change.Report(u.ctx, u.meter.progress)
-	return n, err
 }

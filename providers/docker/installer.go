@@ -30,7 +30,7 @@ const officialProgram = "/usr/local/bin/etcd"
 type Installer struct {
 	engine  *Engine
 	builtin *semver.Version
-	getenv  func(string) (string, bool)
+	getenv  host.Environment
 	stall   time.Duration
 
 	locks providers.Locks
@@ -42,7 +42,7 @@ var _ providers.Installer = (*Installer)(nil)
 
 // NewInstaller takes the built-in etcd's version, and the operator's environment
 // for registry logins. Either may be nil.
-func NewInstaller(e *Engine, builtin *semver.Version, getenv func(string) (string, bool)) *Installer {
+func NewInstaller(e *Engine, builtin *semver.Version, getenv host.Environment) *Installer {
 	return &Installer{engine: e, builtin: builtin, getenv: getenv, stall: stallTimeout}
 }
 

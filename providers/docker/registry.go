@@ -180,13 +180,10 @@ func registryOf(image string) string {
 
 // configDir is Docker's directory on the operator's machine, or "".
 func (i *Installer) configDir() string {
-	if i.getenv == nil {
-		return ""
-	}
-	if dir, _ := i.getenv("DOCKER_CONFIG"); dir != "" {
+	if dir := i.getenv.Get("DOCKER_CONFIG"); dir != "" {
 		return dir
 	}
-	if home, _ := i.getenv("HOME"); home != "" {
+	if home := i.getenv.Get("HOME"); home != "" {
 		return filepath.Join(home, ".docker")
 	}
 	return ""

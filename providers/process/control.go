@@ -160,15 +160,12 @@ func (m *Manager) Remove(ctx context.Context, s providers.Service) error {
 	if err := m.Stop(ctx, s); err != nil {
 		return err
 	}
-	root := at.facts.Layout.Root
-	if err := converge.Remove(ctx, m.host, at.runtime, at.log, at.previousLog, at.definition, at.command); err != nil || root == "" {
+	if err := converge.Remove(ctx, m.host, at.runtime, at.log, at.previousLog, at.definition, at.command); err != nil || at.facts.Layout.Root == "" {
 		return err
 	}
 	var parents []string
 	for _, name := range []string{at.runtime, at.log, at.command} {
-		for dir := path.Dir(name); host.Within(dir, root) && dir != path.Clean(root); dir = path.Dir(dir) {
-			parents = append(parents, dir)
-		}
+		parents = append(parents, at.facts.Layout.Upwards(path.Dir(name))...)
 	}
 	slices.SortFunc(parents, func(a, b string) int { return len(b) - len(a) })
 	return host.RemoveEmpty(ctx, m.host, parents...)

@@ -74,7 +74,7 @@ func (n *instance) defineAs(ctx context.Context, id identity, settings flags.Set
 	if err := n.member.Redefine(ctx, w.Service); err != nil {
 		return w.Service, err
 	}
-	return w.Service, n.member.Guard(ctx, w.Service, false)
+	return w.Service, n.member.Manager.Guard(ctx, w.Service, false)
 }
 
 // launch starts members that are defined and awaits them, while it checks that the peers
@@ -83,7 +83,7 @@ func (o *observation) launch(
 	ctx context.Context, instances []*instance, services []providers.Service, peers []*instance, meanwhile func(*instance) error,
 ) error {
 	service := func(n *instance) providers.Service { return services[slices.Index(instances, n)] }
-	if err := site.ForEach(instances, func(n *instance) error { return n.member.Start(ctx, service(n)) }); err != nil {
+	if err := site.ForEach(instances, func(n *instance) error { return n.member.Manager.Start(ctx, service(n)) }); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)

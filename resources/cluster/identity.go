@@ -54,8 +54,7 @@ func (n *instance) readIdentity(ctx context.Context) error {
 
 func (n *instance) identityFile(id identity) converge.File {
 	id.Format = identityFormat
-	text, _ := json.MarshalIndent(id, "", "  ") // plain data always encodes
-	return converge.File{Path: n.identityPath(), Content: append(text, '\n'), Mode: 0o644}
+	return converge.File{Path: n.identityPath(), Content: converge.JSON(id), Mode: 0o644}
 }
 
 func (n *instance) writeIdentity(ctx context.Context, id identity) error {

@@ -111,7 +111,7 @@ func (o *observation) join(ctx context.Context, at int) error {
 	}
 	if !o.state.Quorum {
 		// It may take further initial members to make a quorum.
-		if err := n.member.Start(ctx, service); err != nil {
+		if err := n.member.Manager.Start(ctx, service); err != nil {
 			return err
 		}
 		if err := n.member.Await(ctx, service, member.WaitOptions{GiveUpEarly: true}); change.ClassOf(err) != change.Waiting {

@@ -106,7 +106,7 @@ func (o *observation) restart(ctx context.Context, step planner.Step) error {
 	}
 	n.member.KeepPrevious()
 	previous := n.member.Previous(n.desired.service())
-	err := n.member.RestartChecked(ctx, n.desired.service(), member.WaitOptions{}, checks)
+	err := n.member.Restart(ctx, n.desired.service(), member.WaitOptions{}, checks)
 	if err == nil {
 		return nil
 	}

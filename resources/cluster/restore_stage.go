@@ -103,22 +103,8 @@ func (n *instance) upload(ctx context.Context, file, target string) error {
 		}
 		size = min(size, int64(len(bytes.TrimRight(log, "\x00"))/margin+2)*margin)
 	}
-	content := &meteredReader{ctx, io.NewSectionReader(f, 0, size), change.Progress{Text: "uploading " + filepath.Base(file), Total: size}}
-	return n.site.WriteFile(ctx, target, content, host.Access{Mode: 0o600})
-}
-
-// meteredReader reports how much of a transfer is done.
-type meteredReader struct {
-	ctx      context.Context
-	from     io.Reader
-	progress change.Progress
-}
-
-func (m *meteredReader) Read(p []byte) (int, error) {
-	n, err := m.from.Read(p)
-	m.progress.Done += int64(n)
-	change.Report(m.ctx, m.progress)
-	return n, err
+	count := change.Transfer(ctx, change.Progress{Text: "uploading " + filepath.Base(file), Total: size})
+	return n.site.WriteFile(ctx, target, change.Meter{From: io.NewSectionReader(f, 0, size), Count: count}, host.Access{Mode: 0o600})
 }
 
 func (n *instance) takeStaged(ctx context.Context, id identity) error {

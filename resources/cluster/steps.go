@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/connect"
+	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/planner"
@@ -130,12 +131,7 @@ func (n *instance) uninstall(ctx context.Context) error {
 		files = append(files, spec.PKIDir(n.member.Facts.Layout, n.name))
 	}
 	// The identity goes last: while it is there, the instance is uninstalled again.
-	for _, file := range append(files, n.identityPath()) {
-		if err := n.site.RemoveAll(ctx, file); err != nil {
-			return err
-		}
-	}
-	return nil
+	return converge.Remove(ctx, n.site, append(files, n.identityPath())...)
 }
 
 // changeFor returns a step as the plan shows it, with a Do that only observes again. before is the state that the step

@@ -135,7 +135,8 @@ func checkDefragSpace(ctx context.Context, voters []voter) error {
 	for _, v := range voters {
 		status, err := probe.StatusAt(ctx, v.Client)
 		if err != nil {
-			return change.Errorf(change.Held, "member %s: %s", v.Label(), etcd.Reason(err))
+			return change.QuorumAtRisk.Errorf(change.Held, "cannot defragment while member %s does not answer (%s): this needs every voter up",
+				v.Label(), etcd.Reason(err))
 		}
 		inUse := status.DbSizeInUse
 		// The tenth is for pages that are not full, and for the writes until then.

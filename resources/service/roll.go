@@ -138,7 +138,7 @@ func (g *Group) restart(ctx context.Context, l *observation) error {
 		wait.GiveUpEarly = wait.GiveUpEarly || slices.ContainsFunc(g.Services, func(s *Service) bool { return s != l.service && !s.restarted })
 	}
 	from := l.member.Version()
-	err := l.member.Restart(ctx, l.desired.Service, wait)
+	err := l.member.Restart(ctx, l.desired.Service, wait, member.Checks{})
 	l.service.restarted = true
 	if change.ClassOf(err) == change.Waiting {
 		// The next observation reports that, unless a later restart brings the quorum.

@@ -22,7 +22,7 @@ func (l *observation) planStart(ctx context.Context) error {
 		return err
 	}
 	start := change.Change{Kind: change.Start, Subject: service.Unit, Summary: "start " + service.Unit}
-	start.Do = func(ctx context.Context) error { return l.member.Start(ctx, service) }
+	start.Do = func(ctx context.Context) error { return l.member.Manager.Start(ctx, service) }
 	if !hasData && !l.access.Proxy {
 		if start, err = l.planEmptyStart(ctx, start); err != nil {
 			return err
@@ -72,10 +72,10 @@ func (l *observation) planEmptyStart(ctx context.Context, start change.Change) (
 		if err := l.member.Redefine(ctx, service); err != nil {
 			return err
 		}
-		if err := l.member.Guard(ctx, service, false); err != nil {
+		if err := l.member.Manager.Guard(ctx, service, false); err != nil {
 			return err
 		}
-		return l.member.Start(ctx, service)
+		return l.member.Manager.Start(ctx, service)
 	}
 	return start, nil
 }

@@ -22,7 +22,7 @@ func lock(m *machine) {
 		held.Release()
 		held.Release()
 		select {
-		case <-held.Lost():
+		case <-held.Lost:
 			m.t.Error("a released lock counts as lost")
 		default:
 		}

@@ -34,22 +34,14 @@ type Config struct {
 	// Sudo is nil to use sudo unless the user is root.
 	Sudo *bool
 
-	// Getenv reads HOME, USER and SSH_AUTH_SOCK. Nil stands for no variables.
-	Getenv func(string) (string, bool)
+	// Getenv reads HOME, USER and SSH_AUTH_SOCK.
+	Getenv host.Environment
 	// Logger may be nil.
 	Logger *slog.Logger
 	// Limits are shared with other hosts. Nil gives this one its own.
 	Limits *Limits
 	// Dial reaches the first hop. Nil uses this machine's network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
-}
-
-func (c Config) getenv(name string) string {
-	if c.Getenv == nil {
-		return ""
-	}
-	value, _ := c.Getenv(name)
-	return value
 }
 
 // Host implements host.Host.
@@ -91,7 +83,6 @@ func New(c Config) (*Host, error) {
 		name: name, route: route, connectFirstHop: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
 		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		uploads: semaphore.NewWeighted(3), dockerSessions: semaphore.NewWeighted(4),
-		batcher: batcher{open: map[string]*batch{}},
 	}
 	h.sudo = h.target().user != "root"
 	if c.Sudo != nil {

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/host"
@@ -41,11 +42,11 @@ func (h *Host) Lock(ctx context.Context, holder string) (*host.Lock, error) {
 			close(lost)
 		}
 	}()
-	return host.NewLock(func() {
+	return &host.Lock{Lost: lost, Release: sync.OnceFunc(func() {
 		close(released)
 		// Waiting for the answer lets the next run take the lock at once.
 		_, _ = h.onLock(s, releaseTimeout, "ef_unlock")
-	}, lost), nil
+	})}, nil
 }
 
 // hold reports whether the lock lasted until it was released.

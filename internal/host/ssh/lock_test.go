@@ -44,7 +44,7 @@ func TestLockIsLostBeforeAnotherGetsIt(t *testing.T) {
 	go func() { hung <- second(stuck.query(ctx, "sleep", "600")) }()
 	awaitLock(t, next, 40*time.Second)
 	select {
-	case <-lock.Lost():
+	case <-lock.Lost:
 	default:
 		t.Fatal("two runs believe that they hold the lock")
 	}
@@ -59,7 +59,7 @@ func TestLockOutlastsItsTimeout(t *testing.T) {
 	lock, err := reach(t, lab, "ops").Lock(t.Context(), "me")
 	must(t, err)
 	select {
-	case <-lock.Lost():
+	case <-lock.Lost:
 		t.Fatal("an idle holder lost the lock")
 	case <-time.After(31 * time.Second):
 	}
@@ -71,7 +71,7 @@ func TestLockOutlastsItsTimeout(t *testing.T) {
 func awaitLoss(t *testing.T, lock *host.Lock) {
 	t.Helper()
 	select {
-	case <-lock.Lost():
+	case <-lock.Lost:
 	case <-time.After(5 * time.Second):
 		t.Error("the lock does not count as lost")
 	}

@@ -90,7 +90,7 @@ func parseJump(jump string) (login, address string, port int, err error) {
 
 // readUserConfig starts from what c sets, which thereby wins.
 func readUserConfig(c Config) (*userConfig, error) {
-	u := &userConfig{home: c.getenv("HOME"), alias: strings.Trim(c.Address, "[]"), values: map[string][]string{
+	u := &userConfig{home: c.Getenv.Get("HOME"), alias: strings.Trim(c.Address, "[]"), values: map[string][]string{
 		"user": {c.User}, "proxyjump": {c.Jump}, "userknownhostsfile": {c.KnownHostsFile},
 	}}
 	if c.Port != 0 {
@@ -134,7 +134,7 @@ func newHop(c Config, u *userConfig) (hop, error) {
 	expand := func(files ...string) (paths []string) {
 		for _, file := range files {
 			if file != "none" && file != "" {
-				paths = append(paths, underHome(u.home, tokens.Replace(os.Expand(file, c.getenv))))
+				paths = append(paths, underHome(u.home, tokens.Replace(os.Expand(file, c.Getenv.Get))))
 			}
 		}
 		return paths
@@ -157,7 +157,7 @@ func newHop(c Config, u *userConfig) (hop, error) {
 		p.identityFiles = defaults("id_ed25519", "id_ecdsa", "id_rsa")
 	}
 	if agent := u.get("identityagent"); agent == "" || agent == "SSH_AUTH_SOCK" {
-		p.agentSocket = c.getenv("SSH_AUTH_SOCK")
+		p.agentSocket = c.Getenv.Get("SSH_AUTH_SOCK")
 	} else {
 		p.agentSocket = cmp.Or(expand(agent)...)
 	}
@@ -173,7 +173,7 @@ func newHop(c Config, u *userConfig) (hop, error) {
 }
 
 func localUser(c Config) string {
-	if name := cmp.Or(c.getenv("USER"), c.getenv("LOGNAME")); name != "" {
+	if name := cmp.Or(c.Getenv.Get("USER"), c.Getenv.Get("LOGNAME")); name != "" {
 		return name
 	}
 	if current, err := user.Current(); err == nil {
