@@ -51,18 +51,17 @@ func (c *Config) listener(log operationLog) engine.Listener {
 // lockListener reports only the first wait: hosts are locked in parallel, and
 // events must come one at a time.
 func (c *Config) lockListener() func(error) {
-	if c.progress == nil {
-		return nil
-	}
 	var once sync.Once
 	return func(locked error) {
-		once.Do(func() { c.progress(Event{Kind: LockAwaited, Text: c.secrets.Text(locked.Error())}) })
+		if c.progress != nil {
+			once.Do(func() { c.progress(Event{Kind: LockAwaited, Text: c.secrets.Text(locked.Error())}) })
+		}
 	}
 }
 
 func (f secretFilter) event(e engine.Event) Event {
 	event := Event{
-		Step: e.Step, Address: e.Address, Host: f.Text(e.Host), Summary: f.Text(e.Summary),
+		Kind: EventKind(e.Kind), Status: Status(e.Status), Step: e.Step, Address: e.Address, Host: f.Text(e.Host), Summary: f.Text(e.Summary),
 		Text: f.Text(e.Progress.Text), Done: e.Progress.Done, Total: e.Progress.Total,
 	}
 	if e.Err != nil {
@@ -71,15 +70,8 @@ func (f secretFilter) event(e engine.Event) Event {
 	if e.Summary != "" {
 		event.ChangeID, event.ChangeKind = changeID(e.Address, e.Change, f.Text(e.Subject)), string(e.Change)
 	}
-	switch e.Kind {
-	case engine.StepBegan:
-		event.Kind = StepBegan
-	case engine.StepProgressed:
-		event.Kind = StepProgressed
-	case engine.StepEnded:
-		event.Kind, event.Status = StepEnded, stepStatus(e)
-	case engine.BlockEnded:
-		event.Kind, event.Status = ResourceEnded, Status(e.Status)
+	if e.Kind == engine.StepEnded {
+		event.Status = stepStatus(e)
 	}
 	return event
 }

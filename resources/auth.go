@@ -36,7 +36,6 @@ type Auth struct {
 	pendingLogins sync.Map
 }
 
-// Plan implements change.Resource.
 func (a *Auth) Plan(ctx context.Context) change.Plan {
 	availability := a.Connection.Availability()
 	switch {

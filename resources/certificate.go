@@ -23,7 +23,7 @@ const (
 // An Issuer is a cluster that signs its clients' certificates.
 type Issuer interface {
 	Availability() connect.Availability
-	Exists() (exists, local bool)
+	CheckExists() error
 	// ClientAuthority may return a CA that exists only in this run, until the
 	// cluster is created.
 	ClientAuthority(ctx context.Context) (*pki.Authority, error)
@@ -43,7 +43,6 @@ type Certificate struct {
 	Owner string
 }
 
-// Plan implements change.Resource.
 func (c *Certificate) Plan(ctx context.Context) (plan change.Plan) {
 	changes, err := c.changes(ctx)
 	if err != nil {
@@ -55,7 +54,7 @@ func (c *Certificate) Plan(ctx context.Context) (plan change.Plan) {
 
 func (c *Certificate) changes(ctx context.Context) ([]change.Change, error) {
 	coming := c.Issuer.Availability() == connect.Starting
-	if err := c.checkClusterExists(); err != nil && !coming {
+	if err := c.Issuer.CheckExists(); err != nil && !coming {
 		return nil, err
 	}
 	owner, err := c.owner(ctx, coming)
@@ -82,14 +81,6 @@ func (c *Certificate) changes(ctx context.Context) ([]change.Change, error) {
 	return []change.Change{{Kind: change.IssueCertificate, Subject: c.Directory, Summary: summary, Do: issue}}, nil
 }
 
-// checkClusterExists keeps a certificate from being signed by a CA that no host has.
-func (c *Certificate) checkClusterExists() error {
-	if exists, _ := c.Issuer.Exists(); !exists {
-		return change.Errorf(change.Skipped, "its cluster has not been created, or is unreachable")
-	}
-	return nil
-}
-
 func (c *Certificate) owner(ctx context.Context, coming bool) (*converge.Account, error) {
 	if c.Owner == "" {
 		return nil, nil
@@ -112,7 +103,7 @@ func (c *Certificate) read(ctx context.Context) (pair pki.Pair, err error) {
 // issue may be killed between the key and the certificate. They then do not
 // match, which makes the next run issue again.
 func (c *Certificate) issue(ctx context.Context, owner *converge.Account) error {
-	if err := c.checkClusterExists(); err != nil {
+	if err := c.Issuer.CheckExists(); err != nil {
 		return err
 	}
 	ca, err := c.Issuer.ClientAuthority(ctx)

@@ -17,7 +17,6 @@ type Installation struct {
 	Delete bool
 }
 
-// Plan implements change.Resource.
 func (i *Installation) Plan(ctx context.Context) change.Plan {
 	if i.Delete {
 		return i.own(i.uninstall(ctx, false))
@@ -36,7 +35,6 @@ func (i *Installation) Plan(ctx context.Context) change.Plan {
 	return i.own(plan, err)
 }
 
-// Destroy implements change.Resource.
 func (i *Installation) Destroy(ctx context.Context, _ bool) change.Plan {
 	return i.own(i.uninstall(ctx, true))
 }

@@ -65,7 +65,7 @@ func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 // admit returns the keys that need the server, and refuses those that the files
 // alone show to be wrong.
 func (k *Keys) admit(plan *change.Plan, availability connect.Availability) []*Key {
-	limit := keyspace.Limits{RequestBytes: k.Connection.Limits().RequestBytes}.OrDefaults().RequestBytes
+	limit := k.Connection.Limits().Txn.OrDefaults().RequestBytes
 	keys := make([]*Key, 0, len(k.Keys))
 	deleted := map[string]bool{}
 	for i := range k.Keys {

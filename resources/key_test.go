@@ -122,7 +122,7 @@ func TestKeysFollowTheOutlook(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	s := newKeyServers(t, 1, rig.V37, "http")[0]
-	server := &declaredKeyServer{availability: connect.Stopped, limits: connect.Limits{RequestBytes: 1000}}
+	server := &declaredKeyServer{availability: connect.Stopped, limits: connect.Limits{Txn: keyspace.Limits{RequestBytes: 1000}}}
 	old := keyToSet("/old", "")
 	old.Action = "delete"
 	k := keyGroup(t, s.address(), server, keyToSet("/a", "1"), old)

@@ -72,7 +72,7 @@ func (p *Prefix) fitsDeclaredLimit() error {
 	if p.Connection.Server == nil {
 		return nil
 	}
-	limit := keyspace.Limits{RequestBytes: p.Connection.Limits().RequestBytes}.OrDefaults().RequestBytes
+	limit := p.Connection.Limits().Txn.OrDefaults().RequestBytes
 	for i := range p.Keys {
 		if p.key(i).size() > limit {
 			return p.key(i).tooLarge(limit)

@@ -11,14 +11,11 @@ import (
 // Pruned removes what a block that has left the files had made. Data stays.
 type Pruned struct{ change.Resource }
 
-// Plan implements change.Resource.
 func (o Pruned) Plan(ctx context.Context) change.Plan { return o.Destroy(ctx, false) }
 
 // Verdict is a plan that needs no facts from any host.
 type Verdict change.Plan
 
-// Plan implements change.Resource.
 func (v Verdict) Plan(context.Context) change.Plan { return change.Plan(v) }
 
-// Destroy implements change.Resource.
 func (Verdict) Destroy(context.Context, bool) change.Plan { return change.Plan{} }

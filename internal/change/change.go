@@ -66,6 +66,14 @@ type Note struct {
 	Provisional bool
 }
 
+// Notes are gathered before the block that they are for is known.
+type Notes []Note
+
+// Addf appends a note.
+func (n *Notes) Addf(kind NoteKind, format string, args ...any) {
+	*n = append(*n, Note{Kind: kind, Text: fmt.Sprintf(format, args...)})
+}
+
 // NoteKind decides where a note is shown.
 type NoteKind int
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/config/schema"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/record"
 )
 
@@ -77,19 +78,13 @@ func (r *reader) ownPath(name string) string {
 	return path
 }
 
-func (c *Config) getenv(name string) (value string) {
-	if c.Options.Getenv != nil {
-		value, _ = c.Options.Getenv(name)
-	}
-	return value
-}
-
 func (r *reader) etcdBackend() *record.Etcd {
+	environment := host.Environment(r.config.Options.Getenv)
 	b := &record.Etcd{
 		Endpoints: r.commaList("endpoints"), Prefix: r.text("prefix"), NoLock: !r.boolean("lock"),
 		CAFile: r.ownPath("ca_file"), CertFile: r.ownPath("cert_file"), KeyFile: r.ownPath("key_file"),
-		Username: r.textOr("username", r.config.getenv(backendUsernameVariable)),
-		Password: r.textOr("password", r.config.getenv(backendPasswordVariable)),
+		Username: r.textOr("username", environment.Get(backendUsernameVariable)),
+		Password: r.textOr("password", environment.Get(backendPasswordVariable)),
 	}
 	if r.has("prefix") && b.Prefix == "" {
 		r.invalid("prefix", "prefix must not be empty. Leave it out for %s.", record.DefaultEtcdPrefix)
@@ -108,7 +103,7 @@ func (r *reader) kubernetesBackend() *record.Kubernetes {
 	b := &record.Kubernetes{
 		Kubeconfig: r.ownPath("kubeconfig"), Context: r.text("context"), InCluster: r.boolean("in_cluster"),
 		Namespace: r.text("namespace"), SecretSuffix: r.text("secret_suffix"),
-		Labels: map[string]string{}, Getenv: r.config.getenv,
+		Labels: map[string]string{}, Getenv: host.Environment(r.config.Options.Getenv).Get,
 	}
 	r.entries("labels", func(key string, v cty.Value) { b.Labels[key], _ = r.entryText("labels", key, v) })
 	return b

@@ -15,9 +15,6 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// ConnectTimeout is how long to wait for a server, unless a block says otherwise.
-const ConnectTimeout = schema.ConnectTimeout
-
 // Connection is how a block reaches etcd. Blocks with equal ones share a client.
 type Connection struct {
 	// Cluster is the address of an etcd_cluster, which stands for all but the login.

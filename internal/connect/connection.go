@@ -111,10 +111,7 @@ type Link struct {
 }
 
 // Store reads and writes keys over the link.
-func (l *Link) Store() *keyspace.Store {
-	limits := l.Limits()
-	return keyspace.New(l, keyspace.Limits{RequestBytes: limits.RequestBytes, TxnOps: limits.TxnOps}, l.timeout)
-}
+func (l *Link) Store() *keyspace.Store { return keyspace.New(l, l.Limits().Txn, l.timeout) }
 
 func (l *Link) Client(ctx context.Context) (*etcd.Client, error) {
 	l.mu.Lock()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/keyspace"
 )
 
 // A Route leads to the members of one cluster.
@@ -46,7 +47,6 @@ type WithLogins struct {
 	Users []string
 }
 
-// Endpoints implements Route.
 func (a WithLogins) Endpoints(ctx context.Context) ([]etcd.Endpoint, error) {
 	endpoints, err := a.Route.Endpoints(ctx)
 	for i := range endpoints {
@@ -95,8 +95,7 @@ const (
 
 // Limits are the settings of a server that its clients must respect.
 type Limits struct {
-	RequestBytes    int
-	TxnOps          int
+	Txn             keyspace.Limits
 	ElectionTimeout time.Duration
 }
 
@@ -107,8 +106,7 @@ func LimitsOf(s flags.Settings) Limits {
 		return n
 	}
 	return Limits{
-		RequestBytes:    number("max_request_bytes"),
-		TxnOps:          number("max_txn_ops"),
+		Txn:             keyspace.Limits{RequestBytes: number("max_request_bytes"), TxnOps: number("max_txn_ops")},
 		ElectionTimeout: time.Duration(number("election_timeout")) * time.Millisecond,
 	}
 }

@@ -89,14 +89,14 @@ func collect(nodes []*nodeRun) *Result {
 }
 
 // EventKind says what happened.
-type EventKind int
+type EventKind string
 
-// The kinds of event. A step's progress lies between its beginning and its end.
+// The kinds of event, spelled as reports spell them. A step's progress lies between its beginning and its end.
 const (
-	StepBegan EventKind = iota
-	StepProgressed
-	StepEnded
-	BlockEnded
+	StepBegan      EventKind = "step began"
+	StepProgressed EventKind = "step progressed"
+	StepEnded      EventKind = "step ended"
+	BlockEnded     EventKind = "resource ended"
 )
 
 // An Event tells of a run that is under way.

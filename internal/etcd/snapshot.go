@@ -35,11 +35,10 @@ func (c *Client) SaveSnapshot(ctx context.Context, save func(io.Reader) error) e
 	if err := from.receive(); err != nil {
 		return err
 	}
-	progress := change.Progress{Text: "saving a snapshot", Total: from.size}
-	return save(&verifier{from: from, sum: sha256.New(), read: func(n int) {
+	count := change.Transfer(ctx, change.Progress{Text: "saving a snapshot", Total: from.size})
+	return save(change.Meter{From: &verifier{from: from, sum: sha256.New()}, Count: func(n int) error {
 		stall.Reset(snapshotStall)
-		progress.Done += int64(n)
-		change.Report(ctx, progress)
+		return count(n)
 	}})
 }
 
@@ -75,7 +74,6 @@ func (r *snapshotReader) Read(p []byte) (int, error) {
 
 type verifier struct {
 	from io.Reader
-	read func(n int)
 	sum  hash.Hash
 	// tail is what has been read and may yet turn out to be the digest.
 	tail []byte
@@ -83,7 +81,6 @@ type verifier struct {
 
 func (v *verifier) Read(p []byte) (int, error) {
 	n, err := v.from.Read(p)
-	v.read(n)
 	v.tail = append(v.tail, p[:n]...)
 	if extra := len(v.tail) - sha256.Size; extra > 0 {
 		v.sum.Write(v.tail[:extra])

@@ -24,7 +24,7 @@ func (m *Instance) place(ctx context.Context, settings flags.Settings, desired *
 	desired.DataDir, desired.WALDir = m.directories()
 	for _, p := range settings.Paths() {
 		if p.Writable && layout.Path(p.Path) != p.Path && layout.Root != "" {
-			desired.remark("%s %s is kept under %s", p.Setting, p.Path, layout.Root)
+			desired.Notes.Addf(change.Remark, "%s %s is kept under %s", p.Setting, p.Path, layout.Root)
 			items := settings.List(p.Setting)
 			if at := slices.Index(items, p.Path); at >= 0 && !p.Directory {
 				items[at] = layout.Path(p.Path)
@@ -75,7 +75,7 @@ func (m *Instance) placeWAL(ctx context.Context, desired *Desired) error {
 	if desired.WALDir == nested {
 		desired.Paths = append(desired.Paths, providers.Path{Path: given, Directory: true, Writable: true})
 		if !m.HasData {
-			desired.remark("the log goes in %s, since etcd must be able to replace its directory", nested)
+			desired.Notes.Addf(change.Remark, "the log goes in %s, since etcd must be able to replace its directory", nested)
 		}
 	}
 	return nil

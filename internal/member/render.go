@@ -25,7 +25,7 @@ import (
 type Desired struct {
 	providers.Service
 	Etcd  providers.Etcd
-	Notes []change.Note
+	Notes change.Notes
 	// Etcdctl is the shell command that runs the member's etcdctl on its host.
 	Etcdctl string
 }
@@ -126,10 +126,6 @@ func (m *Instance) user(ctx context.Context) (string, error) {
 	return m.Spec.RunUser, err
 }
 
-func (desired *Desired) remark(format string, args ...any) {
-	desired.Notes = append(desired.Notes, change.Note{Kind: change.Remark, Text: fmt.Sprintf(format, args...)})
-}
-
 func (m *Instance) renderSettings(settings flags.Settings, desired *Desired) error {
 	file := m.Spec.ConfigFile
 	rendering, diags := settings.Render(desired.Version, file != "")
@@ -138,7 +134,7 @@ func (m *Instance) renderSettings(settings flags.Settings, desired *Desired) err
 		// Arguments are public, and etcd logs the variables that it reads.
 		if asFile, fileDiags := settings.Render(desired.Version, true); !fileDiags.HasErrors() {
 			file, rendering, diags = path.Join(m.Facts.Layout.Member(m.Spec.Name), "etcd.yml"), asFile, fileDiags
-			desired.remark("the settings hold a secret, so they go in %s", file)
+			desired.Notes.Addf(change.Remark, "the settings hold a secret, so they go in %s", file)
 		}
 	}
 	notes, err := refusal(diags, m.Spec.Range)
@@ -147,7 +143,7 @@ func (m *Instance) renderSettings(settings flags.Settings, desired *Desired) err
 	}
 	desired.Notes = append(desired.Notes, notes...)
 	for _, note := range rendering.Notes {
-		desired.remark("%s", note)
+		desired.Notes.Addf(change.Remark, "%s", note)
 	}
 	desired.Env = append(desired.Env, rendering.SecretEnv...)
 	if file != "" {
@@ -160,8 +156,7 @@ func (m *Instance) renderSettings(settings flags.Settings, desired *Desired) err
 		// Any user of the host can read arguments and units.
 		if slices.ContainsFunc(m.Spec.Sensitive, func(name string) bool { return m.Spec.Settings.Text(name) == value }) {
 			desired.Env = append(desired.Env, "ETCD_"+strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))+"="+value)
-			warning := "etcd will log the sensitive value of --" + flag + ", since these settings cannot go in a file"
-			desired.Notes = append(desired.Notes, change.Note{Kind: change.Warning, Text: warning})
+			desired.Notes.Addf(change.Warning, "etcd will log the sensitive value of --%s, since these settings cannot go in a file", flag)
 		} else {
 			desired.Args = append(desired.Args, arg)
 		}

@@ -18,7 +18,7 @@ import (
 // result is kept.
 type DataCheck struct {
 	done    bool
-	notes   []change.Note
+	notes   change.Notes
 	refusal error
 }
 

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/coreos/go-semver/semver"
 
@@ -58,24 +57,17 @@ func Peers(ctx context.Context, a Access, s flags.Settings, running bool) View {
 			members, listed = list, true
 		}
 	}
-	v := View{Peers: make([]Peer, len(members)), Listed: listed}
 	known := slices.ContainsFunc(members, isSelf)
-	var probes sync.WaitGroup
-	for i, m := range members {
-		p := &v.Peers[i]
-		p.ListedMember, p.Self = m, isSelf(m) || (!known && m.Name == s.Text("name"))
-		probes.Go(func() {
-			endpoint := a.Peer
-			if !p.Self && len(m.PeerURLs) > 0 {
-				endpoint.URL = m.PeerURLs[0]
-			}
-			if p.Unreachable = ErrStopped; running || !p.Self {
-				p.Versions, p.Unreachable = endpoint.PeerVersions(ctx)
-			}
-		})
-	}
-	probes.Wait()
-	return v
+	return View{Listed: listed, Peers: parallel.Map(members, func(m etcd.ListedMember) Peer {
+		p, endpoint := Peer{ListedMember: m, Self: isSelf(m) || (!known && m.Name == s.Text("name"))}, a.Peer
+		if !p.Self && len(m.PeerURLs) > 0 {
+			endpoint.URL = m.PeerURLs[0]
+		}
+		if p.Unreachable = ErrStopped; running || !p.Self {
+			p.Versions, p.Unreachable = endpoint.PeerVersions(ctx)
+		}
+		return p
+	})}
 }
 
 // ErrStopped is why a member that is known not to run is not asked.

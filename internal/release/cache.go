@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"time"
 
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/scratch"
 )
 
 // A cache keeps downloads between runs, named by their checksum, in a directory
@@ -18,9 +18,6 @@ import (
 // Archives appear by rename and are hashed on every use, so processes share a
 // cache without locks, and damage costs only a download.
 type cache struct{ dir string }
-
-// leftoverAge is far beyond the time that any live run keeps a temporary file.
-const leftoverAge = 24 * time.Hour
 
 func (c cache) entry(from location, name string) string {
 	return filepath.Join(c.dir, "downloads", digestText(from.String())[:32], name)
@@ -45,12 +42,12 @@ func (c cache) find(from location, checksum string) (archive, bool) {
 
 // add keeps what fill writes, under the checksum that it returns.
 func (c cache) add(from location, fill func(*os.File) (string, error)) (archive, error) {
-	scratch, err := c.scratch()
+	work, err := c.scratch()
 	if err != nil {
 		return archive{}, fmt.Errorf("cannot cache %s: %w", from, err)
 	}
-	defer os.RemoveAll(scratch)
-	f, err := os.Create(filepath.Join(scratch, "download"))
+	defer work.Remove()
+	f, err := os.Create(filepath.Join(work.Path, "download"))
 	if err != nil {
 		return archive{}, err
 	}
@@ -83,24 +80,17 @@ func (c cache) isPublished(of location, checksum string) bool {
 }
 
 // scratch makes a private directory, and sweeps up those of killed runs.
-func (c cache) scratch() (string, error) {
+func (c cache) scratch() (dir *scratch.Dir, err error) {
 	if c.dir == "" {
-		return "", errors.New("there is no cache directory: set Options.CacheDir")
+		return nil, errors.New("there is no cache directory: set Options.CacheDir")
 	}
-	const advice = "%w; set XDG_CACHE_HOME (in a Go program, Options.CacheDir) to a writable directory"
 	parent := filepath.Join(c.dir, "tmp")
-	if err := os.MkdirAll(parent, 0o700); err != nil {
-		return "", fmt.Errorf(advice, err)
+	if err = os.MkdirAll(parent, 0o700); err == nil {
+		scratch.Sweep(parent)
+		dir, err = scratch.New(parent)
 	}
-	entries, _ := os.ReadDir(parent)
-	for _, e := range entries {
-		if info, err := e.Info(); err == nil && time.Since(info.ModTime()) > leftoverAge {
-			_ = os.RemoveAll(filepath.Join(parent, e.Name()))
-		}
-	}
-	dir, err := os.MkdirTemp(parent, "")
 	if err != nil {
-		return "", fmt.Errorf(advice, err)
+		return nil, fmt.Errorf("%w; set XDG_CACHE_HOME (in a Go program, Options.CacheDir) to a writable directory", err)
 	}
-	return filepath.Abs(dir)
+	return dir, nil
 }

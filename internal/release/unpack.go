@@ -23,6 +23,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/scratch"
 )
 
 // VersionTimeout bounds `etcd --version`, wherever it runs.
@@ -41,18 +42,18 @@ type contents struct {
 // can alter them and nothing is left when the run ends. With run, it asks the
 // server for its version.
 func (s *Store) unpack(ctx context.Context, a archive, run bool) (*contents, error) {
-	scratch, err := s.cache.scratch()
+	work, err := s.cache.scratch()
 	if err != nil {
 		// A local source needs no cache.
-		if scratch, err = os.MkdirTemp("", "etcdform-"); err != nil {
+		if work, err = scratch.New(os.TempDir()); err != nil {
 			return nil, err
 		}
 	}
-	defer os.RemoveAll(scratch)
+	defer work.Remove()
 
 	c := &contents{}
 	e := extractor{limit: maxUnpacked, keep: func(program string, content io.Reader) error {
-		file, err := spool(filepath.Join(scratch, program), content)
+		file, err := spool(filepath.Join(work.Path, program), content)
 		c.files = append(c.files, file)
 		return err
 	}}
@@ -63,7 +64,7 @@ func (s *Store) unpack(ctx context.Context, a archive, run bool) (*contents, err
 
 	server := c.files[0].content
 	if p, ok := executableFor(server); run && ok && p.runsOn(operatorPlatform()) {
-		if err := c.askVersion(ctx, filepath.Join(scratch, Server)); err != nil {
+		if err := c.askVersion(ctx, filepath.Join(work.Path, Server)); err != nil {
 			return nil, err
 		}
 	}

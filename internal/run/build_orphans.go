@@ -5,6 +5,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
@@ -129,14 +130,14 @@ func (b *builder) addOrphanData(data []prune.Data) []*engine.Node {
 			connection, after := b.connect(d.Via)
 			names := slices.Sorted(slices.Values(d.Names))
 			b.add(&resources.Prefix{
-				Address: address, Prefix: string(d.Entry.Prefix.Name), Connection: connection, Timeout: config.ConnectTimeout,
+				Address: address, Prefix: string(d.Entry.Prefix.Name), Connection: connection, Timeout: schema.ConnectTimeout,
 				Prunes: func(key string) bool {
 					_, found := slices.BinarySearch(names, key)
 					return found
 				},
 			}, after, b.orphanBlock(d.Entry))
 		case d.Entry.Type == "etcd_key":
-			key := spec.Key{Address: address, Key: d.Names[0], Action: spec.KeyDelete, Sensitive: true, Timeout: config.ConnectTimeout}
+			key := spec.Key{Address: address, Key: d.Names[0], Action: spec.KeyDelete, Sensitive: true, Timeout: schema.ConnectTimeout}
 			b.addKey(batches, keyBatchID{via: d.Via}, key, b.orphanBlock(d.Entry))
 		default:
 			logins = append(logins, d)
@@ -147,7 +148,7 @@ func (b *builder) addOrphanData(data []prune.Data) []*engine.Node {
 		a, ok := auths[d.Via]
 		if !ok {
 			connection, after := b.connect(d.Via)
-			a.auth = &resources.Auth{Connection: connection, Timeout: config.ConnectTimeout}
+			a.auth = &resources.Auth{Connection: connection, Timeout: schema.ConnectTimeout}
 			a.node = b.add(a.auth, slices.Concat(after, keys))
 			auths[d.Via] = a
 		}

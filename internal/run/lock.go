@@ -27,7 +27,7 @@ func (r *run) lockRecord(ctx context.Context) (held context.Context, err error) 
 		return nil, err
 	}
 	var unlock func()
-	waiting := func(locked *record.LockedError) { r.waiting(errors.New(locked.Fact())) }
+	waiting := func(locked *record.LockedError) { r.options.Waiting(errors.New(locked.Fact())) }
 	err = awaitLock(ctx, r.lockDeadline, waiting, func() (err error) {
 		held, unlock, err = r.backend.Lock(ctx, r.workspace(), record.NewHolder(r.op.Name))
 		return err
@@ -38,12 +38,6 @@ func (r *run) lockRecord(ctx context.Context) (held context.Context, err error) 
 	r.onClose(unlock)
 	r.lockLost = func() bool { return errors.Is(context.Cause(held), record.ErrLockLost) }
 	return held, nil
-}
-
-func (r *run) waiting(locked error) {
-	if r.options.Waiting != nil {
-		r.options.Waiting(locked)
-	}
 }
 
 // awaitLock tries until the deadline, for as long as take fails with a Locked.
@@ -88,7 +82,7 @@ func (r *run) lockHosts(ctx context.Context) (context.Context, error) {
 		waiting := func(locked *host.LockedError) {
 			// Other hosts are locked in the middle of a step, which shows its own progress.
 			if slices.Contains(managed, on) {
-				r.waiting(locked)
+				r.options.Waiting(locked)
 			}
 		}
 		lock := &hostLock{host: s.Host, holder: holder, deadline: r.lockDeadline, waiting: waiting, lose: lose, released: make(chan struct{})}

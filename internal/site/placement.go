@@ -37,16 +37,22 @@ func (p Placement) Runs() bool { return p.Member != nil && p.Member.State.Runnin
 
 // ForEach calls f for all members at once, and joins the errors under the members' labels.
 func ForEach[M interface{ Label() string }](members []M, f func(M) error) error {
-	errs := parallel.Map(members, func(m M) error {
-		if err := f(m); err != nil {
-			return fmt.Errorf("member %s: %w", m.Label(), err)
+	_, err := Map(members, func(m M) (struct{}, error) { return struct{}{}, f(m) })
+	return err
+}
+
+// Map is ForEach with a result for each member.
+func Map[M interface{ Label() string }, R any](members []M, f func(M) (R, error)) ([]R, error) {
+	results, errs := make([]R, len(members)), make([]error, len(members))
+	parallel.Each(members, func(i int, m M) {
+		if results[i], errs[i] = f(m); errs[i] != nil {
+			errs[i] = fmt.Errorf("member %s: %w", m.Label(), errs[i])
 		}
-		return nil
 	})
 	// The engine goes by the class of the first error.
 	severity := func(err error) int {
 		return slices.Index([]change.Class{change.Held, change.Refused}, change.ClassOf(err))
 	}
 	slices.SortStableFunc(errs, func(a, b error) int { return severity(b) - severity(a) })
-	return errors.Join(errs...)
+	return results, errors.Join(errs...)
 }

@@ -72,7 +72,6 @@ func bind(m providers.Mount) mount.Mount {
 	return mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: !m.Writable}
 }
 
-// HostPath implements providers.Isolation.
 func (m *Manager) HostPath(unit string, state providers.State, what, inside string) (string, error) {
 	inside = state.Abs(inside)
 	if _, source := providers.Behind(state.Mounts, inside); source != "" {

@@ -37,7 +37,6 @@ func parsePort(text string) ([]nat.PortMapping, error) {
 	return mappings, nil
 }
 
-// Published implements providers.Isolation.
 func (m *Manager) Published(c providers.Container) []netip.AddrPort { return hostAddresses(c.Ports) }
 
 // hostAddresses skips invalid entries, and the ports that the engine chooses.
@@ -67,7 +66,6 @@ func HostPorts(ports []string) (taken []int) {
 	return slices.Compact(taken)
 }
 
-// Address implements providers.Isolation.
 func (m *Manager) Address(ctx context.Context, listen string, names ...string) (string, error) {
 	_, port, err := net.SplitHostPort(listen)
 	if err != nil {

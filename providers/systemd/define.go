@@ -36,8 +36,7 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 		setEnvironment, err = file.Plan(ctx, m.host)
 		return err
 	})
-	group.Go(func() (err error) { st, err = m.bus.status(ctx, unit); return err })
-	group.Go(func() (err error) { fileState, err = m.bus.fileState(ctx, unit); return err })
+	group.Go(func() (err error) { st, fileState, err = m.bus.unit(ctx, unit); return err })
 	group.Go(func() error { return m.checkDropIns(ctx, s) })
 	if err := group.Wait(); err != nil {
 		return nil, err

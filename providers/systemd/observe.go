@@ -53,8 +53,7 @@ func (m *Manager) observeUnit(ctx context.Context, unit string, at places) (prov
 		onDisk    bool
 		group     errgroup.Group
 	)
-	group.Go(func() (err error) { st, err = m.bus.status(ctx, unit); return err })
-	group.Go(func() (err error) { fileState, err = m.bus.fileState(ctx, unit); return err })
+	group.Go(func() (err error) { st, fileState, err = m.bus.unit(ctx, unit); return err })
 	group.Go(func() (err error) { state.Guarded, err = host.Exists(ctx, m.host, at.marker); return err })
 	group.Go(func() (err error) { file, onDisk, err = m.readUnit(ctx, at.unit); return err })
 	if err := group.Wait(); err != nil {

@@ -1,10 +1,13 @@
 package systemd
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"fmt"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // status is what systemd said of a unit at one instant.
@@ -90,4 +93,13 @@ func (b *bus) fileState(ctx context.Context, unit string) (state string, err err
 		return "bad", nil
 	}
 	return state, unlessNoUnit(err)
+}
+
+// unit asks for the status and the fileState at once.
+func (b *bus) unit(ctx context.Context, unit string) (st status, fileState string, err error) {
+	var group errgroup.Group
+	group.Go(func() (err error) { st, err = b.status(ctx, unit); return err })
+	fileState, err = b.fileState(ctx, unit)
+	err = cmp.Or(group.Wait(), err)
+	return st, fileState, err
 }

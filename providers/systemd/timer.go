@@ -87,11 +87,7 @@ func (m *Manager) DefineTimer(ctx context.Context, t Timer) ([]change.Change, er
 	if err != nil {
 		return nil, err
 	}
-	st, err := m.bus.status(ctx, timer)
-	if err != nil {
-		return nil, err
-	}
-	fileState, err := m.bus.fileState(ctx, timer)
+	st, fileState, err := m.bus.unit(ctx, timer)
 	if err != nil {
 		return nil, err
 	}
@@ -125,11 +121,7 @@ func (m *Manager) planTimerUnit(ctx context.Context, unit string, from *template
 	if err != nil {
 		return nil, err
 	}
-	st, err := m.bus.status(ctx, unit)
-	if err != nil {
-		return nil, err
-	}
-	fileState, err := m.bus.fileState(ctx, unit)
+	st, fileState, err := m.bus.unit(ctx, unit)
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,6 @@ type Save struct {
 // Destroy implements change.Resource. A command declares nothing to destroy.
 func (*Save) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
 
-// Plan implements change.Resource.
 func (s *Save) Plan(context.Context) (plan change.Plan) {
 	if s.saved {
 		for _, warning := range s.warnings {

@@ -38,7 +38,7 @@ type Timers struct {
 // Cluster is what the run has learned of the cluster so far.
 type Cluster interface {
 	Availability() connect.Availability
-	Exists() (exists, local bool)
+	CheckExists() error
 	// Latest returns the members and the client CA, which may be nil.
 	Latest(ctx context.Context) ([]site.Placement, *pki.Authority, error)
 	// HostError is why a host is not worth asking again, or nil.
@@ -71,27 +71,21 @@ func (b *Timers) prefix(member string) string {
 	return b.ClusterSpec.Name + "+" + b.Name + "+" + member + "+"
 }
 
-// Plan implements change.Resource.
 func (b *Timers) Plan(ctx context.Context) (plan change.Plan) {
 	all, clientCA, err := b.Cluster.Latest(ctx)
 	if err != nil {
 		return plan.Fail(b.Address, change.Errorf(change.Skipped, "its cluster is unreachable: %w", err))
 	}
 	members := slices.DeleteFunc(slices.Clone(all), func(n site.Placement) bool { return n.Member == nil || b.declared(n) == nil })
-	changes := make([][]change.Change, len(members))
-	err = site.ForEach(members, func(n site.Placement) (err error) {
-		at := slices.IndexFunc(members, func(other site.Placement) bool { return other.Member == n.Member })
-		changes[at], err = b.planMember(ctx, n, clientCA)
-		return err
-	})
+	changes, err := site.Map(members, func(n site.Placement) ([]change.Change, error) { return b.planMember(ctx, n, clientCA) })
 	if change.ClassOf(err) == change.Refused {
 		return plan.Fail(b.Address, err)
 	}
-	if missing := b.checkClusterExists(ctx); missing != nil {
+	if missing := b.Cluster.CheckExists(); missing != nil {
 		if b.Cluster.Availability() != connect.Starting {
 			return plan.Fail(b.Address, missing)
 		}
-		plan.Add(b.Address, "", change.Change{Do: b.checkClusterExists})
+		plan.Add(b.Address, "", change.Change{Do: func(context.Context) error { return b.Cluster.CheckExists() }})
 	}
 	for i, n := range members {
 		plan.Add(b.Address, n.Site.Name(), change.Label(n.Label(), changes[i])...)
@@ -104,14 +98,6 @@ func (b *Timers) Plan(ctx context.Context) (plan change.Plan) {
 		plan.Fail(b.Address, err)
 	}
 	return plan
-}
-
-// checkClusterExists keeps a certificate from being signed by a CA that no host has.
-func (b *Timers) checkClusterExists(context.Context) error {
-	if exists, _ := b.Cluster.Exists(); !exists {
-		return change.Errorf(change.Skipped, "its cluster has not been created, or is unreachable")
-	}
-	return nil
 }
 
 func (b *Timers) planMember(ctx context.Context, n site.Placement, clientCA *pki.Authority) ([]change.Change, error) {

@@ -27,12 +27,11 @@ func (o *observation) bootstrap(ctx context.Context, instances []*instance) erro
 	if err := site.ForEach(left, func(n *instance) error { return n.uninstall(ctx) }); err != nil {
 		return err
 	}
-	services := make([]providers.Service, len(instances))
-	if err := site.ForEach(instances, func(n *instance) (err error) {
+	services, err := site.Map(instances, func(n *instance) (providers.Service, error) {
 		id := identity{Token: token, ID: initialMemberID(n.declaredURL, token), Founders: initial, Roster: o.roster()}
-		services[slices.Index(instances, n)], err = n.defineAs(ctx, id, spec.BootstrapSettings(n.desired.settings, initial, token))
-		return err
-	}); err != nil {
+		return n.defineAs(ctx, id, spec.BootstrapSettings(n.desired.settings, initial, token))
+	})
+	if err != nil {
 		return err
 	}
 	// Once etcd has a log it reads no initial members, so they can go during the election.

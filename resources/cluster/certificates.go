@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"net/url"
 	"path"
 	"slices"
@@ -85,13 +84,9 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 		return change.Refuse("%scert_file %s cannot be used: %v", s.Prefix, file, err)
 	}
 	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.tls().RenewBefore {
-		n.warnf("%s on %s expires on %s, and etcdform did not issue it: replace it with a new one", file, n.site.Name(), ends.Format(time.DateOnly))
+		n.desired.notes.Addf(change.Warning, "%s on %s expires on %s, and etcdform did not issue it: replace it with a new one", file, n.site.Name(), ends.Format(time.DateOnly))
 	}
 	return nil
-}
-
-func (n *instance) warnf(format string, args ...any) {
-	n.desired.notes = append(n.desired.notes, change.Note{Kind: change.Warning, Text: fmt.Sprintf(format, args...)})
 }
 
 // renew replaces a leaf that is due, and says why.
@@ -99,7 +94,7 @@ func (o *observation) renew(n *instance, i int, leaf *pki.Pair) (reason string, 
 	ca, now := o.authorities[i], time.Now()
 	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n), Validity: o.tls().Validity, RenewBefore: o.tls().RenewBefore}
 	if time.Until(ca.Expiry()) < o.tls().RenewBefore {
-		n.warnf("the %s CA expires on %s, and every certificate with it", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
+		n.desired.notes.Addf(change.Warning, "the %s CA expires on %s, and every certificate with it", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	}
 	reason = ca.Due(*leaf, request, now)
 	_, keyFile := n.caPaths(spec.Sides[i])
@@ -108,7 +103,7 @@ func (o *observation) renew(n *instance, i int, leaf *pki.Pair) (reason string, 
 		return "", change.Refuse("its %s certificate must be issued (%s), but no member that answers has the CA's key (%s), "+
 			"and a cluster that exists never gets a new CA. Put the key back, or name it in tls", spec.Sides[i].Name, reason, keyFile)
 	case ca.Key == nil:
-		n.warnf("no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: "+
+		n.desired.notes.Addf(change.Warning, "no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: "+
 			"put it back, or name it in tls", spec.Sides[i].Name, spec.Sides[i].CAFile)
 	case reason != "":
 		if *leaf, err = ca.Issue(request, now); err != nil {

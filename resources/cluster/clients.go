@@ -90,12 +90,10 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 	return endpoints, nil
 }
 
-// Availability implements connect.Server.
 func (c *Cluster) Availability() connect.Availability {
 	return connect.Availability(c.availability.Load())
 }
 
-// Limits implements connect.Server.
 func (c *Cluster) Limits() connect.Limits {
 	return connect.LimitsOf(c.Spec.Members[0].Spec.Settings)
 }
@@ -109,4 +107,12 @@ func (c *Cluster) Exists() (exists, local bool) {
 		return false, false
 	}
 	return c.last.state.Exists(), slices.ContainsFunc(c.last.instances, func(n *instance) bool { return n.reachable() && n.member.Facts.Local })
+}
+
+// CheckExists keeps a certificate from being signed by a CA that no host has.
+func (c *Cluster) CheckExists() error {
+	if exists, _ := c.Exists(); !exists {
+		return change.Errorf(change.Skipped, "its cluster has not been created, or is unreachable")
+	}
+	return nil
 }

@@ -69,7 +69,6 @@ const (
 	freshFor = 2 * time.Second
 )
 
-// Plan implements change.Resource.
 func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	o, err := c.observeWhenStable(ctx)
 	if err != nil {
@@ -222,11 +221,8 @@ func (c *Cluster) Destroy(ctx context.Context, deleteData bool) (plan change.Pla
 	for _, n := range instances {
 		n.site.Leave(n.name)
 	}
-	removals := make([]site.Removal, len(instances))
-	if err := site.ForEach(instances, func(n *instance) (err error) {
-		removals[slices.Index(instances, n)], err = n.site.PlanRemoval(ctx, n.member, true, deleteData)
-		return err
-	}); err != nil {
+	removals, err := site.Map(instances, func(n *instance) (site.Removal, error) { return n.site.PlanRemoval(ctx, n.member, true, deleteData) })
+	if err != nil {
 		return plan.Fail(c.Address, err)
 	}
 	// One at a time: a leader that stops waits many seconds to transfer leadership to a peer

@@ -14,6 +14,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
@@ -36,7 +37,7 @@ type desiredState struct {
 	define []change.Change
 	// renewing is true when prepare issues certificates.
 	renewing bool
-	notes    []change.Note
+	notes    change.Notes
 	// unmoved is the refusal to use directories that the instance's data is not in yet.
 	unmoved error
 }
@@ -112,9 +113,9 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	}
 	n.desired.notes = append(n.desired.notes, n.desired.rendered.Notes...)
 	if !n.member.State.Defined {
-		n.desired.notes = append(n.desired.notes, change.Note{Text: n.member.Choice.Explain(etcd.Version)})
+		n.desired.notes.Addf(change.Remark, "%s", n.member.Choice.Explain(etcd.Version))
 		if n.desired.rendered.Unit != "etcd-"+n.name {
-			n.desired.notes = append(n.desired.notes, change.Note{Text: n.Label() + " is run as " + n.desired.rendered.Unit})
+			n.desired.notes.Addf(change.Remark, "%s is run as %s", n.Label(), n.desired.rendered.Unit)
 		}
 	}
 	if err := errors.Join(n.member.CheckPorts(ctx, n.desired.service()), o.checkHost(ctx, n, len(install.Changes) > 0)); err != nil {
@@ -215,7 +216,7 @@ func (o *observation) checkHost(ctx context.Context, n *instance, installs bool)
 			// The leader's snapshot arrives beside the database that it replaces.
 			need = max(need, logSpace+2*other.probed.Status.DbSize)
 		}
-		errs = append(errs, site.CheckSpace(ctx, n.site, n.desired.rendered.DataDir, need))
+		errs = append(errs, host.CheckSpace(ctx, n.site, n.desired.rendered.DataDir, need))
 	}
 	// The alarm would come only with the next write, after the roll has ended.
 	text := n.desired.settings.Text("quota_backend_bytes")
@@ -228,7 +229,7 @@ func (o *observation) checkHost(ctx context.Context, n *instance, installs bool)
 		}
 	}
 	if installs && n.member.Installer.OnHost() {
-		errs = append(errs, site.CheckSpace(ctx, n.site, n.member.Facts.Layout.Installs(), installSpace))
+		errs = append(errs, host.CheckSpace(ctx, n.site, n.member.Facts.Layout.Installs(), installSpace))
 	}
 	if n.desired.renewing && !n.member.Facts.Local {
 		errs = append(errs, o.checkClock(ctx, n))

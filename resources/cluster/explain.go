@@ -18,10 +18,6 @@ import (
 	"github.com/etcdform/etcdform/internal/site"
 )
 
-func (o *observation) warnf(format string, args ...any) {
-	o.notes = append(o.notes, change.Note{Kind: change.Warning, Text: fmt.Sprintf(format, args...)})
-}
-
 func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 	plan.Adopt(o.cluster.Address, o.notes...)
 	var endpoints []string
@@ -175,12 +171,8 @@ func hashKeys(ctx context.Context, voters []*instance) ([]uint32, error) {
 	for _, n := range voters {
 		revisions = append(revisions, n.probed.Status.Header.Revision)
 	}
-	hashes := make([]uint32, len(voters))
-	return hashes, site.ForEach(voters, func(n *instance) error {
+	return site.Map(voters, func(n *instance) (uint32, error) {
 		answer, err := n.client.HashKV(ctx, n.access.Client.URL, slices.Min(revisions))
-		if err == nil {
-			hashes[slices.Index(voters, n)] = answer.Hash
-		}
-		return err
+		return (*pb.HashKVResponse)(answer).GetHash(), err
 	})
 }

@@ -34,7 +34,7 @@ type observation struct {
 	token              string
 	// authorities are the CAs that the members are to have. They are chosen only for a plan.
 	authorities [len(spec.Sides)]*pki.Authority
-	notes       []change.Note
+	notes       change.Notes
 	// restoring is the snapshot that is about to replace all data, if any.
 	restoring *snapshot.File
 
@@ -206,7 +206,7 @@ func (o *observation) chooseToken() error {
 			return change.Refuse("members %s and %s hold the data of two different clusters: "+
 				"remove the block of the member that does not belong", holder.Label(), n.Label())
 		case n.declared == nil:
-			o.warnf("member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
+			o.notes.Addf(change.Warning, "member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
 			o.instances = slices.DeleteFunc(o.instances, func(other *instance) bool { return other == n })
 		}
 	}

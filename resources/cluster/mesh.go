@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 )
@@ -48,18 +49,15 @@ func reachPeer(ctx context.Context, to *instance, peerURL string, others []*inst
 	if err := reach(to, min(to.member.Spec.Timeout, 10*timeout)); err != nil {
 		return fmt.Errorf("its peer port %s is not open on its own host: %w", u.Host, err)
 	}
-	blocked := make([]error, len(others))
-	_ = site.ForEach(others, func(from *instance) error {
+	return errors.Join(parallel.Map(others, func(from *instance) error {
 		if from.site == to.site {
 			return nil
 		}
 		if err := reach(from, timeout); err != nil && ctx.Err() == nil {
-			blocked[slices.Index(others, from)] = fmt.Errorf("member %s cannot reach its peer port %s (%s): "+
-				"open that port between the members", from.Label(), u.Host, etcd.Reason(err))
+			return fmt.Errorf("member %s cannot reach its peer port %s (%s): open that port between the members", from.Label(), u.Host, etcd.Reason(err))
 		}
 		return nil
-	})
-	return errors.Join(blocked...)
+	})...)
 }
 
 func (n *instance) connect(ctx context.Context, address string) error {

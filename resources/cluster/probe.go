@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
 )
@@ -128,23 +128,16 @@ func (o *observation) confirm(ctx context.Context, step planner.Step) error {
 	if !o.state.Quorum {
 		return nil
 	}
-	var now planner.Probe
-	var mu sync.Mutex
-	var probes sync.WaitGroup
-	// A member that was down is not asked: the wait for it would age the others' answers.
-	for i, e := range o.state.Entries {
-		if e.Up || (step.Kind == planner.Promote && e.ID == step.Member) {
-			probes.Go(func() {
-				if o.isUp(ctx, i) {
-					mu.Lock()
-					defer mu.Unlock()
-					now.Up = append(now.Up, e.ID)
-				}
-			})
+	leader := make(chan uint64, 1)
+	go func() { leader <- o.leaderNow(ctx) }()
+	up := make([]uint64, len(o.state.Entries))
+	parallel.Each(o.state.Entries, func(i int, e planner.Entry) {
+		// A member that was down is not asked: the wait for it would age the others' answers.
+		if (e.Up || (step.Kind == planner.Promote && e.ID == step.Member)) && o.isUp(ctx, i) {
+			up[i] = e.ID
 		}
-	}
-	probes.Go(func() { now.Leader = o.leaderNow(ctx) })
-	probes.Wait()
+	})
+	now := planner.Probe{Up: slices.DeleteFunc(up, func(id uint64) bool { return id == 0 }), Leader: <-leader}
 	if !o.state.Holds(step, now) {
 		return change.Errorf(change.Outdated, "a member stopped serving, or the leader changed, just before this step")
 	}

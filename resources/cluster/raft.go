@@ -60,7 +60,7 @@ func (o *observation) readRaft(ctx context.Context) raftFindings {
 			o.cluster.raft.add(membership, voters)
 			return err
 		}); err != nil {
-			o.warnf("could not check that Raft's voters are those in the member list: %v", err)
+			o.notes.Addf(change.Warning, "could not check that Raft's voters are those in the member list: %v", err)
 		}
 	}
 	if o.cluster.raft == nil {

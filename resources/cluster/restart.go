@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/providers"
@@ -46,14 +47,12 @@ func (o *observation) startsAs(ctx context.Context, n *instance) (providers.Serv
 func (o *observation) start(ctx context.Context, instances []*instance) error {
 	services, previous := make([]providers.Service, len(instances)), make([]*providers.Service, len(instances))
 	failed := make([]error, len(instances))
-	_ = site.ForEach(instances, func(n *instance) error {
-		at := slices.Index(instances, n)
+	parallel.Each(instances, func(at int, n *instance) {
 		if services[at], failed[at] = o.startsAs(ctx, n); failed[at] == nil {
 			n.member.KeepPrevious()
 			previous[at] = n.member.Previous(services[at])
 			failed[at] = n.member.StartAs(ctx, services[at])
 		}
-		return nil
 	})
 	return site.ForEach(instances, func(n *instance) error {
 		at := slices.Index(instances, n)

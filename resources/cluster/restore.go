@@ -30,7 +30,6 @@ type Restore struct {
 // Destroy implements change.Resource. A restore declares nothing to destroy.
 func (*Restore) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
 
-// Plan implements change.Resource.
 func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	o, err := r.observe(ctx)
 	if err != nil {
@@ -104,7 +103,7 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 		return nil, err
 	}
 	if ca := o.authorities[spec.ClientSide]; ca != nil && ca == r.Cluster.generated[spec.ClientSide] {
-		o.warnf("no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again")
+		o.notes.Addf(change.Warning, "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again")
 	}
 	return o, site.ForEach(o.where(isDeclared), func(n *instance) error {
 		if err := o.planInstance(ctx, n); err != nil {
@@ -184,12 +183,11 @@ func (o *observation) stopForRestore(ctx context.Context, revision int64) error 
 }
 
 func (o *observation) startRestored(ctx context.Context, instances []*instance) error {
-	services := make([]providers.Service, len(instances))
-	if err := site.ForEach(instances, func(n *instance) error {
-		services[slices.Index(instances, n)] = n.desired.service()
+	services, err := site.Map(instances, func(n *instance) (providers.Service, error) {
 		n.member.ForgetPrevious()
-		return n.member.Redefine(ctx, n.desired.service())
-	}); err != nil {
+		return n.desired.service(), n.member.Redefine(ctx, n.desired.service())
+	})
+	if err != nil {
 		return err
 	}
 	if err := o.launch(ctx, instances, services, instances, nil); err != nil {
@@ -199,6 +197,6 @@ func (o *observation) startRestored(ctx context.Context, instances []*instance) 
 		return err
 	}
 	// The record learns of the cluster from the last observation.
-	_, err := o.cluster.observe(ctx)
+	_, err = o.cluster.observe(ctx)
 	return err
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/scratch"
-	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
@@ -43,7 +42,7 @@ func (n *instance) stage(ctx context.Context, s snapshot.File, m snapshot.Target
 			return err
 		}
 	}
-	if err := site.CheckSpace(ctx, n.site, n.desired.rendered.DataDir, info.Size()+logSpace); err != nil {
+	if err := host.CheckSpace(ctx, n.site, n.desired.rendered.DataDir, info.Size()+logSpace); err != nil {
 		return err
 	}
 	local, err := scratch.New(os.TempDir())

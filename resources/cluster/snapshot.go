@@ -14,7 +14,6 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
-	"github.com/etcdform/etcdform/internal/site"
 )
 
 const (
@@ -52,7 +51,7 @@ func (o *observation) checkSnapshotSpace(ctx context.Context) error {
 			size -= info.Size
 		}
 	}
-	if err := site.CheckSpace(ctx, n.site, n.snapshotDir(), size+logSpace); err != nil {
+	if err := host.CheckSpace(ctx, n.site, n.snapshotDir(), size+logSpace); err != nil {
 		return fmt.Errorf("member %s keeps the snapshot that an upgrade needs: %w", n.Label(), err)
 	}
 	return nil
@@ -66,7 +65,7 @@ func (o *observation) snapshot(ctx context.Context) error {
 			source = other
 		}
 	}
-	if err := site.CheckSpace(ctx, n.site, n.snapshotDir(), source.probed.Status.DbSize+logSpace); err != nil {
+	if err := host.CheckSpace(ctx, n.site, n.snapshotDir(), source.probed.Status.DbSize+logSpace); err != nil {
 		return err
 	}
 	name := fmt.Sprintf("%s%s-etcd-%s.db", snapshotPrefix, time.Now().UTC().Format("20060102-150405"), source.probed.Status.Version)

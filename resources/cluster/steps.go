@@ -14,9 +14,9 @@ import (
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
-	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
@@ -101,13 +101,13 @@ func (o *observation) transferLeadership(ctx context.Context, step planner.Step)
 		return change.Errorf(change.Outdated, "leadership did not move: %s", etcd.Reason(err))
 	}
 	// The next observation must not meet a member that still names the old leader.
-	return site.ForEach(o.where((*instance).votes), func(n *instance) error {
+	parallel.Each(o.where((*instance).votes), func(_ int, n *instance) {
 		_ = change.Poll(ctx, etcd.ProbeTimeout, func() (bool, error) {
 			status, err := n.client.Status(call, n.access.Client.URL)
 			return err != nil || (status.Leader != 0 && status.Leader != o.state.Leader), nil
 		})
-		return nil
 	})
+	return nil
 }
 
 // uninstall leaves an instance with nothing that could start or speak for the cluster.

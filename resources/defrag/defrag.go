@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/site"
@@ -57,7 +58,6 @@ func onMember(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls
 // Destroy implements change.Resource. A command declares nothing to destroy.
 func (*Defrag) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
 
-// Plan implements change.Resource.
 func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 	if len(d.sizes) > 0 {
 		for _, size := range d.sizes {
@@ -140,7 +140,7 @@ func checkDefragSpace(ctx context.Context, voters []voter) error {
 		}
 		inUse := status.DbSizeInUse
 		// The tenth is for pages that are not full, and for the writes until then.
-		if err := site.CheckSpace(ctx, v.Member.Machine, path.Dir(v.Member.Current.Database()), inUse+inUse/10); err != nil {
+		if err := host.CheckSpace(ctx, v.Member.Machine, path.Dir(v.Member.Current.Database()), inUse+inUse/10); err != nil {
 			return fmt.Errorf("member %s writes a new database beside its old one: %w", v.Label(), err)
 		}
 	}

@@ -34,7 +34,7 @@ type observation struct {
 	unready error
 
 	err   error
-	notes []change.Note
+	notes change.Notes
 	// changes run beside the other members', and afterwards once all those are done.
 	changes, afterwards []change.Change
 	starts              bool
@@ -48,10 +48,6 @@ type observation struct {
 func (l *observation) lacksPeers() bool {
 	var lacks *probe.NoQuorumError
 	return errors.As(l.unready, &lacks)
-}
-
-func (l *observation) notef(kind change.NoteKind, format string, args ...any) {
-	l.notes = append(l.notes, change.Note{Kind: kind, Text: fmt.Sprintf(format, args...)})
 }
 
 func (s *Service) observe(ctx context.Context) *observation {
@@ -115,7 +111,7 @@ func (l *observation) planRunning(ctx context.Context) error {
 		return err
 	}
 	if !l.member.State.Defined || l.member.State.Foreign {
-		l.notef(change.Remark, "%s", l.member.Choice.Explain(etcd.Version))
+		l.notes.Addf(change.Remark, "%s", l.member.Choice.Explain(etcd.Version))
 	}
 	if l.member.State.Running {
 		l.unready = <-ready
@@ -131,7 +127,7 @@ func (l *observation) planRunning(ctx context.Context) error {
 		return l.planStart(ctx)
 	}
 	if !l.member.HasData && l.member.State.Guarded {
-		l.notef(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `"+hint.Save+" "+hint.File+" FILE`, "+
+		l.notes.Addf(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `"+hint.Save+" "+hint.File+" FILE`, "+
 			"since it will not start again", l.member.Current.Unit, l.member.Current.DataDir)
 		l.define = nil
 		return nil
@@ -179,7 +175,7 @@ func (l *observation) planRemoval(ctx context.Context, destroying, deleteData bo
 	removal, err := l.service.Site.PlanRemoval(ctx, l.member, destroying, deleteData)
 	l.changes, l.afterwards = removal.Stop, removal.Afterwards
 	if !deleteData && len(l.changes) > 0 && l.member.HasData {
-		l.notef(change.Remark, "the data in %s is kept", l.member.Current.DataDir)
+		l.notes.Addf(change.Remark, "the data in %s is kept", l.member.Current.DataDir)
 	}
 	return err
 }

@@ -32,7 +32,6 @@ type Orphans struct {
 	Declared []Listener
 }
 
-// Plan implements change.Resource.
 func (all Orphans) Plan(ctx context.Context) (plan change.Plan) {
 	removals, stopping := make([]site.Removal, len(all.Members)), make([]*member.Instance, len(all.Members))
 	listeners := slices.Clone(all.Declared)
@@ -73,7 +72,6 @@ func (all Orphans) Plan(ctx context.Context) (plan change.Plan) {
 	return plan
 }
 
-// Destroy implements change.Resource.
 func (all Orphans) Destroy(ctx context.Context, _ bool) change.Plan { return all.Plan(ctx) }
 
 func (o Orphan) removal(ctx context.Context, m *member.Instance, plan *change.Plan) (site.Removal, error) {

@@ -45,7 +45,6 @@ type Group struct {
 	availability atomic.Int32
 }
 
-// Plan implements change.Resource.
 func (g *Group) Plan(ctx context.Context) (plan change.Plan) {
 	observed := parallel.Map(g.Services, func(s *Service) *observation { return s.observe(ctx) })
 	explainMissingData(ctx, observed)
@@ -88,12 +87,10 @@ func availabilityOf(observed []*observation, troubled bool) connect.Availability
 	return connect.Stopped
 }
 
-// Availability implements connect.Server.
 func (g *Group) Availability() connect.Availability {
 	return connect.Availability(g.availability.Load())
 }
 
-// Limits implements connect.Server.
 func (g *Group) Limits() connect.Limits { return connect.LimitsOf(g.Services[0].Spec.Settings) }
 
 // waitOptions stays with a member's peers while this run is starting them.
@@ -166,7 +163,6 @@ func (g *Group) planHint(plan *change.Plan, observed []*observation) {
 	plan.Notef(first.service.Address, change.Hint, "Reach etcd from %s with:\n  %s", first.member.Machine.Name(), strings.Join(lines, " \\\n    "))
 }
 
-// Destroy implements change.Resource.
 func (g *Group) Destroy(ctx context.Context, deleteData bool) (plan change.Plan) {
 	g.availability.Store(int32(connect.Stopped))
 	observed := parallel.Map(g.Services, func(s *Service) *observation {
@@ -192,7 +188,6 @@ func (g *Group) Destroy(ctx context.Context, deleteData bool) (plan change.Plan)
 	return plan
 }
 
-// Placements implements site.Cluster.
 func (g *Group) Placements(ctx context.Context) ([]site.Placement, error) {
 	return parallel.Map(g.Services, func(s *Service) site.Placement {
 		p := site.Placement{Name: s.Spec.Name, Site: s.Site}
@@ -205,7 +200,6 @@ func (g *Group) Placements(ctx context.Context) ([]site.Placement, error) {
 	}), nil
 }
 
-// Endpoints implements connect.Route.
 func (g *Group) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err error) {
 	placements, err := g.Placements(ctx)
 	for _, p := range placements {

@@ -86,7 +86,7 @@ func (l *observation) planForce(ctx context.Context) (bool, error) {
 	case !l.member.Spec.Settings.Bool("force_new_cluster"):
 		return false, nil
 	case !l.member.HasData || done || (l.member.State.Running && l.unready == nil && l.peers().Size() == 1):
-		l.notef(change.Warning, "force_new_cluster has nothing to do, and is not passed to etcd: remove it from the files")
+		l.notes.Addf(change.Warning, "force_new_cluster has nothing to do, and is not passed to etcd: remove it from the files")
 		return false, nil
 	}
 	view := l.peers().WithServing(ctx, l.access)
