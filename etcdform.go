@@ -31,6 +31,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
@@ -172,4 +173,25 @@ func (b *Builtin) internal() (*release.Builtin, error) {
 		return nil, fmt.Errorf("version of the built-in etcd: %w", err)
 	}
 	return &release.Builtin{Path: b.Path, Version: *version}, nil
+}
+
+const modulePath = "github.com/etcdform/etcdform"
+
+// linkedVersion is set by `make dist VERSION=...`, for sources in which Go finds no repository.
+var linkedVersion string
+
+// Version returns the version of etcdform in the running program, or "devel"
+// where the build did not record one.
+func Version() string {
+	if linkedVersion != "" {
+		return linkedVersion
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if module.Path == modulePath && module.Version != "" && module.Version != "(devel)" {
+				return module.Version
+			}
+		}
+	}
+	return "devel"
 }

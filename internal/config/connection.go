@@ -81,7 +81,7 @@ func (c Connection) Reaches(on string, settings flags.Settings) bool {
 		if err != nil || u.Host == "" {
 			continue
 		}
-		for _, advertised := range spec.URLs(settings, "advertise_client_urls") {
+		for _, advertised := range settings.URLs("advertise_client_urls") {
 			if strings.HasSuffix(advertised, "://"+u.Host) && (on == c.Host || !spec.IsLoopback(raw)) {
 				return true
 			}
@@ -240,7 +240,7 @@ func (c *Config) tlsClusterAt(via Connection) *Cluster {
 func (c *Cluster) servesTLS(on, address string) bool {
 	wildcard := strings.Replace("://"+address, "://127.0.0.1:", "://0.0.0.0:", 1)
 	return slices.ContainsFunc(c.Spec.Members, func(m *spec.ClusterMember) bool {
-		urls := spec.URLs(m.Settings(c.Spec.TLS.Enabled, host.Layout{}), "listen_client_urls")
+		urls := m.Settings(c.Spec.TLS.Enabled, host.Layout{}).URLs("listen_client_urls")
 		listens := func(scheme string) bool {
 			return slices.Contains(urls, scheme+"://"+address) || slices.Contains(urls, scheme+wildcard)
 		}

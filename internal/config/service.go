@@ -67,7 +67,7 @@ func (s *Service) Runs() bool {
 // clusterMarks are what two services of one cluster have in common.
 func (s *Service) clusterMarks() (marks []string) {
 	settings := s.Spec.Settings
-	urls := spec.URLs(settings, "initial_advertise_peer_urls")
+	urls := settings.URLs("initial_advertise_peer_urls")
 	for _, m := range spec.InitialCluster(settings) {
 		urls = append(urls, m.PeerURLs...)
 	}

@@ -86,8 +86,8 @@ func (s Settings) effective(name string) string {
 	return row(name).defaultIn(newest)
 }
 
-// EffectiveList is List with etcd's default for a setting that is unset.
-func (s Settings) EffectiveList(name string) []string { return split(s.effective(name)) }
+// URLs returns the items of a URL setting, or of etcd's default for it.
+func (s Settings) URLs(name string) []string { return split(s.effective(name)) }
 
 // number is effective for a kindNumber. It is zero for a bad value.
 func (s Settings) number(name string) int64 {

@@ -95,7 +95,7 @@ func endpoints(urls []string) []endpoint {
 }
 
 // endpoints returns the URLs that etcd runs with.
-func (s Settings) endpoints(name string) []endpoint { return endpoints(s.EffectiveList(name)) }
+func (s Settings) endpoints(name string) []endpoint { return endpoints(s.URLs(name)) }
 
 func checkURLs(urls []string, listen bool) error {
 	for i, text := range urls {

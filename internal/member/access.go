@@ -33,13 +33,13 @@ func (m *Instance) Access(ctx context.Context, s flags.Settings) probe.Access {
 	a := probe.Access{
 		Proxy: spec.IsProxy(s), PeerCert: peer.Cert, PeerCAs: peerCA,
 		Client: etcd.Endpoint{
-			URL: ownURL(m.Current.DataDir, spec.URLs(s, "listen_client_urls")), Dial: m.Machine.Dial,
+			URL: ownURL(m.Current.DataDir, s.URLs("listen_client_urls")), Dial: m.Machine.Dial,
 			Username: login.Username, Password: login.Password, Fallbacks: login.Fallbacks,
 			TLS: probe.TLSConfig(clientCA, server.Cert,
 				pki.Pair{Cert: files[login.CertFile], Key: files[login.KeyFile]}, pair("client_cert_file", "client_key_file"), server, peer),
 		},
 		Peer: etcd.Endpoint{
-			URL: ownURL(m.Current.DataDir, spec.URLs(s, "listen_peer_urls")), Dial: m.Machine.Dial,
+			URL: ownURL(m.Current.DataDir, s.URLs("listen_peer_urls")), Dial: m.Machine.Dial,
 			TLS: probe.TLSConfig(peerCA, peer.Cert, pair("peer_client_cert_file", "peer_client_key_file"), peer),
 		},
 	}
@@ -112,14 +112,14 @@ func (m *Instance) reachContainer(a *probe.Access, settings flags.Settings) {
 		return m.Machine.Dial(ctx, network, address)
 	}
 	a.Client.Dial, a.Peer.Dial = connect, connect
-	if !slices.ContainsFunc(spec.URLs(settings, "listen_peer_urls"), func(u string) bool { return !spec.IsLoopback(u) }) {
+	if !slices.ContainsFunc(settings.URLs("listen_peer_urls"), func(u string) bool { return !spec.IsLoopback(u) }) {
 		a.Peer, a.Isolated = a.Client, true
 	}
 }
 
 // checkReachable refuses a member that could serve nobody outside its container.
 func checkReachable(c providers.Container, settings flags.Settings) error {
-	urls := spec.URLs(settings, "listen_client_urls")
+	urls := settings.URLs("listen_client_urls")
 	socket := func(u string) bool { return strings.HasPrefix(u, "unix") }
 	open := func(l spec.Listener) bool { return l.Setting == "listen_client_urls" && !l.IP.IsLoopback() }
 	if !bridged(c) || slices.ContainsFunc(urls, socket) || slices.ContainsFunc(spec.Listeners(settings), open) {

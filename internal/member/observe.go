@@ -109,7 +109,7 @@ func (m *Instance) checkNotShadowing(ctx context.Context) error {
 
 func (m *Instance) observeService(ctx context.Context) (err error) {
 	request := requestOf(m.Spec)
-	m.Current, m.Manager = providers.Service{Name: m.Spec.Name, Unit: m.Spec.Unit()}, m.Machine.Fallback()
+	m.Current, m.Manager = providers.Service{Name: m.Spec.Name, Unit: m.Spec.Unit()}, m.Machine.Manager(providers.Process)
 	if d := m.Description; d != nil {
 		m.Current = d.Service
 		if m.Manager = m.Machine.Manager(d.Manager); m.Manager == nil {

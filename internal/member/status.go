@@ -13,7 +13,6 @@ import (
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/probe"
-	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/status"
 )
 
@@ -27,7 +26,7 @@ func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
 		row.Health = status.Absent
 		return row
 	}
-	row.Endpoint = spec.URLs(m.CurrentSettings, "advertise_client_urls")[0]
+	row.Endpoint = m.CurrentSettings.URLs("advertise_client_urls")[0]
 	var err error
 	if m.State.Running {
 		if err = probe.Health(ctx, a, m.CurrentSettings); err != nil {

@@ -39,13 +39,13 @@ type Peer struct {
 
 // Peers asks peer ports alone, so it needs neither a quorum nor a login.
 func Peers(ctx context.Context, a Access, s flags.Settings, running bool) View {
-	own := spec.URLs(s, "initial_advertise_peer_urls")
+	own := s.URLs("initial_advertise_peer_urls")
 	isSelf := func(m etcd.ListedMember) bool {
 		return slices.ContainsFunc(m.PeerURLs, func(u string) bool { return slices.Contains(own, u) })
 	}
 	members, listed := spec.InitialCluster(s), false
 	if a.Isolated {
-		members = []etcd.ListedMember{{Name: s.Text("name"), PeerURLs: own, ClientURLs: spec.URLs(s, "advertise_client_urls")}}
+		members = []etcd.ListedMember{{Name: s.Text("name"), PeerURLs: own, ClientURLs: s.URLs("advertise_client_urls")}}
 	} else if running {
 		if list, _, err := a.Peer.PeerMembers(ctx); err == nil && len(list) > 0 {
 			members, listed = list, true

@@ -105,7 +105,7 @@ func (b *builder) listeners() (all []service.Listener) {
 		// Either of two host blocks that name one machine may be the orphan's.
 		for address, s := range b.run.hosts {
 			if b.run.files.SameMachine(address, on) {
-				all = append(all, service.Listener{Site: s, PeerURLs: spec.URLs(settings, "initial_advertise_peer_urls"), Leaves: leaves})
+				all = append(all, service.Listener{Site: s, PeerURLs: settings.URLs("initial_advertise_peer_urls"), Leaves: leaves})
 			}
 		}
 	}

@@ -114,9 +114,6 @@ type Host struct {
 	HostName string
 }
 
-// URLs returns a URL setting, or etcd's default for it.
-func URLs(s flags.Settings, name string) []string { return s.EffectiveList(name) }
-
 // IsLoopback reports whether a URL means a different machine on every host.
 func IsLoopback(raw string) bool {
 	u, err := url.Parse(raw)
@@ -151,7 +148,7 @@ func Listeners(s flags.Settings) (all []Listener) {
 		if name == "listen_peer_urls" && IsProxy(s) {
 			continue
 		}
-		for _, raw := range URLs(s, name) {
+		for _, raw := range s.URLs(name) {
 			u, err := url.Parse(raw)
 			if err != nil || !strings.HasPrefix(u.Scheme, "http") {
 				continue

@@ -58,9 +58,6 @@ func (m *Machine) Installer(name string) providers.Installer {
 // Manager returns the manager that a Choice names, or nil for an unknown name.
 func (m *Machine) Manager(name string) providers.ServiceManager { return m.managers[name] }
 
-// Fallback returns the manager that works on every host.
-func (m *Machine) Fallback() providers.ServiceManager { return m.managers[providers.Process] }
-
 // Systemd returns the host's systemd, for units that are not members.
 func (m *Machine) Systemd() *systemd.Manager { return m.systemd }
 

@@ -69,11 +69,7 @@ func etcdVariable(env []string) string {
 
 // showNames stands in for the file in a diff, since values may be secrets.
 func showNames(file []byte) string {
-	var out strings.Builder
-	for _, entry := range providers.HideValues(parseEnvironment(file)) {
-		out.WriteString(entry + "\n")
-	}
-	return out.String()
+	return strings.Join(append(providers.HideValues(parseEnvironment(file)), ""), "\n")
 }
 
 // readEnvironment takes a path that may have wildcards, as EnvironmentFile does.

@@ -116,7 +116,7 @@ func (o *observation) renew(n *instance, i int, leaf *pki.Pair) (reason string, 
 // names are a member's SANs. While it runs at an old address, that is among them.
 func (o *observation) names(n *instance) []string {
 	names := append([]string{n.declared.Address, "localhost", "127.0.0.1", "::1"}, o.tls().ExtraSANs...)
-	urls := spec.URLs(n.desired.settings, "advertise_client_urls")
+	urls := n.desired.settings.URLs("advertise_client_urls")
 	if n.member.HasData && n.member.Exists() && o.restoring == nil {
 		urls = append(slices.Clone(urls), n.peerURL())
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/site"
-	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // observe gathers the facts: from the hosts, and then from the members. It depends on no desired state but the members'
@@ -136,7 +135,7 @@ func hostOf(raw string) string {
 
 // peerURL is the one that the instance runs with.
 func (n *instance) peerURL() string {
-	return spec.URLs(n.member.CurrentSettings, "initial_advertise_peer_urls")[0]
+	return n.member.CurrentSettings.URLs("initial_advertise_peer_urls")[0]
 }
 
 // versions gathers what the listed members run or, stopped, last ran.

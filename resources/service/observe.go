@@ -154,7 +154,7 @@ func (l *observation) restartsItself() bool {
 func (l *observation) checkPeerURLs() error {
 	sorted := func(urls []string) []string { return slices.Sorted(slices.Values(urls)) }
 	const setting = "initial_advertise_peer_urls"
-	current, desired := sorted(spec.URLs(l.member.CurrentSettings, setting)), sorted(spec.URLs(l.member.Spec.Settings, setting))
+	current, desired := sorted(l.member.CurrentSettings.URLs(setting)), sorted(l.member.Spec.Settings.URLs(setting))
 	if !l.member.HasData || !l.member.Exists() || slices.Equal(current, desired) {
 		return nil
 	}

@@ -44,7 +44,7 @@ func (all Orphans) Plan(ctx context.Context) (plan change.Plan) {
 			plan.Fail(o.Address, err)
 		} else if len(removals[i].Stop) > 0 {
 			stopping[i] = m
-			listeners = append(listeners, Listener{Site: o.Site, PeerURLs: spec.URLs(m.CurrentSettings, "initial_advertise_peer_urls"), Leaves: true})
+			listeners = append(listeners, Listener{Site: o.Site, PeerURLs: m.CurrentSettings.URLs("initial_advertise_peer_urls"), Leaves: true})
 		}
 	}
 	for i, o := range all.Members {

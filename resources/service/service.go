@@ -103,7 +103,7 @@ func (g *Group) waitOptions(s *Service) member.WaitOptions {
 func (s *Service) runs() bool { return s.Action == spec.ActionStart || s.Action == spec.ActionRestart }
 
 func (s *Service) is(p probe.Peer) bool {
-	own := spec.URLs(s.Spec.Settings, "initial_advertise_peer_urls")
+	own := s.Spec.Settings.URLs("initial_advertise_peer_urls")
 	return slices.ContainsFunc(p.PeerURLs, func(u string) bool { return slices.Contains(own, u) })
 }
 
@@ -150,7 +150,7 @@ func (g *Group) planHint(plan *change.Plan, observed []*observation) {
 	}
 	var options []string
 	for _, l := range observed {
-		options = append(options, "--endpoints="+spec.URLs(l.member.Spec.Settings, "advertise_client_urls")[0])
+		options = append(options, "--endpoints="+l.member.Spec.Settings.URLs("advertise_client_urls")[0])
 	}
 	first := observed[0]
 	ca, login := first.service.Spec.Settings.Text("trusted_ca_file"), first.service.Spec.Login

@@ -11,7 +11,6 @@ import (
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/probe"
-	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -124,7 +123,7 @@ func explainMissingData(ctx context.Context, group []*observation) {
 
 func (l *observation) missingDataRemedy(ctx context.Context, group []*observation) string {
 	view := l.peers().WithServing(ctx, l.access)
-	peerURLs := strings.Join(spec.URLs(l.member.Spec.Settings, "initial_advertise_peer_urls"), ",")
+	peerURLs := strings.Join(l.member.Spec.Settings.URLs("initial_advertise_peer_urls"), ",")
 	name, hasQuorum := l.member.Spec.NodeName(), view.HasQuorum()
 	survivors := l.survivors(view, group)
 	// Discovery leaves the other members unknown.
