@@ -23,7 +23,7 @@ func (r Role) read(ctx context.Context, s *authSession) (current []spec.Permissi
 			return err
 		}
 		for _, p := range role.Perm {
-			current = append(current, spec.Permission{string(p.Key), string(p.RangeEnd), strings.ToLower(p.PermType.String())})
+			current = append(current, spec.Permission{Key: string(p.Key), End: string(p.RangeEnd), Access: strings.ToLower(p.PermType.String())})
 		}
 		return nil
 	})

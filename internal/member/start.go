@@ -130,7 +130,7 @@ func awaitRead(ctx context.Context, a probe.Access, timeout time.Duration) error
 func lacksPeers(ctx context.Context, a probe.Access, settings flags.Settings, wait WaitOptions) *probe.NoQuorumError {
 	v := probe.Peers(ctx, a, settings, true)
 	if len(v.Peers) == 0 && (settings.Has("discovery") || settings.Has("discovery_endpoints") || settings.Has("discovery_srv")) {
-		return &probe.NoQuorumError{"the members that discovery is yet to find"}
+		return &probe.NoQuorumError{Missing: "the members that discovery is yet to find"}
 	}
 	expected := v.Voters(func(p probe.Peer) bool {
 		return p.Self || p.Unreachable == nil || (wait.Starting != nil && wait.Starting(p))
@@ -138,7 +138,7 @@ func lacksPeers(ctx context.Context, a probe.Access, settings flags.Settings, wa
 	if len(v.Peers) == 0 || expected >= v.Quorum() {
 		return nil
 	}
-	return &probe.NoQuorumError{v.Missing()}
+	return &probe.NoQuorumError{Missing: v.Missing()}
 }
 
 func (m *Instance) explainTimeout(ctx context.Context, s providers.Service, a probe.Access, last error) error {
