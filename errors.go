@@ -67,8 +67,8 @@ func (f secretFilter) error(err error) error {
 			ID: h.ID, User: f.Text(h.User), Machine: f.Text(h.Machine), Operation: h.Operation, Since: h.Since, text: f.Text(err.Error()),
 		}
 	}
-	var invalid *config.Error
-	if !errors.As(err, &invalid) {
+	invalid, ok := errors.AsType[*config.Error](err)
+	if !ok {
 		return change.CodeOf(err).Errorf(change.Failed, "%w", f.Error(err))
 	}
 	public := &ConfigError{Text: f.Text(strings.TrimSpace(invalid.Text))}

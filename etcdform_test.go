@@ -90,6 +90,13 @@ func TestErrorsHaveCodes(t *testing.T) {
 	if etcdform.ErrorCode(err) != "refused" || result.Resources[0].Code != "refused" || !errors.Is(err, etcdform.ErrFailed) {
 		t.Errorf("%v has the code %q, in %+v", err, etcdform.ErrorCode(err), result)
 	}
+	for _, wrong := range []etcdform.ApplyOptions{
+		{Targets: []string{"etcd_service.b"}}, {Targets: []string{"etcd_service.a"}, Prune: true}, {RecreateEmpty: []string{"b"}},
+	} {
+		if result, err = config.Plan(t.Context(), wrong); result.Code != "refused" {
+			t.Errorf("%v has the code %q", err, result.Code)
+		}
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if result, err = config.Plan(ctx, etcdform.ApplyOptions{}); result.Code != "interrupted" || !errors.Is(err, context.Canceled) {

@@ -3,11 +3,10 @@ package etcdform
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"path/filepath"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/ctl"
 	"github.com/etcdform/etcdform/internal/run"
 	"github.com/etcdform/etcdform/internal/scratch"
@@ -37,7 +36,7 @@ func (c *Config) clusterOptions(o ClusterOptions) run.Options {
 // data of the voter that is furthest ahead; if that voter is stopped, this needs [Options.Storage].
 func (c *Config) SaveSnapshot(ctx context.Context, file string, o ClusterOptions) (*Result, error) {
 	if !filepath.IsAbs(file) {
-		return c.conclude(nil, fmt.Errorf("the snapshot's path must be absolute, and is %q", file))
+		return c.conclude(nil, change.Refuse("the snapshot's path must be absolute, and is %q", file))
 	}
 	return c.execute(ctx, run.Save(file, c.storage), c.clusterOptions(o))
 }
@@ -49,14 +48,14 @@ type Snapshot struct{ file snapshot.File }
 func (c *Config) OpenSnapshot(file string) (*Snapshot, error) {
 	switch {
 	case !filepath.IsAbs(file):
-		return nil, fmt.Errorf("the snapshot's path must be absolute, and is %q", file)
+		return nil, change.Refuse("the snapshot's path must be absolute, and is %q", file)
 	case c.storage == nil:
-		return nil, errors.New("a snapshot cannot be read without Options.Storage")
+		return nil, change.Refuse("a snapshot cannot be read without Options.Storage")
 	}
 	scratch.Sweep(filepath.Dir(file))
 	verified, err := c.storage.Open(file)
 	if err != nil {
-		return nil, c.secrets.error(err)
+		return nil, c.secrets.error(change.Refuse("%w", err))
 	}
 	return &Snapshot{verified}, nil
 }
@@ -90,7 +89,7 @@ type Etcdctl struct {
 // 0, the error may say which members were unreachable. Secrets are not removed from etcdctl's own output.
 func (c *Config) Ctl(ctx context.Context, e Etcdctl, o ClusterOptions) (code int, err error) {
 	if c.run.Builtin == nil {
-		return 1, errors.New("there is no etcdctl without Options.Builtin")
+		return 1, change.Refuse("there is no etcdctl without Options.Builtin")
 	}
 	command := ctl.Command{
 		Program: c.run.Builtin.Path, Args: e.Args, Env: e.Env, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: cmp.Or(e.Stderr, io.Discard),

@@ -106,6 +106,7 @@ func TestAdviceOnTheCommandLine(t *testing.T) {
 	step(t, "questions", func(t *testing.T) {
 		o := o.in(t).configure(ms.services())
 		o.run("apply", "--prune").exits(1).advises(advice.Words("there was no answer, and nothing was"))
+		o.run("apply", "--prune", "--json").exits(1).says(`"code": "needs_consent"`)
 		ms.serve(t, "/mode", "test")
 		o.run("apply", "--prune", "--auto-approve").exits(1).says("--yes skips the questions")
 		o.run("apply", "--prune", "--yes").exits(0)

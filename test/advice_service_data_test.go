@@ -59,6 +59,15 @@ func TestServiceAdviceWhileTheClusterLives(t *testing.T) {
 		o.appliesAndServes(ms)
 	})
 
+	step(t, "a plan counts a stop before a restart", func(t *testing.T) {
+		o, stop := o.in(t), set("action", "stop")
+		o.configure(ms.service(0, stop), ms.service(1, "max_txn_ops = 200"), ms.service(2))
+		o.plan().exits(1).says("cannot restart " + ms[1].name + ".* the quorum would be lost")
+		o.configure(ms.service(0, stop), ms.service(1, "max_txn_ops = 200"), ms.service(2, stop))
+		o.plan().changed().says("no quorum by then")
+		o.configure(ms.services()).apply().unchanged()
+	})
+
 	step(t, "a majority is lost", func(t *testing.T) {
 		o := o.in(t)
 		o.configure(ms.service(0, "force_new_cluster = true"), ms.service(1), ms.service(2))
@@ -74,12 +83,14 @@ func TestServiceAdviceWhileTheClusterLives(t *testing.T) {
 		const idle = advice.Words("force_new_cluster has nothing to do, and is not passed to etcd: remove it")
 		o.apply().advises(idle).unchanged()
 
-		for _, files := range []string{ms.servicesStopping(2), ms.services()} {
-			r := o.configure(files).refusesAdvising(serviceAddAdvice).keepsData()
-			r.hides(string(idle))
-			ms[:1].etcdctlHere(t, r.quotedCommand("etcdctl member add")...)
-			o.apply().changed()
-		}
+		// The first addition takes the quorum until that member has joined, which is no reason to force again.
+		r = o.configure(ms.services()).refusesAdvising(serviceAddAdvice).keepsData()
+		r.hides(string(idle))
+		ms[:1].etcdctlHere(t, r.quotedCommand("etcdctl member add "+ms[1].name)...)
+		o.refusesAdvising(serviceOthersAdvice).keepsData().hides("force_new_cluster")
+		o.configure(ms.servicesStopping(2)).apply().changed()
+		r = o.configure(ms.services()).refusesAdvising(serviceAddAdvice).keepsData()
+		ms[:1].etcdctlHere(t, r.quotedCommand("etcdctl member add")...)
 		o.appliesAndServes(ms)
 	})
 }

@@ -49,7 +49,7 @@ type trial struct {
 }
 
 // sharedTrials are for attributes that many blocks have. Where a plan cannot show a good value, they give a bad one;
-// internal/config checks on etcd_key and the services that the good ones arrive.
+// internal/run checks on etcd_key and the services that the good ones arrive.
 var sharedTrials = map[string]trial{
 	"retries":        {value: "-1", shows: "retries"},
 	"retry_delay":    {value: `"soon"`, shows: "retry_delay"},
@@ -134,7 +134,7 @@ func trialOf(path, name string) (trial, bool) {
 	return shared, ok
 }
 
-// These blocks need a live cluster to plan. TestNoAttributeIsIgnored, in internal/config, walks the others.
+// These blocks need a live cluster to plan. TestNoAttributeIsIgnored, in internal/run, walks the others.
 func TestEveryAttributeShowsInThePlan(t *testing.T) {
 	t.Parallel()
 	elsewhere := regexp.MustCompile(`^(SETTINGS|etcd_(installation|service)\w*|etcd_key|etcd_cluster(\.member)?) `)

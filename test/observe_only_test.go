@@ -3,6 +3,8 @@ package test
 import (
 	"path/filepath"
 	"testing"
+
+	"github.com/etcdform/etcdform/test/advice"
 )
 
 func TestObservingNeedsOnlyWhatFindsTheMembers(t *testing.T) {
@@ -27,6 +29,7 @@ func TestObservingNeedsOnlyWhatFindsTheMembers(t *testing.T) {
 			file := filepath.Join(t.TempDir(), "saved.db")
 			if name == "no TLS" {
 				o.run("status").exits(1).says("Going on without root_password", "user name is empty")
+				o.run("ctl", "--", "get", "/mode").exits(1).advises(advice.Words("If etcd refuses the login, give the variable a value"))
 				login = []string{"--var", "password=" + password}
 			}
 			o.run("status", login...).exits(0).hides(password)

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/change"
 )
 
 func (a *app) planCommand() *cobra.Command {
@@ -128,7 +129,7 @@ Data directories stay in place unless --delete-data is given.`,
 				}
 			}
 			result, err := a.watch(func() (*etcdform.Result, error) { return config.Destroy(ctx, options) })
-			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Destroyed(r); explainInaction(r) })
+			return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, "Destroy", "removed"); explainInaction(r) })
 		}),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")
@@ -149,13 +150,15 @@ func (a *app) confirm(ctx context.Context, plan *etcdform.Result, question, comm
 	fmt.Fprintln(a.stderr)
 	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
 	case ctx.Err() != nil:
-		return fmt.Errorf("interrupted, and nothing was %s: %w", effect, context.Cause(ctx))
+		return change.Interrupted.Errorf(change.Failed, "interrupted, and nothing was %s: %w", effect, context.Cause(ctx))
 	case answer == "yes" || answer == "y":
 		return nil
 	case answer == "" && err != nil:
-		return fmt.Errorf("there was no answer, and nothing was %s; give --yes to %s without being asked", effect, command)
+		return change.NeedsConsent.Errorf(change.Refused,
+			"there was no answer, and nothing was %s; give --yes to %s without being asked", effect, command)
 	}
-	return fmt.Errorf("the answer was not yes, and nothing was %s; give --yes to %s without being asked", effect, command)
+	return change.NeedsConsent.Errorf(change.Refused,
+		"the answer was not yes, and nothing was %s; give --yes to %s without being asked", effect, command)
 }
 
 // readLine gives up on a read that cannot itself be interrupted.

@@ -56,7 +56,6 @@ func (a *app) ctlCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			// The output is etcdctl's alone, without the warnings about the files.
 			config, err := etcdform.Load(options)
 			if err != nil {
 				return err
@@ -65,6 +64,8 @@ func (a *app) ctlCommand() *cobra.Command {
 			code, err := config.Ctl(cmd.Context(), etcdctl, a.cluster(cluster))
 			if err != nil {
 				a.printer().Error(err)
+			} else if code != 0 { // otherwise the output is etcdctl's alone
+				a.printer().Diagnostics(config.Warnings())
 			}
 			return exitCode(code)
 		},
@@ -169,5 +170,5 @@ func (a *app) cluster(name string) etcdform.ClusterOptions {
 // perform runs an operation, and shows its result under a name.
 func (a *app) perform(name string, operation func() (*etcdform.Result, error)) error {
 	result, err := a.watch(operation)
-	return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, name) })
+	return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, name, "changed") })
 }

@@ -29,7 +29,7 @@ const (
 	Outdated
 )
 
-// A Code is the stable name of an error's cause, for programs. docs/api.md lists them, and none may change.
+// A Code is the stable name of an error's cause, for programs. docs/commands.md lists them, and none may change.
 type Code string
 
 // The codes. An error with none of these has the code of its class.

@@ -1,6 +1,6 @@
 package change
 
-// A Kind is the stable name of what a change does, for programs. docs/api.md lists them, and none may change.
+// A Kind is the stable name of what a change does, for programs. docs/commands.md lists them, and none may change.
 type Kind string
 
 // The kinds of change on a host.

@@ -179,7 +179,7 @@ func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
 		for _, a := range b.Attributes {
 			if !a.Value.IsKnown() && tables[b.Type][a.Name].Traits&schema.Secret != 0 {
 				noPassword = append(noPassword, diagnostic(hcl.DiagWarning, a.Range, "Going on without "+a.Name,
-					"It cannot be evaluated, as when a variable has no value. If etcd refuses the login, that may be the cause."))
+					"It cannot be evaluated, as when a variable has no value. If etcd refuses the login, give the variable a value."))
 			}
 		}
 		r := &reader{block: b, table: tables[b.Type], config: c, diags: diags}

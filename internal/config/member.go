@@ -252,7 +252,7 @@ func (r *reader) checkDockerAttributes(isDocker, isNot bool) {
 
 func (r *reader) container(s *spec.Member) {
 	isDocker := s.Manager == providers.Docker || s.InstallMethod == providers.Docker
-	isNot := s.Manager == providers.Systemd || s.Manager == providers.Process || s.InstallMethod == providers.Binary
+	isNot := !slices.Contains([]string{"", providers.Auto, providers.Docker}, s.Manager) || s.InstallMethod == providers.Binary
 	if isDocker && isNot {
 		r.errorf("install_method", "Conflicting attributes",
 			"An image runs only under Docker, and a binary only outside it. "+

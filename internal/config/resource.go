@@ -1,12 +1,12 @@
 package config
 
 import (
-	"fmt"
 	"maps"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/hint"
 )
@@ -94,10 +94,10 @@ func (c *Config) Target(targets []string, dependencies bool) (func(*Block) bool,
 	for _, text := range targets {
 		address, err := lang.ParseAddress(text)
 		if err != nil {
-			return nil, fmt.Errorf(hint.Target+": %w", err)
+			return nil, change.Refuse(hint.Target+": %w", err)
 		}
 		if named[address] == nil {
-			return nil, fmt.Errorf(hint.Target+": the files have no %s.%s", address, lang.SuggestAddress(address, maps.Keys(named)))
+			return nil, change.Refuse(hint.Target+": the files have no %s.%s", address, lang.SuggestAddress(address, maps.Keys(named)))
 		}
 		cover([]string{address})
 	}

@@ -69,13 +69,12 @@ func (*Local) Run(ctx context.Context, argv ...string) ([]byte, error) {
 		time.Sleep(10 * time.Millisecond)
 		out, err = output(ctx, argv, &stderr)
 	}
-	var exit *exec.ExitError
-	switch {
+	switch exit, exited := errors.AsType[*exec.ExitError](err); {
 	case err == nil:
 		return out, nil
 	case ctx.Err() != nil:
 		return out, fmt.Errorf("%s: %w", argv[0], context.Cause(ctx))
-	case errors.As(err, &exit):
+	case exited:
 		return out, &ExitError{Program: argv[0], Code: exit.ExitCode(), Stderr: stderr.String()}
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		return nil, &ExitError{Program: argv[0], Code: NotFound, Stderr: "not found"}

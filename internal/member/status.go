@@ -33,13 +33,12 @@ func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
 			m.NoticeCrash(ctx)
 		}
 	}
-	var lacks *probe.NoQuorumError
-	switch {
+	switch lacks, noQuorum := errors.AsType[*probe.NoQuorumError](err); {
 	case !m.State.Running:
 		row.Health, row.Detail = m.whyDown(ctx)
 	case errors.Is(err, host.ErrDialForbidden):
 		row.Health, row.Detail = status.Unreachable, err.Error()
-	case errors.As(err, &lacks):
+	case noQuorum:
 		row.Health, row.Detail = status.NoQuorum, "cannot reach "+lacks.Missing
 	case err != nil:
 		row.Health, row.Detail = status.Unhealthy, etcd.Reason(err)

@@ -204,21 +204,17 @@ func (e statusError) Error() string { return fmt.Sprintf("%d %s", int(e), http.S
 // judge says whether another attempt may succeed, and what the operator can do.
 func judge(err error) (again bool, advice string) {
 	const network = "; check the network and HTTPS_PROXY, or use `mirror` or a local `source`"
-	var (
-		status      statusError
-		certificate *tls.CertificateVerificationError
-		dns         *net.DNSError
-		disk        *fs.PathError
-	)
+	var status statusError
+	var dns *net.DNSError
 	switch {
-	case errors.Is(err, errNotFound), errors.Is(err, errRedirect), errors.As(err, &disk), change.ClassOf(err) == change.Refused:
+	case errors.Is(err, errNotFound), errors.Is(err, errRedirect), errors.As(err, new(*fs.PathError)), change.ClassOf(err) == change.Refused:
 		return false, ""
 	case errors.As(err, &status):
 		if status >= 500 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
 			return true, "; try again later, or use another `mirror` or `source`"
 		}
 		return false, "; check the URL and its credentials"
-	case errors.As(err, &certificate):
+	case errors.As(err, new(*tls.CertificateVerificationError)):
 		return false, "; for a private CA, set SSL_CERT_FILE"
 	case errors.As(err, &dns):
 		return !dns.IsNotFound, network

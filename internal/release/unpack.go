@@ -191,11 +191,10 @@ func (e *extractor) extract(ctx context.Context, r *io.SectionReader) error {
 		}
 		err = e.entry(Server, 0, e.metered(ctx, r))
 	}
-	var disk *fs.PathError
 	switch {
 	case err == nil && !slices.Contains(e.found, Server):
 		return change.Refuse("the archive has no file named etcd")
-	case err == nil, ctx.Err() != nil, errors.As(err, &disk), change.ClassOf(err) == change.Refused:
+	case err == nil, ctx.Err() != nil, errors.As(err, new(*fs.PathError)), change.ClassOf(err) == change.Refused:
 		return err
 	}
 	return change.Refuse("the archive is damaged: %w", err)

@@ -18,8 +18,7 @@ const (
 // Applied prints the end of an apply. removal is the command that undoes it, or
 // empty if no command is to be offered.
 func (p Printer) Applied(result *etcdform.Result, removal string) {
-	p.outcomes(result)
-	p.summary(result, "Apply", "changed")
+	p.Finished(result, "Apply", "changed")
 
 	var hints []string
 	for _, r := range result.Resources {
@@ -63,16 +62,10 @@ func CreatedCluster(result *etcdform.Result) bool {
 	})
 }
 
-// Destroyed prints the end of a destroy.
-func (p Printer) Destroyed(result *etcdform.Result) {
+// Finished prints the end of the named operation. effect is what it does to a resource, such as "removed".
+func (p Printer) Finished(result *etcdform.Result, operation, effect string) {
 	p.outcomes(result)
-	p.summary(result, "Destroy", "removed")
-}
-
-// Finished prints the end of the named operation.
-func (p Printer) Finished(result *etcdform.Result, operation string) {
-	p.outcomes(result)
-	p.summary(result, operation, "changed")
+	p.summary(result, operation, effect)
 }
 
 func (p Printer) outcomes(result *etcdform.Result) {

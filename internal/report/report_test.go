@@ -138,7 +138,7 @@ func TestLongAddressesKeepTheColumns(t *testing.T) {
 			etcdform.Resource{Address: "etcd_key." + name, Status: etcdform.Changed, Changes: []etcdform.Change{{Summary: "set " + name}}})
 	}
 	var screen strings.Builder
-	Printer{Out: Stream{Writer: &screen, Columns: 48}}.Finished(result, "Apply")
+	Printer{Out: Stream{Writer: &screen, Columns: 48}}.Finished(result, "Apply", "changed")
 	expect(t, screen.String(), `
 ✓ etcd_key.a            changed   set a
 ✓ etcd_key.rather_long  changed   1 change
@@ -253,7 +253,7 @@ func TestDestroyCountsWhatItRemoved(t *testing.T) {
 		},
 		Summary: etcdform.Summary{Changed: 1},
 	}
-	if got := render(false, func(p Printer) { p.Destroyed(result) }); !strings.HasSuffix(got, "Destroy complete: 1 removed.\n") {
+	if got := render(false, func(p Printer) { p.Finished(result, "Destroy", "removed") }); !strings.HasSuffix(got, "Destroy complete: 1 removed.\n") {
 		t.Error(got)
 	}
 }

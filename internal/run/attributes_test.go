@@ -19,6 +19,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/test/rig"
@@ -135,7 +136,7 @@ func variants(kind lang.BlockType) map[string]attributes {
 	}
 	chooser, choices := "", []string{kind.Name[strings.LastIndex(kind.Name, "_")+1:]}
 	if slices.Contains(kind.Attributes, "service_manager") {
-		chooser, choices = "service_manager", []string{providers.Systemd, providers.Process, providers.Docker}
+		chooser, choices = "service_manager", managers()
 	} else if slices.Contains(kind.Attributes, "install_method") {
 		chooser, choices = "install_method", []string{providers.Binary, providers.Docker}
 	}
@@ -294,3 +295,10 @@ func must(t *testing.T, err error) {
 }
 
 var ofAConnection = []string{"cluster", "host", "port", "scheme", "endpoints", "ca_file", "cert_file", "key_file", "username", "password", "timeout"}
+
+// managers returns the choices of service_manager that name one.
+func managers() []string {
+	at := slices.IndexFunc(schema.Blocks, func(b *schema.Block) bool { return b.Name == "etcd_service" })
+	choices := schema.Blocks[at].Attributes()["service_manager"].Type.Choices
+	return slices.DeleteFunc(slices.Clone(choices), func(choice string) bool { return choice == providers.Auto })
+}

@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"strings"
 
@@ -51,7 +50,7 @@ func Save(file string, storage snapshot.Storage) Operation {
 func Restore(file snapshot.File) Operation {
 	return Operation{Name: "snapshot restore", writes: true, command: func(s server) (change.Resource, error) {
 		if s.cluster == nil {
-			return nil, fmt.Errorf("snapshot restore works on an etcd_cluster, and %s is a service: "+
+			return nil, change.Refuse("snapshot restore works on an etcd_cluster, and %s is a service: "+
 				"describe its members as a cluster, or use etcdutl snapshot restore", s.declared.Address())
 		}
 		return &cluster.Restore{Cluster: s.cluster, Snapshot: file}, nil

@@ -4,8 +4,6 @@ package run
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -133,10 +131,10 @@ type run struct {
 func open(files *config.Config, o Options, op Operation) (r *run, err error) {
 	r = &run{files: files, options: o, op: op, recorded: &record.Record{}, lockDeadline: time.Now().Add(o.LockTimeout)}
 	if files.Options.Partial && !op.factsOnly {
-		return nil, errors.New("the configuration was loaded with Options.ObserveOnly, which allows only Status, Ctl and SaveSnapshot")
+		return nil, change.Refuse("the configuration was loaded with Options.ObserveOnly, which allows only Status, Ctl and SaveSnapshot")
 	}
 	if o.Prune && len(o.Targets) > 0 {
-		return nil, errors.New(hint.Prune + " cannot go with " + hint.Target + ": what to remove follows from all of the files")
+		return nil, change.Refuse(hint.Prune + " cannot go with " + hint.Target + ": what to remove follows from all of the files")
 	}
 	if r.needs, err = files.Target(o.Targets, true); err != nil {
 		return nil, err
@@ -148,7 +146,7 @@ func open(files *config.Config, o Options, op Operation) (r *run, err error) {
 	for _, name := range o.RecreateEmpty {
 		if !slices.ContainsFunc(files.Services, func(s *config.Service) bool { return s.Named(name) }) &&
 			!slices.ContainsFunc(files.Clusters, func(c *config.Cluster) bool { return c.Named(name) }) {
-			return nil, fmt.Errorf(hint.RecreateEmpty+" %s: the files have no service or cluster of that name", name)
+			return nil, change.Refuse(hint.RecreateEmpty+" %s: the files have no service or cluster of that name", name)
 		}
 	}
 	return r, nil

@@ -2,8 +2,6 @@ package run
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -88,11 +86,11 @@ func (r *run) chooseServer() (server, error) {
 	}
 	switch all := strings.Join(names, ", "); {
 	case len(names) == 0:
-		return server{}, errors.New("the files declare no cluster and no service")
+		return server{}, change.Refuse("the files declare no cluster and no service")
 	case len(chosen) == 0:
-		return server{}, fmt.Errorf(hint.Cluster+" %s: the files have only %s", r.options.Cluster, all)
+		return server{}, change.Refuse(hint.Cluster+" %s: the files have only %s", r.options.Cluster, all)
 	case len(chosen) > 1:
-		return server{}, fmt.Errorf("the files have several clusters (%s): choose one with "+hint.Cluster+" and its name or address", all)
+		return server{}, change.Refuse("the files have several clusters (%s): choose one with "+hint.Cluster+" and its name or address", all)
 	}
 	return chosen[0], nil
 }

@@ -29,6 +29,8 @@ type survivor struct {
 	logError error
 }
 
+var errNoData = change.NoQuorum.Errorf(change.Failed, "no member serves, and no member's data can be read")
+
 // takeFromSurvivor saves the data of the member that is furthest ahead. noQuorum is why none serves.
 func (s *Save) takeFromSurvivor(ctx context.Context, placements []site.Placement, dir string, noQuorum error) (takenSnapshot, error) {
 	var survivors []survivor
@@ -53,7 +55,7 @@ func (s *Save) takeFromSurvivor(ctx context.Context, placements []site.Placement
 	case ctx.Err() != nil:
 		return takenSnapshot{}, context.Cause(ctx)
 	case len(survivors) == 0:
-		return takenSnapshot{}, errors.Join(append([]error{errors.New("no member serves, and no member's data can be read")}, unread...)...)
+		return takenSnapshot{}, errors.Join(slices.Insert(unread, 0, errNoData)...)
 	}
 	best := slices.MaxFunc(survivors, func(a, b survivor) int { return a.position.Compare(b.position) })
 	s.warnings = append(best.warnings(noQuorum, unread), s.warnings...)

@@ -64,8 +64,10 @@ func (o *observation) take(ctx context.Context, step planner.Step) error {
 		return o.remove(ctx, step)
 	case planner.RaftSnapshot:
 		return o.forceRaftSnapshot(ctx)
+	case planner.Uninstall:
+		return o.uninstall(ctx, instances[0])
 	}
-	return o.uninstall(ctx, instances[0])
+	return fmt.Errorf("internal error: the step %v has no action", step.Kind)
 }
 
 // uninstall leaves word of where the cluster is, for whoever applies older files to this host.

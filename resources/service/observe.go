@@ -45,11 +45,6 @@ type observation struct {
 	define  []change.Change
 }
 
-func (l *observation) lacksPeers() bool {
-	var lacks *probe.NoQuorumError
-	return errors.As(l.unready, &lacks)
-}
-
 func (s *Service) observe(ctx context.Context) *observation {
 	l := &observation{service: s}
 	if l.member, l.err = member.Observe(ctx, s.Site.Machine, s.Spec); l.err != nil {

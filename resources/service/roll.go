@@ -12,6 +12,7 @@ import (
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 func (g *Group) planRestarts(ctx context.Context, plan *change.Plan, observed []*observation) {
@@ -70,8 +71,13 @@ func mayRestart(view probe.View) (planner.Margin, error) {
 	return margin, err
 }
 
-// forecast says what a restart will cost, or why it cannot happen. Members that
-// this run repairs first are counted as serving.
+// willServe reports whether the member serves when the run has made its starts, stops and repairs.
+func (l *observation) willServe(servesNow bool) bool {
+	stops := l.service.Action == spec.ActionStop || l.service.Action == spec.ActionDelete
+	return !stops && (servesNow || l.starts || (l.unready != nil && l.restart != "" && l.restartsItself()))
+}
+
+// forecast says what a restart will cost, or why it cannot happen.
 func (l *observation) forecast(ctx context.Context, group []*observation) (string, error) {
 	view := l.probe(ctx)
 	if !view.HasQuorum() {
@@ -89,10 +95,15 @@ func (l *observation) forecast(ctx context.Context, group []*observation) (strin
 		// Another host's restart may have ended just now.
 		view = l.probe(ctx)
 	}
+	serves := func(p probe.Peer) bool { return p.Serves }
+	enough := view.Voters(serves) >= view.Quorum()
 	for i, p := range view.Peers {
-		view.Peers[i].Serves = p.Serves || slices.ContainsFunc(group, func(other *observation) bool {
-			return other != l && other.service.is(p) && (other.starts || (other.unready != nil && other.restart != "" && other.restartsItself()))
-		})
+		if at := slices.IndexFunc(group, func(other *observation) bool { return other != l && other.service.is(p) }); at >= 0 {
+			view.Peers[i].Serves = group[at].willServe(p.Serves)
+		}
+	}
+	if enough && view.Voters(serves) < view.Quorum() {
+		return " (the cluster has no quorum by then)", nil
 	}
 	margin, err := mayRestart(view)
 	if err == nil {

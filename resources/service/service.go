@@ -112,7 +112,8 @@ func (g *Group) planWait(plan *change.Plan, l *observation, all []*observation) 
 	if !l.starts && (l.unready == nil || l.restart != "") {
 		return
 	}
-	if !l.starts && l.lacksPeers() && !slices.ContainsFunc(all, func(l *observation) bool { return l.starts || l.restart != "" }) {
+	lacksPeers := errors.As(l.unready, new(*probe.NoQuorumError))
+	if !l.starts && lacksPeers && !slices.ContainsFunc(all, func(l *observation) bool { return l.starts || l.restart != "" }) {
 		if l.service.IgnoreFailure {
 			plan.Fail(l.service.Address, change.Errorf(change.Waiting, "%w", l.unready))
 			return

@@ -126,6 +126,7 @@ func (l *observation) missingDataRemedy(ctx context.Context, group []*observatio
 	peerURLs := strings.Join(l.member.Spec.Settings.URLs("initial_advertise_peer_urls"), ",")
 	name, hasQuorum := l.member.Spec.NodeName(), view.HasQuorum()
 	survivors := l.survivors(view, group)
+	joiners := slices.DeleteFunc(slices.Clone(group), func(other *observation) bool { return !other.joins })
 	// Discovery leaves the other members unknown.
 	discovers := slices.ContainsFunc([]string{"discovery", "discovery_endpoints", "discovery_srv"}, l.member.Spec.Settings.Has)
 	switch self := view.Self(); {
@@ -135,10 +136,10 @@ func (l *observation) missingDataRemedy(ctx context.Context, group []*observatio
 		return fmt.Sprintf("run `etcdctl member remove %x` and `etcdctl member add %s --peer-urls=%s`, then apply again", self.ID, name, peerURLs)
 	case len(survivors) == 0 && (view.Listed || !discovers):
 		return l.lastRemedy(peerURLs)
-	case view.Listed && len(survivors) < view.Quorum():
+	case view.Listed && len(survivors)+len(joiners) < view.Quorum():
 		return fmt.Sprintf(`set force_new_cluster = true on %s, since too few members have data for a quorum. `+
 			`Give every other member action = "stop", and apply. `+
-			"Then take both settings out, and add the other members again on empty data directories", survivors[0])
+			"Then take both settings out, and add the other members again, one to each apply, on empty data directories", survivors[0])
 	}
 	return `start the other members, and apply again: they may have the data, but no quorum answers. ` +
 		`To start them from these files, give this member action = "stop" for one apply. ` +

@@ -72,15 +72,14 @@ func (h *Host) upload(ctx context.Context, path string, write []string, content 
 	case <-s.exited:
 	case <-ctx.Done():
 	}
-	var exit *ssh.ExitError
-	switch {
+	switch exit, exited := errors.AsType[*ssh.ExitError](s.exit); {
 	case source.err != nil:
 		err = source.err
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case s.exit == nil:
 		return nil
-	case errors.As(s.exit, &exit):
+	case exited:
 		return h.pathError("write", path, reply{status: exit.ExitStatus(), err: []byte(s.complaint())})
 	default:
 		return fmt.Errorf("upload %s: %w", path, s.conn.blame(h.failure(s.exit)))
