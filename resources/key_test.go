@@ -118,7 +118,7 @@ func TestKeysOnAFullDatabase(t *testing.T) {
 	keyMust(t, errs["/filler"])
 }
 
-func TestKeysFollowTheOutlook(t *testing.T) {
+func TestKeysFollowTheServersAvailability(t *testing.T) {
 	t.Parallel()
 	ctx := t.Context()
 	s := newKeyServers(t, 1, rig.V37, "http")[0]

@@ -146,7 +146,7 @@ func cuttingRelay(t *testing.T, h *rig.Host, cut *atomic.Bool) {
 	}()
 }
 
-func TestFoundingAfterAFault(t *testing.T) {
+func TestBootstrapAfterAFault(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 3)
 	ms := membersAcross(lab.Hosts)
@@ -196,7 +196,7 @@ func TestFoundingAfterAFault(t *testing.T) {
 	})
 }
 
-func TestFoundingKilledAtAnyStep(t *testing.T) {
+func TestBootstrapKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 3)
 	ms := membersAcross(lab.Hosts)

@@ -76,7 +76,7 @@ func (e Endpoint) PeerVersions(ctx context.Context) (Versions, error) {
 		return Versions{}, fmt.Errorf("%s is not etcd: %w", e.URL, err)
 	}
 	v := Versions{Server: *server}
-	// 3.0.0 stands in until every founding member has been seen.
+	// 3.0.0 stands in until every initial member has been seen.
 	if cluster, err := semver.NewVersion(answer.Cluster); err == nil && answer.Cluster != "3.0.0" {
 		v.Cluster = cluster
 	}

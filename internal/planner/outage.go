@@ -13,9 +13,9 @@ import (
 func (s State) bootstrap() Step {
 	wiped := s.Some(func(n Instance) bool { return n.RanBefore || (n.ID != 0 && !n.Bootstrapping) })
 	begun := s.Some(func(n Instance) bool { return n.Bootstrapping })
-	retired := s.Some(func(n Instance) bool { return n.Removed })
+	removed := s.Some(func(n Instance) bool { return n.Removed })
 	switch {
-	case s.HostUnreachable && wiped && !retired:
+	case s.HostUnreachable && wiped && !removed:
 		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, "+
 			"so an unreachable one may have the only copy. Bring that host back. "+
 			"Only if it is lost for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`")
@@ -23,7 +23,7 @@ func (s State) bootstrap() Step {
 		return stopWith(change.Unreachable, change.Refused, "a declared host is unreachable and may hold this cluster's data, "+
 			"so nothing is created. Make it reachable, or remove its block")
 	case s.RecreateEmpty:
-	case s.AnswersElsewhere || (!wiped && !begun && (retired || len(s.Elsewhere) > 0)):
+	case s.AnswersElsewhere || (!wiped && !begun && (removed || len(s.Elsewhere) > 0)):
 		return s.Moved()
 	case wiped || (s.Recorded && !begun):
 		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. "+

@@ -70,7 +70,7 @@ func (n *instance) connect(ctx context.Context, address string) error {
 	return err
 }
 
-// answersElsewhere connects to, from the hosts at hand, the members that only those hosts remember.
+// answersElsewhere connects from the declared hosts to the members that only those hosts remember.
 func (o *observation) answersElsewhere(ctx context.Context) bool {
 	seen := o.where(isReachable)
 	return slices.ContainsFunc(o.state.Elsewhere, func(peerURL string) bool {

@@ -27,7 +27,7 @@ func TestWhatAReplayOfTheLogFinds(t *testing.T) {
 }
 
 // The value is that of etcd's default single member.
-func TestFounderID(t *testing.T) {
+func TestInitialMemberID(t *testing.T) {
 	if got := initialMemberID("http://localhost:2380", "etcd-cluster"); got != 0x8e9e05c52164694d {
 		t.Fatalf("got %x", got)
 	}
