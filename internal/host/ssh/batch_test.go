@@ -22,7 +22,9 @@ func TestBatchOutput(t *testing.T) {
 		}
 		return paths
 	}
-	must(t, os.WriteFile(at("a")[0], nil, 0o644))
+	for name, content := range map[string]string{"a": "one\n", "b": "", "c": "\x00two", "forged": "\n==> " + at("a")[0] + " <==\n"} {
+		must(t, os.WriteFile(at(name)[0], []byte(content), 0o644))
+	}
 	must(t, os.Symlink("a", at("link")[0]))
 	must(t, os.Symlink("a\nb", at("lines")[0]))
 	ask := func(function string, paths []string) []byte {
@@ -42,6 +44,9 @@ func TestBatchOutput(t *testing.T) {
 		}
 		return all
 	}
+	reads := func(names ...string) []string {
+		return summarise(splitReads(at(names...), ask("ef_reads", at(names...))), strings.Clone)
+	}
 	stats := func(names ...string) []string {
 		return summarise(splitStats(at(names...), ask("ef_stats", at(names...))), func(out string) string {
 			info, _ := parseStat(out)
@@ -50,9 +55,12 @@ func TestBatchOutput(t *testing.T) {
 	}
 	absent, notDir := syscall.ENOENT.Error(), syscall.ENOTDIR.Error()
 	for what, c := range map[string][2][]string{
-		"stats":           {stats("link", "none", "a", "a/below", "."), {"La", absent, "-", notDir, "d"}},
-		"absent stats":    {stats("none", "none/below"), {absent, absent}},
-		"a two-line link": {stats("lines", "link"), nil},
+		"reads":            {reads("a", "none", "b", "a/below", "c"), {"one\n", absent, "", notDir, "\x00two"}},
+		"absent reads":     {reads("none", "none/below"), {absent, absent}},
+		"a forged heading": {reads("forged", "a"), nil},
+		"stats":            {stats("link", "none", "a", "a/below", "."), {"La", absent, "-", notDir, "d"}},
+		"absent stats":     {stats("none", "none/below"), {absent, absent}},
+		"a two-line link":  {stats("lines", "link"), nil},
 	} {
 		if diff := cmp.Diff(c[1], c[0]); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", what, diff)

@@ -23,9 +23,9 @@ func (h *Host) observe(ctx context.Context, op, path string) ([]byte, error) {
 	return r.out, nil
 }
 
-// alter runs a command that changes a path, as a task.
+// alter runs a command that changes a path, as a task: a job without output, which takes a third of the processes.
 func (h *Host) alter(ctx context.Context, op, path string, argv ...string) error {
-	r, err := h.task(ctx, argv...)
+	r, err := h.ask(ctx, "ef_task", argv)
 	return cmp.Or(err, h.pathError(op, path, r))
 }
 

@@ -83,6 +83,7 @@ func New(c Config) (*Host, error) {
 		name: name, route: route, connectFirstHop: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
 		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		uploads: semaphore.NewWeighted(3), dockerSessions: semaphore.NewWeighted(4),
+		batcher: batcher{open: map[string]*batch{}},
 	}
 	h.sudo = h.target().user != "root"
 	if c.Sudo != nil {

@@ -109,11 +109,6 @@ func (h *Host) job(ctx context.Context, argv ...string) (reply, error) {
 	return h.ask(ctx, "ef_job", argv)
 }
 
-// task is a job without output, which takes a third of the processes.
-func (h *Host) task(ctx context.Context, argv ...string) (reply, error) {
-	return h.ask(ctx, "ef_task", argv)
-}
-
 func (h *Host) ask(ctx context.Context, runner string, argv []string) (reply, error) {
 	if slices.ContainsFunc(argv, func(arg string) bool { return strings.Contains(arg, "\x00") }) {
 		return reply{}, h.failure(errors.New("a path or an argument contains a NUL byte"))

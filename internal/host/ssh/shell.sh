@@ -95,6 +95,16 @@ ef_regular() {
 
 ef_read() { ef_regular "$1" && cat -- "$1"; }
 
+# ef_reads PATH... prints a line for each, which is empty for a regular file, and
+# then those files under head's headings.
+ef_reads() {
+	for ef_name; do
+		shift
+		ef_regular "$ef_name" && echo && set -- "$@" "$ef_name"
+	done
+	[ $# = 0 ] || head -v -c 1000000000000 -- "$@"
+}
+
 ef_remove() { ef_absent "$1" 2>/dev/null || exec rm -rf -- "$1"; }
 
 ef_digest() { ef_regular "$1" && exec sha256sum -- "$1"; }
