@@ -1,6 +1,7 @@
 package resources
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -144,9 +145,7 @@ func (k *Keys) watch(key *Key) change.Change {
 			defer cancel()
 			var start *keyspace.Entry
 			err := k.Connection.Await(key.Timeout).Await(limited, key.Key, func(now keyspace.Entry) bool {
-				if start == nil {
-					start = &now
-				}
+				start = cmp.Or(start, &now)
 				change.Report(ctx, change.Progress{Text: fmt.Sprintf("waiting for %s to %s", key.name(), goal)})
 				if key.HasValue {
 					return key.valueIs(now)

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
@@ -89,9 +90,7 @@ func checkPages(tx *bolt.Tx) error {
 		return err
 	}
 	for problem := range tx.Check() {
-		if err == nil {
-			err = problem
-		}
+		err = cmp.Or(err, problem)
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"sync"
@@ -60,10 +61,7 @@ func poll(ctx context.Context, timeout, longest time.Duration, try func() (done 
 			return err
 		}
 		if ctx.Err() == nil && time.Now().After(deadline) {
-			if err == nil {
-				err = context.DeadlineExceeded
-			}
-			return err
+			return cmp.Or(err, context.DeadlineExceeded)
 		}
 		if err := Sleep(ctx, pause); err != nil {
 			return err

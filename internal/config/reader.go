@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"path"
@@ -79,9 +80,7 @@ func (r *reader) invalidIf(name string, err error) {
 // report adds diagnostics, placing at the block those that have no place.
 func (r *reader) report(diags hcl.Diagnostics) {
 	for _, d := range diags {
-		if d.Subject == nil {
-			d.Subject = r.block.Range.Ptr()
-		}
+		d.Subject = cmp.Or(d.Subject, r.block.Range.Ptr())
 	}
 	*r.diags = append(*r.diags, diags...)
 }

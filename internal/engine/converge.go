@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -213,9 +214,7 @@ func (p *pass) finish(b *blockRun, c change.Change, err error) {
 		b.action = c.Summary
 	}
 	b.stopped, b.changeFailed = combine(b.stopped, giveUpIfOutdated(err)), true
-	if p.culprit == nil {
-		p.culprit = b
-	}
+	p.culprit = cmp.Or(p.culprit, b)
 }
 
 func (p *pass) noteReplan(c change.Change) error {

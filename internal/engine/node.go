@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -189,11 +190,7 @@ func (n *nodeRun) adopt(plan *change.Plan) {
 		}
 	}
 	for _, note := range plan.Notes {
-		b := n.byAddress[note.Address]
-		if b == nil {
-			b = n.blocks[0]
-		}
-		if !slices.Contains(b.notes, note) {
+		if b := cmp.Or(n.byAddress[note.Address], n.blocks[0]); !slices.Contains(b.notes, note) {
 			b.notes = append(b.notes, note)
 		}
 	}

@@ -2,6 +2,7 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -59,9 +60,7 @@ func (e Endpoint) Target() (network, address string, config *tls.Config, err err
 		if e.TLS != nil {
 			config = e.TLS.Clone()
 		}
-		if config.ServerName == "" {
-			config.ServerName = name
-		}
+		config.ServerName = cmp.Or(config.ServerName, name)
 	}
 	return network, address, config, nil
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -125,10 +126,8 @@ func (d setting) exampleText() string {
 	switch {
 	case d.example != "":
 		return d.example
-	case d.kind == kindBool && d.defaultIn(newest) == "true":
-		return "false"
 	case d.kind == kindBool:
-		return "true"
+		return strconv.FormatBool(d.defaultIn(newest) != "true")
 	}
 	return row(d.successor).exampleText()
 }

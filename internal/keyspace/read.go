@@ -1,6 +1,7 @@
 package keyspace
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -169,9 +170,7 @@ func (s *Store) Scan(ctx context.Context, r Range, visit func(key string, found 
 		if err != nil {
 			return err
 		}
-		if revision == 0 {
-			revision = page.Header.Revision
-		}
+		revision = cmp.Or(revision, page.Header.Revision)
 		bytes := 0
 		for _, kv := range page.Kvs {
 			key := string(kv.Key)
@@ -210,9 +209,7 @@ func (s *Store) Await(ctx context.Context, key string, done func(Entry) bool) er
 		for _, kv := range resp.Kvs {
 			now = Entry{Value: kv.Value, Revision: kv.ModRevision}
 		}
-		if from == 0 {
-			from = resp.Header.Revision + 1
-		}
+		from = cmp.Or(from, resp.Header.Revision+1)
 		if done(now) || follow(ctx, client, key, &from, done) {
 			return nil
 		}

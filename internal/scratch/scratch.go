@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -84,14 +83,8 @@ func removeUnlessLocked(path string) {
 		return
 	}
 	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return
-	}
-	if stat, ok := info.Sys().(*syscall.Stat_t); !ok || int(stat.Uid) != os.Geteuid() {
-		return
-	}
-	if localfs.Lock(f) == nil {
+	var stat unix.Stat_t
+	if unix.Fstat(int(f.Fd()), &stat) == nil && int(stat.Uid) == os.Geteuid() && localfs.Lock(f) == nil {
 		_ = os.RemoveAll(path)
 	}
 }

@@ -87,12 +87,7 @@ func unifiable(v cty.Value) bool {
 	if _, isBlock := Reference(v); isBlock || v.LengthInt() > large {
 		return false
 	}
-	for _, element := range v.Elements() {
-		if !unifiable(element) {
-			return false
-		}
-	}
-	return true
+	return !v.ForEachElement(func(_, element cty.Value) (stop bool) { return !unifiable(element) })
 }
 
 // suggestMembers adds "did you mean" to errors about the missing attribute or
