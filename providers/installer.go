@@ -50,9 +50,19 @@ type Installation struct {
 	// Current is the Program or Image that a member runs. It is kept, and
 	// repaired, whenever it satisfies the request.
 	Current string
+	// Foreign is an etcd that another tool put on the host. Its programs are copied, in place of a download.
+	Foreign *ForeignEtcd
+	// Adopted accepts an earlier such copy, and leaves BinDir alone where the other tool has etcd's programs there.
+	Adopted bool
 	// Fallback is used in place of the built-in etcd's version when nothing
 	// else decides: it is the version of the cluster that a member joins.
 	Fallback *semver.Version
+}
+
+// A ForeignEtcd is where another tool's programs can be read on the host.
+type ForeignEtcd struct {
+	// Server may be the image of a process, and Directory has the other programs.
+	Server, Directory string
 }
 
 // Etcd is an installed etcd, or one that the planned changes will install.

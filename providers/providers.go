@@ -136,7 +136,7 @@ type State struct {
 	Argv []string
 	Env  []string
 	User string
-	// Image, Container, Mounts and WorkDir are a container's.
+	// Image, Container and Mounts are a container's. WorkDir is a container's, or a foreign unit's.
 	Image     string
 	Container Container
 	Mounts    []Mount
@@ -146,12 +146,12 @@ type State struct {
 	Tainted string
 }
 
-// Abs makes a path absolute as the container's process would.
+// Abs makes a path absolute as the process would.
 func (s State) Abs(p string) string {
 	if path.IsAbs(p) {
 		return path.Clean(p)
 	}
-	return path.Join(s.WorkDir, p)
+	return path.Join("/", s.WorkDir, p)
 }
 
 // Locks serialises the work on each of several named things. The zero value is ready.

@@ -21,6 +21,8 @@ type Limits struct {
 	// Group replaces the user's primary group, if set. Groups are added to the user's own.
 	Group  string
 	Groups []string
+	// ReadsAll is true when the service may read any file, whatever its owner and mode.
+	ReadsAll bool
 	// Hidden directories seem empty. ReadOnly and NoExec hold down to a path in Writable or Executable.
 	Hidden, ReadOnly, NoExec []Restriction
 	Writable, Executable     []string

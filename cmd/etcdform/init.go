@@ -2,11 +2,9 @@ package main
 
 import (
 	"bytes"
-	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"strings"
 	"testing/fstest"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/localfs"
 	"github.com/etcdform/etcdform/internal/sh"
 )
 
@@ -57,7 +56,7 @@ three members run on this machine. It overwrites nothing, and touches no host.`,
 			if err := checkFirstFile(text); err != nil {
 				return err
 			}
-			if err := createFile(firstFile, text); err != nil {
+			if err := localfs.Create(firstFile, text); err != nil {
 				return err
 			}
 			return a.showNextCommands(len(members))
@@ -101,19 +100,6 @@ func checkFirstFile(text []byte) error {
 		return fmt.Errorf("these hosts do not make a cluster, so init writes nothing. The file would have these errors:\n\n%s", invalid.Text)
 	}
 	return err
-}
-
-// createFile never replaces a file, and leaves none behind that is incomplete.
-func createFile(name string, content []byte) error {
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(0o666))
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err = cmp.Or(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(name))
-	}
-	return nil
 }
 
 func (a *app) showNextCommands(members int) error {

@@ -137,7 +137,7 @@ directory.`,
 	cobra.CheckErr(root.MarkPersistentFlagFilename("var-file", "hcl"))
 
 	root.AddCommand(
-		a.initCommand(), a.outputCommand(),
+		a.initCommand(), a.importCommand(), a.outputCommand(),
 		a.validateCommand(), a.fmtCommand(), a.planCommand(), a.applyCommand(),
 		a.statusCommand(), a.destroyCommand(), a.ctlCommand(), a.snapshotCommand(), a.defragCommand(),
 		a.memberCommand(), a.logsCommand(),

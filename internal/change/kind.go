@@ -20,6 +20,7 @@ const (
 	Start            Kind = "start"
 	Stop             Kind = "stop"
 	Restart          Kind = "restart"
+	TakeOver         Kind = "take_over"
 	Drain            Kind = "drain"
 	Resume           Kind = "resume"
 	Reload           Kind = "reload"

@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
@@ -34,6 +35,12 @@ func decodeCluster(r *reader) {
 	if other := r.config.ClusterNamed(c.Spec.Name); other != nil {
 		r.errorf("", "Duplicate cluster", "%s has the name %s too, and hosts know a cluster by its name.", other.Address, c.Spec.Name)
 	}
+	if r.known("adopt") != nil {
+		id, err := strconv.ParseUint(r.text("adopt"), 16, 64)
+		if c.Spec.Adopt = strconv.FormatUint(id, 16); err != nil || id == 0 {
+			r.invalid("adopt", "adopt takes a cluster's ID in hexadecimal, such as \"cdf818194e3a8c32\", as `"+hint.Import+"` writes it.")
+		}
+	}
 	tls := r.nested(&lang.Block{Range: r.block.Range}, schema.TLS)
 	if at := slices.IndexFunc(r.block.Blocks, func(b *lang.Block) bool { return b.Type == "tls" }); at >= 0 {
 		tls.block = r.block.Blocks[at]
@@ -64,7 +71,7 @@ func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
 		ClientPort: r.integer("client_port"),
 		PeerPort:   r.integer("peer_port"),
 	}
-	m.Spec.Cluster, m.Spec.MayInstall = c.Spec.Name, m.Spec.InstallMethod != providers.None
+	m.Spec.Cluster, m.Spec.Adopt, m.Spec.MayInstall = c.Spec.Name, c.Spec.Adopt, m.Spec.InstallMethod != providers.None
 	if !validAddress(m.Address) {
 		r.invalid("address", "address takes an IP address or a DNS name.")
 	}
@@ -80,8 +87,12 @@ func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
 	}
 	for _, prefix := range []string{"", "peer_"} {
 		r.together(prefix+"cert_file", prefix+"key_file")
-		r.together(prefix+"cert_file", prefix+"trusted_ca_file")
-		if r.has(prefix+"cert_file") && !c.Spec.TLS.Enabled {
+		// A port that asks for no certificate needs no CA.
+		if !r.has(prefix+"cert_file") || m.Spec.Settings.Text(prefix+"client_cert_auth") != "false" {
+			r.together(prefix+"cert_file", prefix+"trusted_ca_file")
+		}
+		servesTLS := prefix == "" && strings.Contains(m.Spec.Settings.Text("listen_client_urls"), "https:")
+		if r.has(prefix+"cert_file") && !c.Spec.TLS.Enabled && !servesTLS {
 			r.errorf(prefix+"cert_file", "TLS is off", "With tls { enabled = false } the members serve plain HTTP.")
 		}
 	}

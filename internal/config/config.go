@@ -81,6 +81,10 @@ func Load(o Options, lookUp HostLookup) (*Config, error) {
 	if o.OutputsOnly {
 		return loadOutputs(o, lookUp)
 	}
+	if o.Partial && len(o.Paths) == 0 {
+		// An import needs no files.
+		return &Config{Options: o, lookUp: lookUp, partial: true, files: lang.NewFiles(o), Hosts: map[string]*spec.Host{}}, nil
+	}
 	c, err := load(o, lookUp, false)
 	if err != nil && o.Partial {
 		// The first error names the cause, such as a variable without a value.

@@ -25,6 +25,12 @@ var (
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
+// IsName reports whether a text can name a cluster or a member.
+func IsName(text string) bool { return memberName.MatchString(text) }
+
+// IsUserName reports whether run_user takes a text.
+func IsUserName(text string) bool { return userName.MatchString(text) }
+
 // member decodes what services and the members of a cluster share.
 func (r *reader) member(manager string) spec.Member {
 	s := spec.Member{

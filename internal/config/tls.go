@@ -28,7 +28,7 @@ func (r *reader) tls() spec.TLS {
 	t := spec.TLS{Enabled: r.boolean("enabled"), ExtraSANs: r.commaList("extra_sans")}
 	t.ClientCA, t.PeerCA = r.authorityIfUsable(""), r.authorityIfUsable("peer_")
 	t.Validity, t.RenewBefore = r.lifetime()
-	if slices.ContainsFunc(t.ExtraSANs, func(name string) bool { return !validAddress(strings.TrimPrefix(name, "*.")) }) {
+	if slices.ContainsFunc(t.ExtraSANs, func(name string) bool { return !IsSAN(name) }) {
 		r.invalid("extra_sans", "extra_sans takes DNS names and IP addresses.")
 	}
 	for _, a := range r.block.Attributes {
@@ -38,6 +38,9 @@ func (r *reader) tls() spec.TLS {
 	}
 	return t
 }
+
+// IsSAN reports whether extra_sans takes a name.
+func IsSAN(name string) bool { return validAddress(strings.TrimPrefix(name, "*.")) }
 
 // authorityIfUsable lets a partial load go without a CA that is missing or has expired.
 func (r *reader) authorityIfUsable(prefix string) *pki.Authority {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-semver/semver"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 )
 
 // peerTimeout bounds one question to a peer port.
@@ -22,6 +23,14 @@ type ListedMember struct {
 	PeerURLs   []string `json:"peerURLs"`
 	ClientURLs []string `json:"clientURLs"`
 	Learner    bool     `json:"isLearner"`
+}
+
+// Listed converts the member list of the client API.
+func Listed(members []*pb.Member) (list []ListedMember) {
+	for _, m := range members {
+		list = append(list, ListedMember{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner})
+	}
+	return list
 }
 
 // Served reports whether the member has ever joined: that is when it publishes

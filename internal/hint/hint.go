@@ -17,11 +17,15 @@ const (
 	Defrag  = mark + "defrag" + mark
 	Ctl     = mark + "ctl" + mark
 	Unlock  = mark + "unlock" + mark
+	Import  = mark + "import" + mark
 	Restart = mark + "restart" + mark
 	Replace = mark + "replace" + mark
 	Drain   = mark + "drain" + mark
 	Resume  = mark + "resume" + mark
 
+	Host          = mark + "host" + mark
+	Name          = mark + "name" + mark
+	Out           = mark + "out" + mark
 	Cluster       = mark + "cluster" + mark
 	File          = mark + "file" + mark
 	LockTimeout   = mark + "lock-timeout" + mark
@@ -47,6 +51,10 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{Defrag, "etcdform defrag", "Config.Defrag"},
 	{Ctl, "etcdform ctl", "Config.Ctl"},
 	{Unlock, "etcdform unlock", "Config.Unlock"},
+	{Import, "etcdform import --out imported.hcl", "Config.Import"},
+	{Host, "--host", "ImportOptions.Hosts"},
+	{Name, "--name", "ImportOptions.Name"},
+	{Out, "--out", "ImportOptions.Out"},
 	{Restart, "etcdform member restart --name", "Config.RestartMember with the name"},
 	{Replace, "etcdform member replace --name", "Config.ReplaceMember with the name"},
 	{Drain, "etcdform member drain --name", "Config.DrainMember with the name"},

@@ -64,3 +64,16 @@ func Rename(from, to string) error {
 	}
 	return errors.Join(dir.Sync(), dir.Close())
 }
+
+// Create never replaces a file, and leaves none behind that is incomplete.
+func Create(name string, content []byte) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fs.FileMode(0o666))
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = cmp.Or(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(name))
+	}
+	return nil
+}

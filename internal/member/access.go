@@ -31,7 +31,7 @@ func (m *Instance) Access(ctx context.Context, s flags.Settings) probe.Access {
 	clientCA := files[cmp.Or(s.Text("trusted_ca_file"), s.Text("ca_file"))]
 	peerCA := files[cmp.Or(s.Text("peer_trusted_ca_file"), s.Text("peer_ca_file"))]
 	a := probe.Access{
-		Proxy: spec.IsProxy(s), PeerCert: peer.Cert, PeerCAs: peerCA,
+		Proxy: spec.IsProxy(s), PeerCert: peer.Cert, PeerCAs: peerCA, Cert: server.Cert, CAs: clientCA,
 		Client: etcd.Endpoint{
 			URL: ownURL(m.Current.DataDir, s.URLs("listen_client_urls")), Dial: m.Machine.Dial,
 			Username: login.Username, Password: login.Password, Fallbacks: login.Fallbacks,

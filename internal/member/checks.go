@@ -40,6 +40,7 @@ func (m *Instance) CheckStart(ctx context.Context, s providers.Service, options 
 	if err != nil {
 		return nil, err
 	}
+	units = slices.DeleteFunc(units, func(u providers.BootUnit) bool { return m.Former != nil && u.Name == m.Former.Owner().Unit })
 	portsErr := m.checkPorts(ctx, start.Listeners, start.Former, units)
 	if portsErr == nil {
 		// A unit that runs has been named by now.

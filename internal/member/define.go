@@ -65,7 +65,7 @@ func (m *Instance) Define(ctx context.Context, s providers.Service) ([]change.Ch
 // planRename removes a definition under another name, which would otherwise
 // start a second etcd on the same data.
 func (m *Instance) planRename(s providers.Service) []change.Change {
-	if !m.State.Defined || m.Current.Unit == s.Unit {
+	if !m.State.Defined || m.Current.Unit == s.Unit || m.RunsAsFormer() {
 		return nil
 	}
 	old := m.Current
@@ -99,7 +99,7 @@ func (m *Instance) Redefine(ctx context.Context, s providers.Service) error {
 
 // CanDefineLive reports whether s can be defined while the old process runs on.
 func (m *Instance) CanDefineLive(s providers.Service) bool {
-	return !m.State.Running || (m.Current.Unit == s.Unit && m.Current.User == s.User)
+	return m.Former == nil && (!m.State.Running || (m.Current.Unit == s.Unit && m.Current.User == s.User))
 }
 
 func (m *Instance) planFiles(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {

@@ -57,10 +57,14 @@ type exitedError struct{ Unit, Reason string }
 func (e *exitedError) Error() string { return e.Unit + " exited: " + e.Reason }
 
 // rolledBack is the failure of a new definition, after which the earlier one runs again.
-type rolledBack struct{ cause error }
+type rolledBack struct {
+	cause error
+	// to is empty, or the words for another tool's owner.
+	to string
+}
 
 func (r rolledBack) Error() string {
-	return fmt.Sprintf("%v\nThe member was rolled back, and no other was touched after it", r.cause)
+	return fmt.Sprintf("%v\nThe member was rolled back%s, and no other was touched after it", r.cause, r.to)
 }
 
 func (r rolledBack) Unwrap() error { return r.cause }

@@ -39,7 +39,14 @@ func (m *Instance) Install(ctx context.Context, cluster func() *semver.Version) 
 	if err != nil {
 		return providers.Etcd{}, change.Plan{}, err
 	}
-	if !declared && m.runsForeignProgram() && desired.InstallDir == "" {
+	desired.Adopted = m.Spec.Adopt != "" || m.takeover != nil
+	adopts := m.Spec.Adopt != "" && m.Spec.MayInstall && !declared && m.Installer.OnHost()
+	if f := m.Former; adopts && f != nil && f.Found != nil && desired.Source+desired.Checksum+desired.Mirror == "" {
+		if current := m.Version(); current != nil && (desired.Version == nil || *desired.Version == *current) {
+			desired.Foreign = f.Found.Programs()
+		}
+	}
+	if !declared && !adopts && m.runsForeignProgram() && desired.InstallDir == "" {
 		// What a member already runs comes before the built-in etcd.
 		found, err := m.Machine.Binary.Inspect(ctx, m.Current.Program)
 		if err == nil && desired.Source == "" && (desired.Version == nil || (!m.Spec.MayInstall && *desired.Version == found.Version)) {

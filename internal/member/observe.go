@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/coreos/go-semver/semver"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
@@ -44,6 +45,11 @@ type Instance struct {
 	// CurrentSettings are the settings of the running process, or else of Current.
 	CurrentSettings flags.Settings
 
+	// Former is nil unless the member is yet to be taken over from another tool. While it has that tool's definition,
+	// Current and State describe that one.
+	Former *Former
+
+	takeover *takeover
 	// running is the service that the process started from, where that is known.
 	running *providers.Service
 	// unknownArgs are what a foreign unit passes beyond the settings.
@@ -65,7 +71,12 @@ func Observe(ctx context.Context, machine *resolve.Machine, declared *spec.Membe
 			return nil, err
 		}
 	}
-	if m.Description, err = readDescription(ctx, m.Machine, facts.Layout, m.Spec.Name); err != nil {
+	var read errgroup.Group
+	if m.Spec.Cluster != "" {
+		read.Go(func() error { return m.readTakeover(ctx) })
+	}
+	m.Description, err = readDescription(ctx, m.Machine, facts.Layout, m.Spec.Name)
+	if err := cmp.Or(err, read.Wait()); err != nil {
 		return nil, err
 	}
 	// Data that is there already stays. Its absence only counts once the process has
@@ -74,8 +85,17 @@ func Observe(ctx context.Context, machine *resolve.Machine, declared *spec.Membe
 	if d := m.Description; d != nil && d.Service.DataDir != "" {
 		early.Go(func() { m.HasData, _ = providers.HasData(ctx, m.Machine, d.Service) })
 	}
+	declaredData := false
+	if m.Description == nil && m.Spec.Cluster != "" {
+		var s providers.Service
+		s.DataDir, s.WALDir = m.directories()
+		early.Go(func() { declaredData, _ = providers.HasData(ctx, m.Machine, s) })
+	}
 	err = m.observeService(ctx)
 	early.Wait()
+	if err == nil && m.Spec.Cluster != "" {
+		err = m.observeFormer(ctx, declaredData)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +166,7 @@ func requestOf(s *spec.Member) resolve.Request {
 }
 
 func (m *Instance) observeSettings(ctx context.Context) error {
-	if m.Description == nil && len(m.State.Argv) > 0 {
+	if m.Description == nil && m.Former == nil && len(m.State.Argv) > 0 {
 		if err := m.adopt(ctx); err != nil {
 			return err
 		}
@@ -155,7 +175,7 @@ func (m *Instance) observeSettings(ctx context.Context) error {
 		m.Current.DataDir, m.Current.WALDir = m.directories()
 	}
 	started := m.Current
-	if m.State.Running {
+	if m.State.Running && !m.RunsAsFormer() {
 		if d := m.Description; sameDefinition(m.Current.Env, m.State.Env) {
 			m.running = new(m.Current)
 		} else if d != nil && d.Previous != nil && sameDefinition(d.Previous.Env, m.State.Env) {
@@ -186,6 +206,7 @@ func (m *Instance) Version() *semver.Version {
 // lastRun is the service that the member runs or last ran.
 func (m *Instance) lastRun() providers.Service {
 	switch {
+	case m.RunsAsFormer():
 	case m.running != nil:
 		return *m.running
 	case m.Description != nil && m.Description.Previous != nil:

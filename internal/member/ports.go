@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/preflight"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -31,7 +33,11 @@ func (m *Instance) checkPorts(ctx context.Context, desired, former []spec.Listen
 		return err
 	}
 	held = slices.CompactFunc(held, func(a, b preflight.Held) bool { return a.Port == b.Port })
-	return errors.Join(parallel.Map(held, func(p preflight.Held) error {
+	advice := ""
+	if m.Spec.Cluster != "" && foreign.CanFind(m.Facts) {
+		advice = ImportAdvice
+	}
+	refusals := parallel.Map(held, func(p preflight.Held) error {
 		p.Setting = m.portAttribute(p.Setting)
 		for _, other := range others {
 			s := other.Service
@@ -42,8 +48,11 @@ func (m *Instance) checkPorts(ctx context.Context, desired, former []spec.Listen
 					p.Port, p.Listener, p.Setting, s.Name, m.Machine.Name())
 			}
 		}
-		return p.Refusal(ctx, m.Machine, units)
-	})...)
+		return p.Refusal(ctx, m.Machine, units, advice)
+	})
+	// One etcd has both ports.
+	adopts := func(err error) bool { return advice != "" && strings.Contains(err.Error(), advice) }
+	return errors.Join(slices.CompactFunc(refusals, func(a, b error) bool { return adopts(a) && adopts(b) })...)
 }
 
 // portAttribute is what the files choose a listener's port with. A cluster derives its members' URLs.

@@ -65,6 +65,9 @@ func (m *Instance) PlanRemove() []change.Change {
 
 // Remove is PlanRemove's step.
 func (m *Instance) Remove(ctx context.Context) error {
+	if err := m.DisarmFormer(ctx); err != nil {
+		return err
+	}
 	if m.Description == nil && m.Exists() {
 		// Only the definition says where the data is.
 		if err := converge.Apply(ctx, m.Machine, m.describe(m.Current).file(m.Facts.Layout)); err != nil {

@@ -105,11 +105,8 @@ func (m *Instance) rollBack(ctx context.Context, previous *providers.Service, wa
 	if previous == nil || ctx.Err() != nil {
 		return cause
 	}
-	settings := SettingsOf(*previous)
-	_, cluster := probe.Peers(ctx, m.Access(ctx, settings), settings, false).Versions()
-	if cluster != nil && planner.Minor(previous.Version).LessThan(planner.Minor(*cluster)) {
-		return fmt.Errorf("%w\nIt cannot go back to etcd %s, since the cluster's version is %d.%d by now",
-			cause, previous.Version, cluster.Major, cluster.Minor)
+	if err := m.checkGoingBack(ctx, *previous, cause); err != nil {
+		return err
 	}
 	change.Report(ctx, change.Progress{Text: "rolling back " + previous.Unit})
 	// A step that failed before the stop has left the old process running.
@@ -128,7 +125,18 @@ func (m *Instance) rollBack(ctx context.Context, previous *providers.Service, wa
 	if err != nil && change.ClassOf(err) != change.Waiting {
 		return fmt.Errorf("%w\nThe rollback failed too: %s", cause, err.Error())
 	}
-	return rolledBack{cause}
+	return rolledBack{cause: cause}
+}
+
+// checkGoingBack adds to a failure that the cluster's version has moved past the etcd to roll back to, if it has.
+func (m *Instance) checkGoingBack(ctx context.Context, previous providers.Service, cause error) error {
+	settings := SettingsOf(previous)
+	_, cluster := probe.Peers(ctx, m.Access(ctx, settings), settings, false).Versions()
+	if cluster != nil && previous.Version.Major != 0 && planner.Minor(previous.Version).LessThan(planner.Minor(*cluster)) {
+		return fmt.Errorf("%w\nIt cannot go back to etcd %s, since the cluster's version is %d.%d by now",
+			cause, previous.Version, cluster.Major, cluster.Minor)
+	}
+	return nil
 }
 
 // ForceNew makes the member the only one of its cluster, with the data that it

@@ -18,6 +18,9 @@ import (
 
 // StartAs defines the member as s and starts it.
 func (m *Instance) StartAs(ctx context.Context, s providers.Service) error {
+	if m.Former != nil && isForeign(s) {
+		return m.Manager.Start(ctx, s)
+	}
 	if err := m.Redefine(ctx, s); err != nil {
 		return err
 	}
@@ -231,7 +234,7 @@ func (m *Instance) guardUnwatched(ctx context.Context, s providers.Service) erro
 // PlanGuard returns the change that arms the guard of a member that serves
 // without one.
 func (m *Instance) PlanGuard(s providers.Service) []change.Change {
-	if m.State.Guarded || !m.HasData {
+	if m.State.Guarded || !m.HasData || m.RunsAsFormer() {
 		return nil
 	}
 	return []change.Change{{

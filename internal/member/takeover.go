@@ -1,126 +1,201 @@
 package member
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"path"
-	"slices"
-	"strings"
-
-	"github.com/hashicorp/hcl/v2/hclwrite"
-	"github.com/zclconf/go-cty/cty"
+	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/flags"
-	"github.com/etcdform/etcdform/internal/secret"
+	"github.com/etcdform/etcdform/internal/converge"
+	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/providers"
 )
 
-// adopt fills Current from a definition that has no description: one that another
-// tool wrote, or whose description was lost.
-func (m *Instance) adopt(ctx context.Context) error {
-	s := &m.Current
-	s.Program, s.Args, s.User, s.Image = m.State.Argv[0], m.State.Argv[1:], m.State.User, m.State.Image
-	s.Env = slices.DeleteFunc(slices.Clone(m.State.Env), func(entry string) bool { return !concernsEtcd(entry) })
-	isolation := m.Manager.Properties().Isolation
-	var file string
-	_, file, m.unknownArgs = flags.ParseCommand(s.Args, s.Env)
-	if file != "" && isolation != nil {
-		var err error
-		if file, err = isolation.HostPath(s.Unit, m.State, "configuration", file); err != nil {
+// TakeoverOptions are the caller's parts of a takeover.
+type TakeoverOptions struct {
+	Checks
+	Wait WaitOptions
+	// Alone is true if the cluster has no other member.
+	Alone bool
+}
+
+// handoverTime bounds the part of a takeover, or of its rollback, that an interrupt does not end.
+const handoverTime = 5 * providers.StopTimeout
+
+// TakeOver replaces another tool's process with one of s, or finishes that, and waits for it. A member that does not
+// come back is given back to its owner. The caller has made sure that the cluster can spare the member.
+func (m *Instance) TakeOver(ctx context.Context, s providers.Service, o TakeoverOptions) error {
+	var err, calledOff error
+	if !m.State.Running || !sameDefinition(m.State.Env, s.Env) {
+		err = m.handOver(ctx, s, func(ctx context.Context) error {
+			if o.BeforeStop != nil {
+				calledOff = o.BeforeStop(ctx)
+			}
+			return calledOff
+		})
+	}
+	if calledOff != nil {
+		return errors.Join(calledOff, m.callOff(ctx))
+	}
+	if err == nil {
+		err = m.Await(ctx, s, o.Wait)
+	}
+	if err == nil && o.AfterStart != nil {
+		err = o.AfterStart(ctx)
+	}
+	switch {
+	case err == nil:
+		return m.finishTakeover(ctx)
+	case change.ClassOf(err) == change.Waiting || ctx.Err() != nil:
+		return err
+	}
+	return m.giveBack(ctx, s, o, err)
+}
+
+func (m *Instance) handOver(ctx context.Context, s providers.Service, beforeStop func(context.Context) error) error {
+	// An interrupt between the stop and the start would leave the member down.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTime)
+	defer cancel()
+	if err := m.stopFormer(ctx, beforeStop); err != nil {
+		return err
+	}
+	if !m.RunsAsFormer() {
+		// An earlier run started it, from other files.
+		if err := m.Stop(ctx); err != nil {
 			return err
 		}
 	}
-	if file != "" {
-		content, err := m.Machine.ReadFile(ctx, file)
-		if err == nil {
-			_, err = flags.ParseFile(content)
-		}
-		if err != nil && m.State.Foreign {
-			return change.Refuse("%s starts from %s, which cannot be read: %v", s.Unit, file, err)
-		}
-		s.Config = &providers.ConfigFile{Path: file, Content: string(content)}
+	change.Report(ctx, change.Progress{Text: "defining " + s.Unit})
+	if err := m.Redefine(ctx, s); err != nil {
+		return err
 	}
-	settings := SettingsOf(*s)
-	data, wal := cmp.Or(settings.Text("data_dir"), cmp.Or(settings.Text("name"), "default")+".etcd"), settings.Text("wal_dir")
-	s.Paths = usedPaths(settings)
-	if isolation != nil {
-		return m.adoptContainer(ctx, isolation, data, wal)
-	}
-	// etcd resolves a relative directory against its own, which for a unit is /.
-	s.DataDir = path.Join("/", data)
-	if wal != "" {
-		s.WALDir = path.Join("/", wal)
-	}
-	installed, err := m.Machine.Binary.Inspect(ctx, s.Program)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("%s runs %s: %w", s.Unit, s.Program, err)
-	}
-	s.Version = installed.Version
-	return nil
+	change.Report(ctx, change.Progress{Text: "starting " + s.Unit})
+	return m.Manager.Start(ctx, s)
 }
 
-// proxyVariables are the cookbook's properties that are not flags.
-var proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
-
-func concernsEtcd(entry string) bool {
-	name, _, _ := strings.Cut(entry, "=")
-	return strings.HasPrefix(name, "ETCD_") || strings.HasPrefix(name, "ETCDFORM_") || slices.Contains(proxyVariables, name)
+// stopFormer writes the record first, so that a run which is killed later still knows the owner.
+func (m *Instance) stopFormer(ctx context.Context, beforeStop func(context.Context) error) error {
+	if err := m.beginTakeover(ctx); err != nil {
+		return err
+	}
+	owner := m.control(m.Former.record)
+	change.Report(ctx, change.Progress{Text: "disarming " + owner.Owner.String()})
+	if err := owner.Disarm(ctx); err != nil {
+		return fmt.Errorf("disarm %s: %w", owner.Owner, err)
+	}
+	if err := beforeStop(ctx); err != nil {
+		return err
+	}
+	change.Report(ctx, change.Progress{Text: "stopping " + owner.Owner.String()})
+	return owner.Stop(ctx)
 }
 
-// checkTakeover refuses to replace another tool's definition with one that says
-// less, since the member would lose settings that nobody asked to drop.
-func (m *Instance) checkTakeover(settings flags.Settings, desired providers.Service) error {
-	if !m.State.Foreign || m.Description != nil {
+// callOff restores the owner of a process that still runs.
+func (m *Instance) callOff(ctx context.Context) error {
+	if !m.RunsAsFormer() || !m.State.Running {
 		return nil
 	}
-	version := desired.Version
-	if v := m.Version(); v != nil {
-		version = *v
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTime)
+	defer cancel()
+	if err := m.control(m.Former.record).Restore(ctx); err != nil {
+		return err
 	}
-	lines := append(m.CurrentSettings.Omitted(settings, version), omittedNetwork(m.Current.Container, m.Spec.Container)...)
-	if name := cmp.Or(m.CurrentSettings.Text("name"), "default"); name != m.Spec.NodeName() {
-		lines = append(lines, fmt.Sprintf("node_name = %q", name))
+	return m.forgetTakeover(ctx)
+}
+
+// giveBack rolls a member back to its owner. The record goes last, and until then the next run would take the member
+// over again.
+func (m *Instance) giveBack(ctx context.Context, s providers.Service, o TakeoverOptions, cause error) error {
+	t := m.Former.record
+	old, owner := providers.Service(t.Service), m.control(t)
+	if m.Former.Found != nil {
+		// Nothing was touched.
+		return cause
+	} else if err := m.checkGoingBack(ctx, old, cause); err != nil {
+		return err
 	}
-	if m.Spec.RunUser == "" && !m.Current.Contained() && m.Current.User != "" && m.Current.User != desired.User {
-		lines = append(lines, fmt.Sprintf("run_user = %q", m.Current.User))
+	change.Report(ctx, change.Progress{Text: "rolling back to " + t.Owner.String()})
+	undo, cancel := context.WithTimeout(context.WithoutCancel(ctx), handoverTime)
+	defer cancel()
+	err := m.undefine(undo, s)
+	if err == nil {
+		err = m.restoreAccess(undo, t)
 	}
-	for _, name := range proxyVariables {
-		value, set := lookup(m.Current.Env, name)
-		if _, kept := lookup(desired.Env, name); set && !kept {
-			if strings.Contains(value, "@") {
-				value = secret.Hidden
-			}
-			lines = append(lines, fmt.Sprintf("%s = %q", strings.ToLower(name), value))
+	if pid, _ := owner.Process(undo); err == nil && pid == 0 && t.Forces && !o.Alone {
+		return fmt.Errorf("%w\nThe member stays stopped, and no other was touched: %s has force-new-cluster, and would split the cluster. "+
+			"Correct the cause, and apply again", cause, t.Owner)
+	}
+	if err == nil {
+		change.Report(ctx, change.Progress{Text: "restoring " + t.Owner.String()})
+		err = owner.Restore(undo)
+	}
+	if m.Current, m.Description, m.running = old, nil, nil; err == nil && t.Ran {
+		if err = owner.Start(undo); err == nil {
+			err = m.Await(ctx, old, o.Wait)
 		}
 	}
-	if len(m.unknownArgs) > 0 && len(m.Spec.ExtraFlags) == 0 {
-		lines = append(lines, "extra_flags = "+hclList(m.unknownArgs))
+	if err == nil || change.ClassOf(err) == change.Waiting {
+		err = m.forgetTakeover(undo)
 	}
-	if len(lines) == 0 {
+	if err != nil {
+		return fmt.Errorf("%w\nThe rollback to %s failed too: %s", cause, t.Owner, err.Error())
+	}
+	return rolledBack{cause, " to " + t.Owner.String()}
+}
+
+// undefine removes what handOver has defined, and never the owner's unit or container of the same name.
+func (m *Instance) undefine(ctx context.Context, s providers.Service) error {
+	state, err := m.Manager.Observe(ctx, s)
+	if err == nil && state.Defined && !state.Foreign {
+		err = m.Manager.Remove(ctx, s)
+	}
+	if err != nil {
+		return err
+	}
+	return converge.Remove(ctx, m.Machine, providers.Marker(m.Facts.Layout, s), descriptionPath(m.Facts.Layout, m.Spec.Name))
+}
+
+// DisarmFormer ends another tool's process for good, for a member whose data is about to be renamed or deleted.
+func (m *Instance) DisarmFormer(ctx context.Context) error {
+	if m.Former == nil {
 		return nil
 	}
-	return change.Refuse("%s was set up by another tool, with settings that the files leave out. "+
-		"To take it over, add these lines, with the values that you need:\n  %s",
-		m.Current.Unit, strings.Join(lines, "\n  "))
+	if err := m.stopFormer(ctx, change.Nothing); err != nil {
+		return err
+	}
+	if m.RunsAsFormer() {
+		m.Current.Unit, m.State = m.Spec.Unit(), providers.State{Guarded: m.State.Guarded}
+	}
+	return m.finishTakeover(ctx)
 }
 
-func hclList(items []string) string {
-	values := make([]cty.Value, len(items))
-	for i, item := range items {
-		values[i] = cty.StringVal(item)
+// PlanFormer returns the change that ends a takeover whose member serves, or that disarms an owner which has come back.
+func (m *Instance) PlanFormer(ctx context.Context, serves bool) ([]change.Change, error) {
+	t := m.takeover
+	switch {
+	case t == nil || m.RunsAsFormer() || (!t.Done && !serves) || (t.Done && m.Spec.Adopt == ""):
+		return nil, nil
+	case !t.Done:
+		summary := "finish the takeover from " + t.Owner.String()
+		return []change.Change{{Kind: change.Configure, Subject: "takeover", Summary: summary, Do: m.finishTakeover}}, nil
 	}
-	return string(hclwrite.TokensForValue(cty.TupleVal(values)).Bytes())
+	if rearmed, err := m.control(*t).Rearmed(ctx); !rearmed {
+		return nil, err
+	}
+	return []change.Change{{
+		Kind: change.Stop, Subject: t.Owner.String(), Summary: fmt.Sprintf("disarm %s again, since it has come back", t.Owner),
+		Do: func(ctx context.Context) error {
+			again := *t
+			again.Keep = m.keepDir() + time.Now().UTC().Format("-20060102-150405")
+			return disarm(ctx, m.control(again))
+		},
+	}}, nil
 }
 
-func lookup(env []string, name string) (string, bool) {
-	for _, entry := range env {
-		if value, ok := strings.CutPrefix(entry, name+"="); ok {
-			return value, true
-		}
+func disarm(ctx context.Context, owner foreign.Control) error {
+	if err := owner.Disarm(ctx); err != nil {
+		return err
 	}
-	return "", false
+	return owner.Stop(ctx)
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
@@ -46,7 +47,7 @@ func NewAuthority(name string, now time.Time) (*Authority, error) {
 		KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 		IsCA:     true, BasicConstraintsValid: true, MaxPathLenZero: true,
 	}
-	pair, err := sign(template, nil, nil)
+	pair, err := sign(template, nil, nil, false)
 	if err != nil {
 		return nil, err
 	}
@@ -54,8 +55,15 @@ func NewAuthority(name string, now time.Time) (*Authority, error) {
 }
 
 // sign gives the template a new key. Without a parent it signs itself.
-func sign(template, parent *x509.Certificate, signer crypto.Signer) (Pair, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+func sign(template, parent *x509.Certificate, signer crypto.Signer, withRSA bool) (Pair, error) {
+	var key crypto.Signer
+	var err error
+	if withRSA {
+		template.KeyUsage |= x509.KeyUsageKeyEncipherment
+		key, err = rsa.GenerateKey(rand.Reader, 2048)
+	} else {
+		key, err = ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	}
 	if err != nil {
 		return Pair{}, err
 	}
@@ -156,6 +164,8 @@ type Request struct {
 	// Sources are further IP addresses, from which a member connects to its peers. Only its host can tell them, so
 	// the certificate marks them for SourcesOf.
 	Sources []string
+	// RSA asks for an RSA key in place of a P-256 one, for cipher suites and clients that allow no other.
+	RSA bool
 }
 
 func (r Request) names() []string { return canonical(slices.Concat(r.SANs, r.Sources)) }
@@ -225,7 +235,7 @@ func (a *Authority) Issue(r Request, now time.Time) (Pair, error) {
 			template.DNSNames = append(template.DNSNames, name)
 		}
 	}
-	pair, err := sign(template, a.cert, a.signer)
+	pair, err := sign(template, a.cert, a.signer, r.RSA)
 	pair.Cert = append(pair.Cert, encode(a.intermediates())...)
 	return pair, err
 }

@@ -32,6 +32,8 @@ var usageNames = map[x509.ExtKeyUsage]string{x509.ExtKeyUsageServerAuth: "server
 
 // Check issues a certificate on trial, and verifies it as members and clients would. The error has the cause and the cure.
 func (a *Authority) Check(r Request, now time.Time) error {
+	// The type of the key decides nothing here, and an RSA key takes long to make.
+	r.RSA = false
 	pair, err := a.Issue(r, now)
 	if err != nil {
 		return err

@@ -13,12 +13,13 @@ func (s State) After(step Step) State {
 	for _, i := range step.Instances {
 		n, e := &s.Instances[i], s.EntryOf(i)
 		switch step.Kind {
-		case Bootstrap, Start, Join, Restart:
+		case Bootstrap, Start, Join, Restart, TakeOver:
 			if e == nil && unlisted {
 				e = s.list(i)
 			}
-			// A start keeps the old version and URL, so that the roll can change them.
-			n.Stale = step.Kind == Start && n.Declared && (n.Upgrades || n.Moved)
+			// A start keeps the old version, URL and owner, so that the roll can change them.
+			n.Foreign = n.Foreign && step.Kind == Start
+			n.Stale = step.Kind == Start && n.Declared && (n.Upgrades || n.Moved || n.Foreign)
 			if !n.Stale {
 				n.Moved, n.Upgrades, n.NextMinor, n.Link = false, false, false, n.DesiredLink
 			}
@@ -27,7 +28,7 @@ func (s State) After(step Step) State {
 			if e != nil {
 				n.ID, e.Up, e.Joined = e.ID, true, true
 			}
-			if step.Kind == Restart {
+			if e != nil && (step.Kind == Restart || step.Kind == TakeOver) {
 				if !e.HasURL(n.PeerURL) {
 					s.Cuts = s.withoutCutsOf(e.ID)
 				}
@@ -49,7 +50,7 @@ func (s State) After(step Step) State {
 		}
 	}
 	switch step.Kind {
-	case Bootstrap, Start, Join, Restart:
+	case Bootstrap, Start, Join, Restart, TakeOver:
 		if !s.Quorum {
 			s.regainQuorum()
 		}

@@ -42,6 +42,8 @@ const (
 	Drain
 	// Resume takes that mark away.
 	Resume
+	// TakeOver is Restart for an instance that another tool runs, and disarms that tool.
+	TakeOver
 )
 
 // Step is one thing to do before observing again.
@@ -57,7 +59,7 @@ func on(kind Kind, instances ...int) Step { return Step{Kind: kind, Instances: i
 
 // Disrupts reports whether the step takes a member away or changes the membership.
 func (step Step) Disrupts() bool {
-	return slices.Contains([]Kind{TransferLeadership, Restart, AddLearner, Join, Promote, Remove, Uninstall, Drain}, step.Kind)
+	return slices.Contains([]Kind{TransferLeadership, Restart, TakeOver, AddLearner, Join, Promote, Remove, Uninstall, Drain}, step.Kind)
 }
 
 func stop(class change.Class, format string, args ...any) Step {
@@ -77,7 +79,7 @@ func Next(s State) Step {
 	} else {
 		step = s.converge()
 	}
-	// The snapshot belongs to the upgrade that follows it.
+	// The snapshot belongs to the upgrade or the takeover that follows it.
 	if !s.NoDisruption || (!step.Disrupts() && step.Kind != Snapshot) {
 		return step
 	}
@@ -101,8 +103,8 @@ func (s State) converge() Step {
 		return Step{Kind: RaftSnapshot}
 	}
 	// Repairs come first, then growth, which tries new settings on a learner, and
-	// only then whatever takes a healthy member away.
-	step := s.firstOf(s.uninstall, s.removeDead, s.start, s.restartDown, s.finishJoining,
+	// only then whatever takes a healthy member away. A cluster is taken over before its membership changes.
+	step := s.firstOf(s.uninstall, s.removeDead, s.start, s.restartDown, s.finishJoining, s.takeOver,
 		s.add, s.replace, s.awaitMove, s.roll, s.removeLive, s.finishDraining)
 	switch {
 	case step.Kind != Done:
@@ -125,7 +127,7 @@ func (s State) firstOf(rules ...func() Step) Step {
 		if err := s.checkLinks(step); err != nil {
 			return Step{Kind: Stop, Err: err}
 		}
-		if (step.Kind == Restart || step.Kind == AddLearner) && s.Instances[step.Instances[0]].Upgrades && !s.Snapshotted {
+		if !s.Snapshotted && (step.Kind == TakeOver || ((step.Kind == Restart || step.Kind == AddLearner) && s.Instances[step.Instances[0]].Upgrades)) {
 			return Step{Kind: Snapshot}
 		}
 		return step
@@ -150,7 +152,7 @@ func (s State) uninstall() Step {
 
 func (s State) start() Step {
 	stopped := s.instances(func(i int, n Instance) bool {
-		return n.Declared && s.covers(i) && n.startable() && s.EntryOf(i) != nil && s.EntryOf(i).HasURL(n.PeerURL)
+		return n.Declared && s.covers(i) && n.startable() && !n.Foreign && s.EntryOf(i) != nil && s.EntryOf(i).HasURL(n.PeerURL)
 	})
 	if len(stopped) > 0 {
 		return on(Start, stopped...)

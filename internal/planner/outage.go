@@ -50,6 +50,10 @@ func (s State) Moved() Step {
 
 // recover does what needs no quorum, and may bring one.
 func (s State) recover() Step {
+	// Any other member that another tool runs starts as it was, and is taken over after a snapshot.
+	if step := s.first(TakeOver, func(_ int, n Instance) bool { return n.startable() && n.Foreign && n.Disarmed }); step.Kind != Done {
+		return step
+	}
 	if stopped := s.instances(func(i int, n Instance) bool { return n.startable() && s.covers(i) }); len(stopped) > 0 {
 		return on(Start, stopped...)
 	}
@@ -63,7 +67,7 @@ func (s State) recover() Step {
 			return on(Join, at)
 		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && e.HasURL(n.PeerURL):
 			// Its peers already connect to the new URL.
-			return on(Restart, at)
+			return s.restart(at)
 		}
 	}
 	return s.outage()

@@ -14,7 +14,7 @@ func (s State) needsRestart(i int, n Instance) bool {
 	if s.Action == RestartMember {
 		return n.Pending
 	}
-	return n.Stale || !s.EntryOf(i).HasURL(n.PeerURL)
+	return n.Stale || (n.Foreign && (n.Disarmed || !n.Running)) || !s.EntryOf(i).HasURL(n.PeerURL)
 }
 
 // held is the Stop for a member that may not be taken away.
@@ -29,7 +29,7 @@ const downAdvice = "Bring back each member that is down, or remove its member bl
 
 // restartDown asks too, because a member that only seems down may be the one that the quorum rests on.
 func (s State) restartDown() Step {
-	return s.first(Restart, func(i int, n Instance) bool {
+	step := s.first(Restart, func(i int, n Instance) bool {
 		if !s.needsRestart(i, n) {
 			return false
 		}
@@ -37,10 +37,26 @@ func (s State) restartDown() Step {
 		_, err := s.MayTakeAway(ToRestart, e.ID)
 		return err == nil && (e.Learner || !e.Up)
 	})
+	if step.Kind == Done {
+		return step
+	}
+	return s.restart(step.Instances[0])
 }
 
-func (s State) roll() Step {
-	pending := s.instances(s.needsRestart)
+func (s State) restart(instance int) Step {
+	if s.Instances[instance].Foreign {
+		return on(TakeOver, instance)
+	}
+	return on(Restart, instance)
+}
+
+func (s State) takeOver() Step {
+	return s.rollOf(s.instances(func(i int, n Instance) bool { return n.Foreign && s.needsRestart(i, n) }))
+}
+
+func (s State) roll() Step { return s.rollOf(s.instances(s.needsRestart)) }
+
+func (s State) rollOf(pending []int) Step {
 	if len(pending) == 0 {
 		return Step{}
 	}
@@ -52,10 +68,10 @@ func (s State) roll() Step {
 	switch m, err := s.MayTakeAway(why, e.ID); {
 	case err != nil:
 		return s.held(err, downAdvice)
-	case e.ID == s.Leader && m.Size > 1 && (!n.Upgrades || s.Snapshotted):
+	case e.ID == s.Leader && m.Size > 1 && ((!n.Upgrades && !n.Foreign) || s.Snapshotted):
 		return s.transfer()
 	}
-	return on(Restart, pending[0])
+	return s.restart(pending[0])
 }
 
 func (s State) role(e Entry) (up, leads bool) { return e.Up, e.ID == s.Leader }

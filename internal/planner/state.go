@@ -74,6 +74,9 @@ type Instance struct {
 	Unmoved bool
 	// Blocked is true when the instance is down, and something on its host would keep it from starting.
 	Blocked bool
+	// Foreign is true until the instance has been taken over from another tool. Disarmed adds that that tool can no
+	// longer start it, or must not.
+	Foreign, Disarmed bool
 	// Drained is true when the instance is to stay stopped. Enabled is true when its manager would start it.
 	Drained, Enabled bool
 	// Chosen is true when State.Action is for this instance. Pending adds that this run has yet to restart or remove it.

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"net/netip"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -79,8 +79,8 @@ func parseSockets(table string) (bound []Held) {
 	return slices.DeleteFunc(bound, func(b Held) bool { return b.outgoing && served[b.Port] })
 }
 
-// Refusal names the program that has the port.
-func (p Held) Refusal(ctx context.Context, h host.Host, units []providers.BootUnit) error {
+// Refusal names the program that has the port. ifEtcd, if not empty, is the first advice where that program is an etcd.
+func (p Held) Refusal(ctx context.Context, h host.Host, units []providers.BootUnit, ifEtcd string) error {
 	o := findOwner(ctx, h, p.inode)
 	for _, unit := range units {
 		if o.pid == 1 && slices.ContainsFunc(socketListeners(unit), p.Overlaps) {
@@ -97,7 +97,10 @@ func (p Held) Refusal(ctx context.Context, h host.Host, units []providers.BootUn
 	if at := slices.IndexFunc(units, func(u providers.BootUnit) bool { return u.Name == o.unit }); at >= 0 {
 		how = " with `" + units[at].DisableCommand + "`"
 	}
-	return change.Refuse("%s, and the files do not describe that etcd: choose another port. If nothing needs that etcd, stop it%s", fact, how)
+	if fact += ", and the files do not describe that etcd. "; ifEtcd != "" {
+		fact += ifEtcd + "\n"
+	}
+	return change.Refuse("%sTo run beside it, choose another port. If nothing needs that etcd, stop it%s", fact, how)
 }
 
 // An owner is the process that has a socket. It is zero if the process is another user's, or in another PID namespace.
@@ -143,21 +146,6 @@ func findOwner(ctx context.Context, h host.Host, inode string) (o owner) {
 	})
 	// A process chooses its own name.
 	o.program = strings.Trim(strconv.Quote(texts[0]), `"`)
-	o.unit, o.container = parseCgroup(texts[1])
+	o.unit, o.container = foreign.ParseCgroup(texts[1])
 	return o
-}
-
-var (
-	cgroupUnit      = regexp.MustCompile(`(?m)^\d+:(?:name=systemd)?:.*/([^/\n]+\.service)(?:/.*)?$`)
-	cgroupContainer = regexp.MustCompile(`[/-]([0-9a-f]{64})\b`)
-)
-
-func parseCgroup(text string) (unit, container string) {
-	if found := cgroupUnit.FindStringSubmatch(text); found != nil {
-		unit = found[1]
-	}
-	if found := cgroupContainer.FindStringSubmatch(text); found != nil {
-		container = found[1]
-	}
-	return unit, container
 }

@@ -73,7 +73,9 @@ func (s Start) findUser(ctx context.Context) (u user, err error) {
 	u.groups = append(u.groups, u.gid)
 	groups := strings.Trim(strings.ReplaceAll(fmt.Sprint(u.groups), " ", ","), "[]")
 	u.become = []string{"setpriv", fmt.Sprint("--reuid=", u.uid), fmt.Sprint("--regid=", u.gid), "--groups=" + groups}
-	if u.uid == 0 && sandboxed {
+	if u.uid == 0 && s.limits.ReadsAll {
+		u.become = append(u.become, "--bounding-set=-dac_override")
+	} else if u.uid == 0 && sandboxed {
 		u.become = append(u.become, "--bounding-set=-dac_override,-dac_read_search")
 	}
 	return u, nil

@@ -21,6 +21,8 @@ type Access struct {
 	Expiry time.Time
 	// PeerCert and PeerCAs are the peer certificate and the CAs that peers must have, in PEM.
 	PeerCert, PeerCAs []byte
+	// Cert and CAs are the same for the client port.
+	Cert, CAs []byte
 	// Proxy is true for a v2 proxy, which has no peer port and no v3 API.
 	Proxy bool
 }

@@ -43,30 +43,31 @@ func (f Files) readAt(ctx context.Context, file string, offset, length int64) ([
 	return f.Host.Run(ctx, "dd", "if="+file, "bs=1", fmt.Sprint("skip=", offset), fmt.Sprint("count=", length))
 }
 
-// MemberID returns the member that wrote the log, or zero if the log is too damaged to say.
-func (f Files) MemberID(ctx context.Context) (uint64, error) {
+// IDs returns the member that wrote the log, and its cluster. Both are zero if the log is too damaged to say.
+func (f Files) IDs(ctx context.Context) (member, cluster uint64, err error) {
 	segments, _, err := f.numbered(ctx, f.WALDir, ".wal")
 	if len(segments) == 0 {
-		return 0, host.UnlessAbsent(err)
+		return 0, 0, host.UnlessAbsent(err)
 	}
 	const headLength = 128
 	head, err := f.readAt(ctx, segments[len(segments)-1], 0, headLength)
 	if _, failed := errors.AsType[*host.ExitError](err); err != nil && !failed {
-		return 0, err
+		return 0, 0, err
 	}
-	return memberIn(head), nil
+	member, cluster = idsIn(head)
+	return member, cluster, nil
 }
 
-// memberIn reads the second record of a segment; the first is a checksum.
-func memberIn(head []byte) uint64 {
+// idsIn reads the second record of a segment; the first is a checksum.
+func idsIn(head []byte) (member, cluster uint64) {
 	const dataField = 3
 	_, rest := nextRecord(head)
 	record, _ := nextRecord(rest)
 	var metadata pb.Metadata
 	if proto.Unmarshal(bytesField(record, dataField), &metadata) != nil {
-		return 0
+		return 0, 0
 	}
-	return metadata.GetNodeID()
+	return metadata.GetNodeID(), metadata.GetClusterID()
 }
 
 // nextRecord takes a frame off the log: a word that holds a length and a padding, and then both.

@@ -127,7 +127,7 @@ func isPartOf(shown []Change, c Change) bool {
 	case change.Wait, change.RaftSnapshot:
 		return true
 	case change.TransferLeadership:
-		return has(change.Restart, change.RemoveMember, change.Drain)
+		return has(change.Restart, change.TakeOver, change.RemoveMember, change.Drain)
 	case change.ReplaceUser:
 		// Root's password cannot be checked while auth is off, so root is made again.
 		return has(change.EnableAuth)
@@ -145,7 +145,7 @@ func isPartOf(shown []Change, c Change) bool {
 		case !strings.Contains(c.Subject, ": "):
 			// The block has one member, or none.
 			return len(shown) > 0
-		case strings.HasSuffix(c.Subject, "/cluster.json") && has(change.AddLearner, change.Promote, change.RemoveMember, change.Restart):
+		case strings.HasSuffix(c.Subject, "/cluster.json") && has(change.AddLearner, change.Promote, change.RemoveMember, change.Restart, change.TakeOver):
 			return true
 		case c.Kind == change.RemoveFile && has(change.Snapshot):
 			return true

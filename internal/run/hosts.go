@@ -16,15 +16,17 @@ import (
 // Load reads and checks the files.
 func Load(o config.Options) (*config.Config, error) {
 	cache := new(ssh.Cache)
-	return config.Load(o, func(h *spec.Host) (string, error) {
-		remote, err := ssh.New(sshConfig(h, o, cache))
-		if err != nil {
-			return "", err
-		}
-		defer remote.Close()
-		h.Unfollowed = remote.Unfollowed()
-		return remote.HostName(), nil
-	})
+	return config.Load(o, func(h *spec.Host) (string, error) { return lookUpHost(h, o, cache) })
+}
+
+func lookUpHost(h *spec.Host, o config.Options, cache *ssh.Cache) (hostName string, err error) {
+	remote, err := ssh.New(sshConfig(h, o, cache))
+	if err != nil {
+		return "", err
+	}
+	defer remote.Close()
+	h.Unfollowed = remote.Unfollowed()
+	return remote.HostName(), nil
 }
 
 func sshConfig(h *spec.Host, o config.Options, cache *ssh.Cache) ssh.Config {

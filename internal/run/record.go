@@ -22,6 +22,9 @@ import (
 
 // OpenBackend connects to nothing yet. Close the result.
 func OpenBackend(files *config.Config, o Options) (record.Backend, error) {
+	if len(files.Options.Paths) == 0 {
+		return nil, change.Refuse("the configuration has no files, and so no record")
+	}
 	local := record.Local{Dir: cmp.Or(files.Backend.Dir, o.RecordDir), Root: o.Root}
 	switch {
 	case files.Backend.Etcd != nil:

@@ -20,7 +20,9 @@ import (
 
 // Cluster is an etcd_cluster block.
 type Cluster struct {
-	Name    string
+	Name string
+	// Adopt is the ID of another tool's cluster whose members may be taken over, in hexadecimal, or empty.
+	Adopt   string
 	TLS     TLS
 	Members []*ClusterMember
 }

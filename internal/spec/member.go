@@ -25,6 +25,8 @@ type Member struct {
 	Name string
 	// Cluster is the etcd_cluster that the member belongs to, if any.
 	Cluster string
+	// Adopt is that cluster's.
+	Adopt string
 	// Host is the address of the member's host block, or empty for this machine.
 	Host  string
 	Range hcl.Range

@@ -30,6 +30,9 @@ func (i *Installer) choose(ctx context.Context, inv inventory, settings provider
 	} else if ok {
 		return i.relocate(ctx, inv, r, running)
 	}
+	if settings.Foreign != nil {
+		return i.copyForeign(ctx, inv, r)
+	}
 	candidates := inv.all
 	if running, ok := inv.at(path.Dir(r.settings.Current)); ok {
 		candidates = inv.with(running)
@@ -178,7 +181,7 @@ func (r request) satisfiedBy(in installation) bool {
 		return false
 	}
 	// Moving a member to another build of its version would restart it for nothing.
-	if !r.pinned() && (r.anyVersion() || in.program() == r.settings.Current) {
+	if !r.pinned() && (r.anyVersion() || in.program() == r.settings.Current || (r.settings.Adopted && in.files != nil && len(in.origins) == 0)) {
 		return true
 	}
 	return slices.ContainsFunc(in.origins, r.allowsOrigin)

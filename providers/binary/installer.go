@@ -84,6 +84,9 @@ func (i *Installer) Install(ctx context.Context, settings providers.Installation
 			Do:      i.exclusive(func(ctx context.Context) error { return i.converge(ctx, desired) }),
 		})
 	}
+	if settings.Adopted && slices.ContainsFunc(links.links, func(l link) bool { return l.foreign }) {
+		return desired.target.etcd(), plan, err
+	}
 	if err := errors.Join(err, i.planLinks(ctx, &plan, links, inv.with(desired.target, others...))); err != nil {
 		return providers.Etcd{}, change.Plan{}, err
 	}

@@ -1,14 +1,14 @@
 package binary
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"path"
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -44,16 +44,65 @@ func (i *Installer) relocate(ctx context.Context, inv inventory, r request, from
 	return desired, current, err
 }
 
-// copyProgram copies one program from the installation that is relocated.
-func (i *Installer) copyProgram(ctx context.Context, desired desiredState, name, target string) error {
-	content, err := i.host.ReadFile(ctx, desired.copyOf.programs[name].path)
+// copyForeign returns the desired state of a copy of another tool's etcd. The members then run the very same build, and
+// no longer depend on that tool's files.
+func (i *Installer) copyForeign(ctx context.Context, inv inventory, r request) (desiredState, currentState, error) {
+	from := r.settings.Foreign
+	server, err := i.Inspect(ctx, from.Server)
 	if err != nil {
+		return desiredState{}, currentState{}, err
+	}
+	source := currentState{programs: map[string]entry{}}
+	entries, err := parallel.TryMap(release.Programs(), func(name string) (e entry, err error) {
+		if e.path = path.Join(from.Directory, name); name == release.Server {
+			e.path, e.file.SHA256 = from.Server, server.Digest
+		} else if e.file.SHA256, err = i.foreignDigest(ctx, e.path); err != nil {
+			return e, host.UnlessAbsent(err)
+		}
+		// The size is only for the check of free space.
+		e.info, _ = host.Follow(ctx, i.host, path.Join(from.Directory, name))
+		e.exists = true
+		return e, nil
+	})
+	if err != nil {
+		return desiredState{}, currentState{}, err
+	}
+	for n, name := range release.Programs() {
+		source.programs[name] = entries[n]
+	}
+	target, _ := inv.at(path.Join(inv.dir, server.Version.String()+"-"+source.files().id()))
+	current, err := i.observe(ctx, target)
+	target.files = source.files()
+	return desiredState{target: target, copyOf: &source}, current, err
+}
+
+// foreignDigest is remembered, since a takeover observes again at every step.
+func (i *Installer) foreignDigest(ctx context.Context, program string) (string, error) {
+	key := [2]string{program}
+	if digest, ok := i.digests.Load(key); ok {
+		return digest.(string), nil
+	}
+	digest, err := i.host.Digest(ctx, program)
+	if err == nil {
+		i.digests.Store(key, digest)
+	}
+	return digest, err
+}
+
+// copyProgram copies one program from elsewhere on the host.
+func (i *Installer) copyProgram(ctx context.Context, desired desiredState, name, target string) error {
+	source := desired.copyOf.programs[name].path
+	if err := i.host.MkdirAll(ctx, path.Dir(target), programAccess); err != nil {
 		return err
 	}
-	if fmt.Sprintf("%x", sha256.Sum256(content)) != desired.target.files[name].SHA256 {
-		return change.Errorf(change.Outdated, "%s changed during the run", desired.copyOf.recorded.dir)
+	if _, err := i.host.Run(ctx, "sh", "-c", `cat -- "$1" >"$2" && chmod 755 -- "$2" && sync -d -- "$2"`, "sh", source, target); err != nil {
+		return err
 	}
-	return i.host.WriteFile(ctx, target, bytes.NewReader(content), programAccess)
+	digest, err := i.host.Digest(ctx, target)
+	if err == nil && digest != desired.target.files[name].SHA256 {
+		return change.Errorf(change.Outdated, "%s changed during the run", source)
+	}
+	return err
 }
 
 // Vacate is Uninstall for an install_dir that a block has left. It also keeps whatever this run has asked for.

@@ -131,7 +131,7 @@ func (e *Engine) inspect(ctx context.Context, name string) (*inspected, error) {
 	}
 	found, err := api.ContainerInspect(ctx, name)
 	// The engine also answers to the beginning of another container's ID.
-	if errdefs.IsNotFound(err) || (err == nil && found.Name != "/"+name) {
+	if errdefs.IsNotFound(err) || (err == nil && found.Name != "/"+name && found.ID != name) {
 		return nil, nil
 	} else if err != nil {
 		return nil, fmt.Errorf("inspect the container %s: %w", name, err)

@@ -61,6 +61,9 @@ func (m *Machine) Manager(name string) providers.ServiceManager { return m.manag
 // Systemd returns the host's systemd, for units that are not members.
 func (m *Machine) Systemd() *systemd.Manager { return m.systemd }
 
+// Docker returns the host's engine, for containers that are not members.
+func (m *Machine) Docker() *docker.Engine { return m.engine }
+
 // Close ends the providers' connections.
 func (m *Machine) Close() {
 	m.systemd.Close()
@@ -86,7 +89,7 @@ func Choose(r Request, f host.Facts) (Choice, error) {
 	r.Installer = r.installer()
 	c := Choice{Installer: r.Installer}
 	switch {
-	case explicit(r.Manager):
+	case IsExplicit(r.Manager):
 		c.Manager, c.Reason = r.Manager, "set in the files"
 	case r.Installer == providers.Docker:
 		c.Manager, c.Reason = providers.Docker, "etcd is installed as an image"
@@ -109,7 +112,7 @@ func Choose(r Request, f host.Facts) (Choice, error) {
 		return c, change.Refuse(`the host runs neither systemd nor Docker: install one, ` +
 			`or set service_manager = "process" for a member that does not survive a reboot`)
 	}
-	if !explicit(c.Installer) {
+	if !IsExplicit(c.Installer) {
 		c.Installer = providers.Binary
 		if c.Manager == providers.Docker {
 			c.Installer = providers.Docker
@@ -122,15 +125,16 @@ func Choose(r Request, f host.Facts) (Choice, error) {
 func (r Request) installer() string {
 	onlyImages := len(r.Declared) > 0 && !slices.ContainsFunc(r.Declared, func(method string) bool { return method != providers.Docker })
 	switch {
-	case explicit(r.Installer) && r.Installer != providers.None:
+	case IsExplicit(r.Installer) && r.Installer != providers.None:
 		return r.Installer
-	case onlyImages && (!explicit(r.Manager) || r.Manager == providers.Docker):
+	case onlyImages && (!IsExplicit(r.Manager) || r.Manager == providers.Docker):
 		return providers.Docker
 	}
 	return providers.Auto
 }
 
-func explicit(name string) bool { return name != "" && name != providers.Auto }
+// IsExplicit reports whether the files choose an installer or a manager.
+func IsExplicit(name string) bool { return name != "" && name != providers.Auto }
 
 func (c Choice) check(r Request, f host.Facts) error {
 	switch {

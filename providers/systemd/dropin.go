@@ -38,7 +38,7 @@ func dropInDirectories(s providers.Service) []string {
 
 // readDropIns returns the drop-ins of a unit, which may not exist yet, in the order that systemd reads them.
 func (m *Manager) readDropIns(ctx context.Context, s providers.Service) ([]dropIn, error) {
-	dirs := dropInDirectories(s)
+	dirs := slices.DeleteFunc(dropInDirectories(s), func(dir string) bool { _, ignored := m.ignored.Load(dir); return ignored })
 	listings, err := parallel.TryMap(dirs, func(dir string) ([]string, error) {
 		names, err := m.host.ReadDir(ctx, dir)
 		return names, host.UnlessAbsent(err)

@@ -110,6 +110,9 @@ func (all merged) paths(name string) (list []providers.Restriction) {
 	return list
 }
 
+// ReadAll is the capability with which root reads the files of other users.
+const ReadAll = "CAP_DAC_READ_SEARCH"
+
 // unforeseeable are the directives with which an operator can give the process other files, rights or addresses than the host shows now.
 var unforeseeable = []string{
 	"AmbientCapabilities", "BindPaths", "BindReadOnlyPaths", "BindsTo", "CacheDirectory", "CapabilityBoundingSet", "ConfigurationDirectory",
@@ -121,6 +124,7 @@ func (all merged) limits() providers.Limits {
 		Group: all.last("Group").value, Groups: all.words("SupplementaryGroups"),
 		Hidden: all.paths("InaccessiblePaths"), ReadOnly: all.paths("ReadOnlyPaths"), NoExec: all.paths("NoExecPaths"),
 	}
+	limits.ReadsAll = slices.Contains(all.words("CapabilityBoundingSet"), ReadAll)
 	restrict := func(list *[]providers.Restriction, d directive, dirs ...string) {
 		for _, dir := range dirs {
 			*list = append(*list, providers.Restriction{Path: dir, Cause: d.String()})
@@ -158,7 +162,7 @@ func (all merged) limits() providers.Limits {
 		limits.Offline = d.String()
 	}
 	for _, name := range unforeseeable {
-		if at := slices.IndexFunc(all[name], func(d directive) bool { return d.origin != "" }); at >= 0 {
+		if at := slices.IndexFunc(all[name], func(d directive) bool { return d.origin != "" && d.value != ReadAll }); at >= 0 {
 			limits.Uncertain = name + " in " + all[name][at].origin
 		}
 	}

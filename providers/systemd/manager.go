@@ -22,6 +22,8 @@ type Manager struct {
 	bus  *bus
 	// users maps numeric IDs to names.
 	users sync.Map
+	// ignored has the directories whose drop-ins do not count.
+	ignored sync.Map
 }
 
 var _ providers.ServiceManager = (*Manager)(nil)
@@ -108,6 +110,10 @@ func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 	if err := m.refreshUnit(ctx, s); err != nil {
 		return err
 	}
+	return m.requestStart(ctx, unit)
+}
+
+func (m *Manager) requestStart(ctx context.Context, unit string) error {
 	return m.bus.call(ctx, func(ctx context.Context, c *connection) error {
 		_, err := c.StartUnitContext(ctx, unit, "replace", nil)
 		return err
@@ -115,8 +121,12 @@ func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 }
 
 func (m *Manager) Stop(ctx context.Context, s providers.Service) error {
-	unit := unitName(s)
-	if err := m.requestStop(ctx, unit); err != nil {
+	return m.stopUnit(ctx, unitName(s), "replace")
+}
+
+// stopUnit takes the mode of systemd's job.
+func (m *Manager) stopUnit(ctx context.Context, unit, mode string) error {
+	if err := m.requestStop(ctx, unit, mode); err != nil {
 		return err
 	}
 	// systemd allows the timeout once for SIGTERM, and once more for SIGKILL.
@@ -166,9 +176,9 @@ func (m *Manager) Remove(ctx context.Context, s providers.Service) error {
 	return m.resetFailed(ctx, unit)
 }
 
-func (m *Manager) requestStop(ctx context.Context, unit string) error {
+func (m *Manager) requestStop(ctx context.Context, unit, mode string) error {
 	return m.bus.call(ctx, func(ctx context.Context, c *connection) error {
-		_, err := c.StopUnitContext(ctx, unit, "replace", nil)
+		_, err := c.StopUnitContext(ctx, unit, mode, nil)
 		return unlessNoUnit(err)
 	})
 }

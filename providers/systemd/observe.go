@@ -84,7 +84,7 @@ func (m *Manager) readUnit(ctx context.Context, path string) (file []byte, found
 	return nil, false, err
 }
 
-func (m *Manager) observeDefinition(ctx context.Context, st status, state *providers.State) error {
+func (m *Manager) observeDefinition(ctx context.Context, st status, state *providers.State) (err error) {
 	env := slices.Clone(st.environment)
 	for _, file := range st.environmentFiles {
 		more, err := m.readEnvironment(ctx, file)
@@ -94,7 +94,8 @@ func (m *Manager) observeDefinition(ctx context.Context, st status, state *provi
 		env = append(env, more...)
 	}
 	state.Argv, state.Env, state.User = expand(st.command, env), env, st.user
-	return nil
+	state.WorkDir, err = m.workDir(ctx, st)
+	return err
 }
 
 // taint reads the copies that the unit made as it started.
@@ -144,7 +145,7 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 	}
 
 	var environ, cmdline []byte
-	var user, tainted string
+	var user, tainted, workDir string
 	var group errgroup.Group
 	group.Go(func() (err error) { environ, err = read("environ"); return err })
 	group.Go(func() (err error) { cmdline, err = read("cmdline"); return err })
@@ -157,6 +158,8 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 	})
 	if !state.Foreign {
 		group.Go(func() (err error) { tainted, err = m.taint(ctx, at); return err })
+	} else {
+		group.Go(func() (err error) { workDir, err = m.workDir(ctx, st); return err })
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -170,7 +173,7 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 			return fmt.Errorf("process %d has ended, but systemd still reports it", st.pid)
 		}
 	}
-	state.Running, state.Starting, state.PID = true, false, st.pid
+	state.Running, state.Starting, state.PID, state.WorkDir = true, false, st.pid, workDir
 	state.Argv, state.Env, state.User, state.Tainted = splitNUL(cmdline), splitNUL(environ), user, tainted
 	return nil
 }

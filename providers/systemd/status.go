@@ -25,6 +25,9 @@ type status struct {
 	command          []string
 	environment      []string
 	environmentFiles []string
+	// These are read only of other tools' units.
+	id, kind, restart, workDir          string
+	names, dropIns, requiredBy, boundBy []string
 	// streams are a socket's addresses.
 	streams []string
 }
@@ -53,6 +56,9 @@ func (b *bus) status(ctx context.Context, unit string) (status, error) {
 		user:        as[string](all["User"]),
 		environment: as[[]string](all["Environment"]),
 	}
+	st.id, st.kind, st.restart = as[string](all["Id"]), as[string](all["Type"]), as[string](all["Restart"])
+	st.workDir, st.names, st.dropIns = as[string](all["WorkingDirectory"]), as[[]string](all["Names"]), as[[]string](all["DropInPaths"])
+	st.requiredBy, st.boundBy = as[[]string](all["RequiredBy"]), as[[]string](all["BoundBy"])
 	if commands := as[[][]any](all["ExecStart"]); len(commands) > 0 {
 		st.command = field[[]string](commands[0], 1)
 	}

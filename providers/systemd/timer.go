@@ -184,7 +184,7 @@ func (m *Manager) RemoveTimer(ctx context.Context, name string) (changes []chang
 }
 
 func (m *Manager) removeTimerUnit(ctx context.Context, unit string) error {
-	if err := m.requestStop(ctx, unit); err != nil {
+	if err := m.requestStop(ctx, unit, "replace"); err != nil {
 		return err
 	}
 	if err := m.await(ctx, unit, status.down); err != nil {

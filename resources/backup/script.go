@@ -7,6 +7,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strings"
 	"text/template"
 	"time"
 
@@ -36,7 +37,7 @@ func (b *Timers) planAccess(ctx context.Context, n site.Placement, clientCA *pki
 	cert, key, login := path.Join(home, "client.crt"), path.Join(home, "client.key"), path.Join(home, "login")
 	settings := declared.Settings(b.ClusterSpec.TLS.Enabled, n.Member.Facts.Layout)
 	a.Endpoint = n.Member.Access(ctx, settings).Client.URL
-	if b.ClusterSpec.TLS.Enabled {
+	if b.ClusterSpec.TLS.Enabled && !strings.HasPrefix(a.Endpoint, "http:") || spec.Sides[spec.ClientSide].BroughtBy(n.Member.Spec.Settings) {
 		a.CA = settings.Text("trusted_ca_file")
 		if spec.Sides[spec.ClientSide].BroughtBy(n.Member.Spec.Settings) {
 			// Such a certificate may have any issuer, and need name only the address.

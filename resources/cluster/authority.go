@@ -52,7 +52,8 @@ func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
 	if given := o.tls().ClientCA; ca == nil || ca.ID() == given.ID() {
 		ca = given
 	}
-	if ca == nil || ca.Key == nil || n.member.Spec.Login.CertFile != "" || !n.trustsIssuedCA(spec.Sides[spec.ClientSide]) {
+	trustsFormer := n.former[spec.ClientSide].trustedFile != "" && slices.Contains(pki.IDs(a.CAs), ca.ID())
+	if ca == nil || ca.Key == nil || n.member.Spec.Login.CertFile != "" || (!n.trustsIssuedCA(spec.Sides[spec.ClientSide]) && !trustsFormer) {
 		return a
 	}
 	admin, err := ca.Issue(pki.Request{CommonName: "root", Validity: adminLife}, time.Now())
@@ -61,6 +62,12 @@ func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
 		return a
 	}
 	a.Client.TLS = probe.TLSConfig(ca.Cert, nil, admin)
+	if trustsFormer {
+		// The other tool's certificate may have expired.
+		if a.Client.TLS = probe.TLSConfig(ca.Cert, a.Cert, admin); a.Peer.ClientPort != nil {
+			a.Peer.ClientPort = new(a.Client)
+		}
+	}
 	if settings.Bool("client_cert_auth") {
 		a.Client.Username, a.Client.Password = "", ""
 	}
@@ -97,6 +104,9 @@ func (o *observation) storedAuthority(side int) (ca *pki.Authority, tied bool) {
 		return nil, false
 	}
 	ca = cas[slices.Index(ids, id)]
+	if former := o.formerKeys[side].Authority; former.ID() == id {
+		return former, tied
+	}
 	for _, n := range o.where(func(n *instance) bool { return len(n.stored[side].Key) > 0 }) {
 		if whole, err := pki.ParseAuthority(pki.Pair{Cert: ca.Cert, Key: n.stored[side].Key}); err == nil {
 			return whole, tied
@@ -120,17 +130,21 @@ func (o *observation) chooseAuthority(side int) (*pki.Authority, error) {
 	if !tls.Enabled || !slices.ContainsFunc(o.cluster.Spec.Members, func(m *spec.ClusterMember) bool { return !s.BroughtBy(m.Spec.Settings) }) {
 		return nil, nil
 	}
-	given := [...]*pki.Authority{tls.ClientCA, tls.PeerCA}[side]
+	given := o.givenAuthority(s)
 	holders, exists := o.holders()
 	stored, tied := o.storedAuthority(side)
+	if given == nil && exists && stored != nil && stored.Key == nil && stored.ID() == tls.ClientCA.ID() {
+		// Other tools have one CA for both sides.
+		given = tls.ClientCA
+	}
 	for _, n := range holders {
-		if !exists || stored != nil {
-			break
+		if !exists || (stored != nil && (stored.Key != nil || stored.ID() == given.ID() || n.former[side].trustedFile == "")) {
+			continue
 		} else if err := o.checkTLSStays(n, true); err != nil {
 			return nil, err
 		} else if n.member.Exists() && !n.trustsIssuedCA(s) {
-			return nil, change.Refuse("member %s has its own %s certificates, and etcdform cannot yet change the CA of a live cluster: "+
-				"keep %scert_file and the rest", n.Label(), s.Name, s.Prefix)
+			return nil, change.Refuse("member %s has its own %s certificates, and etcdform does not have their CA's private key: "+
+				"keep %scert_file and the rest, or name that CA and its key in tls", n.Label(), s.Name, s.Prefix)
 		}
 	}
 	facts := planner.CAFacts{Exists: exists, Stored: stored.ID(), Given: given.ID(), Tied: tied, HasKey: stored != nil && stored.Key != nil}

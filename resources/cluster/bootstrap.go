@@ -51,6 +51,9 @@ func (n *instance) defineAs(ctx context.Context, id identity, settings flags.Set
 	if err != nil {
 		return w.Service, err
 	}
+	if err := n.member.DisarmFormer(ctx); err != nil {
+		return w.Service, err
+	}
 	resumes := n.member.HasData && n.identity.ID == id.ID
 	if n.member.State.Defined && (!resumes || n.desired.stale != "") {
 		if err := n.member.Stop(ctx); err != nil {

@@ -104,6 +104,7 @@ func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.P
 	if time.Until(ca.Expiry()) < o.tls().RenewBefore {
 		n.desired.notes.Addf(change.Warning, "the %s CA expires on %s, and every certificate with it", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	}
+	request.RSA = o.usesRSA(n, i, leaf.Cert)
 	if i == spec.PeerSide {
 		request.Sources = pki.SourcesOf(leaf.Cert)
 	}
@@ -203,7 +204,7 @@ func (o *observation) planFiles(
 	if len(n.desired.coming) == 0 {
 		return nil, nil
 	}
-	if n.member.State.Running {
+	if n.member.State.Running && !n.member.RunsAsFormer() {
 		// The keys stay with the process's user; a restart as another hands them over.
 		s.User = n.member.Current.User
 	}
@@ -256,7 +257,7 @@ func (o *observation) planFiles(
 			return n.switchTo(ctx, dir, generation)
 		},
 	}
-	if !n.member.HasData && !n.member.State.Running {
+	if (!n.member.HasData && !n.member.State.Running) || (n.member.RunsAsFormer() && slices.Equal(reasons, []string{"missing"})) {
 		// For a new member the CAs' files are no news of their own.
 		issue.Summary = "issue certificates"
 		for i := range changes {

@@ -201,13 +201,17 @@ func (c *Cluster) observeWhenStable(ctx context.Context) (o *observation, err er
 func (c *Cluster) observeForPlan(ctx context.Context) (*observation, error) {
 	o, err := c.observe(ctx)
 	if err == nil {
-		err = cmp.Or(o.conflict, o.chooseAuthorities(), o.unprobed)
+		err = cmp.Or(o.conflict, o.checkUnadopted(), o.chooseAuthorities(), o.unprobed)
 	}
 	if err != nil {
 		return nil, err
 	}
 	// A drain starts nothing, so it needs no desired state, and no download.
-	if c.request.action != planner.DrainMember {
+	if c.request.action == planner.DrainMember {
+		if err := o.checkTakenOver(c.request.chooses); err != nil {
+			return nil, err
+		}
+	} else {
 		if err := o.planInstances(ctx); err != nil {
 			return nil, errors.Join(err, o.unreachable(false))
 		}
@@ -258,6 +262,9 @@ func (c *Cluster) Destroy(ctx context.Context, deleteData bool) (plan change.Pla
 	c.availability.Store(int32(connect.Stopped))
 	o, err := c.findInstances(ctx)
 	if err := cmp.Or(err, o.conflict); err != nil {
+		return plan.Fail(c.Address, err)
+	}
+	if err := o.checkTakenOver(func(*instance) bool { return c.Spec.Adopt != "" }); err != nil {
 		return plan.Fail(c.Address, err)
 	}
 	// Declared members go whichever cluster's data they hold; others only with this one's.

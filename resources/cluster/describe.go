@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/planner"
 )
 
@@ -38,6 +39,13 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 	case planner.Restart:
 		c.Kind, c.Summary = change.Restart, o.describeRestart(before, step.Instances[0])
 		// Once every member runs the next minor, the cluster's data is in its format.
+		c.Irreversible = before.Instances[step.Instances[0]].NextMinor && !before.After(step).Some(func(n planner.Instance) bool { return n.NextMinor })
+	case planner.TakeOver:
+		c.Kind, c.Summary = change.TakeOver, fmt.Sprintf("take over %s: from %s", who, o.instances[step.Instances[0]].member.Former.Owner())
+		if e := before.EntryOf(step.Instances[0]); e != nil && before.Quorum {
+			margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
+			c.Summary += " " + margin.String()
+		}
 		c.Irreversible = before.Instances[step.Instances[0]].NextMinor && !before.After(step).Some(func(n planner.Instance) bool { return n.NextMinor })
 	case planner.AddLearner:
 		c.Kind, c.Summary = change.AddLearner, "add "+who+" as a learner"
@@ -91,7 +99,11 @@ func (o *observation) describeRestart(before planner.State, at int) string {
 func (o *observation) diff(step planner.Step) string {
 	var diff strings.Builder
 	for _, i := range step.Instances {
-		defines := slices.Contains([]planner.Kind{planner.Restart, planner.Bootstrap, planner.Join}, step.Kind)
+		if n := o.instances[i]; step.Kind == planner.TakeOver {
+			// The plan's remarks list the differences. As a diff of new text, this is shown only on request.
+			diff.WriteString(converge.Diff("owner of "+n.name, "", n.desired.service().Unit+"\nin place of "+n.member.Former.Owner().String()+"\n"))
+		}
+		defines := slices.Contains([]planner.Kind{planner.Restart, planner.TakeOver, planner.Bootstrap, planner.Join}, step.Kind)
 		if n := o.instances[i]; n.declared != nil && (defines || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
 			diff.WriteString(n.member.RestartDiff(n.desired.service(), n.desired.define))
 		}

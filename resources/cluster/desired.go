@@ -37,6 +37,8 @@ type desiredState struct {
 	// renewing is true when prepare issues certificates.
 	renewing bool
 	notes    change.Notes
+	// differences are what a takeover changes.
+	differences change.Notes
 	// unmoved is the refusal to use directories that the instance's data is not in yet.
 	unmoved error
 	// blocked is what on its host would keep a member that is down from starting.
@@ -127,8 +129,12 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	if err != nil {
 		return err
 	}
-	n.desired.prepare = append(n.desired.prepare, files...)
-	var identified []change.Change
+	expired, err := o.planExpired(ctx, n)
+	if err != nil {
+		return err
+	}
+	n.desired.prepare, n.desired.renewing = slices.Concat(n.desired.prepare, expired, files), n.desired.renewing || len(expired) > 0
+	var identified, former []change.Change
 	var observed errgroup.Group
 	// Planned for every instance, so that whatever is wrong with it shows before the first change.
 	observed.Go(func() (err error) {
@@ -142,9 +148,14 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 		})
 	}
 	observed.Go(func() error { return o.planLeftovers(ctx, n) })
+	observed.Go(func() (err error) { former, err = n.member.PlanFormer(ctx, n.serves()); return err })
 	n.desired.stale = n.member.Stale(ctx, n.desired.rendered, len(install.Changes) > 0)
 	if err := observed.Wait(); err != nil {
 		return err
+	}
+	n.desired.prepare = append(n.desired.prepare, former...)
+	if n.member.Former != nil && n.member.Former.Found != nil {
+		n.desired.differences = append(n.member.Differences(n.desired.service(), n.desired.define), o.describeFormerCertificates(n)...)
 	}
 	if n.votes() && n.member.HasData {
 		if n.desired.stale == "" || (!n.member.Spec.AutoRestart && n.member.CanDefineLive(n.desired.service()) && n.peerURL() == n.declaredURL) {

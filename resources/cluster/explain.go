@@ -22,7 +22,7 @@ import (
 )
 
 func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
-	plan.Adopt(o.cluster.Address, o.notes...)
+	plan.Adopt(o.cluster.Address, slices.Concat(o.notes, o.takeoverNotes())...)
 	var endpoints []string
 	for i, n := range o.instances {
 		plan.Adopt(o.cluster.Address, n.desired.notes...)
@@ -116,7 +116,9 @@ func (o *observation) diagnose(ctx context.Context, instances []*instance) error
 
 // adviseStopping is for members whose new settings may be the cure. Without a quorum the planner restarts none.
 func (o *observation) adviseStopping() error {
-	return site.ForEach(o.where(func(n *instance) bool { return isRunning(n) && !n.serves() && n.desired.stale != "" }), func(n *instance) error {
+	return site.ForEach(o.where(func(n *instance) bool {
+		return isRunning(n) && !n.serves() && n.desired.stale != "" && !n.member.RunsAsFormer()
+	}), func(n *instance) error {
 		command := fmt.Sprint("kill ", n.member.State.PID)
 		if stop := n.member.Manager.Properties().StopCommand; stop != "" {
 			command = stop + " " + sh.Quote(n.member.Current.Unit)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/parallel"
@@ -34,7 +35,9 @@ type observation struct {
 	token              string
 	// authorities are the CAs that the members are to have. They are chosen only for a plan.
 	authorities [len(spec.Sides)]*pki.Authority
-	notes       change.Notes
+	// formerKeys are the keys of those CAs where another tool keeps them, until the members have copies.
+	formerKeys [len(spec.Sides)]foreign.Key
+	notes      change.Notes
 	// restoring is the snapshot that is about to replace all data, if any.
 	restoring *snapshot.File
 
@@ -60,6 +63,7 @@ type instance struct {
 	identity    identity
 	// stored are the CAs on the instance's host.
 	stored [len(spec.Sides)]pki.Pair
+	former [len(spec.Sides)]formerCertificate
 	access probe.Access
 	// dataID is the member that wrote the instance's log, where no process says so.
 	dataID uint64
@@ -102,6 +106,7 @@ func (c *Cluster) observeHosts(ctx context.Context) (*observation, error) {
 			"If that was interrupted, run `"+hint.Restore+"` again, with the same "+hint.File, marked[0].Label()))
 	}
 	o.conflict = cmp.Or(o.conflict, o.chooseToken())
+	o.findFormerKeys(ctx)
 	parallel.Each(o.where(isRunning), func(_ int, n *instance) { n.access = o.accessTo(ctx, n) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -135,6 +140,7 @@ func (c *Cluster) findInstances(ctx context.Context) (*observation, error) {
 		}
 		return nil
 	})
+	o.conflict = cmp.Or(o.conflict, o.refusedTakeovers())
 	return o, context.Cause(ctx)
 }
 
@@ -193,7 +199,10 @@ func (n *instance) observe(ctx context.Context, spec *spec.Member) {
 	}
 	identified := make(chan error, 1)
 	go func() { identified <- n.readIdentity(ctx) }()
-	if n.err = cmp.Or(n.readAuthorities(ctx), <-identified); n.err != nil {
+	if n.err = cmp.Or(n.readAuthorities(ctx), <-identified); n.err == nil {
+		n.err = n.readFormerAuthorities(ctx)
+	}
+	if n.err != nil {
 		n.member = nil
 	}
 }

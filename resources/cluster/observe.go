@@ -40,7 +40,7 @@ func (c *Cluster) observe(ctx context.Context) (*observation, error) {
 
 func (o *observation) buildState(ctx context.Context) {
 	s, c := &o.state, o.cluster
-	s.Recorded, s.RecreateEmpty, s.Prune, s.Snapshotted = c.Recorded, c.RecreateEmpty, c.Prune, c.snapshotted
+	s.Recorded, s.RecreateEmpty, s.Prune, s.Snapshotted = c.Recorded || c.Spec.Adopt != "", c.RecreateEmpty, c.Prune, c.snapshotted
 	s.Name, s.HostUnreachable, s.Corrupt = c.Spec.Name, o.unreachable(true) != nil, o.alarmed(pb.AlarmType_CORRUPT)
 	var roster []string
 	s.OneOfSeveral, s.NoDisruption = c.OneOfSeveral, c.NoDisruption
@@ -96,6 +96,8 @@ func (o *observation) instanceState(n *instance) planner.Instance {
 	}
 	state.HasData, state.Running = n.member.HasData, n.member.State.Running
 	state.Present = n.member.State.Defined || n.identity.Token != "" || (n.member.Description != nil && !n.member.Description.Removed)
+	state.Foreign = awaitsTakeover(n)
+	state.Disarmed = state.Foreign && !n.member.Former.MayStart() && (n.member.Former.Found == nil || !state.Running)
 	state.Bootstrapping = n.identity.Founders != ""
 	state.Drained, state.Enabled = n.drained(), n.member.State.Enabled || n.member.State.Starting
 	// An uninstalled member keeps its guard, but has left the cluster in good order.

@@ -52,7 +52,7 @@ func (o *observation) probe(ctx context.Context, n *instance) (err error) {
 		n.failure = failure
 	}
 	if n.member.HasData {
-		n.dataID, err = n.member.Log().MemberID(ctx)
+		n.dataID, _, err = n.member.Log().IDs(ctx)
 	}
 	return err
 }
@@ -74,9 +74,7 @@ func (o *observation) readList(ctx context.Context) error {
 		if err != nil {
 			continue
 		}
-		for _, m := range resp.Members {
-			o.listed = append(o.listed, etcd.ListedMember{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, ClientURLs: m.ClientURLs, Learner: m.IsLearner})
-		}
+		o.listed = etcd.Listed(resp.Members)
 		o.state.Quorum, o.state.Leader = true, n.probed.Status.Leader
 		o.token = cmp.Or(o.token, n.probed.ClusterID)
 		return nil

@@ -18,7 +18,7 @@ import (
 // or peer URL has to wait for a snapshot or a member update, which need a quorum.
 func (o *observation) keepsDefinition(at int) bool {
 	n, state := o.instances[at], o.state.Instances[at]
-	return n.declared == nil || n.desired.unmoved != nil || ((state.Upgrades || state.Moved) && n.member.State.Defined)
+	return n.declared == nil || n.desired.unmoved != nil || state.Foreign || ((state.Upgrades || state.Moved) && n.member.State.Defined)
 }
 
 // startsAs is the service that a stopped instance starts as.
@@ -82,11 +82,12 @@ func (c *Cluster) noteFailure(n *instance, err error) bool {
 	return ok
 }
 
-func (o *observation) restart(ctx context.Context, step planner.Step) error {
+// restartChecks are for a step that stops a listed member. undo takes back a change of its peer URL.
+func (o *observation) restartChecks(ctx context.Context, step planner.Step) (checks member.Checks, undo func() error, err error) {
 	at := step.Instances[0]
 	n, e := o.instances[at], o.state.EntryOf(at)
 	peerURL := o.state.Instances[at].PeerURL
-	checks := member.Checks{BeforeStop: func(ctx context.Context) error { return o.confirm(ctx, step) }}
+	checks.BeforeStop = func(ctx context.Context) error { return o.confirm(ctx, step) }
 	updated := false
 	if !e.HasURL(peerURL) {
 		checks.BeforeStop = func(ctx context.Context) error {
@@ -98,20 +99,31 @@ func (o *observation) restart(ctx context.Context, step planner.Step) error {
 	if o.state.Quorum && (!e.HasURL(peerURL) || o.state.Instances[at].Moved) {
 		// A member that nobody can connect to still serves, over the connections that it makes itself. Two such cannot talk.
 		peers := o.where(func(other *instance) bool { return other != n && other.votes() })
-		if err := o.checkMovedPeers(ctx, peers, n); err != nil {
-			return err
-		}
+		err = o.checkMovedPeers(ctx, peers, n)
 		checks.AfterStart = func(ctx context.Context) error { return reachPeer(ctx, n, peerURL, peers, meshTime) }
+	}
+	return checks, func() error {
+		if !updated || ctx.Err() != nil {
+			return nil
+		}
+		return o.updatePeerURL(ctx, planner.Step{}, e.ID, e.PeerURLs...)
+	}, err
+}
+
+func (o *observation) restart(ctx context.Context, step planner.Step) error {
+	n, e := o.instances[step.Instances[0]], o.state.EntryOf(step.Instances[0])
+	checks, undo, err := o.restartChecks(ctx, step)
+	if err != nil {
+		return err
 	}
 	n.member.KeepPrevious()
 	previous := n.member.Previous(n.desired.service())
-	err := n.member.Restart(ctx, n.desired.service(), member.WaitOptions{}, checks)
-	if err == nil {
+	if err = n.member.Restart(ctx, n.desired.service(), member.WaitOptions{}, checks); err == nil {
 		return nil
 	}
 	var undoErr error
-	if updated && previous != nil && ctx.Err() == nil {
-		undoErr = o.updatePeerURL(ctx, planner.Step{}, e.ID, e.PeerURLs...)
+	if previous != nil {
+		undoErr = undo()
 	}
 	if undoErr == nil && !e.Up && o.cluster.noteFailure(n, err) {
 		return nil

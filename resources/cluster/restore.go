@@ -98,6 +98,9 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 	if err := o.unreachable(false); err != nil {
 		return nil, change.Refuse("%v\nA restore needs the host of every member: bring it back, or give the member another", err)
 	}
+	if err := o.checkTakenOver(isReachable); err != nil {
+		return nil, err
+	}
 	o.restoring = &r.Snapshot
 	if err := o.chooseAuthorities(); err != nil {
 		return nil, err

@@ -52,7 +52,7 @@ func (o *observation) checkSnapshotSpace(ctx context.Context) error {
 		}
 	}
 	if err := host.CheckSpace(ctx, n.site, n.snapshotDir(), size+logSpace); err != nil {
-		return fmt.Errorf("member %s keeps the snapshot that an upgrade needs: %w", n.Label(), err)
+		return fmt.Errorf("member %s keeps the snapshot that an upgrade or a takeover needs: %w", n.Label(), err)
 	}
 	return nil
 }
@@ -73,7 +73,7 @@ func (o *observation) snapshot(ctx context.Context) error {
 		return n.site.WriteFile(ctx, path.Join(n.snapshotDir(), name), r, host.Access{Mode: 0o600})
 	})
 	if err != nil {
-		return fmt.Errorf("no version is changed without a snapshot: %w", err)
+		return fmt.Errorf("no version is changed, and no member taken over, without a snapshot: %w", err)
 	}
 	o.cluster.snapshotted = true
 	if etcd.Corrupt(source.probed.Status) {

@@ -26,7 +26,7 @@ func (c *Cluster) take(ctx context.Context, o *observation, step planner.Step) e
 	}
 	c.stepped = true
 	err := o.take(ctx, step)
-	if err == nil && (step.Kind == planner.Restart || step.Kind == planner.Start) {
+	if err == nil && (step.Kind == planner.Restart || step.Kind == planner.Start || step.Kind == planner.TakeOver) {
 		c.request.noteRestarted(o.instancesOf(step))
 	}
 	if err != nil && !o.state.Quorum {
@@ -56,6 +56,8 @@ func (o *observation) take(ctx context.Context, step planner.Step) error {
 		return o.transferLeadership(ctx, step)
 	case planner.Restart:
 		return o.restart(ctx, step)
+	case planner.TakeOver:
+		return o.takeOver(ctx, step)
 	case planner.AwaitVersion:
 		level, _ := o.versions().Level()
 		n := o.where((*instance).votes)[0]

@@ -26,6 +26,7 @@ var Blocks = []*Block{
 	}},
 	{Name: "backend", Single: true, Shared: []*Group{Backends["local"], Backends["etcd"], Backends["kubernetes"]}},
 	{Name: "etcd_cluster", Shared: append([]*Group{resource}, inCluster...), Nested: []*Block{Member, TLS}, Own: []Attribute{
+		{"adopt", text, "", Observed, "The ID of another tool's cluster that `apply` may [take over](adopt.md). `import` writes it"},
 		{"confirm", boolean, "false", 0, "Whether a [disruptive step](review.md#confirm) needs an answer, `--yes` or a saved plan"},
 	}},
 	{Name: "etcd_certificate", Optional: true, Shared: []*Group{resource, lifetime}, Own: []Attribute{
