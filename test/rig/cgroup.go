@@ -47,10 +47,29 @@ func (s *scratch) newCgroups(name string, controllers ...string) ([]string, erro
 			if err := os.Mkdir(group, 0o755); err != nil {
 				return nil, err
 			}
+			if mount == "cpuset" {
+				if err := inheritCpuset(group); err != nil {
+					return nil, err
+				}
+			}
 			groups = append(groups, group)
 		}
 	}
 	return groups, nil
+}
+
+// inheritCpuset copies the parent's processors and memory nodes. A new version 1 cpuset has none, so no process can join.
+func inheritCpuset(group string) error {
+	for _, name := range []string{"cpuset.cpus", "cpuset.mems"} {
+		value, err := os.ReadFile(filepath.Join(filepath.Dir(group), name))
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(group, name), value, 0); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // removeCgroups waits for the groups to empty, which they do a moment after their host is killed.

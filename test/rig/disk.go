@@ -41,14 +41,26 @@ func diskLayers(options hostOptions) ([]string, error) {
 		return nil, err
 	}
 	layers, scripts := []string{base}, []string{hostScript}
-	if options.docker {
+	switch {
+	case options.kubelet && (options.docker || options.podman):
+		return nil, errors.New("a host with a kubelet cannot have Docker or Podman")
+	case options.kubelet:
+		scripts = append(scripts, kubeletScript)
+	case options.docker:
 		scripts = append(scripts, dockerScript)
-	} else if options.podman {
+	case options.podman:
 		scripts = append(scripts, podmanScript)
 	}
 	for _, script := range scripts {
 		name = shortHash(name + script)
 		layer, err := cached("image", name, func(dir string) error { return buildLayer(dir, layers, script) })
+		if err != nil {
+			return nil, err
+		}
+		layers = slices.Insert(layers, 0, layer)
+	}
+	if options.kubelet {
+		layer, err := kubeletLayer()
 		if err != nil {
 			return nil, err
 		}
@@ -125,11 +137,16 @@ func (h *Host) newDisk() error {
 	if err != nil {
 		return err
 	}
-	errs := []error{os.Mkdir(filepath.Join(h.dir, "docker"), 0o710)}
+	errs := []error{os.Mkdir(filepath.Join(h.dir, "containers"), 0o710)}
+	ownAddress := "127.0.1.1"
+	if h.options.kubelet {
+		// Without a default route, the kubelet learns the node's address only from the host's name.
+		ownAddress = h.Address
+	}
 	// Files that the image has keep their owner and mode.
 	for path, text := range map[string]string{
 		"etc/hostname":                     h.Name + "\n",
-		"etc/hosts":                        "127.0.0.1 localhost\n127.0.1.1 " + h.Name + "\n",
+		"etc/hosts":                        "127.0.0.1 localhost\n" + ownAddress + " " + h.Name + "\n",
 		"etc/resolv.conf":                  "",
 		"etc/machine-id":                   randomID() + "\n",
 		"etc/ssh/ssh_host_ed25519_key":     h.key.private,

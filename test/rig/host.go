@@ -113,7 +113,9 @@ func (h *Host) Install(localPath, hostPath string) {
 
 func (h *Host) write(path string, data io.Reader, mode fs.FileMode) {
 	h.lab.t.Helper()
-	const script = `umask 022; mkdir -p "$(dirname "$1")"; cat >"$1.rig"; chmod "$2" "$1.rig"; mv -T "$1.rig" "$1"`
+	// The temporary file is hidden, or a kubelet would take it for a manifest.
+	const script = `umask 022; dir=$(dirname "$1"); new=$dir/.${1##*/}.rig
+		mkdir -p "$dir"; cat >"$new"; chmod "$2" "$new"; mv -T "$new" "$1"`
 	cmd := h.onDisk("sh", "-ec", script, "sh", path, fmt.Sprintf("%o", mode.Perm()))
 	cmd.Stdin = data
 	if _, err := output(cmd); err != nil {
@@ -152,6 +154,9 @@ func (h *Host) logEtcd() {
 	if !h.IsOff() && h.options.docker {
 		script += `; for name in $(timeout 10 docker ps --all --format '{{.Names}}'); do
 			echo "container $name:"; timeout 10 docker logs --tail 30 "$name" 2>&1; done`
+	}
+	if h.options.kubelet {
+		script += `; journalctl --quiet --no-pager --lines=30 --unit=kubelet; tail -v -n 30 /var/log/pods/*/*/*.log 2>/dev/null`
 	}
 	if out, _ := h.onDisk("sh", "-c", script).Output(); len(out) > 0 {
 		h.lab.t.Logf("etcd's log on %s:\n%s", h.Name, out)

@@ -18,9 +18,14 @@ func KubeAPIServer(t testing.TB) string {
 
 func kubeAPIServer() (string, error) {
 	dir, err := cached("kube-apiserver", kubernetesVersion, func(dir string) error {
-		// Without optimisation it compiles much faster, and still serves a test well enough.
-		return goBuild("test/tools/kube-apiserver", "k8s.io/kubernetes/cmd/kube-apiserver",
-			filepath.Join(dir, "kube-apiserver"), "-gcflags=all=-N -l -dwarf=false")
+		return buildKubernetes("kube-apiserver", dir)
 	})
 	return filepath.Join(dir, "kube-apiserver"), err
+}
+
+// buildKubernetes builds one of Kubernetes's programs into dir.
+func buildKubernetes(program, dir string) error {
+	// Without optimisation it compiles much faster, and still serves a test well enough.
+	return goBuild("test/tools/kube-apiserver", "k8s.io/kubernetes/cmd/"+program,
+		filepath.Join(dir, program), "-gcflags=all=-N -l -dwarf=false")
 }

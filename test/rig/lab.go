@@ -38,7 +38,7 @@ type Lab struct {
 // Option changes how hosts are made.
 type Option func(*hostOptions)
 
-type hostOptions struct{ docker, podman, benchmark bool }
+type hostOptions struct{ docker, podman, kubelet, benchmark bool }
 
 // WithDocker gives a host a Docker engine of its own, started at boot. Only root may use it.
 func WithDocker(o *hostOptions) { o.docker = true }

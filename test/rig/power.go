@@ -115,10 +115,16 @@ func (h *Host) startNspawn(b *boot) (err error) {
 		"--network-namespace-path=" + b.network.path, "--capability=CAP_NET_ADMIN,CAP_IPC_LOCK",
 	}
 	var controllers []string
-	if h.options.docker {
-		controllers = []string{"devices", "freezer"}
-		// Docker's overlays cannot be stacked on the host's.
-		args = append(args, "--bind="+filepath.Join(h.dir, "docker")+":/var/lib/docker", "--system-call-filter=@keyring bpf")
+	var storage string
+	switch {
+	case h.options.docker:
+		controllers, storage = []string{"devices", "freezer"}, "/var/lib/docker"
+	case h.options.kubelet:
+		controllers, storage = kubeletControllers, "/var/lib/containerd"
+	}
+	if storage != "" {
+		// The containers' overlays cannot be stacked on the host's.
+		args = append(args, "--bind="+filepath.Join(h.dir, "containers")+":"+storage, "--system-call-filter=@keyring bpf")
 	}
 	if b.cgroups, err = h.lab.scratch.newCgroups(machine, controllers...); err != nil {
 		return err
