@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -120,6 +121,11 @@ func (p keyPair) issue(t *testing.T, template *x509.Certificate) keyPair {
 	t.Helper()
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
+	return p.issueFor(t, key, template)
+}
+
+func (p keyPair) issueFor(t *testing.T, key crypto.Signer, template *x509.Certificate) keyPair {
+	t.Helper()
 	parent, signer := template, any(key)
 	if p.cert != nil {
 		ca := p.parse(t)

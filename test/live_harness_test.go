@@ -174,7 +174,7 @@ func (c liveCluster) runsVersion(ms members, version string) {
 // clusterSteps checks that the changes which act on the cluster match these patterns, one each and in order.
 func (r *result) clusterSteps(patterns ...string) {
 	r.t.Helper()
-	acts := []string{"bootstrap", "start", "restart", "transfer_leadership", "snapshot", "add_learner", "join", "promote", "remove_member", "uninstall"}
+	acts := []string{"bootstrap", "start", "restart", "take_over", "transfer_leadership", "snapshot", "add_learner", "join", "promote", "remove_member", "uninstall"}
 	var steps []string
 	for _, resource := range r.document().Resources {
 		for _, c := range resource.Changes {

@@ -61,16 +61,11 @@ func unpackDebianEtcd(dir string) error {
 		return err
 	}
 	for binary, pkg := range map[string]string{"etcd": "etcd-server", "etcdctl": "etcd-client"} {
-		download := command(nil, "apt-get", "download", pkg)
-		download.Dir = work
-		if err := run(download); err != nil {
-			return unavailable(fmt.Sprintf("etcd %s comes from Debian 12's packages: %v", V34, err))
+		deb, err := debianPackage(pkg)
+		if err != nil {
+			return err
 		}
-		debs, _ := filepath.Glob(filepath.Join(work, pkg+"_"+V34+"-*.deb"))
-		if len(debs) != 1 {
-			return unavailable(fmt.Sprintf("this machine's %s package is not version %s, as Debian 12's is", pkg, V34))
-		}
-		if err := run(command(nil, "dpkg", "-x", debs[0], work)); err != nil {
+		if err := run(command(nil, "dpkg", "-x", deb, work)); err != nil {
 			return err
 		}
 		if err := os.Rename(filepath.Join(work, "usr/bin", binary), filepath.Join(dir, binary)); err != nil {
@@ -78,4 +73,28 @@ func unpackDebianEtcd(dir string) error {
 		}
 	}
 	return os.RemoveAll(work)
+}
+
+// EtcdServerPackage returns the file of Debian's package etcd-server, which has V34.
+func EtcdServerPackage(t testing.TB) string {
+	t.Helper()
+	deb, err := debianPackage("etcd-server")
+	must(t, err)
+	return deb
+}
+
+func debianPackage(pkg string) (string, error) {
+	dir, err := cached("deb", pkg+"-"+V34, func(dir string) error {
+		download := command(nil, "apt-get", "download", pkg)
+		download.Dir = dir
+		if err := run(download); err != nil {
+			return unavailable(fmt.Sprintf("etcd %s comes from Debian 12's packages: %v", V34, err))
+		}
+		debs, _ := filepath.Glob(filepath.Join(dir, pkg+"_"+V34+"-*.deb"))
+		if len(debs) != 1 {
+			return unavailable(fmt.Sprintf("this machine's %s package is not version %s, as Debian 12's is", pkg, V34))
+		}
+		return os.Rename(debs[0], filepath.Join(dir, pkg+".deb"))
+	})
+	return filepath.Join(dir, pkg+".deb"), err
 }

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -22,10 +23,12 @@ import (
 // KubeNamespace exists in every Kube, and is the one that its kubeconfig names.
 const KubeNamespace = "ops"
 
-// Kube is a kube-apiserver on this machine's loopback. Its one user may do anything.
+// Kube is a kube-apiserver on the loopback of this machine, or of a lab's operator. Its one user may do anything.
 type Kube struct {
 	Port                      int
 	Token, CAFile, Kubeconfig string
+
+	dial DialFunc
 }
 
 // KubeObject is as much of an object as tests look at.
@@ -55,9 +58,20 @@ contexts:
 // has a token that the server does not know.
 func StartKube(t testing.TB, etcdFlags ...string) *Kube {
 	t.Helper()
+	return startKube(t, func(name string, args ...string) *exec.Cmd { return command(nil, name, args...) }, nil, etcdFlags)
+}
+
+// StartKube runs the server on the operator's machine, from where it reaches the lab's hosts.
+func (l *Lab) StartKube(t testing.TB, etcdFlags ...string) *Kube {
+	t.Helper()
+	return startKube(t, l.Command, l.Dial, etcdFlags)
+}
+
+func startKube(t testing.TB, command func(string, ...string) *exec.Cmd, dial DialFunc, etcdFlags []string) *Kube {
+	t.Helper()
 	dir := t.TempDir()
 	in := func(name string) string { return filepath.Join(dir, name) }
-	k := &Kube{Port: FreePorts(t, 1)[0], Token: randomID(), CAFile: in("apiserver.crt"), Kubeconfig: in("kubeconfig")}
+	k := &Kube{Port: FreePorts(t, 1)[0], Token: randomID(), CAFile: in("apiserver.crt"), Kubeconfig: in("kubeconfig"), dial: dial}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	der, err := x509.MarshalECPrivateKey(key)
@@ -66,7 +80,7 @@ func StartKube(t testing.TB, etcdFlags ...string) *Kube {
 	must(t, os.WriteFile(in("tokens"), []byte(k.Token+",test,test\n"), 0o600))
 	must(t, os.WriteFile(k.Kubeconfig, fmt.Appendf(nil, kubeconfig, k.url(), k.Token, KubeNamespace), 0o600))
 
-	server, err := startDaemon(command(nil, KubeAPIServer(t), append([]string{
+	server, err := startDaemon(command(KubeAPIServer(t), append([]string{
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + strconv.Itoa(k.Port),
 		"--cert-dir=" + dir, "--token-auth-file=" + in("tokens"), "--authorization-mode=AlwaysAllow",
 		"--service-account-issuer=" + k.url(), "--service-account-key-file=" + in("accounts.key"),
@@ -109,7 +123,7 @@ func (k *Kube) Do(method, path string, body, into any) error {
 	request.Header.Set("Content-Type", "application/json")
 	client := http.Client{
 		Timeout:   20 * time.Second,
-		Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
+		Transport: &http.Transport{DialContext: k.dial, TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true},
 	}
 	response, err := client.Do(request)
 	if err != nil {

@@ -1,0 +1,235 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+// An adoption is a layout that serves, and an operator who has no files yet.
+type adoption struct {
+	*operator
+	layout
+	lab *rig.Lab
+	// password is root's, once auth is on.
+	password string
+	before   clusterFacts
+}
+
+// clusterFacts are what a takeover must not change.
+type clusterFacts struct {
+	ClusterID uint64
+	MemberIDs []uint64
+	Versions  []string
+	Kept      string
+}
+
+func toAdopt(t *testing.T, lab *rig.Lab, build func(*testing.T, *rig.Lab) layout) adoption {
+	t.Helper()
+	return adoption{operator: overSSH(t, lab, "root"), lab: lab}.of(build(t, lab))
+}
+
+// of waits for a layout to serve.
+func (a adoption) of(l layout) adoption {
+	a.t.Helper()
+	a.layout = l
+	put(a.t, a.connect(l.ms...), keptKey, "yes")
+	a.before = a.facts()
+	return a
+}
+
+func (a adoption) during(t *testing.T) adoption {
+	a.operator = a.in(t)
+	return a
+}
+
+func (a adoption) withAuth() adoption {
+	a.t.Helper()
+	enableAuth(a.t, a.connect(a.ms...))
+	a.password, a.env = rootPassword, []string{"ETCDFORM_VAR_root_password=" + rootPassword}
+	return a
+}
+
+// connect is a client from before the takeover.
+func (a adoption) connect(ms ...member) *clientv3.Client {
+	a.t.Helper()
+	var config clientv3.Config
+	for _, m := range ms {
+		config.Endpoints = append(config.Endpoints, string(a.fill(m, "{client}")))
+	}
+	if a.ca.cert != nil {
+		config.TLS = a.ca.presenting(a.t, a.client)
+	}
+	if a.password != "" {
+		config.Username, config.Password = "root", a.password
+	}
+	return rig.NewEtcdClient(a.t, a.lab.Dial, config)
+}
+
+// facts also waits for each member to serve.
+func (a adoption) facts() (f clusterFacts) {
+	a.t.Helper()
+	for _, m := range a.ms {
+		c := a.connect(m)
+		f.Kept += get(a.t, c, keptKey)
+		s := call(a.t, func(ctx context.Context) (*clientv3.StatusResponse, error) { return c.Status(ctx, c.Endpoints()[0]) })
+		f.ClusterID, f.MemberIDs, f.Versions = s.Header.ClusterId, append(f.MemberIDs, s.Header.MemberId), append(f.Versions, s.Version)
+		c.Close()
+	}
+	return f
+}
+
+func (a adoption) isTheSame() {
+	a.t.Helper()
+	equal(a.t, "the cluster", a.facts(), a.before)
+}
+
+func hostFlags(hosts ...*rig.Host) (flags string) {
+	for _, h := range hosts {
+		flags += " --host ops@" + h.Address
+	}
+	return flags
+}
+
+// importing runs import with these arguments, and checks that it changes nothing on a host.
+func (a adoption) importing(args string) (r *result) {
+	a.t.Helper()
+	before := a.hostsAndProcesses()
+	r = a.typed("etcdform import " + args)
+	equal(a.t, "the hosts after import", a.hostsAndProcesses(), before)
+	return r
+}
+
+// imports reads all hosts, and returns the file.
+func (a adoption) imports() string {
+	a.t.Helper()
+	a.importing("--out main.hcl" + hostFlags(a.lab.Hosts...)).exits(0)
+	return a.file("main.hcl")
+}
+
+func (a adoption) file(name string) string {
+	a.t.Helper()
+	text, err := os.ReadFile(filepath.Join(a.dir, name))
+	must(a.t, err)
+	return string(text)
+}
+
+// edit replaces the first match of a pattern in main.hcl.
+func (a adoption) edit(pattern, replacement string) adoption {
+	a.t.Helper()
+	text := a.file("main.hcl")
+	at := regexp.MustCompile(pattern).FindStringIndex(text)
+	if at == nil {
+		a.t.Fatalf("no %q in:\n%s", pattern, text)
+	}
+	a.configure(text[:at[0]] + replacement + text[at[1]:])
+	return a
+}
+
+// with adds lines to the first cluster of main.hcl.
+func (a adoption) with(lines ...string) adoption {
+	a.t.Helper()
+	return a.edit(`confirm += true`, strings.Join(append([]string{"confirm = true"}, lines...), "\n"))
+}
+
+// ownerFiles lists every file that any layout has, with its content, and the owners and modes of the data. The names of
+// the data's files depend on what etcd has written.
+const ownerFiles = `set +e; exec 2>/dev/null
+	trees="/etc/etcd /etc/*.env /etc/default/etcd /etc/ssl/etcd /etc/kubernetes /etc/systemd/system /opt/bin /usr/local/bin /srv/kv/tls /srv/kv/*.yml"
+	find $trees -printf '%p %y %m %u %g %l\n' | sort
+	find $trees -type f -size -1000k -exec sha256sum {} + | sort
+	for member in /var/lib/etcd*/member /var/lib/etcd/*/member /*.etcd/member /srv/kv/data/member; do
+		stat -c '%n %a %U %G' "${member%/member}"; find "$member" -printf '%h %y %m %u %g\n' | sort -u
+	done
+	true`
+
+func (a adoption) hostsAndProcesses() (all []string) {
+	for _, h := range a.lab.Hosts {
+		all = append(all, h.Sh(ownerFiles), hostState(h), h.Sh("ls -d /etc/etcdform /opt/etcdform /run/etcdform* /run/lock/etcdform* 2>/dev/null || true"))
+	}
+	return all
+}
+
+// screen is the height of a terminal, in lines of 80 columns.
+const screen = 50
+
+// takesOver applies under a writer, and checks all that a takeover promises.
+func (a adoption) takesOver() (plan string) {
+	t := a.t
+	t.Helper()
+	a.leavesAlone(func() { plan = a.run("plan").exits(0).stdout })
+	if lines := strings.Count(plan, "\n"); lines > screen {
+		t.Errorf("the plan has %d lines:\n%s", lines, plan)
+	}
+	t.Log(a.file("main.hcl"), plan)
+	w := startWriter(t, a.connect(a.ms...))
+	r := a.apply("--yes").changed(mainCluster)
+	w.finish()
+
+	want := []string{"snapshot"}
+	for range a.ms {
+		want = append(want, "take_over")
+	}
+	var acts []string
+	for _, resource := range r.document().Resources {
+		for _, c := range resource.Changes {
+			if resource.Address == mainCluster && slices.Contains([]string{"snapshot", "take_over", "restart", "start", "join", "bootstrap"}, c.Kind) {
+				acts = append(acts, c.Kind)
+			}
+		}
+	}
+	equal(t, "steps", acts, want)
+	a.isTakenOver()
+	return plan
+}
+
+// isTakenOver checks that etcdform runs the same cluster, and has nothing left to do or to warn of.
+func (a adoption) isTakenOver() {
+	a.t.Helper()
+	a.isTheSame()
+	for _, m := range a.ms {
+		equal(a.t, "other tools' processes on "+m.host.Name,
+			m.host.Sh(`for pid in $(pgrep -x etcd); do grep -qa -e ETCDFORM_DEFINITION -e '^/bin/bash' /proc/$pid/environ /proc/$pid/cmdline || echo $pid; done`), "")
+	}
+	a.plan().unchanged()
+}
+
+// survivesAReboot checks that the old owner does not come back with a host.
+func (a adoption) survivesAReboot() {
+	a.t.Helper()
+	h := a.ms[len(a.ms)-1].host
+	h.Boot()
+	a.isTakenOver()
+	equal(a.t, "failed units", h.Sh("systemctl --failed --no-legend"), "")
+}
+
+// has checks that text matches each regular expression, and lacks that it matches none. Space before = does not count.
+func has(t *testing.T, text string, patterns ...string) {
+	t.Helper()
+	matches(t, text, true, patterns)
+}
+
+func lacks(t *testing.T, text string, patterns ...string) {
+	t.Helper()
+	matches(t, text, false, patterns)
+}
+
+func matches(t *testing.T, text string, want bool, patterns []string) {
+	t.Helper()
+	// Comments and plans are wrapped.
+	flat := strings.Join(strings.Fields(strings.ReplaceAll(text, "\n  # ", " ")), " ")
+	for _, pattern := range patterns {
+		if regexp.MustCompile(pattern).MatchString(flat) != want {
+			t.Errorf("%s in:\n%s", fmt.Sprintf(map[bool]string{true: "want %q", false: "want no %q"}[want], pattern), text)
+		}
+	}
+}
