@@ -7,7 +7,7 @@ TESTFLAGS ?=
 RUNS ?= 7
 LINT := bin/golangci-lint
 
-.PHONY: build test test-all-steps test-vm walk test-setup bench fuzz dist lint clean
+.PHONY: build test test-all-steps test-kubelet test-vm walk test-setup bench fuzz dist lint clean
 
 build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
@@ -26,7 +26,11 @@ test: test-setup
 # every case in the other tests that take a sample.
 test-all-steps: test-setup
 	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h \
-		-run 'Killed|RestoreOverALiveCluster|LargeDatabase|ServicesThatCannotTalk|NoAttributeIsIgnored' $(TESTFLAGS) ./internal/run ./test
+		-run 'Killed|AdoptEachLayout|RestoreOverALiveCluster|LargeDatabase|ServicesThatCannotTalk|NoAttributeIsIgnored' $(TESTFLAGS) ./internal/run ./test
+
+# Adopts static pods from a real kubelet, which is too slow to build for CI.
+test-kubelet: test-setup
+	CI=true ETCDFORM_TEST_KUBELET=1 go test -count=1 -p 1 -timeout 1h -run 'StaticPod' $(TESTFLAGS) ./test/rig ./test
 
 # Machines under emulation, which is too slow for CI. TESTFLAGS='-run ARM64' picks an architecture.
 test-vm:
@@ -47,7 +51,7 @@ test-setup:
 # Give it an idle machine. BENCH=Prefix picks one of the benchmarks.
 BENCH ?= .
 bench:
-	test/tools/install-packages ansible-core time
+	test/tools/install-packages ansible-core openssl time
 	CI=true go test -run '^$$' -bench '$(BENCH)' -benchtime $(RUNS)x -timeout 3h ./test/bench
 
 fuzz:

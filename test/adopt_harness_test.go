@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/mitchellh/go-wordwrap"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/test/rig"
@@ -166,8 +167,8 @@ const screen = 50
 func (a adoption) takesOver() (plan string) {
 	t := a.t
 	t.Helper()
-	a.leavesAlone(func() { plan = a.run("plan").exits(0).stdout })
-	if lines := strings.Count(plan, "\n"); lines > screen {
+	a.leavesAlone(func() { plan = a.run("plan").exits(0).text() })
+	if lines := strings.Count(wordwrap.WrapString(plan, 80), "\n"); lines > screen {
 		t.Errorf("the plan has %d lines:\n%s", lines, plan)
 	}
 	t.Log(a.file("main.hcl"), plan)
@@ -192,15 +193,45 @@ func (a adoption) takesOver() (plan string) {
 	return plan
 }
 
+// foreignProcesses leaves out a script that is named etcd.
+const foreignProcesses = `for pid in $(pgrep -x etcd); do
+	grep -qa -e ETCDFORM_DEFINITION -e '^/bin/bash' /proc/$pid/environ /proc/$pid/cmdline || echo $pid; done`
+
 // isTakenOver checks that etcdform runs the same cluster, and has nothing left to do or to warn of.
 func (a adoption) isTakenOver() {
 	a.t.Helper()
 	a.isTheSame()
 	for _, m := range a.ms {
-		equal(a.t, "other tools' processes on "+m.host.Name,
-			m.host.Sh(`for pid in $(pgrep -x etcd); do grep -qa -e ETCDFORM_DEFINITION -e '^/bin/bash' /proc/$pid/environ /proc/$pid/cmdline || echo $pid; done`), "")
+		equal(a.t, "other tools' processes on "+m.host.Name, m.host.Sh(foreignProcesses), "")
 	}
-	a.plan().unchanged()
+	r := a.plan()
+	r.unchanged()
+	r.hides("warning")
+}
+
+// failsToStart ends any etcd at once, and no check can foresee that.
+const failsToStart = `extra_flags = ["--no-such-flag"]`
+
+// rollsBack fails a takeover that would also give the data to another user, and checks that nothing has changed.
+func (a adoption) rollsBack() {
+	t := a.t
+	t.Helper()
+	imported := a.file("main.hcl")
+	defer a.configure(imported)
+	a.configure(regexp.MustCompile(`(?m)^ *run_user .*`).ReplaceAllString(imported, ""))
+	a.with(failsToStart, `run_user = "daemon"`)
+	var before []string
+	for _, m := range a.ms {
+		before = append(before, m.host.Sh(ownerFiles))
+	}
+	w := startWriter(t, a.connect(a.ms...))
+	a.apply("--yes").exits(1).says("rolled back to")
+	w.finish()
+	a.isTheSame()
+	for i, m := range a.ms {
+		equal(t, "the files on "+m.host.Name, m.host.Sh(ownerFiles), before[i])
+		equal(t, "other tools' processes on "+m.host.Name, len(strings.Fields(m.host.Sh(foreignProcesses))), 1)
+	}
 }
 
 // survivesAReboot checks that the old owner does not come back with a host.
@@ -232,4 +263,31 @@ func matches(t *testing.T, text string, want bool, patterns []string) {
 			t.Errorf("%s in:\n%s", fmt.Sprintf(map[bool]string{true: "want %q", false: "want no %q"}[want], pattern), text)
 		}
 	}
+}
+
+// sampleOf returns n of the cases, which testSeed picks, or all with ETCDFORM_TEST_ALL_STEPS=1.
+func sampleOf[T any](t *testing.T, n int, cases []T) []T {
+	t.Helper()
+	if allSteps() {
+		return cases
+	}
+	cases = slices.Clone(cases)
+	testRandom(t).Shuffle(len(cases), func(i, j int) { cases[i], cases[j] = cases[j], cases[i] })
+	return cases[:n]
+}
+
+// addHost is one more for the operator to log in to.
+func (a adoption) addHost() *rig.Host {
+	a.t.Helper()
+	h := a.lab.AddHost()
+	known, err := os.ReadFile(a.lab.KnownHostsFile)
+	must(a.t, err)
+	a.put(a.sshFile("known_hosts"), known)
+	return h
+}
+
+// forget deletes the operator's files and record.
+func (a adoption) forget() {
+	a.t.Helper()
+	must(a.t, os.RemoveAll(a.dir))
 }

@@ -2,30 +2,251 @@ package test
 
 import (
 	"os"
+	"strings"
 	"testing"
 
+	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-func TestAdoptX(t *testing.T) {
-	for name, b := range map[string]func(*testing.T, *rig.Lab) layout{"kubespray": kubespray, "ksdocker": kubesprayUnderDocker, "etcdadm": etcdadm, "autobase": autobase, "debian": debianPackage, "cookbook": cookbook, "cbdocker": cookbookUnderDocker, "hand": handMade, "kubeadm": kubeadmExternal} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			var o []rig.Option
-			if name == "ksdocker" || name == "cbdocker" {
-				o = append(o, rig.WithDocker)
+// An origin is a layout, and patterns for what import and plan make of it.
+type origin struct {
+	name    string
+	build   func(*testing.T, *rig.Lab) layout
+	options []rig.Option
+	auth    bool
+
+	file, notInFile, plan []string
+	// after may be nil.
+	after func(adoption)
+}
+
+// isAdopted fails a takeover first, and then makes it.
+func (o origin) isAdopted(t *testing.T, lab *rig.Lab) adoption {
+	t.Helper()
+	a := toAdopt(t, lab, o.build)
+	if o.auth {
+		a = a.withAuth()
+	}
+	file := a.imports()
+	has(t, file, append(o.file, `confirm = true`, `version = "`+a.version+`"`)...)
+	lacks(t, file, append(o.notInFile, `initial_cluster`, `force_new_cluster`, `PRIVATE KEY`, rootPassword)...)
+	a.typed("etcdform fmt --check").exits(0)
+	a.apply().exits(1).says("needs_consent")
+
+	a.rollsBack()
+	plan := a.takesOver()
+	has(t, plan, o.plan...)
+	lacks(t, plan, `compaction_\w+ from`)
+	if o.after != nil {
+		o.after(a)
+	}
+	a.survivesAReboot()
+	return a
+}
+
+var origins = []origin{
+	{
+		name: "kubespray", build: kubespray,
+		file: []string{
+			`run_user = "root"`, `data_dir = "/var/lib/etcd"`, `auto_compaction_retention = "?8`, `election_timeout = 2500`, `heartbeat_interval = 250`,
+			`validity = "36500d"`, `"etcd.kube-system.svc"`, `member "etcd2" \{ on = host.\w+ \}`,
+		},
+		notInFile: []string{`proxy`, `cert_file`, `metrics`, `snapshot_count`, `_urls`},
+		plan:      []string{`kubespray still manages these hosts`, `from the same CA, "etcd-ca"`, `Restart=on-failure in place of always`},
+		after: func(a adoption) {
+			a.ms[0].startedWith(a.t, "cmdline", "--auto-compaction-retention=8")
+			a.ms[0].host.Sh("test -f /etc/etcd.env -a -f /etc/systemd/system/etcd.service; systemctl restart etcd; ! systemctl is-active etcd")
+		},
+	},
+	{
+		name: "kubespray under Docker", build: kubesprayUnderDocker, options: []rig.Option{rig.WithDocker},
+		file: []string{`service_manager = "docker"`, `repo = `}, notInFile: []string{`run_user`, `etcd_bin`},
+		plan: []string{`in the container etcd-MEMBER`},
+	},
+	{
+		name: "etcdadm", build: etcdadm,
+		file:      []string{`Nice = 5`, `IOSchedulingPriority = 2`, `MemoryLow = "200M"`, `GOMAXPROCS = "7"`, `Not carried over from the old unit: Conflicts`},
+		notInFile: []string{`strict_reconfig_check`, `LimitNOFILE`},
+		plan:      []string{"`etcdadm reset` removes the member"},
+		after: func(a adoption) {
+			equal(a.t, "Nice", a.ms[0].property("Nice"), "5")
+			a.ms[0].startedWith(a.t, "environ", "GOMAXPROCS=7")
+		},
+	},
+	{
+		name: "autobase", build: autobase, auth: true,
+		file:      []string{`password = var.root_password`, `sensitive = true`, `client_cert_auth = false`, `cipher_suites`, `IOSchedulingPriority = 0`},
+		notInFile: []string{`GOMAXPROCS`, `run_user`, `peer_client_cert_auth`},
+		plan:      []string{`autobase still manages these hosts`, `copied to every member, from /etc/etcd/tls/ca.key`},
+	},
+	{
+		name: "Debian's package", build: debianPackage, auth: true,
+		file: []string{`data_dir = "/var/lib/etcd/default"`, `max_txn_ops = 200`, `listen_address = "0.0.0.0"`, `enabled = false`},
+		plan: []string{`the package is still installed`},
+		after: func(a adoption) {
+			// An upgrade restarts the unit.
+			a.ms[0].host.Sh("dpkg -i /root/etcd-server.deb")
+			a.isTakenOver()
+		},
+	},
+	{
+		name: "the cookbook", build: cookbook,
+		file:      []string{`data_dir = "/node1.etcd"`, `max_wals = 7`, `CPUWeight = 500`, `LimitNOFILE = 1048576`, `auto_compaction_retention = "?0`},
+		notInFile: []string{`metrics`},
+		plan:      []string{`Chef still manages these hosts`},
+		after: func(a adoption) {
+			a.ms[0].host.Sh("cd /etc/etcdform/node1/former/etc/systemd/system; test -f etcd-node1.service -a -f etcd-node1.service.d/site.conf")
+		},
+	},
+	{
+		name: "the cookbook under Docker", build: cookbookUnderDocker, options: []rig.Option{rig.WithDocker},
+		file: []string{`service_manager = "docker"`}, notInFile: []string{`data_dir`},
+		plan: []string{`the old container is disarmed`},
+		after: func(a adoption) {
+			equal(a.t, "the old container", a.ms[0].host.Sh("docker inspect -f '{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}' etcd-node1-before-etcdform"), "exited no")
+		},
+	},
+	{
+		name: "by hand, with YAML and no key", build: handMade,
+		file: []string{
+			`data_dir = "/srv/kv/data"`, `run_user = "kv"`, `peer_cert_file = "/srv/kv/tls/node.pem"`, `auto_compaction_mode = "revision"`,
+			`ignores them: .*enable_v2`, `old unit: ExecStartPre`, `private key was not found on these hosts. So etcdform cannot renew them`,
+		},
+		notInFile: []string{`wal_dir`, `max_snapshots`, `log_level`, `config_file`},
+		plan:      []string{`etcdform cannot renew those`, `not carried over: ExecStartPre`},
+	},
+}
+
+func TestAdoptEachLayout(t *testing.T) {
+	t.Parallel()
+	for _, o := range sampleOf(t, 1, origins) {
+		t.Run(o.name, func(t *testing.T) {
+			if allSteps() {
+				t.Parallel()
 			}
-			if name == "kubeadm" {
-				o = append(o, rig.WithKubelet)
-			}
-			_ = os.Getenv
-			a := toAdopt(t, rig.NewLab(t, 3, o...), b)
-			if name == "autobase" || name == "debian" {
-				a = a.withAuth()
-			}
-			a.imports()
-			a.takesOver()
-			a.survivesAReboot()
+			o.isAdopted(t, rig.NewLab(t, 3, o.options...))
 		})
 	}
+}
+
+func TestAdoptAStaticPod(t *testing.T) {
+	if os.Getenv("ETCDFORM_TEST_KUBELET") != "1" {
+		t.Skip("make test-kubelet runs this")
+	}
+	t.Parallel()
+	a := origin{
+		build: func(t *testing.T, lab *rig.Lab) layout {
+			l := kubeadmExternal(t, lab)
+			a := toAdopt(t, lab, func(*testing.T, *rig.Lab) layout { return l })
+			h := lab.Hosts[1]
+			h.Sh("systemctl stop kubelet")
+			a.importing("--out main.hcl" + hostFlags(lab.Hosts...)).exits(1).advises(advice.Words("start kubelet.service"))
+			// The kubelet takes a copy for a pod too.
+			h.Sh("systemctl start kubelet; cp " + etcdManifest + " " + etcdManifest + ".bak")
+			return l
+		},
+		file:      []string{`run_user = "root"`, `listen_metrics_urls`, `auto_compaction_retention = "?0`, `old static pod: liveness probe`},
+		notInFile: []string{`service_manager`},
+		plan:      []string{`the old static pod is disarmed`, "`kubeadm reset` can delete the data"},
+	}.isAdopted(t, rig.NewLab(t, 3, rig.WithKubelet))
+
+	h := a.ms[1].host
+	equal(t, "manifests", h.Sh("ls -A /etc/kubernetes/manifests"), "")
+	h.Sh("cp /etc/etcdform/infra2/former" + etcdManifest + " " + etcdManifest)
+	a.apply("--yes").changed(mainCluster).says("disarm the static pod")
+	a.isTakenOver()
+}
+
+func TestAdoptTwoClustersOnTheSameHosts(t *testing.T) {
+	t.Parallel()
+	first := toAdopt(t, rig.NewLab(t, 2), kubespray)
+	events, hosts := first.of(first.withEvents()), hostFlags(first.lab.Hosts...)
+
+	has(t, first.imports(), `etcd_cluster "main"`, `etcd_cluster "events"`, `client_port = 2383`, `data_dir = "/var/lib/etcd-events"`)
+	first.plan().changed(mainCluster, "etcd_cluster.events")
+	first.forget()
+
+	first.importing("--out main.hcl --cluster absent" + hosts).exits(1).advises(advice.Words("To import one of the clusters alone")).says(`events: ID \w+, port 2383`)
+	first.importing("--out main.hcl --cluster main" + hosts).exits(0)
+	untouched := first.ms[0].host.Sh("systemctl show -p MainPID etcd-events")
+	first.apply("--yes").changed(mainCluster)
+	equal(t, "the other cluster's process", first.ms[0].host.Sh("systemctl show -p MainPID etcd-events"), untouched)
+
+	// The files have the hosts by now.
+	first.importing("--out events.hcl --name main").exits(1).advises(advice.Words("choose another with --name"))
+	first.importing("--out events.hcl --name second").exits(0)
+	lacks(t, first.file("events.hcl"), `host "`)
+	first.apply("--yes").changed("etcd_cluster.second").has(mainCluster, "unchanged")
+	first.isTakenOver()
+	events.isTakenOver()
+	first.importing("--out third.hcl").exits(1).says("etcdform already runs the etcd")
+}
+
+// Nothing renews etcdadm's certificates. The members go on over the connections that they have.
+func TestAdoptExpiredCertificates(t *testing.T) {
+	t.Parallel()
+	a := toAdopt(t, rig.NewLab(t, 3), etcdadm)
+	w := startWriter(t, a.connect(a.ms...))
+	for _, m := range a.ms {
+		for _, name := range []string{"server", "peer"} {
+			a.ca.issueRSA(t, expired(leafFor(m.name, m))).writeTo(m.host, "/etc/etcd/pki/"+name+".crt", "/etc/etcd/pki/"+name+".key")
+		}
+	}
+	old := a.ms[0].host.ReadFile("/etc/etcd/pki/peer.crt")
+	a.imports()
+	a.apply("--yes").changed(mainCluster).says("renew the expired /etc/etcd/pki/peer.crt in place")
+	w.finish()
+	a.isTakenOver()
+	equal(t, "the copy", a.ms[0].host.ReadFile(a.ms[0].file("former-expired/etc/etcd/pki/peer.crt")), old)
+}
+
+// The steps are what an operator tries who has not heard of import.
+func TestAHandWrittenClusterMeetsAnotherTools(t *testing.T) {
+	t.Parallel()
+	a := toAdopt(t, rig.NewLab(t, 3), kubespray)
+	hosts := hostBlocks(a.lab.Hosts)
+	var r *result
+	for _, lines := range [][]string{
+		nil,
+		{set("data_dir", a.dataDir)},
+		{set("data_dir", a.dataDir), set("run_user", "root"), tlsBlock("enabled = false")},
+	} {
+		a.configure(hosts, a.ms.cluster(lines...)).leavesAlone(func() {
+			r = a.apply().exits(1).advises(advice.Words("remove this etcd_cluster block, keep the host blocks"))
+		})
+		lacks(t, r.text(), `stop that program`, `initial_cluster_token`)
+	}
+
+	a.importing("--out early.hcl").exits(0).advises(advice.Words("If that block was meant for this cluster, remove it"))
+	a.configure(hosts).plan().changed(mainCluster)
+	a.typed("rm early.hcl").exits(0)
+
+	a.typeAsTold(r)
+	a.configure(hosts, a.file("imported.hcl"))
+	a.typed("rm imported.hcl").exits(0)
+	imported := a.file("main.hcl")
+
+	a.edit(`adopt += "\w+"`, `adopt = "1234"`).refuses(`adopt is .*1234.*belongs to cluster`)
+	a.configure(strings.Replace(imported, a.dataDir, "/srv/etcd", 1)).leavesAlone(func() {
+		a.apply("--yes").exits(1).advises(advice.Words("a takeover moves no data: set data_dir to that directory"))
+	})
+	a.configure(imported).leavesAlone(func() {
+		a.run("member drain", "--name", "etcd1", "--yes").exits(1).advises(advice.Words("take it over with `etcdform apply` first"))
+		a.destroy("--delete-data").exits(1).says("still belongs to etcd.service")
+		a.apply("--no-disruption").exits(0).has(mainCluster, "waiting")
+	})
+
+	// With the CA and its key given, the key reaches no further file on a host, and clients get certificates too.
+	a.write("ca.pem", string(a.ca.cert))
+	a.write("ca-key.pem", string(a.ca.key))
+	a.edit(`tls \{`, "tls {\n"+`ca_cert_file = "ca.pem"`+"\n"+`ca_key_file = "ca-key.pem"`+"\n"+
+		`peer_ca_cert_file = "ca.pem"`+"\n"+`peer_ca_key_file = "ca-key.pem"`)
+	a.write("app.hcl", block("etcd_certificate", "app", inCluster, set("directory", "app")))
+	a.apply("--yes").changed(mainCluster, "etcd_certificate.app")
+	a.isTakenOver()
+	a.ms[0].host.Sh("! ls " + a.ms[0].file("*ca.key"))
+	a.client = keyPair{[]byte(a.file("app/client.crt")), []byte(a.file("app/client.key"))}
+	a.isTheSame()
+	a.run("member drain", "--name", "etcd1", "--yes").exits(0)
 }

@@ -75,6 +75,6 @@ func TestInitRefuses(t *testing.T) {
 	o.typed("ln -s target main.hcl; etcdform init || { rm main.hcl; exit 1; }").exits(1).says("main.hcl is already here")
 	equal(t, "the link's target exists", exists(filepath.Join(o.dir, "target")), false)
 
-	o.typed("etcdform init a:2379").exits(1).advises(advice.Words("takes that of sshd: leave the port out"))
+	o.typed("etcdform init a:2379").exits(1).advises(advice.Words("where that of sshd belongs: leave the port out"))
 	o.typed("etcdform init a; etcdform validate").exits(0)
 }

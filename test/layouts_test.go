@@ -92,7 +92,7 @@ func (p keyPair) writeTo(h *rig.Host, certFile, keyFile string) {
 	h.WriteFile(keyFile, p.key, 0o600)
 }
 
-const atBoot = "\n[Install]\nWantedBy=multi-user.target\n"
+const installSection = "\n[Install]\nWantedBy=multi-user.target\n"
 
 const kubesprayEnv = `ETCD_DATA_DIR={data}
 ETCD_ADVERTISE_CLIENT_URLS={client}
@@ -161,7 +161,7 @@ func (l layout) writeKubesprayEnv() {
 func (l layout) startAsKubespray() layout {
 	for _, m := range l.ms {
 		m.host.WriteFile("/etc/systemd/system/"+l.unit+".service", []byte("[Unit]\nAfter=network.target\n\n[Service]\nType=notify\nUser=root\n"+
-			"EnvironmentFile=/etc/"+l.unit+".env\nExecStart=/usr/local/bin/etcd\nNotifyAccess=all\nRestart=always\nRestartSec=10s\nLimitNOFILE=40000\n"+atBoot), 0o644)
+			"EnvironmentFile=/etc/"+l.unit+".env\nExecStart=/usr/local/bin/etcd\nNotifyAccess=all\nRestart=always\nRestartSec=10s\nLimitNOFILE=40000\n"+installSection), 0o644)
 	}
 	return l.start()
 }
@@ -209,7 +209,7 @@ ExecStop=/usr/bin/docker stop {name}
 Restart=always
 RestartSec=15s
 TimeoutStartSec=30s
-`+atBoot), 0o644)
+`+installSection), 0o644)
 	}
 	return l.start()
 }
@@ -262,7 +262,7 @@ Nice=5
 IOSchedulingClass=best-effort
 IOSchedulingPriority=2
 MemoryLow=200M
-`+atBoot), 0o644)
+`+installSection), 0o644)
 	}
 	return l.start()
 }
@@ -316,7 +316,7 @@ Restart=on-failure
 LimitNOFILE=65536
 IOSchedulingClass=best-effort
 IOSchedulingPriority=0
-`+atBoot), 0o644)
+`+installSection), 0o644)
 		m.host.Sh("useradd --system etcd; install -d -o etcd -g etcd -m 700 /var/lib/etcd; chown -R etcd:etcd /etc/etcd")
 	}
 	return l.start()
@@ -354,7 +354,7 @@ Restart=always
 RestartSec=10s
 TimeoutStartSec=120
 LimitNOFILE=1048576
-`+atBoot), 0o644)
+`+installSection), 0o644)
 		m.host.WriteFile("/etc/systemd/system/"+m.unit()+".d/site.conf", []byte("[Service]\nCPUWeight=500\nEnvironment=ETCD_MAX_WALS=7\n"), 0o600)
 		m.host.Sh("useradd --system etcd; install -d -o etcd -m 700 /" + m.name + ".etcd; systemctl daemon-reload; systemctl enable --now --no-block " + m.unit())
 	}
@@ -415,7 +415,7 @@ ExecStart=/srv/kv/bin/etcd \
 # --log-level debug \
   -config-file etcd.yml
 Restart=on-failure
-`+atBoot), 0o644)
+`+installSection), 0o644)
 		m.host.Sh("useradd --system kv; chown -R kv /srv/kv")
 	}
 	return l.start()

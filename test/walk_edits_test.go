@@ -13,6 +13,8 @@ type walkFiles struct {
 	version, mirror string
 	txnOps          int
 	tls, auth       bool
+	// adopt is the ID of a cluster that another tool has created.
+	adopt string
 }
 
 // A walkMember's ports depend on its name, so that two members can share a host while one of them is leaving.
@@ -64,6 +66,9 @@ func (f walkFiles) text(hosts []*rig.Host) string {
 	lines := []string{
 		set("version", f.version), set("mirror", f.mirror), fmt.Sprint("max_txn_ops = ", f.txnOps),
 		tlsBlock(fmt.Sprint("enabled = ", f.tls)), "service_timeout = 45", "bcrypt_cost = 4",
+	}
+	if f.adopt != "" {
+		lines = append(lines, set("adopt", f.adopt))
 	}
 	for _, m := range f.members {
 		lines = append(lines, m.block(set("data_dir", m.dataPath)))
@@ -172,6 +177,10 @@ func (w *walk) edit() {
 	for {
 		e, f := pick(w, walkEdits), w.files
 		f.members = slices.Clone(f.members)
+		// A takeover needs each member where it is.
+		if w.foreign && slices.Contains([]string{"remove", "move", "data directory"}, e.name) {
+			continue
+		}
 		if e.apply(w, &f, &f.members[w.random.IntN(len(f.members))]) {
 			w.files = f
 			w.note("edit: "+e.name, "-> %s", f)

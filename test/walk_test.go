@@ -33,6 +33,8 @@ type walk struct {
 	// tls is nil for a cluster without.
 	tls    *tls.Config
 	writer *walkWriter
+	// foreign is true until another tool's cluster has been taken over.
+	foreign bool
 
 	// files are what the operator wants now, and history all that has been applied to its end.
 	files   walkFiles
@@ -116,8 +118,9 @@ func (w *walk) create() {
 	w.files = w.firstFiles()
 	w.note(fmt.Sprintf("cluster of %d", len(w.files.members)), "%s", w.files)
 	w.note(fmt.Sprintf("cluster with tls %t and auth %t", w.files.tls, w.files.auth), "")
-	w.save().apply().changed(mainCluster)
-	if w.files.tls {
+	if w.random.IntN(3) == 0 || os.Getenv("ETCDFORM_TEST_WALK_ADOPTS") == "1" {
+		w.createForeign()
+	} else if w.save().apply().changed(mainCluster); w.files.tls {
 		w.tls = w.files.members[0].authority("ca").login(w.t)
 	}
 	w.writer = w.startWriter()
@@ -182,6 +185,7 @@ func (w *walk) round() {
 	heal()
 	w.note("", "healed")
 	w.converge()
+	w.foreign = false
 	w.check()
 	w.restartEveryMember()
 	w.check()

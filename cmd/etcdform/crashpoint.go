@@ -6,16 +6,19 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/etcdform/etcdform"
 )
 
 // withCrashPoints numbers the beginning, each part and the end of every step on
-// stderr, and kills this process at number ETCDFORM_CRASH_AT. Tests use it to
-// interrupt a run everywhere without a list of its steps.
+// stderr, and kills this process at number ETCDFORM_CRASH_AT, or at the first point
+// with the words in ETCDFORM_CRASH_ON. Tests use it to interrupt a run everywhere
+// without a list of its steps.
 func withCrashPoints(listen func(etcdform.Event)) func(etcdform.Event) {
 	last, _ := strconv.Atoi(os.Getenv("ETCDFORM_CRASH_AT"))
+	words := os.Getenv("ETCDFORM_CRASH_ON")
 	seen := map[etcdform.Event]bool{}
 	return func(e etcdform.Event) {
 		listen(e)
@@ -26,7 +29,7 @@ func withCrashPoints(listen func(etcdform.Event)) func(etcdform.Event) {
 		}
 		seen[point] = true
 		fmt.Fprintf(os.Stderr, "crash point %d: %s: %s %q %q\n", len(seen), e.Address, e.Kind, e.Summary, e.Text)
-		if len(seen) == last {
+		if len(seen) == last || (words != "" && strings.Contains(e.Summary+"\n"+e.Text, words)) {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // a process may always signal itself
 			select {}
 		}

@@ -71,9 +71,11 @@ func withVariable(env []string, entry string) []string {
 // unknown stands for the output of a command. No argument or variable can hold a NUL, but expansion drops those.
 const unknown = "\ufffe"
 
+// longest bounds a script, and each value that it builds.
+const longest = 1 << 16
+
 // unwrapScript follows the commands of a script in order, as if each succeeded, up to the first that starts etcd.
 func (c Command) unwrapScript(script string, depth int) (found Command, ok bool) {
-	const longest = 1 << 16
 	if len(script) > longest {
 		return c, false
 	}
@@ -112,24 +114,33 @@ func (s *shell) config() *expand.Config {
 }
 
 func (s *shell) assign(assigns []*syntax.Assign, export bool) {
-	const longest = 1 << 16
 	for _, a := range assigns {
 		if a.Name == nil {
 			continue
 		}
 		prefix := a.Name.Value + "="
-		value, err := expand.Literal(s.config(), a.Value)
-		if a.Naked {
-			value = s.config().Env.Get(a.Name.Value).String()
-		}
-		if err != nil || len(value) > longest {
-			value = unknown
-		}
+		value := s.valueOf(a)
 		s.variables = withVariable(s.variables, prefix+value)
 		if export || slices.ContainsFunc(s.Env, func(entry string) bool { return strings.HasPrefix(entry, prefix) }) {
 			s.Env = withVariable(s.Env, prefix+value)
 		}
 	}
+}
+
+func (s *shell) valueOf(a *syntax.Assign) string {
+	config := s.config()
+	if a.Naked {
+		return config.Env.Get(a.Name.Value).String()
+	} else if a.Value == nil {
+		return ""
+	}
+	// expand.Literal would keep the backslashes. Without IFS, a word stays one field.
+	config.Env = expand.ListEnviron(withVariable(s.variables, "IFS=")...)
+	fields, err := expand.Fields(config, a.Value)
+	if value := strings.Join(fields, ""); err == nil && len(fields) <= 1 && len(value) <= longest {
+		return value
+	}
+	return unknown
 }
 
 func (s *shell) call(call *syntax.CallExpr, depth int) (Command, bool) {
@@ -139,6 +150,10 @@ func (s *shell) call(call *syntax.CallExpr, depth int) (Command, bool) {
 		return Command{}, false
 	case len(argv) == 0:
 		s.assign(call.Assigns, false)
+		return Command{}, false
+	case slices.Contains([]string{".", "source", "eval"}, argv[0]):
+		// These may set any variable.
+		s.Env = withVariable(s.Env, "ETCD_="+unknown)
 		return Command{}, false
 	case argv[0] == "cd" && len(argv) == 2:
 		s.Dir = absolute(s.Dir, argv[1])

@@ -50,7 +50,7 @@ func (e *Etcd) Threat() string {
 	case Kubespray:
 		return "kubespray still manages these hosts: its next run tries to start the old unit, and its reset playbook deletes the data"
 	case Kubeadm:
-		return "kubeadm writes the static pod again on `kubeadm init phase etcd local`, and `kubeadm reset` deletes the data"
+		return "kubeadm writes the static pod again on `kubeadm init phase etcd local`, and `kubeadm reset` can delete the data"
 	case Etcdadm:
 		return "etcdadm is still installed: `etcdadm reset` removes the member, and deletes the data"
 	case Autobase:

@@ -50,7 +50,7 @@ func (l launch) read(ctx context.Context, h host.Host) (*Etcd, error) {
 			settings, err = flags.ParseFile(text)
 		}
 		if err != nil {
-			e.Refusal = change.Refuse("its settings come from %s, which cannot be read (%v): put back the file that the member started with", e.ConfigFile, err)
+			e.Refusal = change.Refuse("its settings come from %s, which cannot be read (%v): restore the file that the member started with", e.ConfigFile, err)
 			return e, nil
 		}
 		// With a file, etcd reads no flag and no variable.

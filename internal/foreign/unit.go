@@ -33,7 +33,7 @@ func (f *finder) inUnit(ctx context.Context, p process) (*Etcd, error) {
 	// Stopping cron, or a supervisor, would stop other programs too.
 	if !u.Active || (!starts && !strings.Contains(u.Name, "etcd") && (u.MainPID != p.pid || u.Type == "forking")) {
 		e.Refusal = change.Refuse("process %d was started by %s, and has no unit, container or static pod of its own to roll back to: "+
-			"first run it from a systemd unit", p.pid, cmp.Or(p.unit, "hand or by a script"))
+			"run it from a systemd unit", p.pid, cmp.Or(p.unit, "hand or by a script"))
 		return e, nil
 	}
 	e.ownedBy(u)

@@ -48,7 +48,16 @@ type machine struct {
 	done            int
 	// runTLS is what the process has, and wantTLS what the files ask for.
 	runTLS, wantTLS peerTLS
+	// Another tool runs a foreign machine, until it is disarmed. With forces, its next start would split the cluster.
+	foreign, disarmed, forces bool
+	// stops counts how often a step has ended a process that ran.
+	stops int
 }
+
+// startsByItself is what a boot of the host does.
+func (m *machine) startsByItself() bool { return !m.drained && !m.disarmed && !m.forces }
+
+func (m *machine) leaveOwner() { m.foreign, m.disarmed, m.forces = false, false, false }
 
 // peerTLS is a member's peer certificate and trust. A CA is one letter, and no issuer means plain text.
 type peerTLS struct{ issuer, trusts string }
@@ -164,7 +173,7 @@ func (w *world) observe() State {
 		if m.seen {
 			n.ID, n.HasData, n.Running, n.Present = m.id, m.data, m.running, m.id != 0
 			n.RanBefore, n.Moved = m.guarded && n.Present, m.data && m.runURL != m.wantURL
-			n.Stale = m.wanted && m.running && (m.stale || m.upgrades || m.runURL != m.wantURL || m.runTLS != m.wantTLS)
+			n.Stale = m.wanted && m.running && (m.stale || m.foreign || m.upgrades || m.runURL != m.wantURL || m.runTLS != m.wantTLS)
 			if m.running {
 				n.Link = m.runTLS.link()
 			}
@@ -174,6 +183,7 @@ func (w *world) observe() State {
 			n.Upgrades, n.NextMinor = m.wanted && m.upgrades, m.wanted && m.upgrades
 			n.Answers, n.Failed, n.Damaged = m.running, m.failed && m.data && !m.running, m.damaged && m.crashed && m.data
 			n.Drained = m.drained && m.wanted
+			n.Foreign, n.Disarmed = m.foreign, m.disarmed || (m.forces && !m.running)
 			n.Blocked = m.blocked && m.wanted && w.action == "" && n.RanBefore && !m.running && !m.drained
 			n.Removed = m.retired || (m.crashed && m.data && w.member(m.id) == nil)
 			if it := w.member(m.id); m.running && it != nil {
@@ -228,7 +238,7 @@ func (w *world) require(ok bool, format string, args ...any) {
 	}
 }
 
-var starts = []Kind{Bootstrap, Start, Restart, AddLearner, Join}
+var starts = []Kind{Bootstrap, Start, Restart, TakeOver, AddLearner, Join}
 
 // failsHostChecks reports whether a plan starts a member on a faulty host that the planner was not told of. Such a plan is refused whole.
 func (w *world) failsHostChecks(s State) (fails bool) {
@@ -266,20 +276,34 @@ func (w *world) take(step Step) {
 		case Start:
 			w.require(m.data, "%s is started without data", m.name)
 			w.require(!m.failed, "%s is started again after it failed", m.name)
+			w.require(!m.disarmed && !m.forces, "%s is started by an owner that cannot, or must not", m.name)
 			w.boot(m)
 			m.stale, m.failed, m.runTLS = false, !m.running, m.wantTLS
-		case Restart:
+		case Restart, TakeOver:
+			w.require(m.wanted, "%s is restarted, and has no definition", m.name)
+			if m.foreign && !had && !m.running && it == nil {
+				// Without a quorum nobody says that it has been removed.
+				w.boot(m)
+				m.failed = true
+				continue
+			}
 			w.require(m.data && it != nil, "%s is restarted, and is no member", m.name)
+			w.require(m.foreign == (step.Kind == TakeOver), "%s has the wrong owner for %+v", m.name, step)
+			w.require(!m.foreign || w.snapshotted || (!had && !w.alive(it)), "%s is taken over without a snapshot", m.name)
 			w.require(!m.upgrades || w.snapshotted || !had, "%s is upgraded without a snapshot", m.name)
 			w.require(it.id != w.leader || size == 1 || !had, "the leader %s is restarted", m.name)
 			w.require(!it.learner || it.url == m.wantURL, "the learner %s is updated, and will never vote", m.name)
 			w.require(!had || !w.unsafeLog, "%s is restarted on a log that it cannot replay", m.name)
 			w.require(!had || !w.corrupt || !w.alive(it) || it.learner, "%s is restarted under the CORRUPT alarm", m.name)
+			if m.running {
+				m.stops++
+			}
 			m.running = false
 			w.require(!had || w.quorum() || (size <= 2 && up == size), "the restart of %s costs the quorum", m.name)
 			if w.boot(m); m.running {
 				m.stale, m.upgrades, m.runURL, it.url = false, false, m.wantURL, m.wantURL
-				m.runTLS = m.wantTLS
+				m.runTLS, m.guarded = m.wantTLS, true
+				m.leaveOwner()
 			}
 			m.failed = !m.running
 		case AddLearner:
@@ -291,6 +315,7 @@ func (w *world) take(step Step) {
 			at := slices.IndexFunc(w.members, func(other *modelMember) bool { return other.url == m.wantURL })
 			w.require(at >= 0 && !w.members[at].served && !m.data, "%s joins as a member that has served", m.name)
 			w.members[at].served, m.runTLS = true, m.wantTLS
+			m.leaveOwner()
 			m.damaged, m.crashed, m.failed, m.retired, m.drained = false, false, false, false, false
 			m.id, m.data, m.running, m.guarded, m.runURL, m.stale, m.upgrades = w.members[at].id, true, true, true, m.wantURL, false, false
 		case Promote:
@@ -300,6 +325,7 @@ func (w *world) take(step Step) {
 			w.require(it == nil, "the data of member %s is set aside", m.name)
 			m.id, m.data, m.running, m.failed, m.retired = 0, false, false, false, m.guarded
 			m.drained = false
+			m.leaveOwner()
 		}
 	}
 	switch it := w.member(step.Member); step.Kind {

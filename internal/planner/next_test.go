@@ -89,7 +89,7 @@ func (w *world) fail() {
 	case "ssh":
 		m.seen = false
 	case "return":
-		if m.seen = !m.undeclared; !m.running && !m.drained {
+		if m.seen = !m.undeclared; !m.running && m.startsByItself() {
 			w.boot(m)
 		}
 	case "damage":
@@ -135,7 +135,7 @@ func (w *world) run(late, between func()) Step {
 			w.requireGentleAdvice(state, step)
 			return step
 		}
-		if late != nil && state.Quorum && slices.Contains([]Kind{TransferLeadership, Restart, AddLearner, Promote, Remove, Drain}, step.Kind) {
+		if late != nil && state.Quorum && slices.Contains([]Kind{TransferLeadership, Restart, TakeOver, AddLearner, Promote, Remove, Drain}, step.Kind) {
 			if late(); !state.Holds(step, w.probe()) {
 				continue
 			}
@@ -188,6 +188,7 @@ func (w *world) requireConverged() {
 		case m.wanted && (m.drained || m.blocked):
 		case m.wanted:
 			w.require(it != nil && !it.learner && !it.voteless && w.alive(it) && m.data && !m.stale && !m.upgrades && it.url == m.wantURL, "%+v is not as wanted", *m)
+			w.require(!m.foreign, "%s still belongs to another tool", m.name)
 		default:
 			w.require(it == nil && !m.running && !m.data, "%+v is left over", *m)
 		}

@@ -51,10 +51,10 @@ func (s State) Moved() Step {
 // recover does what needs no quorum, and may bring one.
 func (s State) recover() Step {
 	// Any other member that another tool runs starts as it was, and is taken over after a snapshot.
-	if step := s.first(TakeOver, func(_ int, n Instance) bool { return n.startable() && n.Foreign && n.Disarmed }); step.Kind != Done {
+	if step := s.first(TakeOver, func(i int, n Instance) bool { return n.startable() && s.covers(i) && n.Disarmed && n.Declared }); step.Kind != Done {
 		return step
 	}
-	if stopped := s.instances(func(i int, n Instance) bool { return n.startable() && s.covers(i) }); len(stopped) > 0 {
+	if stopped := s.instances(func(i int, n Instance) bool { return n.startable() && s.covers(i) && !n.Disarmed }); len(stopped) > 0 {
 		return on(Start, stopped...)
 	}
 	for _, e := range s.Entries {

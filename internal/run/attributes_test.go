@@ -54,6 +54,7 @@ var samples = attributes{
 	"key": `"/other"`, "value": `"other"`, "value_file": `"value.txt"`, "sensitive": "true", "ttl": "60",
 	"host": `"localhost"`, "endpoints": `["http://localhost:32379"]`, "timeout": `"7s"`,
 	"cluster": "etcd_cluster.absent", "client_port": "12379", "peer_port": "12380", "listen_address": `"0.0.0.0"`, "confirm": "true",
+	"adopt":  `"cdf818194e3a8c32"`,
 	"scheme": `"https"`, "cacert": `"/etc/ssl/etcd/ca.crt"`, "cert": `"/etc/ssl/etcd/client.crt"`, "client_key": `"/etc/ssl/etcd/client.key"`,
 	"command_timeout": "7", "watch_timeout": "7", "etcdctl_bin": `"/usr/bin/etcdctl"`, "architecture": `"arm64"`,
 }
