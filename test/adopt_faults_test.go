@@ -96,7 +96,7 @@ func TestTakeoverInTrouble(t *testing.T) {
 		has(t, a.imports(), `This member is stopped`, `election_timeout = 2500`)
 		a.plan().clusterSteps("save a snapshot", "take over etcd3", "take over", "transfer", "take over")
 		hosts[2].Crash()
-		a.leavesAlone(func() { a.apply("--yes").exits(1) })
+		a.restartsNobody(func() { a.apply("--yes").exits(1) })
 		hosts[2].Boot()
 		a.isTheSame()
 	})

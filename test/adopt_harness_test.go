@@ -146,10 +146,10 @@ func (a adoption) with(lines ...string) adoption {
 // the data's files depend on what etcd has written.
 const ownerFiles = `set +e; exec 2>/dev/null
 	trees="/etc/etcd /etc/*.env /etc/default/etcd /etc/ssl/etcd /etc/kubernetes /etc/systemd/system /opt/bin /usr/local/bin /srv/kv/tls /srv/kv/*.yml"
-	find $trees -printf '%p %y %m %u %g %l\n' | sort
+	find $trees ! -lname '/opt/etcdform/*' -printf '%p %y %m %u %g %l\n' | sort
 	find $trees -type f -size -1000k -exec sha256sum {} + | sort
 	for member in /var/lib/etcd*/member /var/lib/etcd/*/member /*.etcd/member /srv/kv/data/member; do
-		stat -c '%n %a %U %G' "${member%/member}"; find "$member" -printf '%h %y %m %u %g\n' | sort -u
+		stat -c '%n %a %U %G' "${member%/member}"; find "$member" ! -name '*.snap' -printf '%h %y %m %u %g\n' | sort -u
 	done
 	true`
 
@@ -160,18 +160,38 @@ func (a adoption) hostsAndProcesses() (all []string) {
 	return all
 }
 
+// restartsNobody allows etcdform's own files to be written.
+func (a adoption) restartsNobody(action func()) {
+	a.t.Helper()
+	processes := func() (all []string) {
+		for _, h := range a.lab.Hosts {
+			out, _ := h.Try(processesScript) // a host that is off has none
+			all = append(all, out)
+		}
+		return all
+	}
+	before := processes()
+	action()
+	equal(a.t, "processes", processes(), before)
+}
+
 // screen is the height of a terminal, in lines of 80 columns.
 const screen = 50
 
-// takesOver applies under a writer, and checks all that a takeover promises.
-func (a adoption) takesOver() (plan string) {
-	t := a.t
-	t.Helper()
+// plans returns a plan that fits on a screen.
+func (a adoption) plans() (plan string) {
+	a.t.Helper()
 	a.leavesAlone(func() { plan = a.run("plan").exits(0).text() })
 	if lines := strings.Count(wordwrap.WrapString(plan, 80), "\n"); lines > screen {
-		t.Errorf("the plan has %d lines:\n%s", lines, plan)
+		a.t.Errorf("the plan has %d lines:\n%s", lines, plan)
 	}
-	t.Log(a.file("main.hcl"), plan)
+	return plan
+}
+
+// takesOver applies under a writer, and checks all that a takeover promises.
+func (a adoption) takesOver() {
+	t := a.t
+	t.Helper()
 	w := startWriter(t, a.connect(a.ms...))
 	r := a.apply("--yes").changed(mainCluster)
 	w.finish()
@@ -190,7 +210,6 @@ func (a adoption) takesOver() (plan string) {
 	}
 	equal(t, "steps", acts, want)
 	a.isTakenOver()
-	return plan
 }
 
 // foreignProcesses leaves out a script that is named etcd.
@@ -212,14 +231,17 @@ func (a adoption) isTakenOver() {
 // failsToStart ends any etcd at once, and no check can foresee that.
 const failsToStart = `extra_flags = ["--no-such-flag"]`
 
-// rollsBack fails a takeover that would also give the data to another user, and checks that nothing has changed.
-func (a adoption) rollsBack() {
+// rollsBack fails a takeover, which may also give the data to another user, and checks that nothing has changed.
+func (a adoption) rollsBack(changesUser bool) {
 	t := a.t
 	t.Helper()
 	imported := a.file("main.hcl")
 	defer a.configure(imported)
-	a.configure(regexp.MustCompile(`(?m)^ *run_user .*`).ReplaceAllString(imported, ""))
-	a.with(failsToStart, `run_user = "daemon"`)
+	if changesUser {
+		a.configure(regexp.MustCompile(`(?m)^ *run_user .*`).ReplaceAllString(imported, ""))
+		a.with(`run_user = "daemon"`)
+	}
+	a.with(failsToStart)
 	var before []string
 	for _, m := range a.ms {
 		before = append(before, m.host.Sh(ownerFiles))

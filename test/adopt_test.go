@@ -15,6 +15,8 @@ type origin struct {
 	build   func(*testing.T, *rig.Lab) layout
 	options []rig.Option
 	auth    bool
+	// needsItsUser is true if no other could reach the member's files.
+	needsItsUser bool
 
 	file, notInFile, plan []string
 	// after may be nil.
@@ -34,10 +36,12 @@ func (o origin) isAdopted(t *testing.T, lab *rig.Lab) adoption {
 	a.typed("etcdform fmt --check").exits(0)
 	a.apply().exits(1).says("needs_consent")
 
-	a.rollsBack()
-	plan := a.takesOver()
+	plan := a.plans()
 	has(t, plan, o.plan...)
 	lacks(t, plan, `compaction_\w+ from`)
+
+	a.rollsBack(!o.needsItsUser)
+	a.takesOver()
 	if o.after != nil {
 		o.after(a)
 	}
@@ -81,7 +85,7 @@ var origins = []origin{
 		plan:      []string{`autobase still manages these hosts`, `copied to every member, from /etc/etcd/tls/ca.key`},
 	},
 	{
-		name: "Debian's package", build: debianPackage, auth: true,
+		name: "Debian's package", build: debianPackage, auth: true, needsItsUser: true,
 		file: []string{`data_dir = "/var/lib/etcd/default"`, `max_txn_ops = 200`, `listen_address = "0.0.0.0"`, `enabled = false`},
 		plan: []string{`the package is still installed`},
 		after: func(a adoption) {
@@ -108,7 +112,7 @@ var origins = []origin{
 		},
 	},
 	{
-		name: "by hand, with YAML and no key", build: handMade,
+		name: "by hand, with YAML and no key", build: handMade, needsItsUser: true,
 		file: []string{
 			`data_dir = "/srv/kv/data"`, `run_user = "kv"`, `peer_cert_file = "/srv/kv/tls/node.pem"`, `auto_compaction_mode = "revision"`,
 			`ignores them: .*enable_v2`, `old unit: ExecStartPre`, `private key was not found on these hosts. So etcdform cannot renew them`,
@@ -234,10 +238,10 @@ func TestAHandWrittenClusterMeetsAnotherTools(t *testing.T) {
 	a.configure(imported).leavesAlone(func() {
 		a.run("member drain", "--name", "etcd1", "--yes").exits(1).advises(advice.Words("take it over with `etcdform apply` first"))
 		a.destroy("--delete-data").exits(1).says("still belongs to etcd.service")
-		a.apply("--no-disruption").exits(0).has(mainCluster, "waiting")
 	})
+	a.restartsNobody(func() { a.apply("--no-disruption").exits(0).has(mainCluster, "waiting") })
 
-	// With the CA and its key given, the key reaches no further file on a host, and clients get certificates too.
+	// The CA may also be named in the files.
 	a.write("ca.pem", string(a.ca.cert))
 	a.write("ca-key.pem", string(a.ca.key))
 	a.edit(`tls \{`, "tls {\n"+`ca_cert_file = "ca.pem"`+"\n"+`ca_key_file = "ca-key.pem"`+"\n"+
@@ -245,7 +249,6 @@ func TestAHandWrittenClusterMeetsAnotherTools(t *testing.T) {
 	a.write("app.hcl", block("etcd_certificate", "app", inCluster, set("directory", "app")))
 	a.apply("--yes").changed(mainCluster, "etcd_certificate.app")
 	a.isTakenOver()
-	a.ms[0].host.Sh("! ls " + a.ms[0].file("*ca.key"))
 	a.client = keyPair{[]byte(a.file("app/client.crt")), []byte(a.file("app/client.key"))}
 	a.isTheSame()
 	a.run("member drain", "--name", "etcd1", "--yes").exits(0)

@@ -33,7 +33,7 @@ func (e loneEtcd) unit(lines string) {
 
 func (e loneEtcd) listens() {
 	rig.Eventually(e.t, patience, "etcd to serve", func() error {
-		_, err := e.h.Try(`journalctl -o cat _PID="$(pgrep -xn etcd)" | grep -q 'serving client'`)
+		_, err := e.h.Try(`journalctl -o cat _PID="$(pgrep -xn etcd)" | grep -q 'serving client' || { journalctl -n 5 -u etcd >&2; false; }`)
 		return err
 	})
 }

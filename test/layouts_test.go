@@ -411,12 +411,12 @@ peer-transport-security: *tls
 User=kv
 WorkingDirectory=/srv/kv
 ExecStartPre=/bin/true
-ExecStart=/srv/kv/bin/etcd \
+ExecStart=/usr/local/bin/etcd \
 # --log-level debug \
   -config-file etcd.yml
 Restart=on-failure
 `+installSection), 0o644)
-		m.host.Sh("useradd --system kv; chown -R kv /srv/kv")
+		m.host.Sh("useradd --system kv; chown -R kv /srv/kv; ln -s /srv/kv/bin/etcd /usr/local/bin")
 	}
 	return l.start()
 }
