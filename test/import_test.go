@@ -87,7 +87,7 @@ func TestImportOfOneHost(t *testing.T) {
 	})
 
 	try("oddities of units and environment files", func(t *testing.T, e loneEtcd) {
-		h.WriteFile("/srv/etcd.env", []byte("# comment\r\nETCD_NAME='my node'\r\n  ETCD_MAX_WALS = \"7\"  \r\nETCD_CORS=\"http://a,\\\nhttp://b,\"\n"+
+		h.WriteFile("/srv/etcd.env", []byte("# comment\r\nETCD_NAME='my node'\r\n  ETCD_MAX_WALS = \"7\"  \r\nETCD_CORS=\"http://a:1,\\\nhttp://b:1\"\n"+
 			"; comment\nETCD_ENABLE_PPROF=True\nETCD_TYPO=1\nHTTP_PROXY=http://user:"+rootPassword+"@127.0.0.1:9\nNO_PROXY=*\nARGS=-max-txn-ops 200\n"), 0o600)
 		e.env = []string{"ETCDFORM_VAR_http_proxy=http://user:" + rootPassword + "@127.0.0.1:9"}
 		e.unit(`WorkingDirectory=/srv
@@ -101,7 +101,7 @@ ExecStart=/bin/bash -c 'GOMAXPROCS=$(nproc) exec nice /usr/bin/etcd \
   --force-new-cluster -snapshot-count "777"'`)
 		file := e.imports()
 		has(t, file, `data_dir = "/srv/data"`, `max_wals = 7`, `max_snapshots = 3`, `max_txn_ops = 200`, `snapshot_count = 777`, `enable_pprof = true`,
-			`cors = \W*http://a\W+http://b"`, `member "my-node"`, `is named "my node" now`, `ignores them: ETCD_TYPO`, `HTTP_PROXY = var.http_proxy`,
+			`cors = "http://a:1,http://b:1"`, `member "my-node"`, `is named "my node" now`, `ignores them: ETCD_TYPO`, `HTTP_PROXY = var.http_proxy`,
 			`Not carried over: force-new-cluster`)
 		lacks(t, file, `log_level`, `force_new_cluster`, `GOMAXPROCS`, rootPassword)
 
