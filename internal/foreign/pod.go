@@ -40,7 +40,11 @@ type podContainer struct {
 	LivenessProbe           *struct{}
 }
 
-func parseManifest(text []byte) (m manifest, ok bool) { return m, yaml.Unmarshal(text, &m) == nil }
+// parseManifest gives no containers for a file that is not a pod, which the kubelet passes over too.
+func parseManifest(text []byte) (m manifest) {
+	_ = yaml.Unmarshal(text, &m)
+	return m
+}
 
 var podVariable = regexp.MustCompile(`\$\((\w+)\)`)
 
@@ -108,7 +112,7 @@ func (f *finder) manifests(ctx context.Context) ([]manifest, error) {
 	}
 	return parallel.TryMap(files, func(file string) (manifest, error) {
 		text, err := readScript(ctx, f.machine, file)
-		m, _ := parseManifest([]byte(text))
+		m := parseManifest([]byte(text))
 		m.file = file
 		return m, err
 	})

@@ -28,7 +28,7 @@ var podCommands = []string{
 
 func TestAPodsCommand(t *testing.T) {
 	for _, command := range podCommands {
-		m, _ := parseManifest([]byte(strings.ReplaceAll(strings.Replace(podText, "COMMAND", command, 1), "\n", "\r\n")))
+		m := parseManifest([]byte(strings.ReplaceAll(strings.Replace(podText, "COMMAND", command, 1), "\n", "\r\n")))
 		l, _, ok := m.launch()
 		if !ok {
 			t.Fatalf("%s: etcd was not found", command)
@@ -45,7 +45,7 @@ func FuzzManifest(f *testing.F) {
 		f.Add(strings.Replace(podText, "COMMAND", command, 1))
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		m, _ := parseManifest([]byte(text))
+		m := parseManifest([]byte(text))
 		if l, _, ok := m.launch(); ok {
 			if e := read(t, l, ""); !isServer(l.Argv) || (e.Refusal == nil && !path.IsAbs(e.DataDir())) {
 				t.Fatalf("%q has its data in %q", l.Argv, e.DataDir())
