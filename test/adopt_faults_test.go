@@ -1,7 +1,7 @@
 package test
 
 import (
-	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -84,10 +84,22 @@ func TestTakeoverInTrouble(t *testing.T) {
 	step(t, "import names the hosts that it needs", func(t *testing.T) {
 		a := a.during(t)
 		r := a.importing("--out main.hcl" + hostFlags(hosts[1])).exits(1).says("etcd1 at https://" + hosts[0].Address)
+		r.advises(advice.Words("For members on other hosts, add this to the command"))
 		_, more, _ := strings.Cut(r.stderr, "command:")
 		more, _, _ = strings.Cut(strings.TrimSpace(more), "\n")
 		a.importing("--out main.hcl" + hostFlags(hosts[1]) + " " + more).exits(0)
 		a.forget()
+	})
+
+	step(t, "a member that a script starts must run", func(t *testing.T) {
+		a, h := a.during(t), hosts[2]
+		h.WriteFile("/srv/start", []byte("#!/bin/sh\nexec /usr/local/bin/etcd\n"), 0o755)
+		h.Sh("sed -i 's|^ExecStart=.*|ExecStart=/srv/start|' /etc/systemd/system/etcd.service; systemctl daemon-reload; systemctl stop etcd")
+		a.importing("--out main.hcl" + hostFlags(hosts...)).exits(1).advises(advice.Words(", start it as before"))
+		h.Sh("systemctl start etcd")
+		a.imports()
+		a.forget()
+		h.Sh("sed -i 's|^ExecStart=.*|ExecStart=/usr/local/bin/etcd|' /etc/systemd/system/etcd.service; systemctl daemon-reload")
 	})
 
 	step(t, "a stopped member is read from its files, and no other is stopped meanwhile", func(t *testing.T) {
@@ -114,6 +126,7 @@ func TestTakeoverInTrouble(t *testing.T) {
 		a.configure(imported)
 		a.killedAfter("transfer leadership")
 
+		a.run("status").exits(0).says("still belongs to etcd.service")
 		a.typed("mkdir elsewhere; cd elsewhere; etcdform import --out main.hcl" + hostFlags(hosts...)).exits(1).
 			advises(advice.Words("finish the takeover with `etcdform apply`"))
 		a.apply("--yes").changed(mainCluster)
@@ -123,13 +136,15 @@ func TestTakeoverInTrouble(t *testing.T) {
 
 	step(t, "the old owner comes back", func(t *testing.T) {
 		a, m := a.during(t), a.ms[0]
-		const rearm = "sed -i /FORCE_NEW/d /etc/etcd.env; rm -r /etc/systemd/system/etcd.service.d; systemctl daemon-reload; systemctl enable etcd; "
-		m.host.Sh(rearm)
+		m.host.Sh("sed -i /FORCE_NEW/d /etc/etcd.env; rm -r /etc/systemd/system/etcd.service.d; systemctl daemon-reload; systemctl enable etcd")
 		pid := m.pid()
 		a.apply("--yes").changed(mainCluster).says("disarm etcd.service again")
 		equal(t, "the member's process", m.pid(), pid)
 
-		m.host.Sh(fmt.Sprintf("systemctl disable --now %s; %s systemctl start etcd", m.unit(), rearm))
+		guide, err := os.ReadFile("../docs/adopt.md")
+		must(t, err)
+		_, goingBack, _ := strings.Cut(string(guide), "## Going back")
+		m.host.Sh(strings.ReplaceAll(strings.TrimPrefix(strings.Split(goingBack, "```")[1], "sh"), "MEMBER", m.name))
 		a.isTheSame()
 		a.apply("--yes").changed(mainCluster).says("take over etcd1")
 		a.isTakenOver()

@@ -35,6 +35,9 @@ func (o origin) isAdopted(t *testing.T, lab *rig.Lab) adoption {
 	lacks(t, file, append(o.notInFile, `initial_cluster`, `force_new_cluster`, `PRIVATE KEY`, rootPassword)...)
 	a.typed("etcdform fmt --check").exits(0)
 	a.apply().exits(1).says("needs_consent")
+	if o.auth {
+		a.plan("--var", "root_password=mistyped").exits(1).advises(advice.Words("correct the cluster's username and password"))
+	}
 
 	plan := a.plans()
 	has(t, plan, o.plan...)
@@ -57,7 +60,7 @@ var origins = []origin{
 			`validity = "36500d"`, `"etcd.kube-system.svc"`, `member "etcd2" \{ on = host.\w+ \}`,
 		},
 		notInFile: []string{`proxy`, `cert_file`, `metrics`, `snapshot_count`, `_urls`},
-		plan:      []string{`kubespray still manages these hosts`, `from the same CA, "etcd-ca"`, `Restart=on-failure in place of always`},
+		plan:      []string{`kubespray still manages these hosts`, `from the same CA, "etcd-ca"`, `it had Restart=always`},
 		after: func(a adoption) {
 			a.ms[0].startedWith(a.t, "cmdline", "--auto-compaction-retention=8")
 			a.ms[0].host.Sh("test -f /etc/etcd.env -a -f /etc/systemd/system/etcd.service; systemctl restart etcd; ! systemctl is-active etcd")
@@ -87,7 +90,7 @@ var origins = []origin{
 	{
 		name: "Debian's package", build: debianPackage, auth: true, needsItsUser: true,
 		file: []string{`data_dir = "/var/lib/etcd/default"`, `max_txn_ops = 200`, `listen_address = "0.0.0.0"`, `enabled = false`},
-		plan: []string{`the package is still installed`},
+		plan: []string{`purging the package can delete the data`},
 		after: func(a adoption) {
 			// An upgrade restarts the unit.
 			a.ms[0].host.Sh("dpkg -i /root/etcd-server.deb")
@@ -115,7 +118,7 @@ var origins = []origin{
 		name: "by hand, with YAML and no key", build: handMade, needsItsUser: true,
 		file: []string{
 			`data_dir = "/srv/kv/data"`, `run_user = "kv"`, `peer_cert_file = "/srv/kv/tls/node.pem"`, `auto_compaction_mode = "revision"`,
-			`ignores them: .*enable_v2`, `old unit: ExecStartPre`, `private key was not found on these hosts. So etcdform cannot renew them`,
+			`ignores them: .*enable_v2`, `old unit: ExecStartPre`, `private key is not on these hosts, or is encrypted. So etcdform cannot renew them`,
 		},
 		notInFile: []string{`wal_dir`, `max_snapshots`, `log_level`, `config_file`},
 		plan:      []string{`etcdform cannot renew those`, `not carried over: ExecStartPre`},
@@ -252,4 +255,46 @@ func TestAHandWrittenClusterMeetsAnotherTools(t *testing.T) {
 	a.client = keyPair{[]byte(a.file("app/client.crt")), []byte(a.file("app/client.key"))}
 	a.isTheSame()
 	a.run("member drain", "--name", "etcd1", "--yes").exits(0)
+}
+
+// The data directory also has the clients' files, and keys of the v2 API are in use.
+func TestAdoptTLSOnOneSide(t *testing.T) {
+	t.Parallel()
+	lab := rig.NewLab(t, 1)
+	h := lab.Hosts[0]
+	const files = " -cert-file=/srv/etcd/m.crt -key-file=/srv/etcd/m.key -trusted-ca-file=/srv/etcd/ca.crt -client-cert-auth"
+	for i, side := range []struct{ name, client, peer, flags, comment string }{
+		{"clients", "https", "http", files, `The peers use plain HTTP`},
+		{"peers", "http", "https", strings.ReplaceAll(files, " -", " -peer-"), `Clients use plain HTTP`},
+	} {
+		t.Run(side.name, func(t *testing.T) {
+			if i > 0 {
+				h.Fresh()
+			}
+			l, ca := layout{ms: membersNamed(lab.Hosts, "m%d"), unit: "etcd"}, foreignCA(t, "Example CA", 10)
+			m := l.ms[0]
+			if side.client == "https" {
+				l.ca, l.client = ca, ca.issue(t, leaf("app"))
+			}
+			h.WriteFile("/srv/etcd/ca.crt", ca.cert, 0o644)
+			ca.issue(t, leafFor(m.name, m)).writeTo(h, "/srv/etcd/m.crt", "/srv/etcd/m.key")
+			for _, program := range []string{"etcd", "etcdctl", "etcdutl"} {
+				h.Install(rig.Etcd(t, rig.V35)+"/"+program, "/usr/bin/"+program)
+			}
+			flags := strings.NewReplacer("{peer}", side.peer+"://{ip}:2380", "{cluster}", "{name}="+side.peer+"://{ip}:2380").Replace(cookbookClusterFlags)
+			h.WriteFile("/etc/systemd/system/etcd.service",
+				l.fill(m, "[Service]\nExecStart=/usr/bin/etcd -enable-v2 -data-dir=/srv/etcd "+flags+side.flags+installSection), 0o644)
+			a := adoption{operator: overSSH(t, lab, "root"), lab: lab}.of(l.start())
+
+			has(t, a.imports(), side.comment)
+			a.write("backup.hcl", backupBlock(rarely))
+			a.apply("--yes").changed(mainCluster, backupAddress).says(`serves at:\\n +` + side.client + "://")
+			a.isTheSame()
+			a.plan().unchanged()
+			equal(t, "mode of the data directory", h.Sh("stat -c %a /srv/etcd"), "755")
+			equal(t, "version of the backup", m.backupVersion(t, m.backUp(t)), rig.V35)
+			a.typed("etcdform snapshot save --file s.db; etcdform snapshot restore --file s.db --yes").exits(0).says("no keys of the v2 API")
+			equal(t, "the restored key", a.facts().Kept, "yes")
+		})
+	}
 }

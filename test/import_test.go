@@ -122,6 +122,31 @@ ExecStart=/bin/bash -c 'GOMAXPROCS=$(nproc) exec nice /usr/bin/etcd \
 		has(t, e.imports(), `max_wals = 7`, `changed since etcd started \(max_wals\)`)
 	})
 
+	try("a configuration file that has changed since the start", func(t *testing.T, e loneEtcd) {
+		const started = "data-dir: /srv/data/db\nwal-dir: /srv/data/wal\n"
+		h.WriteFile("/srv/etcd.yml", []byte(started), 0o600)
+		e.unit("ExecStart=/usr/bin/etcd --config-file /srv/etcd.yml")
+		lacks(t, e.imports(), `has changed`)
+		// The times are compared in whole seconds.
+		time.Sleep(3 * time.Second)
+		for _, dir := range []string{"db", "wal"} {
+			h.WriteFile("/srv/etcd.yml", []byte(strings.Replace(started, "/srv/data/"+dir, "/srv/new", 1)), 0o600)
+			e.importing().exits(1).advises(advice.Words("set data-dir and wal-dir there as they were"))
+		}
+		h.WriteFile("/srv/etcd.yml", []byte(started+"max-wals: 7\n"), 0o600)
+		has(t, e.imports(), `/srv/etcd.yml has changed since etcd started`)
+		e.plan().says(`/srv/etcd.yml has changed since etcd started`)
+
+		h.WriteFile("/srv/etcd.yml", []byte(strings.Replace(started, "/srv/data/db", "/srv/new", 1)), 0o600)
+		e.refuses("names other directories")
+	})
+
+	try("the first of several client ports", func(t *testing.T, e loneEtcd) {
+		const urls = "-client-urls=http://localhost:2379,http://localhost:4001"
+		e.unit("ExecStart=/usr/bin/etcd" + loneFlags + "--listen" + urls + " --advertise" + urls)
+		lacks(t, e.imports(), `client_port`)
+	})
+
 	try("a configuration file that is gone", func(_ *testing.T, e loneEtcd) {
 		h.WriteFile("/srv/etcd.yml", []byte("data-dir: /srv/data\n"), 0o600)
 		e.unit("ExecStart=/usr/bin/etcd --config-file /srv/etcd.yml")

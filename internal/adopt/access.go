@@ -77,7 +77,7 @@ var pinning = [len(spec.Sides)][]string{{"client_cert_allowed_hostname", "client
 func (c *cluster) whyKeepsFiles(side int) string {
 	ca := c.sides[side].key.Authority
 	if ca == nil {
-		return "the CA's private key was not found on these hosts"
+		return "the CA's private key is not on these hosts, or is encrypted"
 	}
 	for _, m := range c.members {
 		if at := slices.IndexFunc(pinning[side], m.Settings.Has); at >= 0 {

@@ -34,6 +34,7 @@ const (
 	placeGroup attributeGroup = iota
 	runGroup
 	settingsGroup
+	loginGroup
 	certificateGroup
 	optionsGroup
 )
@@ -86,6 +87,8 @@ func (w *writer) attributesOf(c *cluster, m *found) []attribute {
 			a.value = w.variable(c, name, "The value of "+name+" that the members have now.")
 		case name == "auto_compaction_retention" && settings.Text(name) == "0":
 			a.comment = "etcd does not compact by itself, as before. Without this line it would, every hour."
+		case name == "cert_file" && !m.Settings.Has(name):
+			a.group, a.comment = certificateGroup, "Clients use plain HTTP. A cluster with TLS needs these files all the same, and the peers' will do."
 		case strings.HasSuffix(name, "_file") || strings.HasSuffix(name, "client_cert_auth"):
 			a.group = certificateGroup
 		}
@@ -117,12 +120,14 @@ func hostAndPort(raw string) (string, int) {
 func (m *found) declared() spec.ClusterMember {
 	d := spec.ClusterMember{Spec: spec.Member{Name: m.label, Container: m.Container}, Loopback: true}
 	d.Address, d.PeerPort = hostAndPort(m.listed.PeerURLs[0])
+	var first int
 	for _, raw := range m.clientURLs() {
-		if address, port := hostAndPort(raw); port != 0 && (d.ClientPort == 0 || address == d.Address) {
-			d.ClientPort = port
+		address, port := hostAndPort(raw)
+		if first = cmp.Or(first, port); address == d.Address {
+			d.ClientPort = cmp.Or(d.ClientPort, port)
 		}
 	}
-	d.ClientPort = cmp.Or(d.ClientPort, defaultClientPort)
+	d.ClientPort = cmp.Or(d.ClientPort, first, defaultClientPort)
 	return d
 }
 

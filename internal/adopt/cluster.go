@@ -193,9 +193,22 @@ func (c *cluster) explainAbsent(absent []etcd.ListedMember, hosts []*Host) error
 			flags = append(flags, hint.Host+" "+sh.QuoteIfNeeded(user+u.Hostname()))
 		}
 	}
-	text := fmt.Sprintf("cluster %s has members that are on none of these hosts: %s.", c.id, strings.Join(names, ", "))
+	text := fmt.Sprintf("cluster %s has members that were not found: %s.", c.id, strings.Join(names, ", "))
+	var idle []string
+	for _, h := range hosts {
+		if slices.ContainsFunc(c.members, func(m *found) bool { return m.host == h }) {
+			continue
+		} else if slices.ContainsFunc(h.survey.Etcds, func(e *foreign.Etcd) bool { return e.ClusterID == 0 && e.Refusal != nil }) {
+			// That refusal is shown too, and has the advice.
+			return change.Refuse("%s", text)
+		}
+		idle = append(idle, h.Site.Name())
+	}
+	if len(idle) > 0 {
+		text += fmt.Sprintf("\nIf a member is stopped on %s, start it as before.", strings.Join(idle, " or "))
+	}
 	if len(flags) > 0 {
-		text += fmt.Sprintf(" Add their hosts to the command:\n  %s", strings.Join(slices.Compact(flags), " "))
+		text += fmt.Sprintf("\nFor members on other hosts, add this to the command:\n  %s", strings.Join(slices.Compact(flags), " "))
 	}
 	return change.Refuse("%s\nOnly if a member is lost for good, remove it first, with `etcdctl member remove %s`", text, ids[0])
 }

@@ -23,7 +23,8 @@ const (
 // choose names the clusters, and returns those that the options ask for.
 func choose(clusters []*cluster, hosts []*Host, o Options) ([]*cluster, error) {
 	slices.SortStableFunc(clusters, func(a, b *cluster) int {
-		return cmp.Or(cmp.Compare(len(b.members), len(a.members)), cmp.Compare(a.port(), b.port()), strings.Compare(a.id, b.id))
+		// The port comes first, so that a cluster's name does not depend on how many of its hosts were given.
+		return cmp.Or(cmp.Compare(a.port(), b.port()), cmp.Compare(len(b.members), len(a.members)), strings.Compare(a.id, b.id))
 	})
 	var taken []string
 	for _, h := range hosts {

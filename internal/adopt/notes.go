@@ -49,6 +49,9 @@ func (c *cluster) notes() []string {
 		if !config.IsUserName(m.User) {
 			notes = append(notes, fmt.Sprintf("Not carried over: the user %s, who has no name on the host.", m.User))
 		}
+		if m.FileIsNewer {
+			notes = append(notes, m.NewerFile()+".")
+		}
 		if len(m.Edited) > 0 {
 			notes = append(notes, fmt.Sprintf("The old files have changed since etcd started (%s). This file has what etcd runs with.", strings.Join(m.Edited, ", ")))
 		}
@@ -67,7 +70,18 @@ func (c *cluster) notes() []string {
 		notes = append(notes, fmt.Sprintf("The members keep their own certificate files, since %s. So etcdform cannot renew them, "+
 			"a new member needs its own files, and etcd_certificate needs the CA and its key in a tls block.", strings.Join(slices.Compact(reasons), ", and ")))
 	}
+	if !c.secure && strings.Contains(c.members[0].Settings.Text("listen_client_urls"), "https:") {
+		notes = append(notes, "The peers use plain HTTP, so the tls block is off. Clients use TLS with the members' own files, "+
+			"and etcdform can neither renew those nor issue certificates for clients.")
+	}
 	return notes
+}
+
+func (m *found) warnings() []string {
+	if m.FileIsNewer {
+		return []string{m.NewerFile(), m.Threat()}
+	}
+	return []string{m.Threat()}
 }
 
 func (m *found) notes() (notes []string) {

@@ -43,9 +43,9 @@ func (r *Result) write(clusters []*cluster, hosts []*Host, o Options) {
 		if c.auth == nil {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("no member of %s says whether auth is on, as when there is no quorum", c.name))
 		}
-		for _, threat := range c.shared(func(m *found) []string { return []string{m.Threat()} }) {
-			if !slices.Contains(r.Warnings, threat) {
-				r.Warnings = append(r.Warnings, threat)
+		for _, warning := range c.shared((*found).warnings) {
+			if !slices.Contains(r.Warnings, warning) {
+				r.Warnings = append(r.Warnings, warning)
 			}
 		}
 	}
@@ -86,9 +86,9 @@ func (w *writer) clusterBlock(c *cluster) string {
 	adopt.comment = "The ID of the cluster that apply may take over, and a question before each disruptive run."
 	head := []attribute{adopt, {name: "confirm", value: "true"}}
 	if c.needsPassword() {
-		user := text("username", spec.Root, certificateGroup)
+		user := text("username", spec.Root, loginGroup)
 		user.comment = "Auth is on. etcdform logs in with these, and leaves users, roles and keys alone."
-		head = append(head, user, attribute{name: "password", value: w.variable(c, "root_password", "The password of etcd's user root."), group: certificateGroup})
+		head = append(head, user, attribute{name: "password", value: w.variable(c, "root_password", "The password of etcd's user root."), group: loginGroup})
 	}
 	own := make([][]attribute, len(c.members))
 	for i, m := range c.members {

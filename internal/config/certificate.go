@@ -106,7 +106,7 @@ func (r *reader) checkIssuer(issuer *Cluster) {
 	case issuer == nil:
 	case !issuer.Spec.TLS.Enabled:
 		r.errorf("cluster", "TLS is off",
-			"%s has tls { enabled = false }, so it has no CA, and its clients need no certificate.", issuer.Address)
+			"%s has tls { enabled = false }, so etcdform has no CA to sign with.", issuer.Address)
 	case issuer.Spec.TLS.ClientCA == nil && len(issuer.Spec.Members) > 0 && issuer.Spec.Members[0].Spec.Settings.Has("cert_file"):
 		r.errorf("cluster", "No CA to sign with",
 			"The members of %s bring their own certificates. Give their CA as ca_cert_file and ca_key_file in its tls block.",

@@ -34,6 +34,8 @@ type Etcd struct {
 	Settings flags.Settings
 	// ConfigFile is where the settings come from, if not from flags and variables.
 	ConfigFile string
+	// FileIsNewer is true if the process may have loaded an older ConfigFile.
+	FileIsNewer bool
 	// Env has the variables that are no settings, and that still change what etcd does.
 	Env []string
 	// UnknownFlags are passed to etcd. Unread are variables, and keys of ConfigFile, that no etcd reads.
@@ -163,6 +165,9 @@ func (f *finder) running(ctx context.Context, p process) (e *Etcd, err error) {
 		e, err = f.inPod(ctx, p)
 	}
 	if err != nil || (e.Settings.Has("proxy") && e.Settings.Text("proxy") != "off") {
+		return nil, err
+	}
+	if err := f.checkLoaded(ctx, e, p); err != nil {
 		return nil, err
 	}
 	e.PID, e.Program = p.pid, p.program

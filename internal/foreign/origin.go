@@ -56,7 +56,7 @@ func (e *Etcd) Threat() string {
 	case Autobase:
 		return "autobase still manages these hosts: its playbooks try to start the old unit, and those that deploy or remove etcd delete the data"
 	case Package:
-		return "the package is still installed: an upgrade cannot start the old unit, but removing the package with its files can delete the data and the user"
+		return "the old unit seems to belong to a package: an upgrade cannot start it, but purging the package can delete the data and the user"
 	case Cookbook:
 		return "Chef still manages these hosts: its next run writes the old unit again, and restarts all members at once"
 	case Compose:
@@ -64,5 +64,5 @@ func (e *Etcd) Threat() string {
 	case RKE:
 		return "`rke up` starts the old container again, on the same data"
 	}
-	return fmt.Sprintf("whatever set up the old %s can write it again, or start it", e.Owner.Kind())
+	return fmt.Sprintf("if a tool or a script manages the old %s, it may try to start etcd the old way, and must no longer run", e.Owner.Kind())
 }

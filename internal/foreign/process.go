@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -29,6 +30,8 @@ type process struct {
 	// unit and container come from the control group.
 	unit, container string
 	nice, oomScore  int
+	// sinceBoot is when it started.
+	sinceBoot time.Duration
 }
 
 // processes are those of one host.
@@ -98,9 +101,11 @@ func readProcess(ctx context.Context, h host.Host, pid int) (process, error) {
 	}
 	p.unit, p.container = ParseCgroup(string(cgroup))
 	// The fields that follow the name start with the third.
-	const niceField = 19 - 3
-	if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > niceField {
+	const niceField, startField, tick = 19 - 3, 22 - 3, 10 * time.Millisecond
+	if fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:])); len(fields) > startField {
 		p.nice, _ = strconv.Atoi(fields[niceField])
+		ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
+		p.sinceBoot = time.Duration(ticks) * tick
 	}
 	p.oomScore, _ = strconv.Atoi(strings.TrimSpace(string(oomScore)))
 	return p, nil

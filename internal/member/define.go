@@ -140,7 +140,14 @@ func (m *Instance) showConfig(content []byte) string {
 }
 
 func (m *Instance) planDirectories(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {
-	items := []converge.Item{converge.Directory{Path: s.DataDir, Mode: 0o700, Owner: owner}}
+	data := converge.Directory{Path: s.DataDir, Mode: 0o700, Owner: owner}
+	if m.Spec.Adopt != "" {
+		// Another tool may keep programs or clients' certificates beside the data, whose own directories are private.
+		if info, err := host.Follow(ctx, m.Machine, s.DataDir); err == nil {
+			data.Mode |= info.Mode.Perm()
+		}
+	}
+	items := []converge.Item{data}
 	if owner != nil {
 		items = append(items, ownedTree{path.Join(s.DataDir, "member"), owner}, ownedTree{path.Join(s.DataDir, "fixtures"), owner})
 		if m.Relocated && s.WALDir == "" {

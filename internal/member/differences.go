@@ -50,6 +50,9 @@ func (m *Instance) Differences(s providers.Service, define []change.Change) (not
 		notes.Addf(change.Warning, "the old %s's files have changed since etcd started (%s), so a rollback would start it with other settings",
 			e.Owner.Kind(), strings.Join(e.Edited, ", "))
 	}
+	if e.FileIsNewer {
+		notes.Addf(change.Warning, "%s", e.NewerFile())
+	}
 	notes.Addf(change.Warning, "%s", e.Threat())
 	return notes
 }
@@ -72,7 +75,7 @@ func (m *Instance) describeOwners(s providers.Service) string {
 	}
 	if isRestart := func(o providers.UnitOption) bool { return o.Name == "Restart" }; e.Restart != "on-failure" && e.Restart != "" &&
 		!slices.ContainsFunc(s.UnitOptions, isRestart) {
-		text += ", with Restart=on-failure in place of " + e.Restart
+		text += ", with Restart=on-failure (it had Restart=" + e.Restart + ")"
 	}
 	return text
 }

@@ -131,7 +131,8 @@ func BlockFile(unit string) string {
 // Block is the content of BlockFile. It also clears the commands that run at a stop, which may remove the member or its data.
 func Block(unit, member string) []byte {
 	return fmt.Appendf(nil, "%s It runs this etcd now, as member %s, so this unit must not start.\n"+
-		"[Unit]\nConditionPathExists=!%s\n\n[Service]\nExecStop=\nExecStopPost=\n", header, member, bare(BlockFile(unit)))
+		"[Unit]\nConditionPathExists=!%s\n\n[Service]\nExecStop=\nExecStopPost=\nTimeoutStopSec=%.0f\n",
+		header, member, bare(BlockFile(unit)), providers.StopTimeout.Seconds())
 }
 
 // Reload has systemd read all units again.

@@ -37,9 +37,10 @@ func (b *Timers) planAccess(ctx context.Context, n site.Placement, clientCA *pki
 	cert, key, login := path.Join(home, "client.crt"), path.Join(home, "client.key"), path.Join(home, "login")
 	settings := declared.Settings(b.ClusterSpec.TLS.Enabled, n.Member.Facts.Layout)
 	a.Endpoint = n.Member.Access(ctx, settings).Client.URL
-	if b.ClusterSpec.TLS.Enabled && !strings.HasPrefix(a.Endpoint, "http:") || spec.Sides[spec.ClientSide].BroughtBy(n.Member.Spec.Settings) {
+	brought := spec.Sides[spec.ClientSide].BroughtBy(n.Member.Spec.Settings) && strings.Contains(settings.Text("listen_client_urls"), "https:")
+	if (b.ClusterSpec.TLS.Enabled && !strings.HasPrefix(a.Endpoint, "http:")) || brought {
 		a.CA = settings.Text("trusted_ca_file")
-		if spec.Sides[spec.ClientSide].BroughtBy(n.Member.Spec.Settings) {
+		if brought {
 			// Such a certificate may have any issuer, and need name only the address.
 			a.CA, a.Endpoint = settings.Text("cert_file"), declared.URL(true, declared.Address, declared.ClientPort)
 		} else if clientCA != nil && !clientCA.Permits("127.0.0.1") {

@@ -27,7 +27,7 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 	for i, n := range o.instances {
 		plan.Adopt(o.cluster.Address, n.desired.notes...)
 		if m := n.declared; m != nil {
-			endpoints = append(endpoints, m.URL(o.tls().Enabled, m.Address, m.ClientPort))
+			endpoints = append(endpoints, m.Settings(o.tls().Enabled, host.Layout{}).URLs("advertise_client_urls")...)
 		}
 		// The restart that is planned may not cure it.
 		if o.runsUnserving(n) && n.desired.stale != "" && !o.cluster.stepped {

@@ -27,7 +27,10 @@ func (c *Cluster) observe(ctx context.Context) (*observation, error) {
 	if err := site.ForEach(o.instances, func(n *instance) error { return o.probe(ctx, n) }); err != nil {
 		return nil, err
 	}
-	if denied := o.where(func(n *instance) bool { return n.probed.Denied }); len(denied) > 0 {
+	if denied := o.where(func(n *instance) bool { return n.probed.Denied }); len(denied) > 0 && c.Spec.Adopt != "" && denied[0].member.Spec.Login.Username != "" {
+		o.unprobed = change.Errorf(change.Held, "member %s: etcd refuses the login as %s (%s): correct the cluster's username and password, "+
+			"or the variable that has the password", denied[0].Label(), denied[0].member.Spec.Login.Username, etcd.Reason(denied[0].probed.Unready))
+	} else if len(denied) > 0 {
 		o.unprobed = change.Errorf(change.Held, "member %s: etcd turns etcdform away (%s): declare etcd_auth with the root_password, "+
 			"or give the cluster a username and password with the root role. "+
 			`If root_password is new, give etcd_auth username = "root" and the old one as password`,

@@ -44,6 +44,9 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 		}
 		plan.Notef(r.Cluster.Address, change.Warning, "the snapshot was saved under the %s alarm, which the restore clears. %s", alarm, caveat)
 	}
+	if slices.ContainsFunc(instances, func(n *instance) bool { return n.member.Spec.Settings.Bool("enable_v2") }) {
+		plan.Notef(r.Cluster.Address, change.Warning, "enable_v2 is set, and a snapshot has no keys of the v2 API. All of those will be lost")
+	}
 	for _, err := range o.hostErrors {
 		plan.Notef(r.Cluster.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; "+
 			"stop it before clients find it", err)

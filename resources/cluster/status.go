@@ -81,6 +81,8 @@ func (o *observation) judge(at int, row status.Row) status.Row {
 	case n.Damaged:
 		row.Health, row.Detail = status.Unhealthy, o.describeFailure(at)
 	case e == nil:
+	case n.Foreign && row.Detail == "":
+		row.Detail = "it still belongs to " + o.instances[at].member.Former.Owner().String()
 	case e.Learner && !e.Joined && !n.HasData:
 		row.Detail = "it has been added as a learner, and has not joined yet: apply starts it"
 	case e.Voteless:
