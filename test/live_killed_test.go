@@ -127,3 +127,16 @@ func TestLivePeerPortKilledAtAnyStep(t *testing.T) {
 		equal(t, "members at the new port", len(c.runningWith("--listen-peer-urls="+c.peerURL(moved[0]))), 1)
 	}}.converges(c)
 }
+
+func TestALearnerFromAKilledMemberCommandIsOurs(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 2)
+	c := liveOnThisMachine(t, ms[:1])
+	crashing := c.declare(ms).withCrashPoints()
+	crashing.env = []string{"ETCDFORM_CRASH_ON=start " + ms[1].name}
+	crashing.run("member replace", "--name", ms[1].name, "--yes").exits(-1)
+	equal(t, "members listed", len(c.listed(ms[0])), 2)
+
+	c.declare(ms[:1]).apply().changed(mainCluster)
+	c.consistsOf(ms[:1])
+}

@@ -28,8 +28,8 @@ func (w *walk) createForeign() {
 		}
 		m.host.Install(rig.Etcd(w.t, l.version)+"/etcd", "/usr/bin/etcd")
 		m.host.WriteFile("/etc/systemd/system/"+m.unit(), l.fill(m.member, "[Service]\nRestart=always\nRestartSec=5\nExecStart=/usr/bin/etcd "+
-			cookbookClusterFlags+" -bcrypt-cost=4 -data-dir="+m.dataPath+secure+"\n"+installSection), 0o644)
-		m.host.Sh("systemctl daemon-reload; systemctl enable --now " + m.unit())
+			cookbookClusterFlags+" -bcrypt-cost=4 --data-dir="+m.dataPath+secure+"\n"+installSection), 0o644)
+		m.host.Sh("mkdir -m 755 /var/lib/etcd; systemctl daemon-reload; systemctl enable --now " + m.unit())
 	}
 	a := adoption{operator: w.operator, lab: w.lab}
 	if a = a.of(l); w.files.auth {

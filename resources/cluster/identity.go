@@ -13,6 +13,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/site"
 )
 
 const identityFormat = 1
@@ -77,6 +78,17 @@ func (o *observation) roster() (urls []string) {
 	}
 	slices.Sort(urls)
 	return slices.Compact(urls)
+}
+
+// addToRosters is for a member command, which unlike apply prepares no other member. Without it, a learner that a killed
+// run leaves would seem to have been added by hand.
+func (o *observation) addToRosters(ctx context.Context, peerURL string) error {
+	if slices.ContainsFunc(o.instances, func(n *instance) bool { return n.votes() && slices.Contains(n.identity.Roster, peerURL) }) {
+		return nil
+	}
+	return site.ForEach(o.where(func(n *instance) bool { return n.votes() && n.member.HasData }), func(n *instance) error {
+		return n.writeIdentity(ctx, identity{Token: o.token, ID: n.probed.Status.Header.MemberId, Roster: o.roster()})
+	})
 }
 
 func newToken(cluster string) string { return cluster + "-" + strings.ToLower(rand.Text()) }

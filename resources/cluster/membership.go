@@ -89,6 +89,9 @@ func (o *observation) reconfigure(
 
 func (o *observation) addLearner(ctx context.Context, step planner.Step) error {
 	n := o.instances[step.Instances[0]]
+	if err := o.addToRosters(ctx, n.declaredURL); err != nil {
+		return err
+	}
 	return o.reconfigure(ctx, step, 0, connectedTime, func(ctx context.Context, c *etcd.Client) error {
 		_, err := c.MemberAddAsLearner(ctx, []string{n.declaredURL})
 		return err
