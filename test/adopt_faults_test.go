@@ -177,3 +177,19 @@ func TestAdoptWithoutALostMember(t *testing.T) {
 	a.imports()
 	a.takesOver()
 }
+
+func TestAdoptWithADamagedMember(t *testing.T) {
+	t.Parallel()
+	a := toAdopt(t, rig.NewLab(t, 3), kubespray)
+	w := startWriter(t, a.connect(a.ms...))
+	victim{host: a.ms[2].host, unit: a.unit, dataDir: a.dataDir}.sh("dd if=/dev/zero of=member/snap/db bs=4096 count=2 conv=notrunc")
+	a.imports()
+	r := a.apply("--yes").exits(1)
+	equal(t, "the member to replace", r.toReplace(), "etcd3")
+	a.typeAsTold(r)
+	a.apply("--yes").changed(mainCluster)
+	w.finish()
+	a.before.MemberIDs[2] = a.facts().MemberIDs[2]
+	a.isTakenOver()
+	a.survivesAReboot()
+}

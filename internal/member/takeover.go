@@ -140,6 +140,8 @@ func (m *Instance) giveBack(ctx context.Context, s providers.Service, o Takeover
 	}
 	if err != nil {
 		return fmt.Errorf("%w\nThe rollback to %s failed too: %s", cause, t.Owner, err.Error())
+	} else if !t.Ran {
+		return fmt.Errorf("%w\nThe member is down as before, and still belongs to %s", cause, t.Owner)
 	}
 	return rolledBack{cause, " to " + t.Owner.String()}
 }

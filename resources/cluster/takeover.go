@@ -102,6 +102,8 @@ func (o *observation) takeOver(ctx context.Context, step planner.Step) error {
 		return nil
 	} else if undoErr := undo(); undoErr != nil {
 		err = fmt.Errorf("%w\n%s", err, undoErr.Error())
+	} else if !n.serves() && o.cluster.noteFailure(n, err) {
+		return nil
 	}
 	return fmt.Errorf("member %s: %w", n.Label(), err)
 }
