@@ -193,3 +193,11 @@ func TestAdoptWithADamagedMember(t *testing.T) {
 	a.isTakenOver()
 	a.survivesAReboot()
 }
+
+func TestAdoptCreatesNoCluster(t *testing.T) {
+	t.Parallel()
+	c, ms := liveCluster{operator: onThisMachine(t)}, freeMembers(t, 1)
+	c.declare(ms, set("adopt", "cdf818194e3a8c32")).apply().exits(1).advises(advice.Words("or remove adopt to create an empty cluster"))
+	equal(t, "members running", len(c.running()), 0)
+	c.found(ms).consistsOf(ms)
+}

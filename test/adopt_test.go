@@ -240,6 +240,7 @@ func TestAHandWrittenClusterMeetsAnotherTools(t *testing.T) {
 	})
 	a.configure(imported).leavesAlone(func() {
 		a.run("member drain", "--name", "etcd1", "--yes").exits(1).advises(advice.Words("take it over with `etcdform apply` first"))
+		a.typed("etcdform snapshot save --file s.db; etcdform snapshot restore --file s.db --yes").exits(1).says("still belongs to etcd.service")
 		a.destroy("--delete-data").exits(1).says("still belongs to etcd.service")
 	})
 	a.restartsNobody(func() { a.apply("--no-disruption").exits(0).has(mainCluster, "waiting") })

@@ -29,6 +29,10 @@ func (s State) bootstrap() Step {
 		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. "+
 			"If the disks are not mounted, mount them. Otherwise restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, "+
 			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
+	case s.Adopts && !begun:
+		return stopWith(change.DataMissing, change.Refused, "adopt names a cluster, but no member's host has its data in data_dir. "+
+			"If the hosts and the directories are right, and the disks are mounted, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, "+
+			"or remove adopt to create an empty cluster")
 	}
 	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
 }

@@ -30,8 +30,8 @@ type State struct {
 
 	// HostUnreachable is true when a declared host, which may hold the cluster, is unreachable.
 	HostUnreachable bool
-	// Recorded is true when the record has the cluster.
-	Recorded             bool
+	// Recorded is true when the record has the cluster, and Adopts when the files say that another tool has created it.
+	Recorded, Adopts     bool
 	RecreateEmpty, Prune bool
 	// Snapshotted is true once this run has taken a snapshot.
 	Snapshotted bool

@@ -43,7 +43,8 @@ func (c *Cluster) observe(ctx context.Context) (*observation, error) {
 
 func (o *observation) buildState(ctx context.Context) {
 	s, c := &o.state, o.cluster
-	s.Recorded, s.RecreateEmpty, s.Prune, s.Snapshotted = c.Recorded || c.Spec.Adopt != "", c.RecreateEmpty, c.Prune, c.snapshotted
+	s.Recorded, s.RecreateEmpty, s.Prune, s.Snapshotted = c.Recorded, c.RecreateEmpty, c.Prune, c.snapshotted
+	s.Adopts = c.Spec.Adopt != ""
 	s.Name, s.HostUnreachable, s.Corrupt = c.Spec.Name, o.unreachable(true) != nil, o.alarmed(pb.AlarmType_CORRUPT)
 	var roster []string
 	s.OneOfSeveral, s.NoDisruption = c.OneOfSeveral, c.NoDisruption
