@@ -159,7 +159,7 @@ func TestDataOnAFullDisk(t *testing.T) {
 		o.run("defrag").exits(1).advises(free)
 		o.configure(hostBlock(h), ms.service(0, on(h))).run("defrag").exits(1).advises(free)
 		cluster(o, rig.V36).plan().exits(1).advises(free)
-		o.refuses("the snapshot that an upgrade needs")
+		o.refuses("the snapshot that an upgrade or a takeover needs")
 		h.Sh("rm /var/lib/etcd/ballast")
 		o.run("defrag").exits(0)
 	})
