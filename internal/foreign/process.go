@@ -59,18 +59,14 @@ func readProcesses(ctx context.Context, h host.Host) (found processes, err error
 	found.all, err = parallel.TryMap(listedProcess.FindAllStringSubmatch(string(out), -1), func(line []string) (process, error) {
 		pid, _ := strconv.Atoi(line[1])
 		p, err := readProcess(ctx, h, pid)
-		if p.name = line[2]; err != nil {
-			// A process that ends while it is read fails in many ways.
-			if _, still := h.Stat(ctx, procFile(pid, "fd/2")); host.UnlessAbsent(still) == nil && still != nil {
-				return process{}, nil
-			}
-		}
+		p.name = line[2]
 		return p, err
 	})
 	found.all = slices.DeleteFunc(found.all, func(p process) bool { return len(p.argv) == 0 })
 	return found, err
 }
 
+// readProcess gives no arguments to a process that has ended.
 func readProcess(ctx context.Context, h host.Host, pid int) (process, error) {
 	p := process{pid: pid}
 	var cmdline, environ, cgroup, hostCgroup, status, stat, oomScore []byte
@@ -89,6 +85,9 @@ func readProcess(ctx context.Context, h host.Host, pid int) (process, error) {
 		})
 	}
 	if err := group.Wait(); err != nil {
+		if hasEnded(ctx, h, pid) {
+			return p, nil
+		}
 		return p, fmt.Errorf("read process %d: %s", pid, err.Error())
 	}
 	p.argv, p.env = splitNUL(cmdline), splitNUL(environ)
@@ -109,6 +108,12 @@ func readProcess(ctx context.Context, h host.Host, pid int) (process, error) {
 	}
 	p.oomScore, _ = strconv.Atoi(strings.TrimSpace(string(oomScore)))
 	return p, nil
+}
+
+// hasEnded asks for the command line, which anyone may read, and which is the first thing that an ending process gives up.
+func hasEnded(ctx context.Context, h host.Host, pid int) bool {
+	out, err := h.Run(ctx, "sh", "-c", `cat "$1" 2>/dev/null; true`, "sh", procFile(pid, "cmdline"))
+	return err == nil && len(out) == 0
 }
 
 func splitNUL(list []byte) []string {
