@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -188,9 +189,22 @@ func (w *writer) finish() {
 	}
 	var hashes []uint32
 	for _, endpoint := range w.client.Endpoints() {
-		hashes = append(hashes, call(t, func(ctx context.Context) (*clientv3.HashKVResponse, error) {
-			return w.client.HashKV(ctx, endpoint, stored.Header.Revision)
-		}).Hash)
+		hashes = append(hashes, hashAt(t, w.client, endpoint, stored.Header.Revision))
 		equal(t, "hash of the keys at "+endpoint, hashes[len(hashes)-1], hashes[0])
 	}
+}
+
+// hashAt returns one member's hash of the keys at a revision.
+func hashAt(t *testing.T, c *clientv3.Client, endpoint string, revision int64) uint32 {
+	t.Helper()
+	conn, err := c.Dial(endpoint)
+	must(t, err)
+	defer conn.Close()
+	return call(t, func(ctx context.Context) (*clientv3.HashKVResponse, error) {
+		// A member forgets tokens when it restarts. etcd 3.4 tells a read so in a way that makes the client log in again, but not HashKV.
+		if _, err := clientv3.NewKVFromKVClient(pb.NewKVClient(conn), c).Get(ctx, "/", clientv3.WithSerializable()); err != nil {
+			return nil, err
+		}
+		return c.HashKV(ctx, endpoint, revision)
+	}).Hash
 }
