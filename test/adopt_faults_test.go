@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
@@ -175,6 +176,8 @@ func TestAdoptWithoutALostMember(t *testing.T) {
 		return err
 	})
 	a.imports()
+	// Both members are needed for a quorum, and the leader, if it still waits for the lost host, does not end until it is killed.
+	a.outage = 12 * time.Second
 	a.takesOver()
 }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/mitchellh/go-wordwrap"
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -24,6 +25,8 @@ type adoption struct {
 	// password is root's, once auth is on.
 	password string
 	before   clusterFacts
+	// outage is how long the takeover may leave the cluster without a quorum.
+	outage time.Duration
 }
 
 // clusterFacts are what a takeover must not change.
@@ -193,6 +196,7 @@ func (a adoption) takesOver() {
 	t := a.t
 	t.Helper()
 	w := startWriter(t, a.connect(a.ms...))
+	w.outage = a.outage
 	r := a.apply("--yes").changed(mainCluster)
 	w.finish()
 

@@ -128,6 +128,8 @@ type writer struct {
 	prefix string
 	stop   context.CancelFunc
 	done   chan struct{}
+	// outage is how much longer than maxGap writes may stall.
+	outage time.Duration
 
 	// These belong to the goroutine until done is closed.
 	acknowledged int
@@ -174,7 +176,7 @@ func (w *writer) finish() {
 	t.Helper()
 	w.stop()
 	<-w.done
-	if w.longestGap > maxGap {
+	if w.longestGap > maxGap+w.outage {
 		t.Errorf("no write succeeded for %s", w.longestGap)
 	}
 	stored := read(t, w.client, w.prefix, clientv3.WithPrefix())

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2"
 )
@@ -88,6 +89,12 @@ func (s Settings) effective(name string) string {
 
 // URLs returns the items of a URL setting, or of etcd's default for it.
 func (s Settings) URLs(name string) []string { return split(s.effective(name)) }
+
+// DrainTime is the longest that a stopping etcd waits for its clients: its request timeout, at each listener in turn.
+func (s Settings) DrainTime() time.Duration {
+	requestTimeout := 5*time.Second + 2*time.Duration(s.number("election_timeout"))*time.Millisecond
+	return time.Duration(len(s.URLs("listen_client_urls"))+len(s.URLs("listen_client_http_urls"))) * requestTimeout
+}
 
 // number is effective for a kindNumber. It is zero for a bad value.
 func (s Settings) number(name string) int64 {

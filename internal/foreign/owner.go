@@ -92,6 +92,8 @@ type Control struct {
 	DataDir string
 	// Member is etcdform's name for the member.
 	Member, Keep string
+	// DrainTime is how long the process may wait for its clients when it stops.
+	DrainTime time.Duration
 }
 
 const renamedSuffix = "-before-etcdform"
@@ -146,8 +148,34 @@ func (c Control) moveAway(ctx context.Context, files []string) error {
 // podTime covers the kubelet's check of its files, every 20 s, and a pod's 30 s of grace.
 const podTime = 2 * time.Minute
 
-// Stop follows Disarm, and returns once the process has ended.
+// closingTime is ample for an etcd that has no clients left to close its files.
+const closingTime = 5 * time.Second
+
+// Stop follows Disarm, and returns once the process has ended. It kills one that hangs, since that no longer votes and
+// its owner may wait for minutes. Before 3.6, a leader asks for each peer's version without a deadline, and cannot end
+// while it waits for a host that has vanished.
 func (c Control) Stop(ctx context.Context) error {
+	if len(c.Owner.Manifests) > 0 {
+		// Only the kubelet knows when it has sent the signal, and it kills the pod by itself.
+		return c.stop(ctx)
+	}
+	stopped := make(chan error, 1)
+	go func() { stopped <- c.stop(ctx) }()
+	patience := c.DrainTime + closingTime
+	select {
+	case err := <-stopped:
+		return err
+	case <-time.After(patience):
+	}
+	// If this fails, the owner's own timeout follows.
+	if pid, err := c.Process(ctx); pid != 0 && err == nil {
+		change.Report(ctx, change.Progress{Text: fmt.Sprintf("killing process %d, which has not ended within %s", pid, patience)})
+		_, _ = c.Machine.Run(ctx, "sh", "-c", `kill -KILL "$1"`, "sh", strconv.Itoa(pid))
+	}
+	return <-stopped
+}
+
+func (c Control) stop(ctx context.Context) error {
 	o := c.Owner
 	if err := c.moveAway(ctx, o.Manifests); err != nil {
 		return err

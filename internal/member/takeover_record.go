@@ -16,6 +16,7 @@ import (
 	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/providers"
 )
 
 const takeoverFormat = 1
@@ -54,7 +55,10 @@ func (m *Instance) keepDir() string { return path.Join(m.Facts.Layout.Member(m.S
 func (m *Instance) ExpiredDir() string { return m.keepDir() + "-expired" }
 
 func (m *Instance) control(t takeover) foreign.Control {
-	return foreign.Control{Machine: m.Machine, Owner: t.Owner, DataDir: t.Service.DataDir, Member: m.Spec.Name, Keep: t.Keep}
+	return foreign.Control{
+		Machine: m.Machine, Owner: t.Owner, DataDir: t.Service.DataDir, Member: m.Spec.Name, Keep: t.Keep,
+		DrainTime: providers.Service(t.Service).Settings().DrainTime(),
+	}
 }
 
 func (m *Instance) readTakeover(ctx context.Context) error {

@@ -1,0 +1,20 @@
+package flags
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestDrainTime(t *testing.T) {
+	for args, want := range map[string]time.Duration{
+		"": 7 * time.Second,
+		"--election-timeout=5000 --listen-client-urls=http://127.0.0.1:2379,http://10.0.0.1:2379": 30 * time.Second,
+		"--listen-client-http-urls=http://127.0.0.1:2382":                                         14 * time.Second,
+	} {
+		s, _, _ := ParseCommand(strings.Fields(args), nil)
+		if got := s.DrainTime(); got != want {
+			t.Errorf("%q: got %s, want %s", args, got, want)
+		}
+	}
+}
