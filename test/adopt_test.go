@@ -151,6 +151,11 @@ func TestAdoptAStaticPod(t *testing.T) {
 			a.importing("--out main.hcl" + hostFlags(lab.Hosts...)).exits(1).advises(advice.Words("start kubelet.service"))
 			// The kubelet takes a copy for a pod too.
 			h.Sh("systemctl start kubelet; cp " + etcdManifest + " " + etcdManifest + ".bak")
+			// A kubelet that has just started may restart the pod, and only a running pod has a program to copy.
+			rig.Eventually(t, 2*patience, "a pod that stays", func() error {
+				_, err := h.Try(`pid=$(pgrep -x etcd) && sleep 10 && test "$(pgrep -x etcd)" = "$pid"`)
+				return err
+			})
 			return l
 		},
 		file:      []string{`run_user = "root"`, `listen_metrics_urls`, `auto_compaction_retention = "?0`, `old static pod: liveness probe`},
@@ -162,6 +167,11 @@ func TestAdoptAStaticPod(t *testing.T) {
 	equal(t, "manifests", h.Sh("ls -A /etc/kubernetes/manifests"), "")
 	h.Sh("cp /etc/etcdform/infra2/former" + etcdManifest + " " + etcdManifest)
 	a.apply("--yes").changed(mainCluster).says("disarm the static pod")
+	// The kubelet may have started the pod meanwhile. It finds its ports taken, and the kubelet then removes it.
+	rig.Eventually(t, patience, "the end of the pod", func() error {
+		_, err := h.Try(`sleep 3; test -z "$(` + foreignProcesses + `)"`)
+		return err
+	})
 	a.isTakenOver()
 }
 
