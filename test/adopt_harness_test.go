@@ -225,7 +225,13 @@ func (a adoption) isTakenOver() {
 	a.t.Helper()
 	a.isTheSame()
 	for _, m := range a.ms {
-		equal(a.t, "other tools' processes on "+m.host.Name, m.host.Sh(foreignProcesses), "")
+		// A pod's etcd can last a second longer than its hold on the data and the ports.
+		rig.Eventually(a.t, 10*time.Second, "the end of other tools' processes on "+m.host.Name, func() error {
+			if pids := m.host.Sh(foreignProcesses); pids != "" {
+				return fmt.Errorf("still running: %s", pids)
+			}
+			return nil
+		})
 	}
 	r := a.plan()
 	r.unchanged()
