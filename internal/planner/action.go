@@ -71,6 +71,10 @@ func (s State) act() Step {
 		return Step{Kind: RaftSnapshot}
 	case s.Action == DrainMember:
 		return s.drain(at)
+	case s.Action == ReplaceMember && s.lowers():
+		return s.apartFromDowngrade()
+	case s.Action == ReplaceMember && s.Downgrade.Complete:
+		return Step{Kind: AwaitDowngrade}
 	case s.Action == RestartMember:
 		step = s.firstOf(s.checkRestart, s.start, s.restartDown, s.roll)
 	default:
@@ -98,7 +102,7 @@ func (s State) actWithoutQuorum() Step {
 
 // restartMoved starts a member whose peer URL was changed in the files while the member was stopped.
 func (s State) restartMoved() Step {
-	if step := s.restartDown(); step.Kind == Restart && !s.Instances[step.Instances[0]].Running {
+	if step := s.restartDown(); step.Kind.Restarts() && !s.Instances[step.Instances[0]].Running {
 		return step
 	}
 	return Step{}
@@ -113,6 +117,9 @@ func (s State) checkRestart() Step {
 			return stop(change.Refused, "cannot restart %s. %s", n.Name, s.resumeAdvice(n))
 		case e == nil || !n.HasData || n.Unmoved || s.rejoins(*e):
 			return stop(change.Held, "cannot restart %s: it is not a member with its data in place. Run `"+hint.Apply+"` first", n.Name)
+		case n.Lowers && n.Running && !s.mayLower():
+			return stop(change.Held, "cannot restart %s: the files lower its version, and its data is not ready for that. "+
+				"Begin the downgrade with `"+hint.Apply+"`", n.Name)
 		}
 	}
 	return Step{}

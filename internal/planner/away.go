@@ -21,8 +21,9 @@ const (
 	ToDrain Absence = "drain"
 	// ToRemove takes the member off the member list.
 	ToRemove Absence = "remove"
-	// ToUpgrade is a restart into the next minor. Like ToDefragment, it needs every voter up.
+	// ToUpgrade is a restart into the next minor. Like the two after it, it needs every voter up.
 	ToUpgrade    Absence = "upgrade"
+	ToDowngrade  Absence = "downgrade"
 	ToDefragment Absence = "defragment"
 )
 
@@ -65,7 +66,7 @@ func (s State) MayTakeAway(why Absence, id uint64, others ...uint64) (Margin, er
 		return m, code.Errorf(change.Held, "cannot %s %s: %s", why, e.Name, fmt.Sprintf(format, args...))
 	}
 	switch {
-	case (why == ToUpgrade || why == ToDefragment) && len(down) > 0:
+	case (why == ToUpgrade || why == ToDowngrade || why == ToDefragment) && len(down) > 0:
 		return refuse(change.QuorumAtRisk, "%s, and this needs every voter up", areDown(down))
 	case !s.Quorum || e.ID == 0 || e.Learner || (why == ToRemove && !e.Up):
 		// There is no vote to lose.

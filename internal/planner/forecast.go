@@ -13,22 +13,25 @@ func (s State) After(step Step) State {
 	for _, i := range step.Instances {
 		n, e := &s.Instances[i], s.EntryOf(i)
 		switch step.Kind {
-		case Bootstrap, Start, Join, Restart, TakeOver:
+		case Bootstrap, Start, Join, Restart, TakeOver, MoveData, RestartAll:
 			if e == nil && unlisted {
 				e = s.list(i)
 			}
-			// A start keeps the old version, URL and owner, so that the roll can change them.
-			n.Foreign = n.Foreign && step.Kind == Start
-			n.Stale = step.Kind == Start && n.Declared && (n.Upgrades || n.Moved || n.Foreign)
+			// A start keeps the old version, URL, directories and owner, so that the roll can change them.
+			keeps := step.Kind == Start || step.Kind == RestartAll
+			n.Foreign = n.Foreign && keeps
+			n.Stale = keeps && n.Declared && (n.Upgrades || n.Moved || n.Foreign || n.Relocates)
 			if !n.Stale {
-				n.Moved, n.Upgrades, n.NextMinor, n.Link = false, false, false, n.DesiredLink
+				n.Moved, n.Upgrades, n.NextMinor, n.Lowers, n.Relocates = false, false, false, false, false
+				n.Link, n.Stage = n.DesiredLink, s.Stage
 			}
+			n.TrustsNew, n.TrustsOld = true, s.Rotation.Phase < DropOld
 			n.Present, n.HasData, n.Running, n.RanBefore, n.Bootstrapping = true, true, true, true, false
 			n.Answers, n.Removed, n.Damaged, n.Pending = true, false, false, false
 			if e != nil {
 				n.ID, e.Up, e.Joined = e.ID, true, true
 			}
-			if e != nil && (step.Kind == Restart || step.Kind == TakeOver) {
+			if e != nil && step.Kind.Restarts() {
 				if !e.HasURL(n.PeerURL) {
 					s.Cuts = s.withoutCutsOf(e.ID)
 				}
@@ -39,7 +42,7 @@ func (s State) After(step Step) State {
 		case Promote:
 			e.Learner, e.Up = false, true
 		case Uninstall:
-			*n = Instance{Name: n.Name, Declared: n.Declared, Reachable: true, PeerURL: n.PeerURL, DesiredLink: n.DesiredLink, Chosen: n.Chosen}
+			*n = Instance{Name: n.Name, Declared: n.Declared, Reachable: true, PeerURL: n.PeerURL, DesiredLink: n.DesiredLink, Chosen: n.Chosen, Manual: n.Manual}
 		case Drain:
 			n.Drained, n.Enabled, n.Running, n.Answers = true, false, false, false
 			if e != nil {
@@ -50,7 +53,7 @@ func (s State) After(step Step) State {
 		}
 	}
 	switch step.Kind {
-	case Bootstrap, Start, Join, Restart, TakeOver:
+	case Bootstrap, Start, Join, Restart, TakeOver, MoveData, RestartAll:
 		if !s.Quorum {
 			s.regainQuorum()
 		}
@@ -66,7 +69,59 @@ func (s State) After(step Step) State {
 		s.Cuts = s.withoutCutsOf(step.Member)
 		s.Entries = slices.DeleteFunc(s.Entries, func(e Entry) bool { return e.ID == step.Member })
 	}
-	return s
+	s.afterPhase(step)
+	if s.Action != "" {
+		return s
+	}
+	return s.Staged()
+}
+
+// afterPhase is After for the steps of the changes that go in phases.
+func (s *State) afterPhase(step Step) {
+	switch step.Kind {
+	case ReissueClients:
+		s.Rotation.ClientsPending = false
+	case ReissueMembers:
+		s.Rotation.Phase = UseNew
+		// Which CA signs is the rotation's own concern from here.
+		for i := range s.Instances {
+			s.Instances[i].Link, s.Instances[i].DesiredLink = Link{}, Link{}
+		}
+	case DropOldCA:
+		s.Rotation.Phase = DropOld
+		s.outdateAll()
+		for i := range s.Instances {
+			s.Instances[i].TrustsOld = true
+		}
+	case FinishRotation:
+		s.Rotation = Rotation{}
+	case Revoke:
+		if s.Revocation.First {
+			s.outdateAll()
+		}
+		s.Revocation = Revocation{}
+	case EnableDowngrade:
+		s.Downgrade.Enabled = true
+	case AwaitDowngrade:
+		if s.Downgrade.Complete {
+			s.Downgrade.Enabled, s.Downgrade.Complete = false, false
+			break
+		}
+		for i := range s.Instances {
+			s.Instances[i].Converted = true
+		}
+	case CancelDowngrade:
+		s.Downgrade, s.VersionLags = Downgrade{}, !s.Some(func(n Instance) bool { return n.Upgrades })
+	case Restart, TakeOver, MoveData:
+		s.Downgrade.Complete = s.Downgrade.Complete || (s.Downgrade.Enabled && s.Instances[step.Instances[0]].Converted && !s.lowers())
+	}
+}
+
+// outdateAll is for a step after which every process differs from what is desired.
+func (s *State) outdateAll() {
+	for i, n := range s.Instances {
+		s.Instances[i].Stale = n.Declared && n.Running && !n.Manual
+	}
 }
 
 // list gives an instance an entry, under an ID that nothing else has.

@@ -28,6 +28,9 @@ type world struct {
 	noDisruption bool
 	// cuts are pairs of followers' hosts with no way between them.
 	cuts [][2]*machine
+	// taken are the kinds of all steps so far.
+	taken []Kind
+	phases
 }
 
 type machine struct {
@@ -52,6 +55,7 @@ type machine struct {
 	foreign, disarmed, forces bool
 	// stops counts how often a step has ended a process that ran.
 	stops int
+	machinePhases
 }
 
 // startsByItself is what a boot of the host does.
@@ -97,7 +101,7 @@ type modelMember struct {
 
 func (w *world) addMachine() *machine {
 	name := fmt.Sprintf("m%d", len(w.machines))
-	m := &machine{name: name, wantURL: name, runURL: name, wanted: true, seen: true}
+	m := &machine{name: name, wantURL: "http://" + name, runURL: "http://" + name, wanted: true, seen: true}
 	if len(w.machines) > 0 {
 		m.wantTLS = w.machines[0].wantTLS
 	}
@@ -211,7 +215,7 @@ func (w *world) observe() State {
 			m.done, s.Instances[i].Pending = 1, false
 		}
 	}
-	return s
+	return w.observePhases(s)
 }
 
 // probe is what the members would say just before a step.
@@ -238,7 +242,7 @@ func (w *world) require(ok bool, format string, args ...any) {
 	}
 }
 
-var starts = []Kind{Bootstrap, Start, Restart, TakeOver, AddLearner, Join}
+var starts = []Kind{Bootstrap, Start, Restart, TakeOver, MoveData, AddLearner, Join}
 
 // failsHostChecks reports whether a plan starts a member on a faulty host that the planner was not told of. Such a plan is refused whole.
 func (w *world) failsHostChecks(s State) (fails bool) {
@@ -252,6 +256,7 @@ func (w *world) failsHostChecks(s State) (fails bool) {
 
 func (w *world) take(step Step) {
 	had := w.quorum()
+	w.taken = append(w.taken, step.Kind)
 	size, up := w.count()
 	w.require(!w.noDisruption || step.Kind == Start || step.Kind == RaftSnapshot || step.Kind == AwaitVersion, "a step that disrupts: %+v", step)
 	for _, at := range step.Instances {
@@ -279,7 +284,14 @@ func (w *world) take(step Step) {
 			w.require(!m.disarmed && !m.forces, "%s is started by an owner that cannot, or must not", m.name)
 			w.boot(m)
 			m.stale, m.failed, m.runTLS = false, !m.running, m.wantTLS
-		case Restart, TakeOver:
+			if m.wanted && m.runURL == m.wantURL && !m.upgrades && !m.relocates && m.older == w.lowering {
+				m.stage = w.stage
+			}
+		case RestartAll:
+			w.require(w.expired, "%s is restarted with no regard for the quorum", m.name)
+			m.stops, m.runTLS = m.stops+1, m.wantTLS
+		case Restart, TakeOver, MoveData:
+			w.require(m.relocates == (step.Kind == MoveData), "%s starts on the wrong directories", m.name)
 			w.require(m.wanted, "%s is restarted, and has no definition", m.name)
 			if m.foreign && !had && !m.running && it == nil {
 				// Without a quorum nobody says that it has been removed.
@@ -304,6 +316,7 @@ func (w *world) take(step Step) {
 				m.stale, m.upgrades, m.runURL, it.url = false, false, m.wantURL, m.wantURL
 				m.runTLS, m.guarded = m.wantTLS, true
 				m.leaveOwner()
+				w.startPhases(m, false)
 			}
 			m.failed = !m.running
 		case AddLearner:
@@ -316,6 +329,7 @@ func (w *world) take(step Step) {
 			w.require(at >= 0 && !w.members[at].served && !m.data, "%s joins as a member that has served", m.name)
 			w.members[at].served, m.runTLS = true, m.wantTLS
 			m.leaveOwner()
+			w.startPhases(m, true)
 			m.damaged, m.crashed, m.failed, m.retired, m.drained = false, false, false, false, false
 			m.id, m.data, m.running, m.guarded, m.runURL, m.stale, m.upgrades = w.members[at].id, true, true, true, m.wantURL, false, false
 		case Promote:
@@ -370,5 +384,6 @@ func (w *world) take(step Step) {
 		}
 	}
 	w.require(!had || w.quorum(), "the step leaves no quorum")
+	w.takePhases(step)
 	w.requireMesh()
 }

@@ -44,7 +44,26 @@ const (
 	Resume
 	// TakeOver is Restart for an instance that another tool runs, and disarms that tool.
 	TakeOver
+	// MoveData is Restart with a copy of the data to other directories in between.
+	MoveData
+	// ReissueClients gives the managed clients the new CA, and certificates from it. ReissueMembers follows it.
+	ReissueClients
+	ReissueMembers
+	// DropOldCA takes the old CAs out of the files that the members load. FinishRotation deletes their keys.
+	DropOldCA
+	FinishRotation
+	// RestartAll restarts instances in turn, and does not wait for one to serve before the next.
+	RestartAll
+	// Revoke adds certificates to the list on every host that answers.
+	Revoke
+	EnableDowngrade
+	// AwaitDowngrade waits for the members to convert their data or, once they have all restarted, for the downgrade to end.
+	AwaitDowngrade
+	CancelDowngrade
 )
+
+// Restarts reports whether the step stops one member and starts it again.
+func (k Kind) Restarts() bool { return k == Restart || k == TakeOver || k == MoveData }
 
 // Step is one thing to do before observing again.
 type Step struct {
@@ -57,9 +76,11 @@ type Step struct {
 
 func on(kind Kind, instances ...int) Step { return Step{Kind: kind, Instances: instances} }
 
-// Disrupts reports whether the step takes a member away or changes the membership.
+// Disrupts reports whether the step takes a member away, changes the membership or the version, or can shut a client out.
 func (step Step) Disrupts() bool {
-	return slices.Contains([]Kind{TransferLeadership, Restart, TakeOver, AddLearner, Join, Promote, Remove, Uninstall, Drain}, step.Kind)
+	return step.Kind.Restarts() || slices.Contains([]Kind{
+		TransferLeadership, AddLearner, Join, Promote, Remove, Uninstall, Drain, ReissueMembers, DropOldCA, RestartAll, EnableDowngrade,
+	}, step.Kind)
 }
 
 func stop(class change.Class, format string, args ...any) Step {
@@ -71,7 +92,7 @@ func stopWith(code change.Code, class change.Class, format string, args ...any) 
 }
 
 // Next chooses the next step. It never chooses one that gives up a quorum,
-// except for the restart of a member in a healthy cluster of one or two.
+// except for the restart of a member in a healthy cluster of one or two, and for RestartAll.
 func Next(s State) Step {
 	var step Step
 	if s.Action != "" {
@@ -94,9 +115,13 @@ var ErrDeferred = change.NeedsDisruption.Errorf(change.Waiting, "the next step w
 
 // converge chooses the next step of an apply.
 func (s State) converge() Step {
-	switch {
+	switch expired := s.restartExpired(); {
 	case !s.Exists():
 		return s.bootstrap()
+	case expired.Kind != Done:
+		return expired
+	case s.Revocation.Pending:
+		return Step{Kind: Revoke}
 	case !s.Quorum:
 		return s.recover()
 	case s.UnsafeLog:
@@ -104,8 +129,9 @@ func (s State) converge() Step {
 	}
 	// Repairs come first, then growth, which tries new settings on a learner, and
 	// only then whatever takes a healthy member away. A cluster is taken over before its membership changes.
-	step := s.firstOf(s.uninstall, s.removeDead, s.start, s.restartDown, s.finishJoining, s.takeOver,
-		s.add, s.replace, s.awaitMove, s.roll, s.removeLive, s.finishDraining)
+	// A change in phases goes on to its next one last, when it has only the members that stay.
+	step := s.firstOf(s.checkDowngrade, s.uninstall, s.removeDead, s.start, s.endDowngrade, s.restartDown, s.finishJoining, s.takeOver,
+		s.beginDowngrade, s.add, s.replace, s.awaitMove, s.roll, s.removeLive, s.finishDraining, s.rotate, s.awaitStage)
 	switch {
 	case step.Kind != Done:
 		return step
@@ -127,12 +153,22 @@ func (s State) firstOf(rules ...func() Step) Step {
 		if err := s.checkLinks(step); err != nil {
 			return Step{Kind: Stop, Err: err}
 		}
-		if !s.Snapshotted && (step.Kind == TakeOver || ((step.Kind == Restart || step.Kind == AddLearner) && s.Instances[step.Instances[0]].Upgrades)) {
+		if !s.Snapshotted && s.needsSnapshot(step) {
 			return Step{Kind: Snapshot}
 		}
 		return step
 	}
 	return Step{}
+}
+
+func (s State) needsSnapshot(step Step) bool {
+	switch step.Kind {
+	case TakeOver, EnableDowngrade:
+		return true
+	case Restart, MoveData, AddLearner:
+		return s.Instances[step.Instances[0]].Upgrades
+	}
+	return false
 }
 
 func (s State) first(kind Kind, condition func(int, Instance) bool) Step {
@@ -152,7 +188,9 @@ func (s State) uninstall() Step {
 
 func (s State) start() Step {
 	stopped := s.instances(func(i int, n Instance) bool {
-		return n.Declared && s.covers(i) && n.startable() && !n.Foreign && s.EntryOf(i) != nil && s.EntryOf(i).HasURL(n.PeerURL)
+		// Any other gets its new peer URL or owner by a restart, which a downgrade would hold up.
+		e := s.EntryOf(i)
+		return n.Declared && s.covers(i) && n.startable() && e != nil && ((!n.Foreign && e.HasURL(n.PeerURL)) || (n.Lowers && !n.Disarmed))
 	})
 	if len(stopped) > 0 {
 		return on(Start, stopped...)
@@ -175,8 +213,9 @@ func (s State) finishJoining() Step {
 
 func (s State) add() Step {
 	step := s.first(AddLearner, func(i int, n Instance) bool { return n.Declared && n.Reachable && s.EntryOf(i) == nil })
-	if step.Kind == Done {
-		return step
+	if step.Kind == Done || s.defersJoining() || (s.Rotation.Phase == TrustBoth && s.Rotation.OldKeyMissing && !s.AllTrustNew()) {
+		// In a rotation, its certificate is then from a CA that not all members trust yet.
+		return Step{}
 	}
 	n := s.Instances[step.Instances[0]]
 	for _, e := range s.Entries {

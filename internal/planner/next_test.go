@@ -135,7 +135,7 @@ func (w *world) run(late, between func()) Step {
 			w.requireGentleAdvice(state, step)
 			return step
 		}
-		if late != nil && state.Quorum && slices.Contains([]Kind{TransferLeadership, Restart, TakeOver, AddLearner, Promote, Remove, Drain}, step.Kind) {
+		if late != nil && state.Quorum && slices.Contains([]Kind{TransferLeadership, Restart, TakeOver, MoveData, EnableDowngrade, AddLearner, Promote, Remove, Drain}, step.Kind) {
 			if late(); !state.Holds(step, w.probe()) {
 				continue
 			}

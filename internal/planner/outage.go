@@ -69,7 +69,7 @@ func (s State) recover() Step {
 		switch n := s.Instances[at]; {
 		case n.Bootstrapping && !n.HasData && !n.RanBefore && !e.Joined:
 			return on(Join, at)
-		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && e.HasURL(n.PeerURL):
+		case n.Moved && n.HasData && !n.Failed && !n.Unmoved && (!n.Lowers || n.Converted) && e.HasURL(n.PeerURL):
 			// Its peers already connect to the new URL.
 			return s.restart(at)
 		}

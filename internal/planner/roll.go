@@ -8,7 +8,7 @@ import (
 )
 
 func (s State) needsRestart(i int, n Instance) bool {
-	if !n.Declared || !n.HasData || n.Failed || n.Unmoved || !s.covers(i) {
+	if !n.Declared || !n.HasData || n.Failed || n.Unmoved || !s.covers(i) || (n.Lowers && !s.mayLower()) {
 		return false
 	}
 	if s.Action == RestartMember {
@@ -44,8 +44,11 @@ func (s State) restartDown() Step {
 }
 
 func (s State) restart(instance int) Step {
-	if s.Instances[instance].Foreign {
+	switch n := s.Instances[instance]; {
+	case n.Foreign:
 		return on(TakeOver, instance)
+	case n.Relocates:
+		return on(MoveData, instance)
 	}
 	return on(Restart, instance)
 }
@@ -64,6 +67,8 @@ func (s State) rollOf(pending []int) Step {
 	n, e, why := s.Instances[pending[0]], s.EntryOf(pending[0]), ToRestart
 	if n.NextMinor {
 		why = ToUpgrade
+	} else if n.Lowers {
+		why = ToDowngrade
 	}
 	switch m, err := s.MayTakeAway(why, e.ID); {
 	case err != nil:
@@ -104,7 +109,7 @@ func (s State) removeDead() Step {
 }
 
 func (s State) replace() Step {
-	if at := slices.IndexFunc(s.Entries, s.rejoins); at != None {
+	if at := slices.IndexFunc(s.Entries, s.rejoins); at != None && !s.defersJoining() {
 		return s.remove(s.Entries[at])
 	}
 	return Step{}

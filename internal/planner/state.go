@@ -1,6 +1,10 @@
 package planner
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/etcdform/etcdform/internal/transport"
+)
 
 // State is all that the choice of the next step depends on: what the files
 // want and what was observed, with nothing in it that can act.
@@ -27,6 +31,12 @@ type State struct {
 	// quorum. AnswersElsewhere is true when something listens at one of them.
 	Elsewhere        []string
 	AnswersElsewhere bool
+
+	Rotation   Rotation
+	Revocation Revocation
+	Downgrade  Downgrade
+	// Stage is the one that the members are to have now, on the way to Goal.
+	Stage, Goal transport.Stage
 
 	// HostUnreachable is true when a declared host, which may hold the cluster, is unreachable.
 	HostUnreachable bool
@@ -88,6 +98,17 @@ type Instance struct {
 	Stale, Moved, Upgrades, NextMinor bool
 	// Link is how the process talks to its peers, and DesiredLink how it will after its next start.
 	Link, DesiredLink Link
+	// Manual is true when only the operator restarts the instance. It is then never Stale.
+	Manual bool
+
+	// Relocates is true when etcdform is to move the data to other directories.
+	Relocates bool
+	// Lowers is true when the desired version needs a Downgrade, and Converted once the data is fit for that version.
+	Lowers, Converted bool
+	// TrustsNew and TrustsOld say which CAs of a Rotation the process has loaded.
+	TrustsNew, TrustsOld bool
+	// Stage is that of the process, or else of its definition.
+	Stage transport.Stage
 }
 
 // Entry is a member as the cluster lists it.
@@ -187,7 +208,8 @@ func (s State) rejoins(e Entry) bool {
 	}
 	n := s.Instances[at]
 	others, _ := s.Voters(e.ID)
-	return s.wiped(e) || (s.Action == ReplaceMember && n.Pending && !e.Learner) || (e.Voteless && others > 0) || (e.Learner && (!e.HasURL(n.PeerURL) || n.Failed))
+	return s.wiped(e) || (s.Action == ReplaceMember && n.Pending && !e.Learner) || (e.Voteless && others > 0) ||
+		(e.Learner && (!e.HasURL(n.PeerURL) || n.Failed || (!e.Joined && s.defersJoining())))
 }
 
 // leaving reports whether this run is to remove a member for good.

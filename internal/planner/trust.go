@@ -25,7 +25,7 @@ func (l Link) canTalk(other Link) bool {
 
 // checkLinks refuses a step that gives a member a link which cuts it off from a voter.
 func (s State) checkLinks(step Step) error {
-	if step.Kind != Start && step.Kind != Restart && step.Kind != TakeOver && step.Kind != AddLearner && step.Kind != Join {
+	if step.Kind != Start && !step.Kind.Restarts() && step.Kind != AddLearner && step.Kind != Join {
 		return nil
 	}
 	for _, i := range step.Instances {

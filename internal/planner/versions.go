@@ -21,11 +21,21 @@ type Versions struct {
 	Complete bool
 	// Cluster is the version that the cluster reports, or nil.
 	Cluster *semver.Version
+	// Target is that of a downgrade which is enabled, or nil.
+	Target *semver.Version
+	// MayDowngrade is the operator's word that one may be enabled.
+	MayDowngrade bool
 }
+
+// oldestTarget is the oldest minor that etcd's downgrade leads to.
+const oldestTarget = 5
 
 // Level is the minor that the cluster's data is at, or is about to be: the
 // cluster follows its oldest member, a few seconds late.
 func (v Versions) Level() (level semver.Version, known bool) {
+	if v.Target != nil {
+		return Minor(*v.Target), true
+	}
 	if len(v.Members) > 0 && (v.Complete || v.Cluster == nil) {
 		level, known = Minor(slices.MinFunc(v.Members, semver.Version.Compare)), true
 	}
@@ -43,9 +53,7 @@ func (v Versions) Check(to semver.Version) error {
 	case !known || Minor(to) == level:
 		return nil
 	case Minor(to).LessThan(level):
-		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and older releases cannot read its data. "+
-			"Keep a %d.%d release, or restore a snapshot from before the upgrade",
-			to, level.Major, level.Minor, level.Major, level.Minor)
+		return v.checkDowngrade(to, level)
 	case to.Major != level.Major || to.Minor > level.Minor+1:
 		return change.Refuse("cannot go from etcd %d.%d to %s, which skips a minor version: upgrade every member to %d.%d first",
 			level.Major, level.Minor, to, level.Major, level.Minor+1)
@@ -58,6 +66,34 @@ func (v Versions) Check(to semver.Version) error {
 		}
 	}
 	return nil
+}
+
+func (v Versions) checkDowngrade(to, level semver.Version) error {
+	floor := semver.Version{Major: to.Major, Minor: to.Minor, Patch: patchFloor[to.Minor]}
+	switch unfinished := slices.ContainsFunc(v.Members, func(m semver.Version) bool { return level.LessThan(Minor(m)) }); {
+	case to.Major != level.Major || to.Minor < oldestTarget:
+		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and etcd has no downgrade below 3.5. "+
+			"Keep a %[2]d.%[3]d release, or restore a snapshot from before the upgrade", to, level.Major, level.Minor)
+	case unfinished || to.Minor < level.Minor-1:
+		next := level.Minor - 1
+		if unfinished {
+			next = level.Minor
+		}
+		return change.Refuse("cannot downgrade to etcd %s, which skips a minor version: downgrade every member to %d.%d first", to, level.Major, next)
+	case !v.MayDowngrade:
+		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and older releases cannot read its data as it is. "+
+			"Keep a %[2]d.%[3]d release. If the downgrade is meant, set allow_downgrade = true in an etcd_cluster", to, level.Major, level.Minor)
+	case to.LessThan(floor):
+		return change.Refuse("cannot downgrade to etcd %s, from which there is no direct way back: use %s or a later patch", to, floor)
+	}
+	return nil
+}
+
+// Lowers reports whether a member needs etcd's downgrade to go from one version to another. While the cluster has not
+// adopted the newer minor, it needs none.
+func (v Versions) Lowers(from, to semver.Version) bool {
+	level, known := v.Level()
+	return Minor(to).LessThan(Minor(from)) && (v.Target != nil || (known && Minor(to).LessThan(level)))
 }
 
 func Minor(v semver.Version) semver.Version { return semver.Version{Major: v.Major, Minor: v.Minor} }
