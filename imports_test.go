@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/config/lang", "internal/converge", "internal/flags", "internal/keyspace", "internal/mounts", "internal/raftlog", "internal/record", "internal/release"},
 	{"internal/etcd", "internal/host", "internal/review", "internal/scratch"},
 	{"internal/change", "internal/localfs", "internal/parallel", "internal/pki", "internal/secret", "internal/sh"},
-	{"internal/hint", "internal/snapshot", "internal/status", "templates"},
+	{"internal/hint", "internal/snapshot", "internal/status", "internal/transport", "templates"},
 }
 
 func layerOf(dir string) int {

@@ -47,6 +47,21 @@ type Cluster struct {
 	Backups []Backup `json:"backups,omitempty"`
 	// Certificates are those of the clients, and have no bearing on Healthy.
 	Certificates []Certificate `json:"certificates,omitempty"`
+	// Authorities are the members' CAs. In a rotation each side has two.
+	Authorities []Authority `json:"authorities,omitempty"`
+	// Rotation is the phase of a rotation of the CAs: "trust_both", "use_new" or "drop_old". It is empty without one.
+	Rotation string `json:"rotation,omitempty"`
+	// Notes tell of changes that have begun and not ended, and have no bearing on Healthy.
+	Notes []string `json:"notes,omitempty"`
+}
+
+// Authority is a CA of a cluster.
+type Authority struct {
+	// Side is "client" or "peer".
+	Side       string    `json:"side"`
+	Name       string    `json:"name"`
+	Generation int       `json:"generation"`
+	Expiry     time.Time `json:"expiry"`
 }
 
 // Certificate is one etcd_certificate on its client's host.
@@ -167,6 +182,13 @@ func (f secretFilter) cluster(c status.Cluster) Cluster {
 	cluster := Cluster{Name: f.Text(c.Name), Healthy: c.Healthy, Members: make([]Member, len(c.Members))}
 	for _, problem := range c.Problems {
 		cluster.Problems = append(cluster.Problems, f.Text(problem))
+	}
+	cluster.Rotation = c.Rotation
+	for _, note := range c.Notes {
+		cluster.Notes = append(cluster.Notes, f.Text(note))
+	}
+	for _, ca := range c.Authorities {
+		cluster.Authorities = append(cluster.Authorities, Authority{Side: ca.Side, Name: f.Text(ca.Name), Generation: ca.Generation, Expiry: ca.Expiry.UTC()})
 	}
 	for i, m := range c.Members {
 		cluster.Members[i] = Member{

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,9 +26,11 @@ import (
 type Issuer interface {
 	Availability() connect.Availability
 	CheckExists() error
-	// ClientAuthority may return a CA that exists only in this run, until the
-	// cluster is created.
-	ClientAuthority(ctx context.Context) (*pki.Authority, error)
+	// Credentials may have a CA that exists only in this run, until the cluster is created. With preview, they are
+	// those after the cluster's planned steps.
+	Credentials(ctx context.Context, preview bool) (pki.Credentials, error)
+	// NoteIssued lets a block's certificates be revoked later.
+	NoteIssued(ctx context.Context, block string, certs ...[]byte) error
 }
 
 // Certificate is an etcd_certificate block.
@@ -45,6 +48,8 @@ type Certificate struct {
 	Removal CertificateRemoval
 
 	pending atomic.Bool
+	// planned is true after the first plan, which the engine makes before the cluster has taken any step.
+	planned bool
 }
 
 // Pending reports whether a client cannot log in with the files until the planned changes are made.
@@ -52,25 +57,48 @@ func (c *Certificate) Pending() bool { return c.pending.Load() }
 
 func (c *Certificate) Plan(ctx context.Context) (plan change.Plan) {
 	c.pending.Store(false)
-	units, err := c.Reload.observe(ctx)
+	preview := !c.planned
+	c.planned = true
+	if err := c.Issuer.CheckExists(); err != nil && c.Issuer.Availability() != connect.Starting {
+		return plan.Fail(c.Address, err)
+	}
+	credentials, err := c.Issuer.Credentials(ctx, preview)
 	if err != nil {
 		return plan.Fail(c.Address, err)
 	}
-	changes, newContent, err := c.changes(ctx)
+	changes, notes, err := c.plan(ctx, credentials)
 	if err != nil {
 		return plan.Fail(c.Address, err)
+	}
+	plan.Add(c.Address, "", changes...)
+	plan.Adopt(c.Address, notes...)
+	return plan
+}
+
+// Follow returns the changes that give the client other credentials, as a part of one of its cluster's steps.
+func (c *Certificate) Follow(ctx context.Context, credentials pki.Credentials) ([]change.Change, error) {
+	changes, _, err := c.plan(ctx, credentials)
+	return changes, err
+}
+
+func (c *Certificate) plan(ctx context.Context, credentials pki.Credentials) ([]change.Change, change.Notes, error) {
+	units, err := c.Reload.observe(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	changes, newContent, err := c.changes(ctx, credentials)
+	if err != nil {
+		return nil, nil, err
 	}
 	files := preflight.Written(changes)
 	if len(changes) > 0 && changes[0].Kind == change.IssueCertificate {
 		files = []string{c.Files.CA, c.Files.Cert, c.Files.Key}
 	}
 	if err := preflight.CheckWrites(ctx, c.Host, files); err != nil {
-		return plan.Fail(c.Address, err)
+		return nil, nil, err
 	}
 	changes, notes := c.Reload.around(changes, newContent, units)
-	plan.Add(c.Address, "", changes...)
-	plan.Adopt(c.Address, notes...)
-	return plan
+	return changes, notes, nil
 }
 
 // Destroy implements change.Resource.
@@ -79,16 +107,8 @@ func (c *Certificate) Destroy(ctx context.Context, deleteData bool) change.Plan 
 }
 
 // changes also reports whether they write new content, and not only modes and owners.
-func (c *Certificate) changes(ctx context.Context) (_ []change.Change, newContent bool, err error) {
-	coming := c.Issuer.Availability() == connect.Starting
-	if err := c.Issuer.CheckExists(); err != nil && !coming {
-		return nil, false, err
-	}
-	owner, err := c.owner(ctx, coming)
-	if err != nil {
-		return nil, false, err
-	}
-	ca, err := c.Issuer.ClientAuthority(ctx)
+func (c *Certificate) changes(ctx context.Context, credentials pki.Credentials) (_ []change.Change, newContent bool, err error) {
+	owner, err := c.owner(ctx, c.Issuer.Availability() == connect.Starting)
 	if err != nil {
 		return nil, false, err
 	}
@@ -96,15 +116,20 @@ func (c *Certificate) changes(ctx context.Context) (_ []change.Change, newConten
 	if err != nil {
 		return nil, false, err
 	}
+	ca := credentials.Signer(pair.Cert)
+	// Early in a rotation, a certificate from an old CA that has no key has to do as it is.
+	if ca == nil || (ca.Key == nil && (credentials.Next == nil || credentials.Due(pair, c.Request, time.Now()) != "")) {
+		return nil, false, errors.New("the private key of the cluster's client CA was not found")
+	}
 	// A certificate that is only near its end still logs in.
 	now, untilExpiry := time.Now(), c.Request
 	untilExpiry.RenewBefore = 0
-	c.pending.Store(len(trusted) == 0 || ca.Due(pair, untilExpiry, now) != "")
+	c.pending.Store(len(trusted) == 0 || credentials.Due(pair, untilExpiry, now) != "")
 
-	why := ca.Due(pair, c.Request, now)
+	why := credentials.Due(pair, c.Request, now)
 	if why == "" {
-		changes, err := converge.All(ctx, c.Host, c.files(ca, pair, owner)...)
-		return c.endingPending(changes), !bytes.Equal(trusted, ca.Cert), err
+		changes, err := converge.All(ctx, c.Host, c.files(credentials.Trusted, pair, owner)...)
+		return c.endingPending(changes), !bytes.Equal(trusted, credentials.Trusted), err
 	}
 	// Members trust the issuing CA itself, so a fault further up the chain does not keep this client out.
 	if err := ca.Check(c.Request, now); err != nil && !pki.Tolerable(err) {
@@ -120,7 +145,7 @@ func (c *Certificate) changes(ctx context.Context) (_ []change.Change, newConten
 	case c.Request.CommonName == "":
 		summary = "issue a certificate with no common name in " + place
 	}
-	issue := func(ctx context.Context) error { return c.issue(ctx, owner) }
+	issue := func(ctx context.Context) error { return c.issue(ctx, ca, credentials.Trusted, pair.Cert, owner) }
 	// A saved plan has the same change in another checkout.
 	subject := place
 	if c.Checkout != "" && host.Within(place, c.Checkout) {
@@ -185,24 +210,23 @@ func (c *Certificate) read(ctx context.Context) (pair pki.Pair, trusted []byte, 
 
 // issue may be killed between the key and the certificate. They then do not
 // match, which makes the next run issue again.
-func (c *Certificate) issue(ctx context.Context, owner *converge.Account) error {
+func (c *Certificate) issue(ctx context.Context, ca *pki.Authority, trusted, former []byte, owner *converge.Account) error {
 	if err := c.Issuer.CheckExists(); err != nil {
-		return err
-	}
-	ca, err := c.Issuer.ClientAuthority(ctx)
-	if err != nil {
 		return err
 	}
 	pair, err := ca.Issue(c.Request, time.Now())
 	if err != nil {
 		return err
 	}
-	return converge.Apply(ctx, c.Host, c.files(ca, pair, owner)...)
+	if err := c.Issuer.NoteIssued(ctx, c.Address, former, pair.Cert); err != nil {
+		return err
+	}
+	return converge.Apply(ctx, c.Host, c.files(trusted, pair, owner)...)
 }
 
-func (c *Certificate) files(ca *pki.Authority, pair pki.Pair, owner *converge.Account) []converge.Item {
+func (c *Certificate) files(trusted []byte, pair pki.Pair, owner *converge.Account) []converge.Item {
 	return []converge.Item{
-		converge.File{Path: c.Files.CA, Content: ca.Cert, Mode: 0o644, Owner: owner},
+		converge.File{Path: c.Files.CA, Content: trusted, Mode: 0o644, Owner: owner},
 		converge.File{Path: c.Files.Key, Content: pair.Key, Mode: 0o600, Owner: owner},
 		converge.File{Path: c.Files.Cert, Content: pair.Cert, Mode: 0o644, Owner: owner},
 	}

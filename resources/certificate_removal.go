@@ -17,6 +17,8 @@ type CertificateRemoval struct {
 	Files   []string
 	// Spared are the files of the certificates that stay on the host.
 	Spared []string
+	// CheckRevoked, if set, keeps the files until their certificate has been revoked.
+	CheckRevoked func() error
 }
 
 // Plan implements change.Resource, for a certificate that has left the files.
@@ -24,6 +26,9 @@ func (r CertificateRemoval) Plan(ctx context.Context) change.Plan { return r.Des
 
 // Destroy implements change.Resource.
 func (r CertificateRemoval) Destroy(ctx context.Context, _ bool) (plan change.Plan) {
+	if r.CheckRevoked != nil {
+		plan.Add(r.Address, "", change.Change{Do: func(context.Context) error { return r.CheckRevoked() }})
+	}
 	for _, file := range r.Files {
 		if info, err := r.Host.Stat(ctx, file); err == nil && info.Mode.IsDir() || slices.Contains(r.Spared, file) {
 			continue

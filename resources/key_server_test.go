@@ -98,6 +98,7 @@ type declaredKeyServer struct {
 }
 
 func (s *declaredKeyServer) Availability() connect.Availability { return s.availability }
+func (s *declaredKeyServer) Epoch() int32                       { return 0 }
 func (s *declaredKeyServer) Limits() connect.Limits             { return s.limits }
 
 func keyGroup(t *testing.T, route connect.Route, server connect.Server, keys ...Key) *Keys {

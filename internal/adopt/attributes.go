@@ -168,7 +168,7 @@ func (c *cluster) placeOf(m *found) (all []attribute) {
 
 // urlsBeyond returns the member's URLs that differ from those which follow from d.
 func (c *cluster) urlsBeyond(m *found, d spec.ClusterMember) (urls []attribute) {
-	derived := d.Settings(c.secure, host.Layout{})
+	derived := d.Settings(spec.TLS{Enabled: c.secure}.Goal(), host.Layout{})
 	for _, name := range urlSettings {
 		current := m.Settings.URLs(name)
 		if name == "advertise_client_urls" {

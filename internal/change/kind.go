@@ -24,6 +24,7 @@ const (
 	Drain            Kind = "drain"
 	Resume           Kind = "resume"
 	Reload           Kind = "reload"
+	MoveData         Kind = "move_data"
 )
 
 // The kinds of change to a cluster.
@@ -41,6 +42,10 @@ const (
 	Compact            Kind = "compact"
 	Defragment         Kind = "defragment"
 	DisarmAlarm        Kind = "disarm_alarm"
+	RotateCA           Kind = "rotate_ca"
+	Revoke             Kind = "revoke"
+	Downgrade          Kind = "downgrade"
+	CancelDowngrade    Kind = "cancel_downgrade"
 )
 
 // The kinds of change to a cluster's data, and the two that change nothing there.
@@ -77,5 +82,5 @@ func Members(subject string) []string {
 
 // Irreversible reports whether no later run can undo a change of this kind.
 func (k Kind) Irreversible() bool {
-	return slices.Contains([]Kind{DeleteData, ForceNewCluster, RemoveMember, Restore, Compact, DeleteKey, DeleteRole, DeleteUser}, k)
+	return slices.Contains([]Kind{DeleteData, ForceNewCluster, RemoveMember, Restore, Compact, Revoke, DeleteKey, DeleteRole, DeleteUser}, k)
 }

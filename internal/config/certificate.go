@@ -36,6 +36,7 @@ func decodeCertificate(r *reader) {
 	c := &Certificate{Block: r.resource(), Cluster: r.reference("cluster"), Owner: r.text("owner"), Reload: r.units("reload")}
 	c.Request.CommonName = r.textOr("common_name", r.block.Name)
 	c.Request.Validity, c.Request.RenewBefore = r.lifetime()
+	c.Request.Generation = r.integer("generation")
 	if c.Request.CommonName == spec.Root {
 		r.warnf("common_name", "A certificate for root",
 			"etcd takes the common name as the user, so with auth on this certificate may do anything.")

@@ -23,7 +23,7 @@ func (c *Config) check() (diags hcl.Diagnostics) {
 	for _, block := range c.Clusters {
 		for _, m := range block.Spec.Members {
 			own := m.Spec
-			own.Settings = m.Settings(block.Spec.TLS.Enabled, host.Layout{})
+			own.Settings = m.Settings(block.Spec.TLS.Goal(), host.Layout{})
 			members = append(members, hostedMember{"member " + own.Name + " of " + block.Address, m.Spec.Host, &own, true, true})
 		}
 	}

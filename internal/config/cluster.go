@@ -28,7 +28,7 @@ var derivedSettings = []string{
 }
 
 func decodeCluster(r *reader) {
-	c := &Cluster{Block: r.resource(), Spec: spec.Cluster{Name: r.block.Name}, Confirm: r.boolean("confirm")}
+	c := &Cluster{Block: r.resource(), Spec: spec.Cluster{Name: r.block.Name, AllowDowngrade: r.boolean("allow_downgrade")}, Confirm: r.boolean("confirm")}
 	if !memberName.MatchString(c.Spec.Name) {
 		r.errorf("", "Invalid cluster name", "A cluster's name may hold only letters, digits, and after the first character _ . and -.")
 	}
@@ -59,6 +59,7 @@ func decodeCluster(r *reader) {
 		}
 		readers = append(readers, r.nested(&merged, schema.Member))
 		c.Spec.Members = append(c.Spec.Members, readers[len(readers)-1].clusterMember(c))
+		c.Spec.Members[len(readers)-1].Spec.AllowMove = r.boolean("allow_move")
 	}
 	c.checkMembers(r, readers)
 	r.config.Clusters = append(r.config.Clusters, c)
@@ -95,6 +96,9 @@ func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
 		if r.has(prefix+"cert_file") && !c.Spec.TLS.Enabled && !servesTLS {
 			r.errorf(prefix+"cert_file", "TLS is off", "With tls { enabled = false } the members serve plain HTTP.")
 		}
+	}
+	if c.Spec.TLS.AllowPlaintext != nil {
+		r.checkMoveToHTTPS(m.Spec.Settings)
 	}
 	r.listen(m)
 	return m
@@ -135,7 +139,7 @@ func (c *Cluster) checkMembers(r *reader, readers []*reader) {
 	// Only now, or a mistake above would show as one in a setting derived from it.
 	for i, m := range c.Spec.Members {
 		if !r.diags.HasErrors() {
-			readers[i].checkSettings(m.Spec, spec.BootstrapSettings(m.Settings(c.Spec.TLS.Enabled, host.Layout{}), initial, c.Spec.Name))
+			readers[i].checkSettings(m.Spec, spec.BootstrapSettings(m.Settings(c.Spec.TLS.Goal(), host.Layout{}), initial, c.Spec.Name))
 		}
 	}
 }

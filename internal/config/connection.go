@@ -129,7 +129,7 @@ func (s Server) ReachedBy(c Connection) bool {
 		return slices.ContainsFunc(s.Services, func(s *Service) bool { return c.Reaches(s.Host, s.Spec.Settings) })
 	}
 	return c.Cluster == s.Cluster.Address || slices.ContainsFunc(s.Cluster.Spec.Members, func(m *spec.ClusterMember) bool {
-		return c.Reaches(m.Spec.Host, m.Settings(s.Cluster.Spec.TLS.Enabled, host.Layout{}))
+		return c.Reaches(m.Spec.Host, m.Settings(s.Cluster.Spec.TLS.Goal(), host.Layout{}))
 	})
 }
 
@@ -240,7 +240,7 @@ func (c *Config) tlsClusterAt(via Connection) *Cluster {
 func (c *Cluster) servesTLS(on, address string) bool {
 	wildcard := strings.Replace("://"+address, "://127.0.0.1:", "://0.0.0.0:", 1)
 	return slices.ContainsFunc(c.Spec.Members, func(m *spec.ClusterMember) bool {
-		urls := m.Settings(c.Spec.TLS.Enabled, host.Layout{}).URLs("listen_client_urls")
+		urls := m.Settings(c.Spec.TLS.Goal(), host.Layout{}).URLs("listen_client_urls")
 		listens := func(scheme string) bool {
 			return slices.Contains(urls, scheme+"://"+address) || slices.Contains(urls, scheme+wildcard)
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/spec"
 )
@@ -27,6 +28,10 @@ func (r *reader) lifetime() (validity, renewBefore time.Duration) {
 func (r *reader) tls() spec.TLS {
 	t := spec.TLS{Enabled: r.boolean("enabled"), ExtraSANs: r.commaList("extra_sans")}
 	t.ClientCA, t.PeerCA = r.authorityIfUsable(""), r.authorityIfUsable("peer_")
+	t.CAGeneration, t.KeepOldCA = r.integer("ca_generation"), r.boolean("keep_old_ca")
+	if r.has("allow_plaintext") {
+		t.AllowPlaintext = new(r.boolean("allow_plaintext"))
+	}
 	t.Validity, t.RenewBefore = r.lifetime()
 	if slices.ContainsFunc(t.ExtraSANs, func(name string) bool { return !IsSAN(name) }) {
 		r.invalid("extra_sans", "extra_sans takes DNS names and IP addresses.")
@@ -71,4 +76,17 @@ func (r *reader) authority(prefix string) *pki.Authority {
 		r.invalid(cert, "This CA expired on %s.", ca.Expiry().Format(time.DateOnly))
 	}
 	return ca
+}
+
+// checkMoveToHTTPS is for a member's own URLs, which say where the move ends.
+func (r *reader) checkMoveToHTTPS(own flags.Settings) {
+	for _, name := range []string{"listen_client_urls", "advertise_client_urls", "listen_peer_urls"} {
+		if strings.Contains(own.Text(name), "http://") {
+			r.errorf(name, "A plain URL", "Write https:// in %s. allow_plaintext says whether the members also take http there.", name)
+		}
+	}
+	if own.Has("listen_client_http_urls") {
+		r.errorf("listen_client_http_urls", "One scheme to a port", "With it, etcd cannot take http and https on one port. "+
+			"Remove listen_client_http_urls until allow_plaintext is gone from the files.")
+	}
 }

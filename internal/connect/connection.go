@@ -35,6 +35,8 @@ type Connection struct {
 
 	mu     sync.Mutex
 	client *etcd.Client
+	// epoch is the server's as of client.
+	epoch int32
 	// opened includes discarded clients, which may still have calls in flight.
 	opened []*etcd.Client
 	urls   []string
@@ -115,6 +117,9 @@ func (l *Link) Store() *keyspace.Store { return keyspace.New(l, l.Limits().Txn, 
 
 func (l *Link) Client(ctx context.Context) (*etcd.Client, error) {
 	l.mu.Lock()
+	if l.Server != nil && l.epoch != l.Server.Epoch() {
+		l.client, l.epoch = nil, l.Server.Epoch()
+	}
 	client, err, patience := l.client, l.gaveUp, l.timeout
 	if client == nil && err == nil && l.awaits {
 		if l.awaitedSince.IsZero() {

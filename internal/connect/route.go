@@ -76,6 +76,8 @@ type Server interface {
 	Availability() Availability
 	// Limits are those that the files set; a zero field is etcd's default.
 	Limits() Limits
+	// Epoch differs once the run has changed the certificates or the schemes with which clients get in.
+	Epoch() int32
 }
 
 // Availability is what a run expects of a server.

@@ -128,6 +128,12 @@ func (e Endpoint) PeerMembers(ctx context.Context) (members []ListedMember, clus
 	return members, header.Get("X-Etcd-Cluster-ID"), err
 }
 
+// PeerDowngrading reports whether a downgrade is enabled. It needs a quorum, and is the only way to ask etcd 3.5.
+func (e Endpoint) PeerDowngrading(ctx context.Context) (enabled bool, err error) {
+	_, err = e.get(ctx, "/downgrade/enabled", &enabled)
+	return enabled, err
+}
+
 func (e Endpoint) get(ctx context.Context, path string, into any) (http.Header, error) {
 	network, address, config, err := e.Target()
 	if err != nil {

@@ -9,19 +9,20 @@ const mark = "\ue000"
 
 // The operations and options that messages name.
 const (
-	Apply   = mark + "apply" + mark
-	Plan    = mark + "plan" + mark
-	Destroy = mark + "destroy" + mark
-	Save    = mark + "save" + mark
-	Restore = mark + "restore" + mark
-	Defrag  = mark + "defrag" + mark
-	Ctl     = mark + "ctl" + mark
-	Unlock  = mark + "unlock" + mark
-	Import  = mark + "import" + mark
-	Restart = mark + "restart" + mark
-	Replace = mark + "replace" + mark
-	Drain   = mark + "drain" + mark
-	Resume  = mark + "resume" + mark
+	Apply      = mark + "apply" + mark
+	Plan       = mark + "plan" + mark
+	Destroy    = mark + "destroy" + mark
+	Save       = mark + "save" + mark
+	Restore    = mark + "restore" + mark
+	Defrag     = mark + "defrag" + mark
+	Ctl        = mark + "ctl" + mark
+	Unlock     = mark + "unlock" + mark
+	Import     = mark + "import" + mark
+	Restart    = mark + "restart" + mark
+	RestartAll = mark + "restart-all" + mark
+	Replace    = mark + "replace" + mark
+	Drain      = mark + "drain" + mark
+	Resume     = mark + "resume" + mark
 
 	Host          = mark + "host" + mark
 	Name          = mark + "name" + mark
@@ -56,6 +57,7 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{Name, "--name", "ImportOptions.Name"},
 	{Out, "--out", "ImportOptions.Out"},
 	{Restart, "etcdform member restart --name", "Config.RestartMember with the name"},
+	{RestartAll, "etcdform member restart", "Config.RestartMember with no name"},
 	{Replace, "etcdform member replace --name", "Config.ReplaceMember with the name"},
 	{Drain, "etcdform member drain --name", "Config.DrainMember with the name"},
 	{Resume, "etcdform member resume --name", "Config.ResumeMember with the name"},

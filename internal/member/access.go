@@ -118,7 +118,7 @@ func bridged(c providers.Container) bool { return c.NetworkMode != "" && c.Netwo
 // bridge are not the host's addresses. It asks at each connection, since the container's
 // address changes from start to start.
 func (m *Instance) reachContainer(a *probe.Access, settings flags.Settings) {
-	isolation := m.Manager.Properties().Isolation
+	isolation := m.CurrentProperties().Isolation
 	if isolation == nil || (!bridged(m.Spec.Container) && !bridged(m.State.Container)) {
 		return
 	}

@@ -33,7 +33,13 @@ func (m *Instance) CheckStart(ctx context.Context, s providers.Service, options 
 		Installed: m.Spec.Program == "" && (s.Program != m.Current.Program || !m.runsForeignProgram()),
 		Listeners: hostListeners(m.Manager, s.Container, s.Settings()),
 	}
-	if m.Exists() {
+	if m.MovesData(s) {
+		// The new directories are checked as for a new member, and the move has checked their space.
+		start.HasData, start.DataSpace = false, 0
+	}
+	if m.changesManager(s) {
+		start.Former = hostListeners(m.Machine.Manager(managerOf(m.Current)), m.State.Container, m.CurrentSettings)
+	} else if m.Exists() {
 		start.Former = hostListeners(m.Manager, m.State.Container, m.CurrentSettings)
 	}
 	units, err := m.otherBootUnits(ctx, start.Listeners, append(options.Leaving, s.Unit, m.Current.Unit))

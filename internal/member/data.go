@@ -110,6 +110,10 @@ func (m *Instance) findMovedData(ctx context.Context) error {
 	if wal != "" {
 		wals = append(wals, path.Join(wal, "wal"), "")
 	}
+	if to := m.Description.Copying; to != (Directories{}) {
+		// Only a whole copy has these names. It comes before whatever the files point to by now.
+		dataDirs, wals = []string{to.Data, m.Current.DataDir}, []string{to.WAL, m.Current.WALDir}
+	}
 	if link, err := m.Machine.Stat(ctx, m.moveLink("data")); host.UnlessAbsent(err) != nil {
 		return err
 	} else if link.Link != "" {
@@ -151,6 +155,9 @@ func (m *Instance) WithCurrentDirectories() *Instance {
 	if m.Current.WALDir != "" {
 		spec.Settings = spec.Settings.With("wal_dir", m.Current.WALDir)
 	}
+	if m.Description != nil && m.Description.Home.DataDir != "" {
+		spec.Settings = spec.Settings.With("data_dir", m.Current.DataDir)
+	}
 	if spec.HostDataPath != "" {
 		spec.HostDataPath = m.Current.DataDir
 	}
@@ -170,6 +177,9 @@ func (m *Instance) checkDirectories(ctx context.Context, desired providers.Servi
 			return err
 		}
 	}
+	if m.mayMoveData() && m.MovesData(desired) {
+		return m.checkMove(ctx, desired)
+	}
 	const advice = "%s would change from %s, which holds the member's %s, to %s. Keep the old one, or move it yourself, one member at a time. " +
 		"To move it, run this as root on %s, and then apply again:\n  %s"
 	refuse := func(setting, what, from, to, source string) error {
@@ -177,7 +187,11 @@ func (m *Instance) checkDirectories(ctx context.Context, desired providers.Servi
 		if m.Description != nil {
 			command = fmt.Sprintf("ln -sfn %s %s && %s", sh.QuoteIfNeeded(to), sh.QuoteIfNeeded(m.moveLink(what)), command)
 		}
-		return change.Refuse("%w", &DataMove{fmt.Sprintf(advice, setting, from, what, to, m.Machine.Name(), m.afterStop(command))})
+		text := fmt.Sprintf(advice, setting, from, what, to, m.Machine.Name(), m.afterStop(command))
+		if m.Spec.Cluster != "" && !m.Spec.AllowMove {
+			text += "\nOr set allow_move = true in the cluster, and apply moves it"
+		}
+		return change.Refuse("%w", &DataMove{text})
 	}
 	switch {
 	case !m.HasData && !m.State.Running:
@@ -216,7 +230,7 @@ func checkOverlap(ctx context.Context, h host.Host, desired providers.Service) e
 
 // afterStop is a shell command that stops the member first.
 func (m *Instance) afterStop(command string) string {
-	switch stop := m.Manager.Properties().StopCommand; {
+	switch stop := m.CurrentProperties().StopCommand; {
 	case stop != "" && m.State.Defined:
 		return stop + " " + m.Current.Unit + " && " + command
 	case m.State.Running:

@@ -59,13 +59,17 @@ func (m *Instance) Define(ctx context.Context, s providers.Service) ([]change.Ch
 			}
 		}
 	}
+	if m.changesManager(s) {
+		return slices.Concat(account, m.planRename(s), directories, files, definition), nil
+	}
 	return slices.Concat(m.planRename(s), account, directories, files, definition), nil
 }
 
-// planRename removes a definition under another name, which would otherwise
+// planRename removes a definition under another name or manager, which would otherwise
 // start a second etcd on the same data.
 func (m *Instance) planRename(s providers.Service) []change.Change {
-	if !m.State.Defined || m.Current.Unit == s.Unit || m.RunsAsFormer() {
+	moves := m.changesManager(s)
+	if !m.State.Defined || (m.Current.Unit == s.Unit && !moves) || m.RunsAsFormer() {
 		return nil
 	}
 	old := m.Current
@@ -73,10 +77,15 @@ func (m *Instance) planRename(s providers.Service) []change.Change {
 		Kind: change.Configure, Subject: old.Unit,
 		Summary: fmt.Sprintf("replace %s with %s", old.Unit, s.Unit),
 		Do: func(ctx context.Context) error {
+			if moves {
+				if err := m.leaveManager(ctx, s); err != nil {
+					return err
+				}
+			}
 			if err := m.Manager.Remove(ctx, old); err != nil {
 				return err
 			}
-			m.Current.Unit = s.Unit
+			m.Current.Unit, m.Current.Image = s.Unit, s.Image
 			// The removal took files that the two definitions share.
 			return m.Redefine(ctx, s)
 		},
@@ -99,7 +108,7 @@ func (m *Instance) Redefine(ctx context.Context, s providers.Service) error {
 
 // CanDefineLive reports whether s can be defined while the old process runs on.
 func (m *Instance) CanDefineLive(s providers.Service) bool {
-	return m.Former == nil && (!m.State.Running || (m.Current.Unit == s.Unit && m.Current.User == s.User))
+	return m.Former == nil && !m.MovesData(s) && !m.changesManager(s) && (!m.State.Running || (m.Current.Unit == s.Unit && m.Current.User == s.User))
 }
 
 func (m *Instance) planFiles(ctx context.Context, s providers.Service, owner *converge.Account) ([]change.Change, error) {

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -39,6 +40,10 @@ type Description struct {
 	Removed bool
 	// Peers are the peer URLs of the members that stayed when this one left its cluster.
 	Peers []string
+	Home  Home
+	// Used are the directories that a move has left, or has copied to. Copying are those of a move that is under way.
+	Used    []Directories
+	Copying Directories
 }
 
 // Describe returns every member that a host knows.
@@ -62,11 +67,20 @@ func (m *Instance) describe(s providers.Service) Description {
 		d.Previous, d.Versions = old.Previous, slices.Clone(old.Versions)
 		d.FormerInstallDirs = m.formerInstallDirs(old.FormerInstallDirs, s)
 		d.Forced = old.Forced && m.Spec.Settings.Bool("force_new_cluster")
+		if d.Home, d.Used = old.Home, old.Used; old.Copying != directoriesOf(s) {
+			d.Copying = old.Copying
+		}
+		if _, moves := m.Manager.(eitherManager); moves {
+			d.Manager = managerOf(s)
+		}
+		if m.changesManager(s) {
+			d.Home.Manager = cmp.Or(d.Home.Manager, old.Manager)
+		}
 	}
 	if m.running != nil && !sameDefinition(m.running.Env, s.Env) {
 		d.Previous = m.running
 	}
-	if d.Previous != nil && sameDefinition(d.Previous.Env, s.Env) {
+	if d.Previous != nil && (sameDefinition(d.Previous.Env, s.Env) || directoriesOf(*d.Previous) != directoriesOf(s) && d.Home.DataDir != "") {
 		d.Previous = nil
 	}
 	if !slices.Contains(d.Versions, s.Version) {
@@ -97,7 +111,8 @@ func (m *Instance) amend(ctx context.Context, edit func(*Description)) error {
 	return converge.Apply(ctx, m.Machine, d.file(m.Facts.Layout))
 }
 
-const descriptionFormat = 1
+// descriptionFormat is for a member that etcdform has moved. Any other keeps format 1.
+const descriptionFormat = 2
 
 // storedDescription is member.json. Hosts keep this format, so its tags and their order must stay.
 type storedDescription struct {
@@ -113,6 +128,10 @@ type storedDescription struct {
 	Peers     []string         `json:"peers,omitempty"`
 
 	FormerInstallDirs []string `json:"former_install_dirs,omitempty"`
+
+	Home    Home          `json:"home,omitzero"`
+	Used    []Directories `json:"used,omitempty"`
+	Copying Directories   `json:"copying,omitzero"`
 }
 
 // storedService converts to and from providers.Service, so a change to that type alone does not compile.
@@ -176,17 +195,21 @@ func readDescription(ctx context.Context, h host.Host, l host.Layout, name strin
 	return &Description{
 		Cluster: d.Cluster, Manager: d.Manager, Service: providers.Service(d.Service), Previous: (*providers.Service)(d.Previous),
 		Versions: d.Versions, Sensitive: d.Sensitive, Forced: d.Forced, Removed: d.Removed, Peers: d.Peers,
-		FormerInstallDirs: d.FormerInstallDirs,
+		FormerInstallDirs: d.FormerInstallDirs, Home: d.Home, Used: d.Used, Copying: d.Copying,
 	}, nil
 }
 
 // file is readable by its owner alone, since a service's environment and
 // configuration file may hold secrets.
 func (d Description) file(l host.Layout) converge.File {
+	format := 1
+	if d.Home != (Home{}) {
+		format = descriptionFormat
+	}
 	text := converge.JSON(storedDescription{
-		Format: descriptionFormat, Cluster: d.Cluster, Manager: d.Manager, Service: storedService(d.Service), Previous: (*storedService)(d.Previous),
+		Format: format, Cluster: d.Cluster, Manager: d.Manager, Service: storedService(d.Service), Previous: (*storedService)(d.Previous),
 		Versions: d.Versions, Sensitive: d.Sensitive, Forced: d.Forced, Removed: d.Removed, Peers: d.Peers,
-		FormerInstallDirs: d.FormerInstallDirs,
+		FormerInstallDirs: d.FormerInstallDirs, Home: d.Home, Used: d.Used, Copying: d.Copying,
 	})
 	return converge.File{Path: descriptionPath(l, d.Service.Name), Content: text, Mode: 0o600}
 }

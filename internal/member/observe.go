@@ -30,7 +30,7 @@ type Instance struct {
 	Choice    resolve.Choice
 	Installer providers.Installer
 	// Refusal is why the member cannot have the desired manager. Whatever plans a change returns it first.
-	// Without a Refusal, the desired manager is Manager.
+	// Without a Refusal, Manager has the desired manager's Properties.
 	Refusal error
 	// Description is nil for a member that etcdform has never defined.
 	Description *Description
@@ -142,7 +142,11 @@ func (m *Instance) observeService(ctx context.Context) (err error) {
 			request.Existing = d.Manager
 		}
 	}
-	m.Choice, m.Refusal = resolve.Choose(request, m.Facts)
+	if request.Existing != "" {
+		m.chooseManager(request)
+	} else {
+		m.Choice, m.Refusal = resolve.Choose(request, m.Facts)
+	}
 	m.Installer = m.Machine.Installer(m.Choice.Installer)
 	if m.Refusal != nil || request.Existing != "" {
 		return nil
@@ -217,7 +221,7 @@ func (m *Instance) lastRun() providers.Service {
 }
 
 // directories are where the files put the data. A member that exists keeps its
-// data directory unless they name one.
+// data directory, or returns to its Home, unless they name one.
 func (m *Instance) directories() (data, wal string) {
 	layout := m.Facts.Layout
 	if dir := cmp.Or(m.Spec.HostDataPath, m.Spec.Settings.Text("data_dir")); dir != "" {
@@ -225,6 +229,9 @@ func (m *Instance) directories() (data, wal string) {
 	}
 	if dir := m.Spec.Settings.Text("wal_dir"); dir != "" {
 		wal = layout.Path(dir)
+	}
+	if m.Description != nil {
+		data = cmp.Or(data, m.Description.Home.DataDir)
 	}
 	return cmp.Or(data, m.Current.DataDir, layout.Data(m.Spec.Name)), wal
 }

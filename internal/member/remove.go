@@ -87,7 +87,9 @@ func (m *Instance) Remove(ctx context.Context) error {
 
 const renamedMark = ".aside-"
 
-// StagedSuffix marks data that a restore has uploaded and not yet put in place.
+func renamedSuffix() string { return renamedMark + time.Now().UTC().Format("20060102-150405.000") }
+
+// StagedSuffix marks data that a restore has uploaded, or a move has copied, and not yet put in place.
 const StagedSuffix = renamedMark + "staged"
 
 // etcdEntries returns what etcd, or RenameData, put in the member's directories.
@@ -128,7 +130,7 @@ func (m *Instance) PlanDeleteData(ctx context.Context) ([]change.Change, error) 
 		Kind: change.DeleteData, Subject: m.Current.DataDir,
 		Summary: "delete the data in " + m.Current.DataDir,
 		Do: func(ctx context.Context) error {
-			entries, err := etcdEntries(ctx, m.Machine, m.Current)
+			entries, err := m.usedEntries(ctx)
 			if err != nil {
 				return err
 			}
@@ -162,7 +164,7 @@ func (m *Instance) emptiable() []string {
 // RenameData renames the stopped member's data, so that it starts empty and
 // nothing is lost. It does the same in the directories of next, the service that is to start.
 func (m *Instance) RenameData(ctx context.Context, next ...providers.Service) error {
-	suffix := renamedMark + time.Now().UTC().Format("20060102-150405.000")
+	suffix := renamedSuffix()
 	for _, s := range append([]providers.Service{m.Current}, next...) {
 		entries, err := etcdEntries(ctx, m.Machine, s)
 		if err != nil {

@@ -74,6 +74,11 @@ func (m *Instance) KeepPrevious() {
 	}
 }
 
+// Replace is Restart without the wait, and so without a rollback.
+func (m *Instance) Replace(ctx context.Context, s providers.Service) error {
+	return m.replace(ctx, s, nil)
+}
+
 // replace calls beforeStop, if it is not nil, when all that can be done beside the old process is done.
 func (m *Instance) replace(ctx context.Context, s providers.Service, beforeStop func(context.Context) error) error {
 	// An interrupt between the stop and the start would leave the member down.

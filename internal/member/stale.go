@@ -76,6 +76,8 @@ func (m *Instance) Stale(ctx context.Context, desired Desired, repairing bool) s
 		return "another tool set it up"
 	case v != nil && *v != desired.Version:
 		return fmt.Sprintf("etcd %s to %s", v, desired.Version)
+	case m.changesManager(desired.Service):
+		return fmt.Sprintf("it moves from %s to %s", managerOf(m.Current), managerOf(desired.Service))
 	case !sameDefinition(state.Env, desired.Env):
 		return "its settings changed"
 	case !slices.Equal(lasting(state.Argv), lasting(desired.Argv())):

@@ -16,6 +16,7 @@ import (
 	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -184,4 +185,13 @@ func (m *Instance) restoreAccess(ctx context.Context, t takeover) error {
 		}
 	}
 	return nil
+}
+
+// FindFormerKey looks for a CA's private key where the tool that the member was taken over from has it.
+func (m *Instance) FindFormerKey(ctx context.Context, ca *pki.Authority) foreign.Key {
+	if m.takeover == nil {
+		return foreign.Key{}
+	}
+	settings := SettingsOf(providers.Service(m.takeover.Service))
+	return foreign.FindKey(ctx, []host.Host{m.Machine}, ca, settings.Text("trusted_ca_file"), settings.Text("peer_trusted_ca_file"))
 }

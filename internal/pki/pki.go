@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -166,6 +167,10 @@ type Request struct {
 	Sources []string
 	// RSA asks for an RSA key in place of a P-256 one, for cipher suites and clients that allow no other.
 	RSA bool
+	// Generation tells a client's certificate from those that it revokes. Zero is the first, like one.
+	Generation int
+	// Serial is in hexadecimal, and empty for a random one.
+	Serial string
 }
 
 func (r Request) names() []string { return canonical(slices.Concat(r.SANs, r.Sources)) }
@@ -221,6 +226,15 @@ func (a *Authority) Issue(r Request, now time.Time) (Pair, error) {
 	if len(r.SANs) > 0 {
 		template.ExtKeyUsage = append(template.ExtKeyUsage, x509.ExtKeyUsageServerAuth)
 	}
+	if r.Generation > 1 {
+		template.Subject.SerialNumber = strconv.Itoa(r.Generation)
+	}
+	if r.Serial != "" {
+		var err error
+		if template.SerialNumber, err = parseSerial(r.Serial); err != nil {
+			return Pair{}, err
+		}
+	}
 	if r.CommonName == "" {
 		// X.509 allows an empty subject only beside a SAN.
 		template.Subject.Organization = []string{"etcdform"}
@@ -268,6 +282,8 @@ func (a *Authority) Due(p Pair, r Request, now time.Time) string {
 		return "signed by another CA"
 	case now.After(leaf.NotAfter):
 		return "expired"
+	case GenerationOf(p.Cert) != max(1, r.Generation):
+		return "its generation was raised"
 	case leaf.Subject.CommonName != r.CommonName || !slices.Equal(namesOf(leaf), r.names()):
 		return "its names changed"
 	case !capped && now.Add(r.RenewBefore).After(leaf.NotAfter):

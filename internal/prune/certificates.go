@@ -16,6 +16,8 @@ import (
 type Certificate struct {
 	Entry record.Resource
 	Files []string
+	// CertFile is the one among those with the certificate, or empty.
+	CertFile string
 	// Successor is the block that had these files and now names others, or nil.
 	Successor *config.Certificate
 }
@@ -78,6 +80,9 @@ func (p *pruner) formerCertificate(e record.Resource, block *config.Block) (reco
 
 func (p *pruner) takeCertificate(e record.Resource) bool {
 	orphan := Certificate{Entry: e, Files: p.undeclaredFiles(e)}
+	if file := recordedFiles(e.Certificate).Cert; slices.Contains(orphan.Files, file) {
+		orphan.CertFile = file
+	}
 	succeeds := func(c *config.Certificate) bool { return strings.HasPrefix(e.Address, c.Address+formerly) }
 	if at := slices.IndexFunc(p.files.Certificates, succeeds); at >= 0 {
 		orphan.Successor = p.files.Certificates[at]

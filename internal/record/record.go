@@ -108,6 +108,8 @@ type Cluster struct {
 	// Local says that the cluster has had a member on this machine, which a later
 	// run must observe although no host block names it.
 	Local bool `json:"local,omitempty"`
+	// Revoked are the serial numbers of its revoked certificates, for a restore onto hosts that have none of its files.
+	Revoked []string `json:"revoked,omitempty"`
 }
 
 // Empty reports whether there is nothing to remember.

@@ -49,7 +49,7 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 			}))
 		}
 
-		problems := slices.Clone(cluster.Problems)
+		problems := slices.Concat(cluster.Problems, cluster.Notes)
 		for _, m := range cluster.Members {
 			if m.Detail != "" {
 				problems = append(problems, m.Name+": "+m.Detail)
@@ -61,6 +61,7 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 		for _, problem := range problems {
 			p.Out.hanging(0, yellow, "! ", plain, once(problem))
 		}
+		p.authorities(cluster.Authorities)
 		p.certificates(cluster.Certificates, once)
 		p.backups(cluster.Backups, once)
 	}
@@ -147,6 +148,22 @@ func cellStyle(heading, cell string, row int) style {
 	return plain
 }
 
+func (p Printer) authorities(authorities []etcdform.Authority) {
+	if len(authorities) > 0 {
+		p.Out.printf("\n")
+	}
+	for _, ca := range authorities {
+		p.Out.wrapf(2, "CA for %ss, generation %d: %s", ca.Side, ca.Generation, validUntil(ca.Expiry))
+	}
+}
+
+func validUntil(expiry time.Time) string {
+	if time.Now().After(expiry) {
+		return "was valid until " + expiry.Format(time.DateOnly)
+	}
+	return "valid until " + expiry.Format(time.DateOnly)
+}
+
 func (p Printer) certificates(certificates []etcdform.Certificate, once func(string) string) {
 	if len(certificates) > 0 {
 		p.Out.printf("\n")
@@ -154,10 +171,7 @@ func (p Printer) certificates(certificates []etcdform.Certificate, once func(str
 	for _, c := range certificates {
 		expiry := "its expiry is not known"
 		if c.Expiry != nil {
-			expiry = "valid until " + c.Expiry.Format(time.DateOnly)
-			if time.Now().After(*c.Expiry) {
-				expiry = "was " + expiry
-			}
+			expiry = validUntil(*c.Expiry)
 		}
 		p.Out.wrapf(2, "%s on %s: %s", printable(c.Address), printable(c.Host), expiry)
 		if c.Detail != "" {

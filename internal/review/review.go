@@ -127,7 +127,9 @@ func isPartOf(shown []Change, c Change) bool {
 	case change.Wait, change.RaftSnapshot:
 		return true
 	case change.TransferLeadership:
-		return has(change.Restart, change.TakeOver, change.RemoveMember, change.Drain)
+		return has(change.Restart, change.TakeOver, change.MoveData, change.RemoveMember, change.Drain)
+	case change.IssueCertificate:
+		return has(change.RotateCA)
 	case change.ReplaceUser:
 		// Root's password cannot be checked while auth is off, so root is made again.
 		return has(change.EnableAuth)
@@ -138,7 +140,8 @@ func isPartOf(shown []Change, c Change) bool {
 		return forEachMember(func(s Change) bool { return s.Kind == change.Bootstrap })
 	case change.Start:
 		return forEachMember(func(s Change) bool {
-			return s.Kind == change.Bootstrap || s.Kind == change.Join || s.Kind == change.Start || (s.Kind == change.Restart && c.Resumes)
+			return s.Kind == change.Bootstrap || s.Kind == change.Join || s.Kind == change.Start || s.Kind == change.MoveData ||
+				(s.Kind == change.Restart && c.Resumes)
 		})
 	case change.Configure, change.SetAccess, change.RemoveFile:
 		switch {
@@ -147,7 +150,7 @@ func isPartOf(shown []Change, c Change) bool {
 			return len(shown) > 0
 		case strings.HasSuffix(c.Subject, "/cluster.json") && has(change.AddLearner, change.Promote, change.RemoveMember, change.Restart, change.TakeOver):
 			return true
-		case c.Kind == change.RemoveFile && has(change.Snapshot):
+		case has(change.RotateCA, change.Revoke, change.Downgrade, change.CancelDowngrade), c.Kind == change.RemoveFile && has(change.Snapshot):
 			return true
 		}
 		return forEachMember(func(Change) bool { return true })

@@ -9,6 +9,7 @@ import (
 	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/internal/prune"
 	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/resources/cluster"
 )
 
 // A builder turns blocks into the engine's nodes.
@@ -158,8 +159,12 @@ func (b *builder) addServers() (services []*engine.Node) {
 
 func (b *builder) addBackups() {
 	for _, c := range b.run.files.Backups {
+		client := cluster.Client{Address: c.Address}
 		if b.run.covers(c.Block) {
-			b.add(b.run.timers(c), []*engine.Node{b.serverNodes[c.Cluster]}, b.clientBlock(c.Block, c.Cluster))
+			timers := b.run.timers(c)
+			client.Follow = timers.Follow
+			b.add(timers, []*engine.Node{b.serverNodes[c.Cluster]}, b.clientBlock(c.Block, c.Cluster))
 		}
+		b.addClient(c.Cluster, client)
 	}
 }

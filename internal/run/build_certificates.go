@@ -1,12 +1,14 @@
 package run
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/internal/prune"
 	"github.com/etcdform/etcdform/resources"
+	"github.com/etcdform/etcdform/resources/cluster"
 )
 
 type certificateNode struct {
@@ -20,6 +22,7 @@ func (b *builder) addCertificates() {
 	staying := slices.DeleteFunc(slices.Clone(files.Certificates), func(c *config.Certificate) bool { return b.run.covers(c.Block) })
 	for _, c := range files.Certificates {
 		if !b.run.covers(c.Block) {
+			b.addClient(c.Cluster, cluster.Client{Address: c.Address})
 			continue
 		}
 		on, block := b.run.hosts[c.Host], b.clientBlock(c.Block, c.Cluster)
@@ -35,10 +38,20 @@ func (b *builder) addCertificates() {
 			paths := append(c.Files.Paths(), b.run.orphans.TakeFormerFiles(files, c)...)
 			certificate.Removal = b.certificateRemoval(c.Address, c.Host, paths, staying)
 		}
+		b.addClient(c.Cluster, cluster.Client{
+			Address: c.Address, Follow: certificate.Follow, Generation: c.Request.Generation, Host: on.Host, CertFile: c.Files.Cert,
+		})
 		node := b.add(certificate, []*engine.Node{b.serverNodes[c.Cluster]}, block)
 		for _, file := range c.Files.Paths() {
 			b.certificates[file] = append(b.certificates[file], certificateNode{node, c.Host, certificate})
 		}
+	}
+}
+
+// addClient does nothing for a cluster that the run leaves out.
+func (b *builder) addClient(address string, client cluster.Client) {
+	if c := b.run.cluster(address); c != nil {
+		c.Clients = append(c.Clients, client)
 	}
 }
 
@@ -58,7 +71,26 @@ func (b *builder) addOrphanCertificate(c prune.Certificate, after []*engine.Node
 		// The old files stay unless the new ones are in place.
 		block.Needs = []string{c.Successor.Base}
 	}
-	b.add(b.certificateRemoval(c.Entry.Address, c.Entry.Host, c.Files, b.run.files.Certificates), after, block)
+	removal := b.certificateRemoval(c.Entry.Address, c.Entry.Host, c.Files, b.run.files.Certificates)
+	if c.Successor == nil && !b.run.op.destroys {
+		removal.CheckRevoked = b.revokePruned(c)
+	}
+	b.add(removal, after, block)
+}
+
+// revokePruned tells every cluster of a certificate, since the record does not say whose it is. The function that it returns
+// fails until they are done with it.
+func (b *builder) revokePruned(c prune.Certificate) func() error {
+	clusters := slices.DeleteFunc(slices.Clone(b.run.servers), func(s server) bool { return s.cluster == nil })
+	for _, s := range clusters {
+		s.cluster.Pruned = append(s.cluster.Pruned, cluster.Client{Address: c.Entry.Address, Host: b.run.hosts[c.Entry.Host].Host, CertFile: c.CertFile})
+	}
+	return func() (err error) {
+		for _, s := range clusters {
+			err = errors.Join(err, s.cluster.CheckRevoked(c.Entry.Address))
+		}
+		return err
+	}
 }
 
 // certificatesOf returns the nodes that write a connection's files, and the test for whether one has yet to do so.

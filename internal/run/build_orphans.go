@@ -112,7 +112,7 @@ func (b *builder) listeners() (all []service.Listener) {
 	}
 	for _, c := range b.run.files.Clusters {
 		for _, m := range c.Spec.Members {
-			add(m.Spec.Host, m.Settings(c.Spec.TLS.Enabled, host.Layout{}), false)
+			add(m.Spec.Host, m.Settings(c.Spec.TLS.Goal(), host.Layout{}), false)
 		}
 	}
 	return all

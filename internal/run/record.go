@@ -157,7 +157,7 @@ func (r *run) writeRecord(ctx context.Context, result *engine.Result) error {
 			u.Erased = append(u.Erased, address)
 		} else if exists {
 			known, _ := r.recorded.Cluster(address)
-			u.Created = append(u.Created, record.Cluster{Address: address, Local: local || known.Local})
+			u.Created = append(u.Created, record.Cluster{Address: address, Local: local || known.Local, Revoked: s.cluster.Revoked()})
 		}
 	}
 	next, declared := r.recorded.With(u), r.files.ByAddress()

@@ -50,7 +50,7 @@ func (r *run) buildServers() {
 		}
 		known, recorded := r.recorded.Cluster(block.Address)
 		c := &cluster.Cluster{
-			Address: block.Address, Spec: &block.Spec, Hosts: r.hosts, Recorded: recorded, Prune: r.options.Prune,
+			Address: block.Address, Spec: &block.Spec, Hosts: r.hosts, Recorded: recorded, RecordedRevoked: known.Revoked, Prune: r.options.Prune,
 			RecreateEmpty: slices.ContainsFunc(r.options.RecreateEmpty, block.Named), Consent: r.options.Consent,
 			NoDisruption: r.options.NoDisruption, OneOfSeveral: len(r.files.Clusters) > 1 || len(r.files.Services) > 0,
 		}

@@ -16,15 +16,17 @@ import (
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/internal/transport"
 )
 
 // Cluster is an etcd_cluster block.
 type Cluster struct {
 	Name string
 	// Adopt is the ID of another tool's cluster whose members may be taken over, in hexadecimal, or empty.
-	Adopt   string
-	TLS     TLS
-	Members []*ClusterMember
+	Adopt          string
+	AllowDowngrade bool
+	TLS            TLS
+	Members        []*ClusterMember
 }
 
 // ClusterMember is a member block, with the cluster's attributes merged in.
@@ -56,7 +58,8 @@ func (m *ClusterMember) Bridged() bool { return cmp.Or(m.Spec.Container.NetworkM
 // Settings are those of a member that has joined. Its list names no other
 // member, so on an empty directory it can neither create nor join anything, and
 // it does not change when the others do.
-func (m *ClusterMember) Settings(secure bool, layout host.Layout) flags.Settings {
+func (m *ClusterMember) Settings(stage transport.Stage, layout host.Layout) flags.Settings {
+	secure := stage != transport.Plain
 	listen := cmp.Or(m.ListenAddress, m.Address)
 	// etcd binds only IP addresses, and a container does not have its host's.
 	if _, err := netip.ParseAddr(listen); err != nil || m.Bridged() {
@@ -89,7 +92,50 @@ func (m *ClusterMember) Settings(secure bool, layout host.Layout) flags.Settings
 				With(side.Prefix+"trusted_ca_file", path.Join(dir, side.CAFile+".crt"))
 		}
 	}
-	return s.Merge(own)
+	return atStage(s.Merge(own), stage, Sides[ClientSide].BroughtBy(own) && own.Has("listen_client_urls"))
+}
+
+// atStage gives https URLs the schemes of a stage on the way there. With ownClientTLS the client port never had another.
+func atStage(s flags.Settings, stage transport.Stage, ownClientTLS bool) flags.Settings {
+	plain := func(name string) string { return strings.ReplaceAll(s.Text(name), "https://", "http://") }
+	var names []string
+	switch {
+	case stage == transport.Mixed && !ownClientTLS:
+		// One port serves both. etcdform itself uses the first URL.
+		urls := s.List("listen_client_urls")
+		for _, url := range strings.Split(plain("listen_client_urls"), ",") {
+			if !slices.Contains(urls, url) {
+				urls = append(urls, url)
+			}
+		}
+		return s.With("listen_client_urls", strings.Join(urls, ","))
+	case stage != transport.Prepared:
+	case !ownClientTLS:
+		names = []string{"listen_client_urls", "advertise_client_urls"}
+		fallthrough
+	default:
+		names = append(names, "listen_peer_urls", "initial_advertise_peer_urls", "initial_cluster")
+	}
+	for _, name := range names {
+		s = s.With(name, plain(name))
+	}
+	return s
+}
+
+// StageOf is that of a member with these settings.
+func StageOf(s flags.Settings) transport.Stage {
+	has := func(name, scheme string) bool {
+		return slices.ContainsFunc(s.URLs(name), func(url string) bool { return strings.HasPrefix(url, scheme+"://") })
+	}
+	switch {
+	case !s.Has("peer_cert_file") || !s.Has("peer_trusted_ca_file"):
+		return transport.Plain
+	case !has("initial_advertise_peer_urls", "https") || !has("listen_client_urls", "https"):
+		return transport.Prepared
+	case has("listen_client_urls", "http"):
+		return transport.Mixed
+	}
+	return transport.Secure
 }
 
 // InitialMembers is the initial_cluster of a new cluster.
@@ -126,6 +172,21 @@ type TLS struct {
 	// ClientCA and PeerCA are the operator's, whose keys never reach a host. Nil
 	// means a generated one.
 	ClientCA, PeerCA *pki.Authority
+	CAGeneration     int
+	KeepOldCA        bool
+	// AllowPlaintext is nil unless the files move a plain cluster to https.
+	AllowPlaintext *bool
+}
+
+// Goal is the stage that the members are to end at.
+func (t TLS) Goal() transport.Stage {
+	switch {
+	case !t.Enabled:
+		return transport.Plain
+	case t.AllowPlaintext != nil && *t.AllowPlaintext:
+		return transport.Mixed
+	}
+	return transport.Secure
 }
 
 // Side is one of a member's two ports. Each has a CA of its own, so that a

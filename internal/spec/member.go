@@ -27,6 +27,8 @@ type Member struct {
 	Cluster string
 	// Adopt is that cluster's.
 	Adopt string
+	// AllowMove is that cluster's too.
+	AllowMove bool
 	// Host is the address of the member's host block, or empty for this machine.
 	Host  string
 	Range hcl.Range

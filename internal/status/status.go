@@ -12,6 +12,19 @@ type Cluster struct {
 	Problems     []string
 	Backups      []Backup
 	Certificates []Certificate
+	// Authorities are the CAs that etcdform manages. Rotation is the phase of a change of those, or empty.
+	Authorities []Authority
+	Rotation    string
+	// Notes tell of changes that have begun and not ended. They have no bearing on health.
+	Notes []string
+}
+
+// Authority is one CA.
+type Authority struct {
+	// Side is client or peer.
+	Side, Name string
+	Generation int
+	Expiry     time.Time
 }
 
 // Certificate is one etcd_certificate on its client's host.

@@ -75,6 +75,8 @@ type Request struct {
 	Installer, Manager string
 	// Existing is the manager that already has the member.
 	Existing string
+	// MayMove lets the choice differ from Existing.
+	MayMove bool
 	// Declared are the methods of the host's installations that the member could use.
 	Declared []string
 }
@@ -138,7 +140,7 @@ func IsExplicit(name string) bool { return name != "" && name != providers.Auto 
 
 func (c Choice) check(r Request, f host.Facts) error {
 	switch {
-	case r.Existing != "" && c.Manager != r.Existing:
+	case r.Existing != "" && c.Manager != r.Existing && !r.MayMove:
 		return change.Refuse(`the member runs under %s, and etcdform does not move it to %s: keep service_manager = %q, `+
 			`or apply action = "delete" first, which keeps the data`,
 			r.Existing, c.Manager, r.Existing)

@@ -98,7 +98,7 @@ func (b *Timers) removalsOn(ctx context.Context, on *site.Site, destroying bool)
 
 // checkLeft keeps the timer of a member whose removal did not succeed.
 func (b *Timers) checkLeft(ctx context.Context, on *site.Site, name string) error {
-	members, _, err := b.Cluster.Latest(ctx)
+	members, err := b.Cluster.Latest(ctx)
 	if slices.ContainsFunc(members, func(n site.Placement) bool { return n.Runs() && n.Site == on && n.Name == name }) {
 		return change.Errorf(change.Skipped, "member %s on %s has not left the cluster yet, and keeps its timer", name, on.Name())
 	}

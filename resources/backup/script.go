@@ -18,6 +18,7 @@ import (
 	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/internal/transport"
 	"github.com/etcdform/etcdform/templates"
 )
 
@@ -31,11 +32,15 @@ type backupAccess struct {
 }
 
 // planAccess goes by the files and not by the running member, so that it gives
-// the same answer before and after the cluster's changes.
-func (b *Timers) planAccess(ctx context.Context, n site.Placement, clientCA *pki.Authority) (a backupAccess, changes []change.Change, err error) {
+// the same answer before and after the cluster's changes. Only a move to https that has stopped half-way counts.
+func (b *Timers) planAccess(ctx context.Context, n site.Placement, credentials pki.Credentials) (a backupAccess, changes []change.Change, err error) {
 	home, declared := b.home(n.Name), b.declared(n)
 	cert, key, login := path.Join(home, "client.crt"), path.Join(home, "client.key"), path.Join(home, "login")
-	settings := declared.Settings(b.ClusterSpec.TLS.Enabled, n.Member.Facts.Layout)
+	stage := b.ClusterSpec.TLS.Goal()
+	if b.ClusterSpec.TLS.AllowPlaintext != nil && !b.previews() && n.Member.Exists() {
+		stage = min(stage, max(transport.Prepared, spec.StageOf(n.Member.CurrentSettings)))
+	}
+	settings := declared.Settings(stage, n.Member.Facts.Layout)
 	a.Endpoint = n.Member.Access(ctx, settings).Client.URL
 	brought := spec.Sides[spec.ClientSide].BroughtBy(n.Member.Spec.Settings) && strings.Contains(settings.Text("listen_client_urls"), "https:")
 	if (b.ClusterSpec.TLS.Enabled && !strings.HasPrefix(a.Endpoint, "http:")) || brought {
@@ -43,12 +48,12 @@ func (b *Timers) planAccess(ctx context.Context, n site.Placement, clientCA *pki
 		if brought {
 			// Such a certificate may have any issuer, and need name only the address.
 			a.CA, a.Endpoint = settings.Text("cert_file"), declared.URL(true, declared.Address, declared.ClientPort)
-		} else if clientCA != nil && !clientCA.Permits("127.0.0.1") {
+		} else if credentials.CA != nil && !credentials.CA.Permits("127.0.0.1") {
 			a.Endpoint = declared.URL(true, declared.Address, declared.ClientPort)
 		}
-		if ca := cmp.Or(clientCA, b.ClusterSpec.TLS.ClientCA); ca != nil && n.Member.Spec.Login.CertFile == "" {
+		if credentials.CA != nil && n.Member.Spec.Login.CertFile == "" {
 			a.Cert, a.Key = cert, key
-			if changes, err = b.planCertificate(ctx, n, ca, a); err != nil {
+			if changes, err = b.planCertificate(ctx, n, credentials, a); err != nil {
 				return a, nil, err
 			}
 		} else {
@@ -77,7 +82,28 @@ func (b *Timers) planAccess(ctx context.Context, n site.Placement, clientCA *pki
 	return a, changes, nil
 }
 
-func (b *Timers) planCertificate(ctx context.Context, n site.Placement, ca *pki.Authority, a backupAccess) ([]change.Change, error) {
+// Follow returns the changes that give the timers which have a certificate one from other credentials, as a part of one of
+// the cluster's steps.
+func (b *Timers) Follow(ctx context.Context, credentials pki.Credentials) ([]change.Change, error) {
+	all, err := b.Cluster.Latest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	changes, err := site.Map(all, func(n site.Placement) ([]change.Change, error) {
+		if n.Member == nil || b.declared(n) == nil {
+			return nil, nil
+		}
+		a := backupAccess{Cert: path.Join(b.home(n.Name), "client.crt"), Key: path.Join(b.home(n.Name), "client.key")}
+		if there, err := host.Exists(ctx, n.Site, a.Cert); !there {
+			return nil, err
+		}
+		changes, err := b.planCertificate(ctx, n, credentials, a)
+		return change.Label(n.Label(), changes), err
+	})
+	return slices.Concat(changes...), err
+}
+
+func (b *Timers) planCertificate(ctx context.Context, n site.Placement, credentials pki.Credentials, a backupAccess) ([]change.Change, error) {
 	files := func(p pki.Pair) []converge.Item {
 		return []converge.Item{converge.File{Path: a.Key, Content: p.Key, Mode: 0o600}, converge.File{Path: a.Cert, Content: p.Cert, Mode: 0o600}}
 	}
@@ -90,7 +116,7 @@ func (b *Timers) planCertificate(ctx context.Context, n site.Placement, ca *pki.
 		return nil, err
 	}
 	request := pki.Request{CommonName: "root", Validity: b.ClusterSpec.TLS.Validity, RenewBefore: b.ClusterSpec.TLS.RenewBefore}
-	why := ca.Due(pair, request, time.Now())
+	ca, why := credentials.Signer(pair.Cert), credentials.Due(pair, request, time.Now())
 	if why == "" {
 		return converge.All(ctx, n.Site, files(pair)...)
 	}
@@ -125,10 +151,15 @@ type backupScriptData struct {
 }
 
 func (b *Timers) script(n site.Placement, a backupAccess) ([]byte, error) {
+	unit, manager := n.Member.Spec.Unit(), n.Member.Manager.Properties()
+	if !b.previews() && n.Member.Spec.AllowMove && n.Member.State.Defined {
+		// A move to another manager may have stopped before this member.
+		unit, manager = n.Member.Current.Unit, n.Member.CurrentProperties()
+	}
 	var text bytes.Buffer
 	err := backupScript.Execute(&text, backupScriptData{
 		backupAccess: a, Cluster: b.ClusterSpec.Name, Directory: b.Directory, Prefix: b.prefix(n.Name), Keep: b.Keep,
-		Unit: b.unit(n.Name), Member: n.Member.Spec.Unit(), Docker: n.Member.Manager.Properties().Isolation != nil,
+		Unit: b.unit(n.Name), Member: unit, Docker: manager.Isolation != nil,
 		Etcdctl: path.Join(path.Dir(cmp.Or(n.Member.Spec.Program, n.Member.Current.Program, "/usr/local/bin/etcd")), "etcdctl"),
 	})
 	return text.Bytes(), err

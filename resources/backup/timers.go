@@ -33,14 +33,20 @@ type Timers struct {
 	// Hosts has each member's host. Sites are searched for the timers of former members.
 	Hosts site.Hosts
 	Sites []*site.Site
+
+	// plans counts them. The first is a preview, which the engine makes before the cluster has taken any step.
+	plans int
 }
+
+func (b *Timers) previews() bool { return b.plans <= 1 }
 
 // Cluster is what the run has learned of the cluster so far.
 type Cluster interface {
 	Availability() connect.Availability
 	CheckExists() error
-	// Latest returns the members and the client CA, which may be nil.
-	Latest(ctx context.Context) ([]site.Placement, *pki.Authority, error)
+	Latest(ctx context.Context) ([]site.Placement, error)
+	// Credentials have no CA if etcdform issues no client's certificate. With preview, they are those after the cluster's planned steps.
+	Credentials(ctx context.Context, preview bool) (pki.Credentials, error)
 	// HostError is why a host is not worth asking again, or nil.
 	HostError(*site.Site) error
 }
@@ -72,12 +78,17 @@ func (b *Timers) prefix(member string) string {
 }
 
 func (b *Timers) Plan(ctx context.Context) (plan change.Plan) {
-	all, clientCA, err := b.Cluster.Latest(ctx)
+	b.plans++
+	all, err := b.Cluster.Latest(ctx)
+	var credentials pki.Credentials
+	if err == nil {
+		credentials, err = b.Cluster.Credentials(ctx, b.previews())
+	}
 	if err != nil {
 		return plan.Fail(b.Address, change.Errorf(change.Skipped, "its cluster is unreachable: %w", err))
 	}
 	members := slices.DeleteFunc(slices.Clone(all), func(n site.Placement) bool { return n.Member == nil || b.declared(n) == nil })
-	changes, err := site.Map(members, func(n site.Placement) ([]change.Change, error) { return b.planMember(ctx, n, clientCA) })
+	changes, err := site.Map(members, func(n site.Placement) ([]change.Change, error) { return b.planMember(ctx, n, credentials) })
 	if change.ClassOf(err) == change.Refused {
 		return plan.Fail(b.Address, err)
 	}
@@ -100,7 +111,7 @@ func (b *Timers) Plan(ctx context.Context) (plan change.Plan) {
 	return plan
 }
 
-func (b *Timers) planMember(ctx context.Context, n site.Placement, clientCA *pki.Authority) ([]change.Change, error) {
+func (b *Timers) planMember(ctx context.Context, n site.Placement, credentials pki.Credentials) ([]change.Change, error) {
 	if err := b.checkMember(ctx, n); err != nil {
 		return nil, err
 	}
@@ -113,7 +124,7 @@ func (b *Timers) planMember(ctx context.Context, n site.Placement, clientCA *pki
 	if err != nil {
 		return nil, err
 	}
-	access, credentials, err := b.planAccess(ctx, n, clientCA)
+	access, login, err := b.planAccess(ctx, n, credentials)
 	if err != nil {
 		return nil, err
 	}
@@ -129,7 +140,7 @@ func (b *Timers) planMember(ctx context.Context, n site.Placement, clientCA *pki
 	if err != nil {
 		return nil, err
 	}
-	return slices.Concat(directories, credentials, program, units), nil
+	return slices.Concat(directories, login, program, units), nil
 }
 
 func runsTimers(f host.Facts) bool { return f.Systemd && f.UID == 0 && f.Layout.Root == "" }

@@ -17,6 +17,7 @@ import (
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/internal/transport"
 )
 
 func (n *instance) caPaths(s spec.Side) (cert, key string) {
@@ -52,6 +53,15 @@ func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
 	if given := o.tls().ClientCA; ca == nil || ca.ID() == given.ID() {
 		ca = given
 	}
+	var trusted []byte
+	if r := o.rotation; r != nil {
+		ca, trusted = r.old[spec.ClientSide], r.bundle(spec.ClientSide, planner.UseNew)
+		if n.loaded = r.askLoaded(ctx, n, a); n.loaded.acceptsNew || (r.phase > planner.TrustBoth && !n.loaded.rejectsNew) {
+			ca = r.next[spec.ClientSide]
+		}
+	} else if ca != nil {
+		trusted = ca.Cert
+	}
 	trustsFormer := n.former[spec.ClientSide].trustedFile != "" && slices.Contains(pki.IDs(a.CAs), ca.ID())
 	if ca == nil || ca.Key == nil || n.member.Spec.Login.CertFile != "" || (!n.trustsIssuedCA(spec.Sides[spec.ClientSide]) && !trustsFormer) {
 		return a
@@ -61,14 +71,14 @@ func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
 		// A CA that cannot sign is refused when the certificates are planned.
 		return a
 	}
-	a.Client.TLS = probe.TLSConfig(ca.Cert, nil, admin)
+	a.Client.TLS, n.issuer = probe.TLSConfig(trusted, nil, admin), ca
 	if trustsFormer {
 		// The other tool's certificate may have expired.
-		if a.Client.TLS = probe.TLSConfig(ca.Cert, a.Cert, admin); a.Peer.ClientPort != nil {
+		if a.Client.TLS = probe.TLSConfig(trusted, a.Cert, admin); a.Peer.ClientPort != nil {
 			a.Peer.ClientPort = new(a.Client)
 		}
 	}
-	if settings.Bool("client_cert_auth") {
+	if settings.Bool("client_cert_auth") && !strings.HasPrefix(a.Client.URL, "http:") {
 		a.Client.Username, a.Client.Password = "", ""
 	}
 	return a
@@ -82,12 +92,18 @@ func (n *instance) trustsIssuedCA(s spec.Side) bool {
 // holders are the instances whose CAs count. exists is true if those are the members of a cluster that has run before.
 func (o *observation) holders() (holders []*instance, exists bool) {
 	holders = o.where(func(n *instance) bool {
-		return n.member.HasData && (n.identity.Founders == "" || n.member.State.Guarded)
+		awaitsCA := o.tls().AllowPlaintext != nil && n.member.Exists() && n.currentStage() == transport.Plain
+		return n.member.HasData && (n.identity.Founders == "" || n.member.State.Guarded) && !awaitsCA
 	})
-	if len(holders) > 0 && o.restoring == nil {
-		return holders, true
+	if exists = len(holders) > 0 && o.restoring == nil; !exists {
+		holders = o.where(isReachable)
 	}
-	return o.where(isReachable), false
+	// An old image of a disk has the CAs from before a rotation.
+	rotated := slices.DeleteFunc(slices.Clone(holders), func(n *instance) bool { return n.history.caGeneration() < o.history.caGeneration() })
+	if len(rotated) > 0 {
+		return rotated, exists
+	}
+	return holders, exists
 }
 
 // storedAuthority returns the most common CA on the hosts, with its private key if any host has that. A file that is
@@ -103,25 +119,38 @@ func (o *observation) storedAuthority(side int) (ca *pki.Authority, tied bool) {
 	if id == "" {
 		return nil, false
 	}
-	ca = cas[slices.Index(ids, id)]
-	if former := o.formerKeys[side].Authority; former.ID() == id {
-		return former, tied
-	}
-	for _, n := range o.where(func(n *instance) bool { return len(n.stored[side].Key) > 0 }) {
-		if whole, err := pki.ParseAuthority(pki.Pair{Cert: ca.Cert, Key: n.stored[side].Key}); err == nil {
-			return whole, tied
-		}
-	}
-	return ca, tied
+	return o.withKey(cas[slices.Index(ids, id)], side), tied
 }
 
-func (o *observation) chooseAuthorities() (err error) {
-	for side := range spec.Sides {
-		if o.authorities[side], err = o.chooseAuthority(side); err != nil {
-			return err
+// withKey adds a CA's private key, if any host has that.
+func (o *observation) withKey(ca *pki.Authority, side int) *pki.Authority {
+	var keys [][]byte
+	if former := o.formerKeys[side].Authority; former.ID() == ca.ID() {
+		keys = append(keys, former.Key)
+	}
+	for _, n := range o.where(func(n *instance) bool { return len(n.stored[side].Key) > 0 }) {
+		keys = append(keys, n.stored[side].Key)
+	}
+	for _, key := range keys {
+		if whole, err := pki.ParseAuthority(pki.Pair{Cert: ca.Cert, Key: key}); err == nil {
+			return whole
 		}
 	}
-	return nil
+	return ca
+}
+
+// chooseAuthorities decides once for an observation. In a rotation, they are the new ones.
+func (o *observation) chooseAuthorities(ctx context.Context) error {
+	o.choosing.Do(func() {
+		if o.unchosen = o.chooseGeneration(ctx); o.rotation != nil {
+			o.authorities = o.rotation.next
+			return
+		}
+		for side := 0; side < len(spec.Sides) && o.unchosen == nil; side++ {
+			o.authorities[side], o.unchosen = o.chooseAuthority(side)
+		}
+	})
+	return o.unchosen
 }
 
 // chooseAuthority returns the CA that the members are to have, or nil if etcdform issues no certificate for that side.
@@ -140,7 +169,7 @@ func (o *observation) chooseAuthority(side int) (*pki.Authority, error) {
 	for _, n := range holders {
 		if !exists || (stored != nil && (stored.Key != nil || stored.ID() == given.ID() || n.former[side].trustedFile == "")) {
 			continue
-		} else if err := o.checkTLSStays(n, true); err != nil {
+		} else if err := o.checkTransport(n, true); err != nil {
 			return nil, err
 		} else if n.member.Exists() && !n.trustsIssuedCA(s) {
 			return nil, change.Refuse("member %s has its own %s certificates, and etcdform does not have their CA's private key: "+
@@ -148,24 +177,38 @@ func (o *observation) chooseAuthority(side int) (*pki.Authority, error) {
 		}
 	}
 	facts := planner.CAFacts{Exists: exists, Stored: stored.ID(), Given: given.ID(), Tied: tied, HasKey: stored != nil && stored.Key != nil}
-	switch facts.Choose() {
-	case planner.UseGivenCA:
+	switch choice := facts.Choose(); {
+	case choice == planner.UseGivenCA:
 		return given, nil
-	case planner.UseStoredCA:
+	case choice == planner.UseStoredCA:
 		return stored, nil
+	case choice != planner.GenerateCA:
+		return nil, o.refuseChoice(side, choice)
+	case o.state.Exists() && o.unreachable(false) != nil:
+		// That host may have a CA from a run that was killed.
+		return nil, change.Unreachable.Errorf(change.Held, "%w\nThe move to https begins only when it can reach every member's host. "+
+			"Bring that host back, or remove its member block", o.unreachable(false))
+	}
+	return o.cluster.generateAuthority(side)
+}
+
+// refuseChoice returns nil for a choice that names a CA.
+func (o *observation) refuseChoice(side int, choice planner.CAChoice) error {
+	switch s := spec.Sides[side]; choice {
 	case planner.CAsDiffer:
-		return nil, change.Refuse("the members have different %s CAs in %s.crt, and no one of them is in the majority: "+
+		return change.Refuse("the members have different %s CAs in %s.crt, and no one of them is in the majority: "+
 			"put the right one back", s.Name, s.CAFile)
 	case planner.CAChanged:
-		return nil, change.Refuse("tls names another %s CA than the members trust, and etcdform cannot yet change the CA of a live cluster: "+
-			"set tls back to the old CA", s.Name)
+		return change.Refuse("tls names another %s CA than the members trust: set tls back to the old CA. "+
+			"To rotate to the new one, set ca_generation = %d, and apply", s.Name, o.history.caGeneration()+1)
 	case planner.CAMissing:
+		holders, _ := o.holders()
 		cert, _ := holders[0].caPaths(s)
-		return nil, change.Refuse("no member that answers has the %s CA (%s), and a cluster that exists never gets a new one: "+
+		return change.Refuse("no member that answers has the %s CA (%s), and a cluster that exists never gets a new one: "+
 			"put the file back from a backup. "+
 			"Only if no copy is left, run `"+hint.Save+"` and then `"+hint.Restore+"`, which makes a new CA", s.Name, cert)
 	}
-	return o.cluster.generateAuthority(side)
+	return nil
 }
 
 // generateAuthority makes each CA once, so that all observations of a run agree.
@@ -173,7 +216,12 @@ func (c *Cluster) generateAuthority(side int) (_ *pki.Authority, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.generated[side] == nil {
-		c.generated[side], err = pki.NewAuthority(fmt.Sprintf("etcdform %s %s CA", c.Spec.Name, spec.Sides[side].Name), time.Now())
+		name := fmt.Sprintf("etcdform %s %s CA", c.Spec.Name, spec.Sides[side].Name)
+		if generation := c.Spec.TLS.CAGeneration; generation > 1 {
+			// Some clients look a CA up by its name alone.
+			name += fmt.Sprint(" ", generation)
+		}
+		c.generated[side], err = pki.NewAuthority(name, time.Now())
 	}
 	return c.generated[side], err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/pki"
+	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -27,6 +28,9 @@ const generationPrefix = "issued-"
 // planCertificates decides the content of an instance's certificate files. Their
 // changes follow once the service, and so its user, is known.
 func (o *observation) planCertificates(ctx context.Context, n *instance) (func(providers.Service) ([]change.Change, error), error) {
+	if n.desired.coming == nil {
+		n.desired.coming = map[string][]byte{}
+	}
 	if !o.tls().Enabled {
 		return func(providers.Service) ([]change.Change, error) { return nil, nil }, nil
 	}
@@ -43,7 +47,6 @@ func (o *observation) planCertificates(ctx context.Context, n *instance) (func(p
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	n.desired.coming = map[string][]byte{}
 	var reasons []string
 	for i, s := range spec.Sides {
 		if s.BroughtBy(n.member.Spec.Settings) {
@@ -57,6 +60,13 @@ func (o *observation) planCertificates(ctx context.Context, n *instance) (func(p
 			return nil, err
 		} else if reason != "" && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
+		}
+		if r := o.rotation; r != nil && r.phase == planner.TrustBoth && !o.cluster.stepped {
+			// A new CA that cannot sign for this member is refused before anything trusts it.
+			request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n, r.next[i], nil), Validity: o.tls().Validity}
+			if err := o.checkIssue(n, r.next[i], s, request); err != nil {
+				return nil, err
+			}
 		}
 		trusted[i] = o.trusted(n, i)
 		for setting, content := range map[string][]byte{"cert_file": leaves[i].Cert, "key_file": leaves[i].Key, "trusted_ca_file": trusted[i]} {
@@ -78,7 +88,7 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 	}
 	if n.member.HasData && o.state.Exists() && n.trustsIssuedCA(s) && !bytes.Contains(trusted, bytes.TrimSpace(n.stored[i].Cert)) {
 		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, "+
-			"and etcdform cannot yet change the CA of a live cluster", s.Prefix)
+			"so they could not talk: add that CA to the file", s.Prefix)
 	}
 	if i == spec.ClientSide {
 		// That bundle is for clients' certificates; the server's may have another issuer.
@@ -100,9 +110,21 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 // renew replaces a leaf that is due, and says why.
 func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.Pair) (reason string, err error) {
 	ca, now := o.authorities[i], time.Now()
+	if r := o.rotation; r != nil {
+		if len(leaf.Cert) == 0 && r.phase == planner.TrustBoth && r.old[i].Key == nil {
+			// A member that has brought its certificate so far goes on with a copy.
+			*leaf = n.leaves[i]
+		}
+		if ca = r.signer(n, i, leaf.Cert); ca.Key == nil {
+			return "", n.keepUnsigned(i, *leaf)
+		}
+	} else if now.After(ca.Expiry()) {
+		return "", change.Refuse("the %s CA expired on %s: set ca_generation = %d in tls, which replaces both CAs",
+			spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly), o.history.caGeneration()+1)
+	}
 	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n, ca, leaf.Cert), Validity: o.tls().Validity, RenewBefore: o.tls().RenewBefore}
-	if time.Until(ca.Expiry()) < o.tls().RenewBefore {
-		n.desired.notes.Addf(change.Warning, "the %s CA expires on %s, and every certificate with it", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
+	if time.Until(ca.Expiry()) < o.tls().RenewBefore && o.rotation == nil {
+		n.desired.notes.Addf(change.Warning, "the %s CA expires on %s, and every certificate with it: raise ca_generation before then", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	}
 	request.RSA = o.usesRSA(n, i, leaf.Cert)
 	if i == spec.PeerSide {
@@ -129,7 +151,7 @@ func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.P
 		n.desired.notes.Addf(change.Warning, "no member that answers has the key of the %s CA (%s.key), so no certificate can be renewed: "+
 			"put it back, or name it in tls", spec.Sides[i].Name, spec.Sides[i].CAFile)
 	case reason != "":
-		if err := o.checkIssue(n, i, request); err != nil {
+		if err := o.checkIssue(n, ca, spec.Sides[i], request); err != nil {
 			return "", err
 		}
 		*leaf, err = ca.Issue(request, now)
@@ -139,8 +161,7 @@ func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.P
 
 // checkIssue refuses a certificate that would be rejected. A cluster that exists must go on renewing, so there a fault
 // that its members overlook is a warning.
-func (o *observation) checkIssue(n *instance, i int, request pki.Request) error {
-	ca, side := o.authorities[i], spec.Sides[i]
+func (o *observation) checkIssue(n *instance, ca *pki.Authority, side spec.Side, request pki.Request) error {
 	if issuer := ca.Gap(); issuer != "" {
 		n.desired.notes.Addf(change.Warning, "%sca_cert_file lacks the CA %q, so clients that trust only the root cannot verify the members: add it to the file",
 			side.Prefix, issuer)
@@ -158,6 +179,9 @@ func (o *observation) exists() bool { return o.state.Exists() || o.restoring != 
 // trusted returns the CAs that an instance is to check its callers against. A root in the client CA's file counts, as
 // clients may have certificates from it. Peers have only those that etcdform issues.
 func (o *observation) trusted(n *instance, i int) []byte {
+	if r := o.rotation; r != nil {
+		return r.bundle(i, r.phase)
+	}
 	ca := o.authorities[i]
 	if ca.Above(ca.Cert) == "" {
 		return ca.Cert
@@ -182,7 +206,7 @@ func (o *observation) names(n *instance, ca *pki.Authority, current []byte) []st
 	}
 	// The files did not ask for these, so the CA's name constraints may rule them out.
 	for _, name := range []string{"localhost", "127.0.0.1", "::1"} {
-		if (ca.Key != nil && ca.Permits(name)) || slices.Contains(pki.NamesOf(current), name) {
+		if (ca.Key != nil && ca.Permits(name)) || (slices.Contains(pki.NamesOf(current), name) && (o.rotation == nil || ca.Signed(current))) {
 			names = append(names, name)
 		}
 	}
@@ -201,7 +225,7 @@ func (o *observation) names(n *instance, ca *pki.Authority, current []byte) []st
 func (o *observation) planFiles(
 	ctx context.Context, n *instance, s providers.Service, leaves [len(spec.Sides)]pki.Pair, trusted [len(spec.Sides)][]byte, reasons []string,
 ) ([]change.Change, error) {
-	if len(n.desired.coming) == 0 {
+	if !slices.ContainsFunc(spec.Sides[:], func(s spec.Side) bool { return !s.BroughtBy(n.member.Spec.Settings) }) {
 		return nil, nil
 	}
 	if n.member.State.Running && !n.member.RunsAsFormer() {
@@ -232,7 +256,10 @@ func (o *observation) planFiles(
 		// The key goes first: a certificate without it would be a CA that cannot sign.
 		ca := o.authorities[i]
 		cert, key := n.caPaths(side)
-		if ca != o.tls().ClientCA && ca != o.tls().PeerCA && ca.Key != nil {
+		switch given := ca == o.tls().ClientCA || ca == o.tls().PeerCA; {
+		case o.rotation != nil:
+			// Until its end, the new key is in the rotation's own file.
+		case !given && ca.Key != nil:
 			items = append(items, converge.File{Path: key, Content: ca.Key, Mode: 0o600})
 		}
 		items = append(items, converge.File{Path: cert, Content: trusted[i], Mode: 0o644})
@@ -279,11 +306,5 @@ func (n *instance) switchTo(ctx context.Context, dir, generation string) error {
 	if err := n.site.Symlink(ctx, generation, link); err != nil {
 		return err
 	}
-	names, err := n.site.ReadDir(ctx, dir)
-	for _, name := range names {
-		if err == nil && strings.HasPrefix(name, generationPrefix) && name != generation {
-			err = n.site.RemoveAll(ctx, path.Join(dir, name))
-		}
-	}
-	return err
+	return n.removeOtherGenerations(ctx, dir)
 }

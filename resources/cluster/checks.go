@@ -16,7 +16,7 @@ import (
 // checkHosts refuses a plan that a host would fail halfway. It checks the members that the plan starts, and of the others only the files
 // that it writes. Once the run has taken a step, all have been checked, so it checks again only for the next step.
 func (o *observation) checkHosts(ctx context.Context) error {
-	starts := []planner.Kind{planner.Bootstrap, planner.Start, planner.Restart, planner.TakeOver, planner.AddLearner, planner.Join}
+	starts := []planner.Kind{planner.Bootstrap, planner.Start, planner.Restart, planner.TakeOver, planner.MoveData, planner.RestartAll, planner.AddLearner, planner.Join}
 	var starting []*instance
 	first := true
 	o.state.Forecast(func(_ planner.State, step planner.Step) {

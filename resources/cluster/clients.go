@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,9 +10,7 @@ import (
 	"github.com/etcdform/etcdform/internal/connect"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/parallel"
-	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
-	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // latest returns the run's last observation, or observes the hosts if there is none.
@@ -44,24 +41,13 @@ func (c *Cluster) Placements(ctx context.Context) ([]site.Placement, error) {
 	return o.placements(), o.conflict
 }
 
-// Latest returns the members as the run last observed them, and the client CA that they are to have.
-func (c *Cluster) Latest(ctx context.Context) ([]site.Placement, *pki.Authority, error) {
+// Latest returns the members as the run last observed them.
+func (c *Cluster) Latest(ctx context.Context) ([]site.Placement, error) {
 	o, err := c.latest(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	ca, err := o.chooseAuthority(spec.ClientSide)
-	return o.placements(), ca, err
-}
-
-// ClientAuthority returns the CA that clients' certificates come from. For a new cluster, this run will install it.
-func (c *Cluster) ClientAuthority(ctx context.Context) (*pki.Authority, error) {
-	members, ca, err := c.Latest(ctx)
-	if ca = cmp.Or(ca, c.Spec.TLS.ClientCA); err != nil || (ca != nil && ca.Key != nil) {
-		return ca, err
-	}
-	unreachable := site.ForEach(members, func(p site.Placement) error { return p.Unreachable })
-	return nil, errors.Join(fmt.Errorf("client CA private key not found for cluster %s", c.Spec.Name), unreachable)
+	return o.placements(), nil
 }
 
 // Endpoints implements connect.Route: each member, through its own host.
@@ -94,6 +80,8 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 func (c *Cluster) Availability() connect.Availability {
 	return connect.Availability(c.availability.Load())
 }
+
+func (c *Cluster) Epoch() int32 { return c.epoch.Load() }
 
 func (c *Cluster) Limits() connect.Limits {
 	return connect.LimitsOf(c.Spec.Members[0].Spec.Settings)

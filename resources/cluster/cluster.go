@@ -33,18 +33,26 @@ type Cluster struct {
 	// Recorded is true when the record has the cluster.
 	Recorded             bool
 	RecreateEmpty, Prune bool
+	// RecordedRevoked are the serial numbers that the record has as revoked.
+	RecordedRevoked []string
+	// Clients are the blocks that have certificates from the cluster. Pruned are those that this run removes, whichever cluster's they were.
+	Clients, Pruned []Client
 	// Consent is the operator's to an edit that drops most members.
 	Consent change.Consent
 	// NoDisruption and OneOfSeveral are as in planner.State.
 	NoDisruption, OneOfSeveral bool
 
-	request      request
-	availability atomic.Int32
+	request             request
+	availability, epoch atomic.Int32
 	// stepped is true once this run has changed the cluster, and snapshotted once
 	// it has saved a snapshot.
 	stepped, snapshotted bool
 	// repaired is true once this run has changed files that may let a member serve again.
 	repaired bool
+	// downgrading is true once this run has seen a downgrade enabled.
+	downgrading bool
+	// noting guards the latest observation's history, to which clients add side by side.
+	noting sync.Mutex
 	// raft is nil until the members' logs have been read.
 	raft *raftFindings
 
@@ -82,8 +90,10 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	var steps []change.Change
 	var noRoom error
+	o.forecast = new(o.state)
 	end := o.state.Forecast(func(before planner.State, step planner.Step) {
 		s := o.changeFor(before, step)
+		*o.forecast = before.After(step)
 		if step.Kind == planner.Snapshot {
 			noRoom = o.checkSnapshotSpace(ctx)
 		}
@@ -116,7 +126,7 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		}
 	}
 	// Without sound certificates the members cannot be asked, so those come first.
-	renewsFirst := !o.state.Quorum && o.renews() && c.request.action == ""
+	renewsFirst := !o.state.Quorum && o.renews() && c.request.action == "" && !o.state.Rotation.Expired
 	blocked := o.blocked()
 	if end.Kind == planner.Stop && change.ClassOf(end.Err) == change.Refused && !renewsFirst {
 		if blocked != nil && !o.state.Quorum {
@@ -153,6 +163,9 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		}
 	case problem == nil && len(steps) == 0 && !prepares:
 		problem = cmp.Or(o.unhealthy(ctx), o.pending())
+		if problem == nil && c.stepped {
+			problem = o.checkRefused(ctx)
+		}
 	case problem == nil:
 		problem = o.pending()
 	}
@@ -201,7 +214,7 @@ func (c *Cluster) observeWhenStable(ctx context.Context) (o *observation, err er
 func (c *Cluster) observeForPlan(ctx context.Context) (*observation, error) {
 	o, err := c.observe(ctx)
 	if err == nil {
-		err = cmp.Or(o.conflict, o.checkUnadopted(), o.chooseAuthorities(), o.unprobed)
+		err = cmp.Or(o.conflict, o.checkUnadopted(), o.chooseAuthorities(ctx), o.unprobed)
 	}
 	if err != nil {
 		return nil, err
@@ -219,6 +232,12 @@ func (c *Cluster) observeForPlan(ctx context.Context) (*observation, error) {
 			return nil, err
 		}
 		o.addLinks()
+		o.addRotation(ctx)
+	}
+	if c.request.action == "" {
+		if err := o.findRevocation(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if err := o.addRequest(ctx); err != nil {
 		return nil, err

@@ -9,6 +9,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/transport"
 )
 
 // changeFor returns a step as the plan shows it, with a Do that only observes again. before is the state that the step
@@ -19,7 +20,11 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 		labels = append(labels, o.instances[i].Label())
 	}
 	who, e := strings.Join(labels, ", "), before.Entry(step.Member)
-	c := change.Change{Subject: cmp.Or(who, o.cluster.Spec.Name), Diff: o.diff(step), Replans: true, Do: observeAgain}
+	c := change.Change{Subject: cmp.Or(who, o.cluster.Spec.Name), Replans: true, Do: observeAgain}
+	if before.Stage == o.state.Stage && before.Rotation.Phase == o.state.Rotation.Phase {
+		// Only the present phase has been rendered.
+		c.Diff = o.diff(step)
+	}
 	switch step.Kind {
 	case planner.Bootstrap:
 		c.Kind, c.Summary = change.Bootstrap, "create a new cluster with "+who
@@ -36,10 +41,19 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 	case planner.TransferLeadership:
 		c.Subject = o.nameOf(before, e)
 		c.Kind, c.Summary = change.TransferLeadership, "transfer leadership to "+c.Subject
-	case planner.Restart:
+	case planner.Restart, planner.MoveData:
 		c.Kind, c.Summary = change.Restart, o.describeRestart(before, step.Instances[0])
+		if step.Kind == planner.MoveData {
+			c.Kind = change.MoveData
+		}
+		if phase, _ := o.phaseOf(before, step.Instances[0]); phase != "" {
+			c.Subject += ": " + phase
+		}
 		// Once every member runs the next minor, the cluster's data is in its format.
 		c.Irreversible = before.Instances[step.Instances[0]].NextMinor && !before.After(step).Some(func(n planner.Instance) bool { return n.NextMinor })
+		// No member goes back to http once one has a peer URL on https.
+		c.Irreversible = c.Irreversible || (before.Stage == transport.Mixed && !before.Some(func(n planner.Instance) bool { return n.Stage.SecurePeers() }) &&
+			o.tls().AllowPlaintext != nil)
 	case planner.TakeOver:
 		c.Kind, c.Summary = change.TakeOver, fmt.Sprintf("take over %s: from %s", who, o.instances[step.Instances[0]].member.Former.Owner())
 		if e := before.EntryOf(step.Instances[0]); e != nil && before.Quorum {
@@ -67,6 +81,8 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 		}
 	case planner.Resume:
 		c.Kind, c.Summary = change.Resume, "end the drain of "+who
+	default:
+		o.describePhaseStep(&c, before, step)
 	}
 	c.Disrupts = step.Disrupts()
 	return c
@@ -86,11 +102,20 @@ func (o *observation) nameOf(s planner.State, e planner.Entry) string {
 
 func (o *observation) describeRestart(before planner.State, at int) string {
 	n, e := o.instances[at], before.EntryOf(at)
-	why := n.desired.stale
-	if current := n.member.Version(); current != nil && *current != n.desired.version() {
+	_, why := o.phaseOf(before, at)
+	why = cmp.Or(why, n.desired.stale)
+	if current := n.member.Version(); before.Instances[at].Upgrades {
 		why = fmt.Sprintf("etcd %s to %s", current, n.desired.version())
 	} else if url := before.Instances[at].PeerURL; !e.HasURL(url) || (why == "" && before.Action != planner.RestartMember) {
 		why = "its peer URL becomes " + url
+	}
+	if from, to := n.member.Current, n.desired.service(); before.Instances[at].Relocates {
+		margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
+		what := fmt.Sprintf("data of %s from %s to %s", n.Label(), from.DataDir, to.DataDir)
+		if from.DataDir == to.DataDir {
+			what = fmt.Sprintf("log of %s from %s to %s", n.Label(), from.WAL(), to.WAL())
+		}
+		return fmt.Sprintf("move the %s: it is stopped for the copy, and the old files are renamed %s", what, margin)
 	}
 	margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
 	return fmt.Sprintf("restart %s: %s %s", n.Label(), cmp.Or(why, "as requested"), margin)
@@ -103,7 +128,7 @@ func (o *observation) diff(step planner.Step) string {
 			// The plan's remarks list the differences. As a diff of new text, this is shown only on request.
 			diff.WriteString(converge.Diff("owner of "+n.name, "", n.desired.service().Unit+"\nin place of "+n.member.Former.Owner().String()+"\n"))
 		}
-		defines := slices.Contains([]planner.Kind{planner.Restart, planner.TakeOver, planner.Bootstrap, planner.Join}, step.Kind)
+		defines := slices.Contains([]planner.Kind{planner.Restart, planner.MoveData, planner.TakeOver, planner.Bootstrap, planner.Join}, step.Kind)
 		if n := o.instances[i]; n.declared != nil && (defines || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
 			diff.WriteString(n.member.RestartDiff(n.desired.service(), n.desired.define))
 		}

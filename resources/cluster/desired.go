@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -73,7 +74,7 @@ func (o *observation) planInstances(ctx context.Context) error {
 		if n.member.HasData {
 			current = n.member.Version()
 		}
-		state.Unmoved = n.desired.unmoved != nil
+		state.Unmoved, state.Relocates = n.desired.unmoved != nil, n.relocates()
 		state.Stale = n.desired.stale != "" && n.member.Spec.AutoRestart
 		state.Upgrades = current != nil && *current != version && (n.member.HasData || !slices.Contains(versions.Members, version))
 		state.NextMinor = state.Upgrades && current.Minor < version.Minor
@@ -81,7 +82,7 @@ func (o *observation) planInstances(ctx context.Context) error {
 	if !o.state.Exists() {
 		return nil
 	}
-	return site.ForEach(declared, func(n *instance) error {
+	err := site.ForEach(declared, func(n *instance) error {
 		if current := n.member.Version(); n.member.HasData && current != nil && *current == n.desired.version() {
 			return nil
 		}
@@ -92,13 +93,22 @@ func (o *observation) planInstances(ctx context.Context) error {
 		n.desired.notes = append(n.desired.notes, notes...)
 		return err
 	})
+	if err != nil {
+		return err
+	}
+	return o.addDowngrade()
+}
+
+// relocates reports whether etcdform is to move the instance's data.
+func (n *instance) relocates() bool {
+	return n.desired.unmoved == nil && n.desired.rendered.DataDir != "" && n.member.MovesData(n.desired.service())
 }
 
 func (o *observation) planInstance(ctx context.Context, n *instance) error {
-	if err := o.checkTLSStays(n, o.state.Exists()); err != nil {
+	if err := o.checkTransport(n, o.state.Exists()); err != nil {
 		return err
 	}
-	n.desired.settings = n.declared.Settings(o.tls().Enabled, n.member.Facts.Layout)
+	n.desired.settings = n.declared.Settings(o.state.Stage, n.member.Facts.Layout)
 	etcd, install, err := n.member.Install(ctx, o.oldest)
 	if err != nil {
 		return err
@@ -109,6 +119,11 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	n.desired.prepare, n.desired.notes = install.Changes, install.Notes
 	n.warnOfClosedPorts()
 	certificates, err := o.planCertificates(ctx, n)
+	if err != nil {
+		return err
+	}
+	format := o.planFormat(n)
+	revoked, err := o.planRevocationList(ctx, n)
 	if err != nil {
 		return err
 	}
@@ -133,7 +148,16 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	if err != nil {
 		return err
 	}
-	n.desired.prepare, n.desired.renewing = slices.Concat(n.desired.prepare, expired, files), n.desired.renewing || len(expired) > 0
+	rotation, err := o.planRotationFile(ctx, n)
+	if err != nil {
+		return err
+	}
+	history, err := n.planHistory(ctx, o.history)
+	if err != nil {
+		return err
+	}
+	n.desired.prepare = slices.Concat(n.desired.prepare, n.member.PlanAbandonedCopy(), format, rotation, expired, files, history, revoked)
+	n.desired.renewing = n.desired.renewing || len(expired) > 0
 	var identified, former []change.Change
 	var observed errgroup.Group
 	// Planned for every instance, so that whatever is wrong with it shows before the first change.
@@ -149,7 +173,7 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	}
 	observed.Go(func() error { return o.planLeftovers(ctx, n) })
 	observed.Go(func() (err error) { former, err = n.member.PlanFormer(ctx, n.serves()); return err })
-	n.desired.stale = n.member.Stale(ctx, n.desired.rendered, len(install.Changes) > 0)
+	n.desired.stale = cmp.Or(n.member.Stale(ctx, n.desired.rendered, len(install.Changes) > 0), n.staleTrust())
 	if err := observed.Wait(); err != nil {
 		return err
 	}
@@ -188,18 +212,6 @@ func (n *instance) render(ctx context.Context, etcd providers.Etcd, settings fla
 		}
 	}
 	return w, err
-}
-
-func (o *observation) checkTLSStays(n *instance, exists bool) error {
-	if !n.member.HasData || !n.member.Exists() || !exists || strings.HasPrefix(n.peerURL(), "https:") == o.tls().Enabled {
-		return nil
-	}
-	way := "off"
-	if o.tls().Enabled {
-		way = "on"
-	}
-	return change.Refuse("TLS cannot be turned %s in a live cluster, since members with and without it cannot talk: "+
-		"keep tls { enabled = %t }", way, !o.tls().Enabled)
 }
 
 func (o *observation) renews() bool {

@@ -22,12 +22,12 @@ import (
 )
 
 func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
-	plan.Adopt(o.cluster.Address, slices.Concat(o.notes, o.takeoverNotes())...)
+	plan.Adopt(o.cluster.Address, slices.Concat(o.notes, o.takeoverNotes(), o.warnOfRotation(ctx, *o.forecast), o.warnOfOpenConnections(), o.warnOfPlaintext())...)
 	var endpoints []string
 	for i, n := range o.instances {
 		plan.Adopt(o.cluster.Address, n.desired.notes...)
 		if m := n.declared; m != nil {
-			endpoints = append(endpoints, m.Settings(o.tls().Enabled, host.Layout{}).URLs("advertise_client_urls")...)
+			endpoints = append(endpoints, m.Settings(o.tls().Goal(), host.Layout{}).URLs("advertise_client_urls")...)
 		}
 		// The restart that is planned may not cure it.
 		if o.runsUnserving(n) && n.desired.stale != "" && !o.cluster.stepped {
@@ -120,7 +120,7 @@ func (o *observation) adviseStopping() error {
 		return isRunning(n) && !n.serves() && n.desired.stale != "" && !n.member.RunsAsFormer()
 	}), func(n *instance) error {
 		command := fmt.Sprint("kill ", n.member.State.PID)
-		if stop := n.member.Manager.Properties().StopCommand; stop != "" {
+		if stop := n.member.CurrentProperties().StopCommand; stop != "" {
 			command = stop + " " + sh.Quote(n.member.Current.Unit)
 		}
 		return fmt.Errorf("it needs a restart (%s), which apply makes only with a quorum. To stop it, run this as root on %s, and then apply:\n  %s",

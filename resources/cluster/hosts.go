@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"github.com/coreos/go-semver/semver"
 	"slices"
 	"sync"
 	"time"
@@ -35,6 +36,14 @@ type observation struct {
 	token              string
 	// authorities are the CAs that the members are to have. They are chosen only for a plan.
 	authorities [len(spec.Sides)]*pki.Authority
+	choosing    sync.Once
+	unchosen    error
+	// history is that of all hosts together. rotation is nil unless one is under way, or about to begin.
+	history    history
+	rotation   *rotation
+	revocation revocation
+	// target is that of a downgrade which is enabled, or nil.
+	target *semver.Version
 	// formerKeys are the keys of those CAs where another tool keeps them, until the members have copies.
 	formerKeys [len(spec.Sides)]foreign.Key
 	notes      change.Notes
@@ -44,6 +53,8 @@ type observation struct {
 	// listed is the member list behind state.Entries.
 	listed []etcd.ListedMember
 	state  planner.State
+	// forecast is the state after the planned steps, and nil until there is a plan.
+	forecast *planner.State
 	// cuts has the causes behind state.Cuts.
 	cuts  error
 	ended time.Time
@@ -61,10 +72,19 @@ type instance struct {
 	// declaredURL is the peer URL that the files give.
 	declaredURL string
 	identity    identity
+	// format is the one that the identity is written in.
+	format   int
+	history  history
+	rotation storedRotation
+	// leaves and loaded are observed only in a rotation.
+	leaves [len(spec.Sides)]pki.Pair
+	loaded loaded
 	// stored are the CAs on the instance's host.
 	stored [len(spec.Sides)]pki.Pair
 	former [len(spec.Sides)]formerCertificate
 	access probe.Access
+	// issuer is the CA whose certificates let etcdform in, or nil if it has the key of none.
+	issuer *pki.Authority
 	// dataID is the member that wrote the instance's log, where no process says so.
 	dataID uint64
 	// failure is why the process gave up, if it did.
@@ -107,6 +127,7 @@ func (c *Cluster) observeHosts(ctx context.Context) (*observation, error) {
 	}
 	o.conflict = cmp.Or(o.conflict, o.chooseToken())
 	o.findFormerKeys(ctx)
+	o.conflict = cmp.Or(o.conflict, o.findRotation(ctx))
 	parallel.Each(o.where(isRunning), func(_ int, n *instance) { n.access = o.accessTo(ctx, n) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -119,7 +140,7 @@ func (c *Cluster) findInstances(ctx context.Context) (*observation, error) {
 	o := &observation{cluster: c}
 	var group sync.WaitGroup
 	for _, m := range c.Spec.Members {
-		n := &instance{name: m.Spec.Name, site: c.Hosts[m.Spec.Host], declared: m, declaredURL: m.PeerURL(c.Spec.TLS.Enabled)}
+		n := &instance{name: m.Spec.Name, site: c.Hosts[m.Spec.Host], declared: m}
 		o.instances = append(o.instances, n)
 		group.Go(func() { n.observe(ctx, &m.Spec) })
 	}
@@ -141,6 +162,8 @@ func (c *Cluster) findInstances(ctx context.Context) (*observation, error) {
 		return nil
 	})
 	o.conflict = cmp.Or(o.conflict, o.refusedTakeovers())
+	o.setStage(o.tls().Goal())
+	o.mergeHistories()
 	return o, context.Cause(ctx)
 }
 
@@ -197,9 +220,8 @@ func (n *instance) observe(ctx context.Context, spec *spec.Member) {
 		n.member = nil
 		return
 	}
-	identified := make(chan error, 1)
-	go func() { identified <- n.readIdentity(ctx) }()
-	if n.err = cmp.Or(n.readAuthorities(ctx), <-identified); n.err == nil {
+	reads := []func(context.Context) error{n.readAuthorities, n.readIdentity, n.readHistory, n.readRotation}
+	if n.err = cmp.Or(parallel.Map(reads, func(read func(context.Context) error) error { return read(ctx) })...); n.err == nil {
 		n.err = n.readFormerAuthorities(ctx)
 	}
 	if n.err != nil {
@@ -222,6 +244,7 @@ func (o *observation) chooseToken() error {
 		case n.declared == nil:
 			o.notes.Addf(change.Warning, "member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
 			o.instances = slices.DeleteFunc(o.instances, func(other *instance) bool { return other == n })
+			o.mergeHistories()
 		}
 	}
 	return nil

@@ -16,7 +16,9 @@ import (
 	"github.com/etcdform/etcdform/internal/site"
 )
 
-const identityFormat = 1
+// identityFormat is that of a cluster which a release that knows only format 1 would harm: it would drop a CRL, bring back a CA,
+// or wait for ever in a downgrade. The fields are the same, and any other cluster keeps format 1.
+const identityFormat = 2
 
 // identity is what an instance knows of its place in the cluster. It is written
 // before the instance first starts, so no kill leaves data that nothing explains.
@@ -48,16 +50,42 @@ func (n *instance) readIdentity(ctx context.Context) error {
 	err = json.Unmarshal(text, &n.identity)
 	switch {
 	case n.identity.Format > identityFormat:
-		return change.Refuse("%s is in format %d, which only a newer etcdform reads: use that version", n.identityPath(), n.identity.Format)
+		return newerFormat(n.identityPath(), n.identity.Format)
 	case err != nil:
 		return change.Refuse("%s is damaged: delete it, and apply writes it again from what the cluster says", n.identityPath())
 	}
+	n.format = n.identity.Format
 	return nil
+}
+
+func newerFormat(file string, format int) error {
+	return change.Refuse("%s is in format %d, which only a newer etcdform reads: use that version", file, format)
+}
+
+// raiseFormat comes before whatever needs the newer format is written.
+func (n *instance) raiseFormat(ctx context.Context) error {
+	if n.format = identityFormat; n.identity.Format == identityFormat || !n.member.HasData {
+		return nil
+	}
+	id := n.identity
+	id.Format = identityFormat
+	return n.writeIdentity(ctx, id)
+}
+
+// planFormat chooses the format of an instance's identity.
+func (o *observation) planFormat(n *instance) []change.Change {
+	if n.format = 1; !o.history.binds() && o.rotation == nil && !o.opensPlaintext() {
+		return nil
+	}
+	if n.format = identityFormat; n.identity.Format == identityFormat || !n.member.HasData {
+		return nil
+	}
+	return []change.Change{{Do: n.raiseFormat}}
 }
 
 // identityFile leaves it to writeIdentity to begin or end a drain.
 func (n *instance) identityFile(id identity) converge.File {
-	id.Format, id.Drained = identityFormat, n.identity.Drained
+	id.Format, id.Drained = max(1, n.format), n.identity.Drained
 	return converge.File{Path: n.identityPath(), Content: converge.JSON(id), Mode: 0o644}
 }
 
@@ -69,7 +97,7 @@ func (n *instance) writeIdentity(ctx context.Context, id identity) error {
 // roster is the declared members, and the earlier ones that are still listed.
 func (o *observation) roster() (urls []string) {
 	for _, m := range o.cluster.Spec.Members {
-		urls = append(urls, m.PeerURL(o.tls().Enabled))
+		urls = append(urls, m.PeerURL(o.state.Stage.SecurePeers()))
 	}
 	for _, e := range o.state.Entries {
 		if e.Ours {

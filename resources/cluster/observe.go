@@ -37,7 +37,12 @@ func (c *Cluster) observe(ctx context.Context) (*observation, error) {
 			denied[0].Label(), etcd.Reason(denied[0].probed.Unready))
 	}
 	o.unprobed = cmp.Or(o.unprobed, o.readList(ctx))
+	o.setStage(o.findStage())
+	o.target = o.findDowngrade(ctx)
 	o.buildState(ctx)
+	o.state = o.state.Staged()
+	o.setStage(o.state.Stage)
+	o.forgetDowngrade()
 	return o, context.Cause(ctx)
 }
 
@@ -102,6 +107,7 @@ func (o *observation) instanceState(n *instance) planner.Instance {
 	state.Present = n.member.State.Defined || n.identity.Token != "" || (n.member.Description != nil && !n.member.Description.Removed)
 	state.Foreign = awaitsTakeover(n)
 	state.Disarmed = state.Foreign && !n.member.Former.MayStart() && (n.member.Former.Found == nil || !state.Running)
+	state.Stage, state.Manual = n.currentStage(), n.declared != nil && !n.member.Spec.AutoRestart
 	state.Bootstrapping = n.identity.Founders != ""
 	state.Drained, state.Enabled = n.drained(), n.member.State.Enabled || n.member.State.Starting
 	// An uninstalled member keeps its guard, but has left the cluster in good order.
@@ -148,7 +154,7 @@ func (n *instance) peerURL() string {
 
 // versions gathers what the listed members run or, stopped, last ran.
 func (o *observation) versions() planner.Versions {
-	v := planner.Versions{}
+	v := planner.Versions{Target: o.target, MayDowngrade: o.cluster.Spec.AllowDowngrade}
 	for i, n := range o.instances {
 		if !n.reachable() || !n.member.HasData || (o.state.Quorum && o.state.EntryOf(i) == nil) {
 			continue

@@ -18,7 +18,7 @@ import (
 // or peer URL has to wait for a snapshot or a member update, which need a quorum.
 func (o *observation) keepsDefinition(at int) bool {
 	n, state := o.instances[at], o.state.Instances[at]
-	return n.declared == nil || n.desired.unmoved != nil || state.Foreign || ((state.Upgrades || state.Moved) && n.member.State.Defined)
+	return n.declared == nil || n.desired.unmoved != nil || state.Foreign || state.Relocates || ((state.Upgrades || state.Moved) && n.member.State.Defined)
 }
 
 // startsAs is the service that a stopped instance starts as.
@@ -28,6 +28,13 @@ func (o *observation) startsAs(ctx context.Context, n *instance) (providers.Serv
 	switch {
 	case !o.keepsDefinition(slices.Index(o.instances, n)):
 		return n.desired.service(), nil
+	case n.declared != nil && n.desired.unmoved == nil && s.Contained() != n.desired.service().Contained() && !n.member.RunsAsFormer() &&
+		(n.member.Relocated || !n.member.State.Defined):
+		// A change of manager was cut short, and the old one cannot start it as it is.
+		there := *n
+		there.member = n.member.WithCurrentDirectories()
+		w, err := there.render(ctx, n.desired.rendered.Etcd, n.desired.settings.Without("data_dir", "wal_dir"))
+		return w.Service, err
 	case !n.member.Relocated:
 		return s, nil
 	}
@@ -37,7 +44,7 @@ func (o *observation) startsAs(ctx context.Context, n *instance) (providers.Serv
 		settings = settings.With("data_dir", n.desired.settings.Text("data_dir"))
 	}
 	there := *n
-	if n.desired.unmoved != nil {
+	if n.desired.unmoved != nil || n.relocates() {
 		there.member = n.member.WithCurrentDirectories()
 	}
 	w, err := there.render(ctx, providers.Etcd{Version: s.Version, Program: s.Program, Image: s.Image}, settings)
@@ -118,11 +125,16 @@ func (o *observation) restart(ctx context.Context, step planner.Step) error {
 	}
 	n.member.KeepPrevious()
 	previous := n.member.Previous(n.desired.service())
-	if err = n.member.Restart(ctx, n.desired.service(), member.WaitOptions{}, checks); err == nil {
+	if step.Kind == planner.MoveData {
+		err = n.member.Move(ctx, n.desired.service(), checks)
+	} else {
+		err = n.member.Restart(ctx, n.desired.service(), member.WaitOptions{}, checks)
+	}
+	if err == nil {
 		return nil
 	}
 	var undoErr error
-	if previous != nil {
+	if previous != nil || (step.Kind == planner.MoveData && n.member.MovesData(n.desired.service())) {
 		undoErr = undo()
 	}
 	if undoErr == nil && !e.Up && o.cluster.noteFailure(n, err) {

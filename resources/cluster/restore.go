@@ -105,7 +105,7 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 		return nil, err
 	}
 	o.restoring = &r.Snapshot
-	if err := o.chooseAuthorities(); err != nil {
+	if err := cmp.Or(o.findRotation(ctx), o.chooseAuthorities(ctx)); err != nil {
 		return nil, err
 	}
 	if ca := o.authorities[spec.ClientSide]; ca != nil && ca == r.Cluster.generated[spec.ClientSide] {

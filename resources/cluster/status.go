@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/planner"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/status"
+	"github.com/etcdform/etcdform/internal/transport"
 )
 
 // Status reports on the declared members, and on any other that the cluster lists.
@@ -58,6 +62,10 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 	if !o.state.Exists() && o.state.Some(func(n planner.Instance) bool { return n.Removed }) {
 		report.Problems = append(report.Problems, o.state.Moved().Err.Error())
 	}
+	if err := o.checkRefused(ctx); err != nil {
+		report.Problems = append(report.Problems, err.Error())
+	}
+	o.addChanges(&report)
 	unwell := slices.ContainsFunc(report.Members, func(m status.Row) bool { return m.Health != status.Healthy })
 	report.Healthy = o.state.Quorum && len(report.Problems) == 0 && !unwell
 	return report
@@ -109,4 +117,48 @@ func (n *instance) row(ctx context.Context) status.Row {
 		row.Health, row.Detail = status.Unhealthy, "its certificate has expired: apply renews those that etcdform issued"
 	}
 	return row
+}
+
+// rotationPhases are the names of the phases in the status, which programs rely on, and what they mean.
+var rotationPhases = map[planner.Phase]struct{ name, meaning string }{
+	planner.TrustBoth: {"trust_both", "phase 1 of 3: the members come to trust both CAs"},
+	planner.UseNew:    {"use_new", "phase 2 of 3: the members have certificates from the new CAs"},
+	planner.DropOld:   {"drop_old", "phase 3 of 3: the members drop the old CAs"},
+}
+
+// addChanges adds the CAs, and the changes that are under way.
+func (o *observation) addChanges(report *status.Cluster) {
+	add := func(ca *pki.Authority, side, generation int) {
+		if ca != nil {
+			report.Authorities = append(report.Authorities, status.Authority{Side: spec.Sides[side].Name, Name: ca.Name(), Generation: generation, Expiry: ca.Expiry()})
+		}
+	}
+	r := o.rotation
+	for side := range spec.Sides {
+		if r != nil {
+			add(r.old[side], side, min(o.history.caGeneration(), r.generation-1))
+			add(r.next[side], side, r.generation)
+		} else if slices.ContainsFunc(o.defined(), func(n *instance) bool { return n.currentStage() != transport.Plain }) {
+			ca, _ := o.storedAuthority(side)
+			add(ca, side, o.history.caGeneration())
+		}
+	}
+	if r != nil {
+		report.Rotation = rotationPhases[r.phase].name
+		text := fmt.Sprintf("CA rotation to generation %d, %s", r.generation, rotationPhases[r.phase].meaning)
+		var behind []string
+		for _, n := range o.where(func(n *instance) bool { return n.staleTrust() != "" }) {
+			behind = append(behind, n.name)
+		}
+		if len(behind) > 0 {
+			text += ". Not restarted yet: " + strings.Join(behind, ", ")
+		}
+		report.Notes = append(report.Notes, text)
+	}
+	if o.target != nil {
+		report.Notes = append(report.Notes, o.describeDowngrade())
+	}
+	if slices.ContainsFunc(o.defined(), func(n *instance) bool { return n.currentStage() == transport.Mixed }) {
+		report.Notes = append(report.Notes, "clients also get in over http, with no certificate")
+	}
 }

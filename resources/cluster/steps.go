@@ -21,12 +21,16 @@ import (
 // take takes the first step of an observation.
 func (c *Cluster) take(ctx context.Context, o *observation, step planner.Step) error {
 	// Creating a cluster checks nothing that time could change, and follows a long upload.
-	if step.Kind != planner.Bootstrap && time.Since(o.ended) > freshFor {
+	// A revocation needs no member to be up, and reads from clients' hosts that may be slow to fail.
+	if step.Kind != planner.Bootstrap && step.Kind != planner.Revoke && time.Since(o.ended) > freshFor {
 		return observeAgain(ctx)
 	}
 	c.stepped = true
+	if o.rotation != nil || o.opensPlaintext() || step.Kind == planner.Revoke {
+		c.epoch.Add(1)
+	}
 	err := o.take(ctx, step)
-	if err == nil && (step.Kind == planner.Restart || step.Kind == planner.Start || step.Kind == planner.TakeOver) {
+	if err == nil && (step.Kind.Restarts() || step.Kind == planner.Start) {
 		c.request.noteRestarted(o.instancesOf(step))
 	}
 	if err != nil && !o.state.Quorum {
@@ -54,7 +58,7 @@ func (o *observation) take(ctx context.Context, step planner.Step) error {
 		return o.snapshot(ctx)
 	case planner.TransferLeadership:
 		return o.transferLeadership(ctx, step)
-	case planner.Restart:
+	case planner.Restart, planner.MoveData:
 		return o.restart(ctx, step)
 	case planner.TakeOver:
 		return o.takeOver(ctx, step)
@@ -78,6 +82,24 @@ func (o *observation) take(ctx context.Context, step planner.Step) error {
 		return o.drain(ctx, step)
 	case planner.Resume:
 		return instances[0].resume(ctx)
+	case planner.ReissueClients:
+		return o.reissueClients(ctx)
+	case planner.ReissueMembers:
+		return o.reissueMembers(ctx)
+	case planner.DropOldCA:
+		return o.enter(ctx, planner.DropOld)
+	case planner.FinishRotation:
+		return o.finishRotation(ctx)
+	case planner.RestartAll:
+		return o.restartAll(ctx, instances)
+	case planner.Revoke:
+		return o.revoke(ctx)
+	case planner.EnableDowngrade:
+		return o.enableDowngrade(ctx, step)
+	case planner.AwaitDowngrade:
+		return o.awaitDowngrade(ctx)
+	case planner.CancelDowngrade:
+		return o.cancelDowngrade(ctx)
 	}
 	return fmt.Errorf("internal error: the step %v has no action", step.Kind)
 }
@@ -142,7 +164,7 @@ func (n *instance) uninstall(ctx context.Context) error {
 			_, key := n.caPaths(s)
 			files = append(files, key)
 		}
-		files = append(files, spec.PKIDir(n.member.Facts.Layout, n.name))
+		files = append(files, spec.PKIDir(n.member.Facts.Layout, n.name), n.rotationPath(), n.historyPath())
 	}
 	// The identity goes last: while it is there, the instance is uninstalled again.
 	return converge.Remove(ctx, n.site, append(files, n.identityPath())...)

@@ -39,7 +39,7 @@ func (o *observation) checkUnadopted() error {
 		otherTLS := slices.ContainsFunc(spec.Sides[:], func(s spec.Side) bool {
 			return s.BroughtBy(current) && !s.BroughtBy(n.member.Spec.Settings) && o.givenAuthority(s) == nil
 		})
-		if otherTLS || o.checkTLSStays(n, true) != nil || n.member.Omits(n.declared.Settings(o.tls().Enabled, n.member.Facts.Layout)) {
+		if otherTLS || o.checkTransport(n, true) != nil || n.member.Omits(n.declared.Settings(o.state.Stage, n.member.Facts.Layout)) {
 			return change.Refuse("member %s: another tool set up %s, with settings that the files leave out. %s",
 				n.Label(), n.member.Former.Owner(), member.ImportAdvice)
 		}

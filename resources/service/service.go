@@ -91,6 +91,9 @@ func (g *Group) Availability() connect.Availability {
 	return connect.Availability(g.availability.Load())
 }
 
+// Epoch never changes, since the files give a service its certificates and URLs.
+func (g *Group) Epoch() int32 { return 0 }
+
 func (g *Group) Limits() connect.Limits { return connect.LimitsOf(g.Services[0].Spec.Settings) }
 
 // waitOptions stays with a member's peers while this run is starting them.

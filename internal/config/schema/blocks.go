@@ -27,6 +27,8 @@ var Blocks = []*Block{
 	{Name: "backend", Single: true, Shared: []*Group{Backends["local"], Backends["etcd"], Backends["kubernetes"]}},
 	{Name: "etcd_cluster", Shared: append([]*Group{resource}, inCluster...), Nested: []*Block{Member, TLS}, Own: []Attribute{
 		{"adopt", text, "", Observed, "The ID of another tool's cluster that `apply` may [take over](adopt.md). `import` writes it"},
+		{"allow_downgrade", boolean, "false", 0, "Whether a lower `version` may [go down one minor](live-changes.md#downgrade)"},
+		{"allow_move", boolean, "false", 0, "Whether `apply` [moves a member](live-changes.md#move-the-data-or-the-manager) to another `data_dir`, `wal_dir` or `service_manager`"},
 		{"confirm", boolean, "false", 0, "Whether a [disruptive step](review.md#confirm) needs an answer, `--yes` or a saved plan"},
 	}},
 	{Name: "etcd_certificate", Optional: true, Shared: []*Group{resource, lifetime}, Own: []Attribute{
@@ -34,6 +36,7 @@ var Blocks = []*Block{
 		{"directory", text, "", Observed, "Where the files go. Required unless `ca_file`, `cert_file` and `key_file` are all set"},
 		{"common_name", text, "", 0, "With auth on, the etcd user that the certificate acts as. " +
 			"`\"\"` gives none, for [clients of the JSON gateway](clients.md#patroni). Default: the label"},
+		{"generation", number(1, math.MaxInt32), "1", 0, "Raising it issues a new key, and [revokes](rotation.md#revoke-a-certificate) the block's earlier certificates. It never goes down"},
 		{"owner", text, "", 0, "Who owns the files. Default: the acting user"},
 		{"ca_file", text, "", Observed, "The CA's certificate: a name in `directory`, or a path. Default: `ca.crt`"},
 		{"cert_file", text, "", Observed, "The certificate, likewise. Default: `client.crt`"},
@@ -108,7 +111,10 @@ var Member = &Block{Name: "member", Shared: inCluster, Own: []Attribute{
 
 // TLS is a block in an etcd_cluster.
 var TLS = &Block{Name: "tls", Single: true, NoLabel: true, Shared: []*Group{lifetime}, Own: []Attribute{
-	{"enabled", boolean, "true", Observed, "It cannot change in a live cluster"},
+	{"enabled", boolean, "true", Observed, "A live cluster can [turn it on](live-changes.md#from-http-to-https), and never off"},
+	{"allow_plaintext", boolean, "", 0, "Moves a plain cluster to https. With `true` clients may still use http, and with `false` no longer"},
+	{"ca_generation", number(1, math.MaxInt32), "1", 0, "Raising it [rotates both CAs](rotation.md). It never goes down"},
+	{"keep_old_ca", boolean, "false", 0, "A rotation stops while clients with only the old CA still work"},
 	{"extra_sans", list, "", 0,
 		"More names and addresses, such as a load balancer's. The address that a member connects *from* belongs here if it is not `address`"},
 	{"ca_cert_file", text, "", 0, "Your own CA for clients. Default: a generated one"},
