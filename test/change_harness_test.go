@@ -20,11 +20,8 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-const (
-	appCertificate = "etcd_certificate.app"
-	// eachMember starts the lines of changeFiles.cluster that go in every member block, with its NAME.
-	eachMember = "\n# each member\n"
-)
+// eachMember starts the lines of changeFiles.cluster that go in every member block, with its NAME.
+const eachMember = "\n# each member\n"
 
 // changeFiles are one version of the files of a changingCluster.
 type changeFiles struct {
