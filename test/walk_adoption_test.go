@@ -17,7 +17,8 @@ func (w *walk) createForeign() {
 	secure := ""
 	if w.files.tls {
 		l.ca = foreignCA(w.t, "walk", 10)
-		l.client, w.tls = l.ca.issue(w.t, leaf("root")), l.ca.login(w.t)
+		l.client = l.ca.issue(w.t, leaf("root"))
+		w.foreignCA, w.foreignClient = l.ca, l.client
 		secure = " -client-cert-auth -cert-file=/srv/tls/m.crt -key-file=/srv/tls/m.key -trusted-ca-file=/srv/tls/ca.crt"
 		secure += strings.ReplaceAll(secure, " -", " -peer-")
 	}

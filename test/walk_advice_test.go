@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	otherMinor    = regexp.MustCompile(`Keep a (3\.\d) release|upgrade every member to (3\.\d) first`)
+	otherMinor    = regexp.MustCompile(`Keep a (3\.\d) release|grade every member to (3\.\d) first`)
 	awaitMembers  = regexp.MustCompile(`then apply again|[Bb]ring (it|them) back`)
 	resumeCommand = regexp.MustCompile(`(?m)^ +etcdform member resume --name (\S+)$`)
 )
@@ -35,6 +35,7 @@ func (w *walk) converge() {
 			// A resume that has to wait for another member is finished by the next apply.
 		case r.code == 0:
 			return
+		case w.editAsTold(r):
 		case minor != nil:
 			at := slices.IndexFunc(walkVersions, func(v string) bool { return strings.HasPrefix(v, minor[1]+minor[2]) })
 			w.files.version = walkVersions[at]

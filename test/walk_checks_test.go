@@ -17,18 +17,31 @@ import (
 
 // connect waits for a server only where it has to log in.
 func (w *walk) connect(endpoints ...string) *clientv3.Client {
-	config := clientv3.Config{Endpoints: endpoints, TLS: w.tls}
-	if w.files.auth && !w.files.tls {
+	config := w.anonymous(endpoints)
+	if w.files.auth && config.TLS == nil {
 		config.Username, config.Password = "root", rootPassword
 	}
 	return rig.NewEtcdClient(w.t, w.lab.Dial, config)
+}
+
+// anonymous takes endpoints of one scheme.
+func (w *walk) anonymous(endpoints []string) clientv3.Config {
+	if schemeOf(endpoints[0]) == "http" {
+		return clientv3.Config{Endpoints: endpoints}
+	}
+	return clientv3.Config{Endpoints: endpoints, TLS: w.writersFiles()}
+}
+
+func schemeOf(url string) string {
+	scheme, _, _ := strings.Cut(url, ":")
+	return scheme
 }
 
 // allServe reports whether each voter serves a read now.
 func (w *walk) allServe() bool {
 	for _, m := range voters(w.writer.listed()) {
 		// Without a login the answer may be a denial, which also takes a quorum.
-		c := rig.NewEtcdClient(w.t, w.lab.Dial, clientv3.Config{Endpoints: m.ClientURLs, TLS: w.tls})
+		c := rig.NewEtcdClient(w.t, w.lab.Dial, w.anonymous(m.ClientURLs))
 		ctx, cancel := context.WithTimeout(w.t.Context(), 3*time.Second)
 		_, err := c.Get(ctx, "/")
 		cancel()
@@ -63,9 +76,7 @@ func (w *walk) check() {
 		if i == 0 {
 			revision = stored.Header.Revision
 		}
-		hashes = append(hashes, call(t, func(ctx context.Context) (*clientv3.HashKVResponse, error) {
-			return c.HashKV(ctx, endpoints[i], revision)
-		}).Hash)
+		hashes = append(hashes, hashAt(t, c, endpoints[i], revision))
 		equal(t, "hash of the keys of "+m.name, hashes[i], hashes[0])
 		status := call(t, func(ctx context.Context) (*clientv3.StatusResponse, error) { return c.Status(ctx, endpoints[i]) })
 		equal(t, "version of "+m.name, status.Version, w.files.version)
@@ -122,9 +133,5 @@ func (m member) hasRaftVoters(t *testing.T, ids []uint64) {
 func (w *walk) restartEveryMember() {
 	w.try(w.operator).unchanged()
 	w.writer.excuse()
-	var ms members
-	for _, m := range w.files.members {
-		ms = append(ms, m.member)
-	}
-	ms.crashAndStart()
+	w.files.plainMembers().crashAndStart()
 }

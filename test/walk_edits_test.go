@@ -15,12 +15,17 @@ type walkFiles struct {
 	tls, auth       bool
 	// adopt is the ID of a cluster that another tool has created.
 	adopt string
+	// repo is empty unless the hosts have Docker.
+	repo string
+	walkChanges
 }
 
 // A walkMember's ports depend on its name, so that two members can share a host while one of them is leaving.
 type walkMember struct {
 	member
 	dataPath string
+	// docker and logElsewhere last until the end of a round.
+	docker, logElsewhere bool
 }
 
 const (
@@ -33,13 +38,16 @@ const (
 
 func newWalkMember(number int, h *rig.Host) walkMember {
 	m := member{fmt.Sprint("m", number), h.Address, firstClient + number*portChoices, firstPeer + number*portChoices, h}
-	return walkMember{m, m.dataDir()}
+	return walkMember{member: m, dataPath: m.dataDir()}
 }
 
 func (f walkFiles) String() string {
-	text := fmt.Sprintf("etcd %s, max_txn_ops %d", f.version, f.txnOps)
+	text := fmt.Sprintf("etcd %s, max_txn_ops %d, tls %t, %+v", f.version, f.txnOps, f.tls, f.walkChanges)
 	for _, m := range f.members {
 		text += fmt.Sprintf(", %s on %s:%d/%d in %s", m.name, m.host.Name, m.clientPort, m.peerPort, m.dataPath)
+		if m.docker || m.logElsewhere {
+			text += fmt.Sprintf(" (Docker %t, log elsewhere %t)", m.docker, m.logElsewhere)
+		}
 	}
 	return text
 }
@@ -64,16 +72,20 @@ func (f walkFiles) endpoints() (urls []string) {
 
 func (f walkFiles) text(hosts []*rig.Host) string {
 	lines := []string{
-		set("version", f.version), set("mirror", f.mirror), fmt.Sprint("max_txn_ops = ", f.txnOps),
-		tlsBlock(fmt.Sprint("enabled = ", f.tls)), "service_timeout = 45", "bcrypt_cost = 4",
+		set("version", f.version), fmt.Sprint("max_txn_ops = ", f.txnOps),
+		tlsBlock(f.tlsLines()...), "service_timeout = 45", "bcrypt_cost = 4",
+		fmt.Sprint("allow_downgrade = ", f.allowDowngrade), fmt.Sprint("allow_move = ", f.allowMove),
 	}
 	if f.adopt != "" {
 		lines = append(lines, set("adopt", f.adopt))
 	}
 	for _, m := range f.members {
-		lines = append(lines, m.block(set("data_dir", m.dataPath)))
+		lines = append(lines, f.memberBlock(m))
 	}
 	text := hostBlocks(hosts) + block("etcd_cluster", "main", lines...)
+	if f.tls {
+		text += block("etcd_certificate", "writer", inCluster, set("directory", "writer"), set("common_name", "root"), fmt.Sprint("generation = ", 1+f.revocations))
+	}
 	if f.auth {
 		text += block("etcd_auth", "main", inCluster, set("root_password", rootPassword))
 	}
@@ -84,7 +96,7 @@ var walkVersions = []string{rig.V35, rig.V36Old, rig.V36, rig.V37}
 
 func (w *walk) firstFiles() walkFiles {
 	f := walkFiles{
-		version: pick(w, []string{rig.V35, rig.V36Old, rig.V36}), mirror: w.lab.Mirror().URL, txnOps: 128,
+		version: pick(w, walkVersions), mirror: w.lab.Mirror().URL, txnOps: 128,
 		tls: w.random.IntN(2) == 0, auth: w.random.IntN(2) == 0,
 	}
 	for i := range pick(w, []int{1, 2, 3, 3, 3, 4, 5}) {
@@ -111,11 +123,13 @@ func (w *walk) save() *operator {
 	return w.configure(w.files.text(w.touched))
 }
 
-// walkEdits change the files, and return false where they do not apply. m is a member that was picked at random.
-var walkEdits = []struct {
+// A walkEdit changes the files, and returns false where it does not apply. m is a member that was picked at random.
+type walkEdit struct {
 	name  string
 	apply func(w *walk, f *walkFiles, m *walkMember) bool
-}{
+}
+
+var walkEdits = []walkEdit{
 	{"setting", func(_ *walk, f *walkFiles, _ *walkMember) bool {
 		f.txnOps++
 		return true
@@ -164,18 +178,14 @@ var walkEdits = []struct {
 		return true
 	}},
 	{"data directory", func(_ *walk, _ *walkFiles, m *walkMember) bool {
-		if m.dataPath == m.dataDir() {
-			m.dataPath = "/srv/etcd data/" + m.name
-		} else {
-			m.dataPath = m.dataDir()
-		}
+		m.toggleDataPath()
 		return true
 	}},
 }
 
 func (w *walk) edit() {
 	for {
-		e, f := pick(w, walkEdits), w.files
+		e, f := pick(w, pick(w, [][]walkEdit{walkEdits, walkChangeEdits})), w.files
 		f.members = slices.Clone(f.members)
 		// A takeover needs each member where it is.
 		if w.foreign && slices.Contains([]string{"remove", "move", "data directory"}, e.name) {

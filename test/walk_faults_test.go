@@ -153,6 +153,10 @@ func (w *walk) inject(fault walkFault, amidApply bool) (heal func()) {
 	}
 	v := running[choice%len(running)]
 	bearable := !amidApply && w.canSpare(v.host, running)
+	if _, err := v.host.Try("cd '" + v.dataDir + "' && test -d member/wal"); fault.losesData && err != nil {
+		w.note("fault left out, as the log is elsewhere", "")
+		return nothingToHeal
+	}
 	if fault.losesData && !bearable {
 		w.note("fault left out, as the data has too few copies", "")
 		return nothingToHeal

@@ -2,7 +2,6 @@ package test
 
 import (
 	"cmp"
-	"crypto/tls"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -30,9 +29,9 @@ type walk struct {
 	lab    *rig.Lab
 	random *rand.Rand
 	tally  *tally
-	// tls is nil for a cluster without.
-	tls    *tls.Config
 	writer *walkWriter
+	// foreignCA and foreignClient are empty unless another tool has made the cluster, with TLS.
+	foreignCA, foreignClient keyPair
 	// foreign is true until another tool's cluster has been taken over.
 	foreign bool
 
@@ -83,7 +82,13 @@ func TestWalk(t *testing.T) {
 			if rounds > roundsPerCluster {
 				t.Parallel()
 			}
-			lab := rig.NewLab(t, walkHosts)
+			// Docker slows every boot, so only some clusters have it.
+			var options []rig.Option
+			docker := (uint64(number)+seed)%4 == 0
+			if docker {
+				options = append(options, rig.WithDocker)
+			}
+			lab := rig.NewLab(t, walkHosts, options...)
 			w := &walk{operator: overSSH(t, lab, "root"), lab: lab, tally: all}
 			t.Cleanup(func() {
 				if t.Failed() {
@@ -94,7 +99,7 @@ func TestWalk(t *testing.T) {
 			// Each round has its own numbers, so that its edits do not depend on the timing of the rounds before.
 			source := func(round int) *rand.Rand { return rand.New(rand.NewPCG(seed, uint64(number<<8|round))) }
 			w.random = source(0)
-			w.create()
+			w.create(docker)
 			for round := 1; round <= min(roundsPerCluster, rounds-first); round++ {
 				w.random = source(round)
 				w.note("", "--- round %d", round)
@@ -114,14 +119,16 @@ func (w *walk) logRaft() {
 	}
 }
 
-func (w *walk) create() {
-	w.files = w.firstFiles()
+func (w *walk) create(docker bool) {
+	if w.files = w.firstFiles(); docker {
+		w.files.repo = w.lab.Registry().Repo()
+	}
 	w.note(fmt.Sprintf("cluster of %d", len(w.files.members)), "%s", w.files)
 	w.note(fmt.Sprintf("cluster with tls %t and auth %t", w.files.tls, w.files.auth), "")
 	if w.random.IntN(3) == 0 || os.Getenv("ETCDFORM_TEST_WALK_ADOPTS") == "1" {
 		w.createForeign()
-	} else if w.save().apply().changed(mainCluster); w.files.tls {
-		w.tls = w.files.members[0].authority("ca").login(w.t)
+	} else {
+		w.save().apply().changed(mainCluster)
 	}
 	w.writer = w.startWriter()
 	w.history = []walkFiles{w.files}
@@ -130,7 +137,7 @@ func (w *walk) create() {
 func (w *walk) round() {
 	w.touched = w.files.hosts()
 	w.takeImage()
-	before := w.files
+	before, certificate := w.files, w.writersPair()
 	fault, moment := pick(w, walkFaults), w.random.IntN(3)
 	for fault.losesData && len(w.files.members) < 3 {
 		fault = pick(w, walkFaults)
@@ -186,7 +193,9 @@ func (w *walk) round() {
 	w.note("", "healed")
 	w.converge()
 	w.foreign = false
+	w.comeHome()
 	w.check()
+	w.checkShutOut(before, certificate)
 	w.restartEveryMember()
 	w.check()
 	w.writer.demandService()

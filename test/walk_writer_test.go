@@ -31,8 +31,9 @@ func walkKey(n int) string { return fmt.Sprintf("%s%08d", walkPrefix, n) }
 // each endpoint on its own. One connection to all of them would report outages that are none: after a power cut it can
 // go on sending every write to the host that is gone.
 type walkWriter struct {
-	walk      *walk
-	client    *clientv3.Client
+	walk *walk
+	// clients are by scheme.
+	clients   map[string]*clientv3.Client
 	clusterID uint64
 	running   sync.WaitGroup
 	// stops ends the writing through an endpoint.
@@ -49,8 +50,9 @@ type walkWriter struct {
 }
 
 func (w *walk) startWriter() *walkWriter {
-	ww := &walkWriter{walk: w, client: w.connect(w.files.endpoints()...), stops: map[string]context.CancelFunc{}}
-	list := call(w.t, func(ctx context.Context) (*clientv3.MemberListResponse, error) { return ww.client.MemberList(ctx) })
+	first := w.connect(w.files.endpoints()...)
+	ww := &walkWriter{walk: w, clients: map[string]*clientv3.Client{schemeOf(first.Endpoints()[0]): first}, stops: map[string]context.CancelFunc{}}
+	list := call(w.t, func(ctx context.Context) (*clientv3.MemberListResponse, error) { return first.MemberList(ctx) })
 	ww.clusterID, ww.members, ww.stallStart = list.Header.ClusterId, list.Members, time.Now()
 	w.t.Cleanup(ww.running.Wait)
 	ww.learn(w.files.endpoints())
@@ -79,7 +81,10 @@ func (w *walkWriter) learn(endpoints []string) {
 		if w.stops[endpoint] != nil {
 			continue
 		}
-		conn, err := w.client.Dial(endpoint)
+		if w.clients[schemeOf(endpoint)] == nil {
+			w.clients[schemeOf(endpoint)] = w.walk.connect(endpoint)
+		}
+		conn, err := w.clients[schemeOf(endpoint)].Dial(endpoint)
 		must(w.walk.t, err)
 		ctx, stop := context.WithCancel(w.walk.t.Context())
 		w.stops[endpoint] = stop
@@ -88,8 +93,12 @@ func (w *walkWriter) learn(endpoints []string) {
 			repeat(ctx, func(ctx context.Context) { w.write(ctx, conn) })
 		})
 	}
-	// The client itself only logs in again.
-	w.client.SetEndpoints(slices.Collect(maps.Keys(w.stops))...)
+	// A client itself only logs in again.
+	for scheme, c := range w.clients {
+		if own := slices.DeleteFunc(slices.Collect(maps.Keys(w.stops)), func(url string) bool { return schemeOf(url) != scheme }); len(own) > 0 {
+			c.SetEndpoints(own...)
+		}
+	}
 }
 
 func (w *walkWriter) write(ctx context.Context, conn *grpc.ClientConn) {
