@@ -75,6 +75,12 @@ func (c *changingCluster) use(f changeFiles) *operator {
 	return c.configure(blocks...)
 }
 
+// withFirstMember adds a line to that member's block.
+func (c *changingCluster) withFirstMember(line string) *operator {
+	const head = `member "etcd0" {`
+	return c.configure(strings.Replace(string(c.read(c.dir+"/main.hcl")), head, head+"\n"+line, 1))
+}
+
 // create starts afresh.
 func (c *changingCluster) create(f changeFiles) *changingCluster {
 	c.t.Helper()

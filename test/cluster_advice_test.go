@@ -55,7 +55,7 @@ func TestAdviceOnMembersAndTheirFiles(t *testing.T) {
 
 	step(t, "TLS stays as it is", func(t *testing.T) {
 		c := c.during(t)
-		c.configure(ms.cluster()).apply().exits(1).advises(advice.Words("since members with and without it cannot talk"))
+		c.configure(ms.cluster()).apply().exits(1).says("TLS cannot be turned on")
 		c.declare(ms)
 		c.isWell()
 	})

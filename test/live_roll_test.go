@@ -182,6 +182,6 @@ func TestLiveUnderDocker(t *testing.T) {
 		other := newAuthority(t, "other", time.Now().AddDate(10, 0, 0))
 		c.write("ca.crt", string(other.cert))
 		c.write("ca.key", string(other.key))
-		c.declare(ms, docker, image(repo, rig.V36), tlsBlock(set("ca_cert_file", "ca.crt"), set("ca_key_file", "ca.key"))).refuses("change the CA")
+		c.declare(ms, docker, image(repo, rig.V36), tlsBlock(set("ca_cert_file", "ca.crt"), set("ca_key_file", "ca.key"))).refuses("another client CA")
 	})
 }

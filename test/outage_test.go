@@ -118,7 +118,7 @@ func TestOldFilesAfterAMove(t *testing.T) {
 
 	copied := overSSH(t, c.lab, "root").configure(hostBlock(old[0].host), old.cluster())
 	copied.leavesAlone(func() {
-		copied.apply().exits(1).advises(advice.Words("Use the newer files")).says(moved[0].ip).advisesNoDataLoss()
+		copied.apply().exits(1).advises(advice.Words("Use the newer files, or declare the members")).says(moved[0].ip).advisesNoDataLoss()
 		copied.run("status").exits(1).says("has moved to https://" + moved[0].ip)
 	})
 	liveCluster{operator: copied.configure(hostBlock(moved[0].host), moved.cluster()), lab: c.lab}.isWell()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/mounts"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -166,7 +167,17 @@ func (c dataCopy) commit(ctx context.Context, h host.Host) error {
 	if c.from.log() == c.to.log() {
 		return nil
 	}
-	return h.Rename(ctx, c.from.log(), c.from.log()+suffix)
+	if mount, _ := mounts.Holding(ctx, h, c.from.log()); mount.Point != c.from.log() {
+		return h.Rename(ctx, c.from.log(), c.from.log()+suffix)
+	}
+	// A mount point cannot be renamed. The oldest file goes first, so that what is left never lacks its end.
+	names, _, err := etcdFiles(ctx, h, c.from.log())
+	for _, name := range names {
+		if file := path.Join(c.from.log(), name); err == nil {
+			err = h.Rename(ctx, file, file+suffix)
+		}
+	}
+	return err
 }
 
 // abandon clears the way after a copy that was not committed. A tree that has its own name already is only renamed.

@@ -34,9 +34,6 @@ func (m *Instance) copyTo(to Directories) dataCopy { return dataCopy{directories
 // checkMove is for a plan that moves the data.
 func (m *Instance) checkMove(ctx context.Context, s providers.Service) error {
 	c := m.copyTo(directoriesOf(s))
-	if c.from.log() != c.to.log() && c.from.WAL != "" && m.isMountPoint(ctx, c.from.WAL) {
-		return change.Refuse("the log is directly in the mount point %s, which cannot be renamed: set allow_move = false, and move it as apply then says", c.from.WAL)
-	}
 	return c.check(ctx, m.Machine, m.Description.Copying == c.to)
 }
 

@@ -88,7 +88,7 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 	}
 	if n.member.HasData && o.state.Exists() && n.trustsIssuedCA(s) && !bytes.Contains(trusted, bytes.TrimSpace(n.stored[i].Cert)) {
 		return change.Refuse("%strusted_ca_file does not hold the CA that the members use, "+
-			"so they could not talk: add that CA to the file", s.Prefix)
+			"so the members could not talk", s.Prefix)
 	}
 	if i == spec.ClientSide {
 		// That bundle is for clients' certificates; the server's may have another issuer.

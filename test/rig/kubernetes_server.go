@@ -16,6 +16,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 )
@@ -67,27 +68,49 @@ func (l *Lab) StartKube(t testing.TB, etcdFlags ...string) *Kube {
 	return startKube(t, l.Command, l.Dial, etcdFlags)
 }
 
-func startKube(t testing.TB, command func(string, ...string) *exec.Cmd, dial DialFunc, etcdFlags []string) *Kube {
+// StartKube runs the server on the host, as a systemd unit.
+func (h *Host) StartKube(t testing.TB, unit string, etcdFlags ...string) *Kube {
 	t.Helper()
-	dir := t.TempDir()
+	const dir, program = "/srv/kube", "/usr/local/bin/kube-apiserver"
+	k, flags := prepareKube(t, dir, func(name string, data []byte) { h.WriteFile(name, data, 0o600) })
+	k.dial, k.CAFile = h.Dial, filepath.Join(h.Root, k.CAFile)
+	h.Install(KubeAPIServer(t), program)
+	text := "[Service]\nExecStart=" + program + " " + strings.Join(append(flags, etcdFlags...), " ") + "\n"
+	h.WriteFile("/etc/systemd/system/"+unit+".service", []byte(text), 0o644)
+	h.Sh("systemctl daemon-reload; systemctl start " + unit)
+	Eventually(t, 2*time.Minute, "the API server to be ready", func() error { return k.Do(http.MethodGet, "/readyz", nil, nil) })
+	k.createNamespace(t)
+	return k
+}
+
+// prepareKube writes the server's files, and returns its flags but for etcd's.
+func prepareKube(t testing.TB, dir string, write func(name string, data []byte)) (*Kube, []string) {
+	t.Helper()
 	in := func(name string) string { return filepath.Join(dir, name) }
-	k := &Kube{Port: FreePorts(t, 1)[0], Token: randomID(), CAFile: in("apiserver.crt"), Kubeconfig: in("kubeconfig"), dial: dial}
+	k := &Kube{Port: FreePorts(t, 1)[0], Token: randomID(), CAFile: in("apiserver.crt"), Kubeconfig: in("kubeconfig")}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	must(t, err)
 	der, err := x509.MarshalECPrivateKey(key)
 	must(t, err)
-	must(t, os.WriteFile(in("accounts.key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}), 0o600))
-	must(t, os.WriteFile(in("tokens"), []byte(k.Token+",test,test\n"), 0o600))
-	must(t, os.WriteFile(k.Kubeconfig, fmt.Appendf(nil, kubeconfig, k.url(), k.Token, KubeNamespace), 0o600))
-
-	server, err := startDaemon(command(KubeAPIServer(t), append([]string{
+	write(in("accounts.key"), pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}))
+	write(in("tokens"), []byte(k.Token+",test,test\n"))
+	write(k.Kubeconfig, fmt.Appendf(nil, kubeconfig, k.url(), k.Token, KubeNamespace))
+	return k, []string{
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port=" + strconv.Itoa(k.Port),
 		"--cert-dir=" + dir, "--token-auth-file=" + in("tokens"), "--authorization-mode=AlwaysAllow",
 		"--service-account-issuer=" + k.url(), "--service-account-key-file=" + in("accounts.key"),
 		"--service-account-signing-key-file=" + in("accounts.key"),
 		"--service-cluster-ip-range=10.0.0.0/24", "--endpoint-reconciler-type=none",
 		"--enable-priority-and-fairness=false",
-	}, etcdFlags...)...), in("log"))
+	}
+}
+
+func startKube(t testing.TB, command func(string, ...string) *exec.Cmd, dial DialFunc, etcdFlags []string) *Kube {
+	t.Helper()
+	dir := t.TempDir()
+	k, flags := prepareKube(t, dir, func(name string, data []byte) { must(t, os.WriteFile(name, data, 0o600)) })
+	k.dial = dial
+	server, err := startDaemon(command(KubeAPIServer(t), append(flags, etcdFlags...)...), filepath.Join(dir, "log"))
 	must(t, err)
 	t.Cleanup(func() {
 		// It has nothing to save, and would wait for an etcd that may have gone.
@@ -95,8 +118,13 @@ func startKube(t testing.TB, command func(string, ...string) *exec.Cmd, dial Dia
 		server.stop()
 	})
 	must(t, server.await(func() error { return k.Do(http.MethodGet, "/readyz", nil, nil) }))
-	must(t, k.Do(http.MethodPost, "/api/v1/namespaces", KubeObject{Metadata: KubeMetadata{Name: KubeNamespace}}, nil))
+	k.createNamespace(t)
 	return k
+}
+
+func (k *Kube) createNamespace(t testing.TB) {
+	t.Helper()
+	must(t, k.Do(http.MethodPost, "/api/v1/namespaces", KubeObject{Metadata: KubeMetadata{Name: KubeNamespace}}, nil))
 }
 
 func (k *Kube) url() string { return fmt.Sprintf("https://127.0.0.1:%d", k.Port) }
