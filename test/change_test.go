@@ -238,6 +238,35 @@ func TestALiveChangeKilledAtAnyStep(t *testing.T) {
 	})
 }
 
+// Each run is killed at the first point at which none has been killed yet, so one change meets all its kills in a row.
+func TestALiveChangeKilledAgainAndAgain(t *testing.T) {
+	t.Parallel()
+	eachChange(t, 1, false, func(t *testing.T, e liveChange) {
+		c := e.anywhere(t).create(e.from)
+		check, crashing := e.remember(c), c.use(e.to).withCrashPoints()
+		crashing.plan("--out", c.planFile()).exits(0)
+		crashing.env = []string{"ETCDFORM_CRASH_UNLESS=" + filepath.Join(c.dir, "passed")}
+		var passed string
+		c.serving(e.secure, func() {
+			for {
+				c.write("passed", passed)
+				r := crashing.apply("--plan", c.planFile())
+				if r.code != -1 {
+					r.exits(0)
+					return
+				}
+				points := crashPoint.FindAllString(r.stderr, -1)
+				_, point, _ := strings.Cut(points[len(points)-1], ": ")
+				passed += point + "\n"
+				must(t, unless(strings.Count(passed, "\n") < 1000, "the runs do not end:\n%s", passed))
+			}
+		})
+		t.Logf("killed %d times", strings.Count(passed, "\n"))
+		check()
+		c.converged()
+	})
+}
+
 func TestALiveChangeWithAMemberDown(t *testing.T) {
 	t.Parallel()
 	eachChange(t, 1, false, func(t *testing.T, e liveChange) {

@@ -14,11 +14,13 @@ import (
 
 // withCrashPoints numbers the beginning, each part and the end of every step on
 // stderr, and kills this process at number ETCDFORM_CRASH_AT, or at the first point
-// with the words in ETCDFORM_CRASH_ON. Tests use it to interrupt a run everywhere
+// with the words in ETCDFORM_CRASH_ON, or at the first that is not a line of the file ETCDFORM_CRASH_UNLESS. Tests use it to interrupt a run everywhere
 // without a list of its steps.
 func withCrashPoints(listen func(etcdform.Event)) func(etcdform.Event) {
 	last, _ := strconv.Atoi(os.Getenv("ETCDFORM_CRASH_AT"))
 	words := os.Getenv("ETCDFORM_CRASH_ON")
+	passed, err := os.ReadFile(os.Getenv("ETCDFORM_CRASH_UNLESS"))
+	onlyPassed := err == nil
 	seen := map[etcdform.Event]bool{}
 	return func(e etcdform.Event) {
 		listen(e)
@@ -28,8 +30,9 @@ func withCrashPoints(listen func(etcdform.Event)) func(etcdform.Event) {
 			return
 		}
 		seen[point] = true
-		fmt.Fprintf(os.Stderr, "crash point %d: %s: %s %q %q\n", len(seen), e.Address, e.Kind, e.Summary, e.Text)
-		if len(seen) == last || (words != "" && strings.Contains(e.Summary+"\n"+e.Text, words)) {
+		name := fmt.Sprintf("%s: %s %q %q\n", e.Address, e.Kind, e.Summary, e.Text)
+		fmt.Fprintf(os.Stderr, "crash point %d: %s", len(seen), name)
+		if len(seen) == last || (onlyPassed && !strings.Contains(string(passed), name)) || (words != "" && strings.Contains(e.Summary+"\n"+e.Text, words)) {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // a process may always signal itself
 			select {}
 		}
