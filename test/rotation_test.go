@@ -305,7 +305,10 @@ func TestARotationWaitsForAStranger(t *testing.T) {
 	t.Parallel()
 	f := changeFiles{version: rig.V36}
 	c := changingHere(t).create(f)
-	c.ctl("member", "add", "stranger", "--learner", "--peer-urls", "https://127.0.0.1:1").exits(0)
+	rig.Eventually(t, patience, "etcd to take a new member", func() error {
+		r := c.ctl("member", "add", "stranger", "--learner", "--peer-urls", "https://127.0.0.1:1")
+		return unless(r.code == 0, "%s", r.stderr)
+	})
 	f.tls = "ca_generation = 2"
 	c.use(f).apply().exits(1).advises(advice.Words("which is not in the files: declare that member"))
 	c.inPhase("trust_both", 1, 2, 1, 2)
