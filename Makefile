@@ -25,8 +25,8 @@ test: test-setup
 # test kills etcdform at one point of each change, which ETCDFORM_TEST_SEED picks. This kills it at every one, and tries
 # every case in the other tests that take a sample.
 test-all-steps: test-setup
-	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 6h \
-		-run 'Killed|AdoptEachLayout|RestoreOverALiveCluster|LargeDatabase|ServicesThatCannotTalk|NoAttributeIsIgnored' $(TESTFLAGS) ./internal/run ./test
+	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 12h \
+		-run 'Killed|EachLiveChange|WithAMemberDown|DowngradesHalfWay|RotatingAnAdoptedCA|AdoptEachLayout|RestoreOverALiveCluster|LargeDatabase|ServicesThatCannotTalk|NoAttributeIsIgnored' $(TESTFLAGS) ./internal/run ./test
 
 # Adopts static pods from a real kubelet, which is too slow to build for CI.
 test-kubelet: test-setup

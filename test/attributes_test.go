@@ -86,11 +86,16 @@ var trials = map[string]trial{
 	"etcd_cluster.tls extra_sans":        {value: `["etcd.example.com"]`, shows: "names changed"},
 	"etcd_cluster.tls validity":          {value: `"20d"`, shows: "renew"},
 	"etcd_cluster.tls renew_before":      {value: `"400d"`, shows: "renew", beside: []string{"validity", `"500d"`}},
-	"etcd_cluster.tls ca_cert_file":      {value: `"ca.crt"`, shows: "change the CA", beside: []string{"ca_key_file", `"ca.key"`}},
+	"etcd_cluster.tls ca_cert_file":      {value: `"ca.crt"`, shows: "another client CA", beside: []string{"ca_key_file", `"ca.key"`}},
 	"etcd_cluster.tls ca_key_file":       {value: `"other.key"`, shows: "CA cannot be used", beside: []string{"ca_cert_file", `"ca.crt"`}},
-	"etcd_cluster.tls peer_ca_cert_file": {value: `"ca.crt"`, shows: "change the.* CA", beside: []string{"peer_ca_key_file", `"ca.key"`}},
+	"etcd_cluster.tls peer_ca_cert_file": {value: `"ca.crt"`, shows: "another peer CA", beside: []string{"peer_ca_key_file", `"ca.key"`}},
 	"etcd_cluster.tls peer_ca_key_file":  {value: `"other.key"`, shows: "CA cannot be used", beside: []string{"peer_ca_cert_file", `"ca.crt"`}},
 
+	"etcd_cluster.tls ca_generation":   {value: "2", shows: "ends the rotation"},
+	"etcd_cluster.tls keep_old_ca":     {value: "true", shows: "old CAs stay valid", beside: []string{"ca_generation", "2"}},
+	"etcd_cluster.tls allow_plaintext": {value: "true", shows: "cannot be made optional"},
+
+	"etcd_certificate generation":   {value: "2", shows: "revoke the earlier certificates"},
 	"etcd_certificate on":           {value: "host.h1", shows: "/srv/app", beside: []string{"directory", `"/srv/app"`}},
 	"etcd_certificate directory":    {value: `"elsewhere"`, shows: "elsewhere"},
 	"etcd_certificate common_name":  {value: `"stranger"`, shows: "names changed"},

@@ -46,7 +46,7 @@ func (w *walk) converge() {
 			w.note("advice: apply again", "")
 		case r.toReplace() != "":
 			w.note("advice: replace a damaged member", "")
-			w.tryCommand(w.operator, "member replace", "--name", r.toReplace())
+			w.editAsTold(w.tryCommand(w.operator, "member replace", "--name", r.toReplace()))
 		case r.runAsTold(w.lab.Hosts):
 			w.note("advice: move the data", "")
 		default:

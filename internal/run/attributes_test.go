@@ -54,7 +54,7 @@ var samples = attributes{
 	"key": `"/other"`, "value": `"other"`, "value_file": `"value.txt"`, "sensitive": "true", "ttl": "60",
 	"host": `"localhost"`, "endpoints": `["http://localhost:32379"]`, "timeout": `"7s"`,
 	"cluster": "etcd_cluster.absent", "client_port": "12379", "peer_port": "12380", "listen_address": `"0.0.0.0"`, "confirm": "true",
-	"adopt":  `"cdf818194e3a8c32"`,
+	"adopt": `"cdf818194e3a8c32"`, "allow_downgrade": "true", "allow_move": "true",
 	"scheme": `"https"`, "cacert": `"/etc/ssl/etcd/ca.crt"`, "cert": `"/etc/ssl/etcd/client.crt"`, "client_key": `"/etc/ssl/etcd/client.key"`,
 	"command_timeout": "7", "watch_timeout": "7", "etcdctl_bin": `"/usr/bin/etcdctl"`, "architecture": `"arm64"`,
 }
@@ -77,6 +77,7 @@ var needs = map[string]string{
 var unplanned = []string{
 	"retries", "retry_delay", "ignore_failure", "service_timeout", "auto_restart", "username", "password",
 	"etcdctl_client_cert_file", "etcdctl_client_key_file", "cacert", "cert", "client_key", "command_timeout", "confirm",
+	"allow_downgrade", "allow_move",
 }
 
 func sample(kind, name string) (string, bool) {
