@@ -111,6 +111,10 @@ func TestKeepingTheOldCA(t *testing.T) {
 	use := func(tls string) *operator { f.tls = tls; return c.use(f) }
 	const keep = "ca_generation = 2\nkeep_old_ca = true"
 
+	c.step("peers that would not allow the new certificates", func(*testing.T) {
+		picky := changeFiles{version: rig.V36, tls: keep, cluster: set("peer_cert_allowed_cn", "another")}
+		c.use(picky).refuses("allows none of them")
+	})
 	c.step("a client that the run leaves out", func(*testing.T) {
 		use(keep).apply("--target", mainCluster).exits(1).
 			advises(advice.Words("the run leaves it out")).advises(advice.Words("The rotation waits for that client"))

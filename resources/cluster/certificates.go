@@ -61,12 +61,8 @@ func (o *observation) planCertificates(ctx context.Context, n *instance) (func(p
 		} else if reason != "" && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
-		if r := o.rotation; r != nil && r.phase == planner.TrustBoth && !o.cluster.stepped {
-			// A new CA that cannot sign for this member is refused before anything trusts it.
-			request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n, r.next[i], nil), Validity: o.tls().Validity}
-			if err := o.checkIssue(n, r.next[i], s, request); err != nil {
-				return nil, err
-			}
+		if err := o.checkNextCertificate(n, i); err != nil {
+			return nil, err
 		}
 		trusted[i] = o.trusted(n, i)
 		for setting, content := range map[string][]byte{"cert_file": leaves[i].Cert, "key_file": leaves[i].Key, "trusted_ca_file": trusted[i]} {
@@ -118,6 +114,9 @@ func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.P
 		if ca = r.signer(n, i, leaf.Cert); ca.Key == nil {
 			return "", n.keepUnsigned(i, *leaf)
 		}
+	} else if now.After(ca.Expiry()) && awaitsTakeover(n) {
+		return "", change.Refuse("the %s CA expired on %s, and members cannot be taken over one at a time without a valid one",
+			spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	} else if now.After(ca.Expiry()) {
 		return "", change.Refuse("the %s CA expired on %s: set ca_generation = %d in tls, which replaces both CAs",
 			spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly), o.history.caGeneration()+1)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
@@ -96,6 +97,11 @@ func checkHandshake(n, other *instance, caller []byte) error {
 	if n.desired.settings.Text("tls_min_version") == "TLS1.3" && theirs.Text("tls_max_version") == "TLS1.2" {
 		return fmt.Errorf("its tls_min_version is above the tls_max_version of %s: give the members a TLS version in common", other.name)
 	}
+	return checkAllowed(caller, other.name, theirs)
+}
+
+// checkAllowed returns why the member with a name and its settings would turn a certificate of a trusted CA away.
+func checkAllowed(caller []byte, other string, theirs flags.Settings) error {
 	names, hosts := theirs.List("peer_cert_allowed_cn"), theirs.List("peer_cert_allowed_hostname")
 	if len(names)+len(hosts) == 0 {
 		return nil
@@ -107,7 +113,7 @@ func checkHandshake(n, other *instance, caller []byte) error {
 	}
 	return fmt.Errorf("its peer certificate has the common name %q and the names %s, and %s allows none of them: "+
 		"add one to that member's peer_cert_allowed_cn or peer_cert_allowed_hostname",
-		leaf[0].Subject.CommonName, strings.Join(pki.NamesOf(caller), ", "), other.name)
+		leaf[0].Subject.CommonName, strings.Join(pki.NamesOf(caller), ", "), other)
 }
 
 // checkRoutes asks an instance's host for the way to each member that is new to the instance.

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -51,14 +52,24 @@ func (o *observation) getsOtherCAs() bool {
 	return stored == nil || (o.tls().ClientCA != nil && o.tls().ClientCA.ID() != stored.ID())
 }
 
+// checkNoneBrought refuses certificates of the operator's, which the old CAs have signed.
 func (o *observation) checkNoneBrought() error {
-	for _, s := range spec.Sides {
-		if s.BroughtBy(o.cluster.Spec.Members[0].Spec.Settings) {
-			return change.Refuse("the members bring their own %scert_file, which a rotation cannot replace: "+
-				"remove %[1]scert_file, %[1]skey_file and %[1]strusted_ca_file from the files, and the rotation issues new ones", s.Prefix)
+	var brought []string
+	for _, m := range o.cluster.Spec.Members {
+		for _, name := range []string{"cert_file", "peer_cert_file", "client_cert_file", "peer_client_cert_file"} {
+			if m.Spec.Settings.Has(name) {
+				brought = append(brought, name)
+			}
+		}
+		if m.Spec.Login.CertFile != "" {
+			brought = append(brought, "etcdctl_client_cert_file")
 		}
 	}
-	return nil
+	if slices.Sort(brought); len(brought) == 0 {
+		return nil
+	}
+	return change.Refuse("the members have certificates of their own (%s), which a rotation cannot replace: "+
+		"remove those lines from the files, with the lines for their keys and trusted CAs, and the rotation issues new ones", strings.Join(slices.Compact(brought), ", "))
 }
 
 func (o *observation) checkRotation(desired int) error {
@@ -115,4 +126,23 @@ func (o *observation) beginRotation(ctx context.Context, generation int) (err er
 		n.loaded = loaded{rejectsNew: true}
 	}
 	return nil
+}
+
+// checkNextCertificate refuses, before anything trusts the new CA, a certificate from it that the member could not use.
+func (o *observation) checkNextCertificate(n *instance, side int) error {
+	r := o.rotation
+	if r == nil || r.phase != planner.TrustBoth {
+		return nil
+	}
+	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n, r.next[side], nil), Validity: o.tls().Validity}
+	if err := o.checkIssue(n, r.next[side], spec.Sides[side], request); err != nil || side != spec.PeerSide {
+		return err
+	}
+	trial, err := r.next[side].Issue(request, time.Now())
+	for _, other := range o.cluster.Spec.Members {
+		if err == nil && other != n.declared {
+			err = n.refuseIf(true, checkAllowed(trial.Cert, other.Spec.Name, other.Spec.Settings))
+		}
+	}
+	return err
 }
