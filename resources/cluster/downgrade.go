@@ -102,6 +102,8 @@ func (o *observation) addDowngrade() error {
 	s.Downgrade.Complete = v.Complete && planner.Minor(newest) == *v.Target && len(s.Down()) == 0
 	// One that was enabled by hand, and has not begun, awaits the edit of the files.
 	s.Downgrade.Unwanted = len(lowered) == 0 && (o.history.DowngradedFrom != "" || planner.Minor(oldest) == *v.Target)
+	// One was saved before etcdform enabled it. Further ones would push out the only snapshot of the data as it was.
+	s.Snapshotted = s.Snapshotted || (len(lowered) > 0 && o.history.DowngradedFrom != "")
 	if len(lowered) == 0 && !s.Downgrade.Unwanted {
 		o.notes.Addf(change.Warning, "%s", o.describeDowngrade())
 	}
