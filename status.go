@@ -51,6 +51,8 @@ type Cluster struct {
 	Authorities []Authority `json:"authorities,omitempty"`
 	// Rotation is the phase of a rotation of the CAs: "trust_both", "use_new" or "drop_old". It is empty without one.
 	Rotation string `json:"rotation,omitempty"`
+	// Revoked counts the client certificates that have been revoked.
+	Revoked int `json:"revoked,omitempty"`
 	// Notes tell of changes that have begun and not ended, and have no bearing on Healthy.
 	Notes []string `json:"notes,omitempty"`
 }
@@ -183,7 +185,7 @@ func (f secretFilter) cluster(c status.Cluster) Cluster {
 	for _, problem := range c.Problems {
 		cluster.Problems = append(cluster.Problems, f.Text(problem))
 	}
-	cluster.Rotation = c.Rotation
+	cluster.Rotation, cluster.Revoked = c.Rotation, c.Revoked
 	for _, note := range c.Notes {
 		cluster.Notes = append(cluster.Notes, f.Text(note))
 	}

@@ -50,6 +50,8 @@ type Certificate struct {
 	pending atomic.Bool
 	// planned is true after the first plan, which the engine makes before the cluster has taken any step.
 	planned bool
+	// followed are the changes that the cluster's steps have made, and that the block has yet to report as its own.
+	followed []change.Change
 }
 
 // Pending reports whether a client cannot log in with the files until the planned changes are made.
@@ -62,9 +64,12 @@ func (c *Certificate) Plan(ctx context.Context) (plan change.Plan) {
 	if err := c.Issuer.CheckExists(); err != nil && c.Issuer.Availability() != connect.Starting {
 		return plan.Fail(c.Address, err)
 	}
+	plan.Add(c.Address, "", c.followed...)
+	c.followed = nil
 	credentials, err := c.Issuer.Credentials(ctx, preview)
 	if err != nil {
-		return plan.Fail(c.Address, err)
+		// The cluster's own block has the cause.
+		return plan.Fail(c.Address, change.Errorf(change.Skipped, "its cluster has no CA to sign with in this run"))
 	}
 	changes, notes, err := c.plan(ctx, credentials)
 	if err != nil {
@@ -78,6 +83,16 @@ func (c *Certificate) Plan(ctx context.Context) (plan change.Plan) {
 // Follow returns the changes that give the client other credentials, as a part of one of its cluster's steps.
 func (c *Certificate) Follow(ctx context.Context, credentials pki.Credentials) ([]change.Change, error) {
 	changes, _, err := c.plan(ctx, credentials)
+	for i, made := range changes {
+		changes[i].Do = func(ctx context.Context) error {
+			err := made.Do(ctx)
+			if err == nil {
+				made.Do = change.Nothing
+				c.followed = append(c.followed, made)
+			}
+			return err
+		}
+	}
 	return changes, err
 }
 

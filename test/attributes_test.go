@@ -95,7 +95,7 @@ var trials = map[string]trial{
 	"etcd_cluster.tls keep_old_ca":     {value: "true", shows: "old CAs stay valid", beside: []string{"ca_generation", "2"}},
 	"etcd_cluster.tls allow_plaintext": {value: "true", shows: "cannot be made optional"},
 
-	"etcd_certificate generation":   {value: "2", shows: "revoke the earlier certificates"},
+	"etcd_certificate generation":   {value: "2", shows: "revoke the certificates"},
 	"etcd_certificate on":           {value: "host.h1", shows: "/srv/app", beside: []string{"directory", `"/srv/app"`}},
 	"etcd_certificate directory":    {value: `"elsewhere"`, shows: "elsewhere"},
 	"etcd_certificate common_name":  {value: `"stranger"`, shows: "names changed"},

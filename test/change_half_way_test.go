@@ -47,7 +47,7 @@ func TestTheWayToHTTPS(t *testing.T) {
 			use(both).apply().changed(mainCluster).advises(advice.Words("When all use https, set it to false"))
 		})
 		c.run("status").exits(0).says("also get in over http")
-		c.leavesAlone(func() { use("").apply().exits(1).advises(needsWord) })
+		c.leavesAlone(func() { use("").apply().exits(1).advises(advice.Words("allow_plaintext cannot go yet")) })
 	})
 	c.step("nor from the third", func(t *testing.T) {
 		c.serving(true, func() {
@@ -100,6 +100,7 @@ func TestDowngradesHalfWay(t *testing.T) {
 				c.serving(true, func() {
 					c.use(e.to)
 					c.killedOn(point)
+					c.run("status").advises(advice.Words("To cancel it, apply with the higher one"))
 					c.use(e.from)
 					c.leavesAlone(func() { c.released().apply().exits(1).says("format 2") })
 					c.apply().changed(mainCluster).says("cancel the downgrade")

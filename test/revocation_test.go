@@ -42,9 +42,10 @@ func TestRevocationsLast(t *testing.T) {
 	c.step("the second restarts no member", func(t *testing.T) {
 		f.app = "generation = 2"
 		running := c.running()
-		c.use(f).apply().changed(mainCluster).advises(advice.Words("connections that are open outlast a revocation"))
+		c.use(f).apply().changed(mainCluster, appCertificate).says("with a new key").advises(advice.Words("connections that are open outlast a revocation"))
 		equal(t, "members restarted", c.restartedSince(running), 0)
 		refused(t)
+		c.run("status").exits(0).says("revoked certificates: 2")
 		c.run("member restart", "--yes").exits(0)
 	})
 	c.step("a new member", func(t *testing.T) {

@@ -90,7 +90,7 @@ func TestRunbooks(t *testing.T) {
 		check := rotation.remember(c)
 		f.tls, f.more = edit, withAuthAndKey("after")+backupBlock(rarely)
 		c.serving(true, func() {
-			c.use(f).typed(commands).exits(0).advises(advice.Words("will be shut out, since they have only the old CA")).says("CA for peers, generation 2")
+			c.use(f).typed(commands).exits(0).advises(advice.Words("will be shut out, if they have only the old CA")).says("CA for peers, generation 2")
 		})
 		check()
 		c.inPhase("", 2, 2)
@@ -115,6 +115,11 @@ func TestKeepingTheOldCA(t *testing.T) {
 		picky := changeFiles{version: rig.V36, tls: keep, cluster: set("peer_cert_allowed_cn", "another")}
 		c.use(picky).refuses("allows none of them")
 	})
+	c.step("slips", func(*testing.T) {
+		c.use(changeFiles{version: rig.V36, cluster: keep}).refuses("belongs in a tls block")
+		use("allow_move = true").refuses("belongs in the etcd_cluster")
+		use("keep_old_ca = true").plan().exits(0).says("would stop the next rotation")
+	})
 	c.step("a client that the run leaves out", func(*testing.T) {
 		use(keep).apply("--target", mainCluster).exits(1).
 			advises(advice.Words("the run leaves it out")).advises(advice.Words("The rotation waits for that client"))
@@ -123,6 +128,7 @@ func TestKeepingTheOldCA(t *testing.T) {
 	c.step("both CAs get in", func(t *testing.T) {
 		c.apply().changed(mainCluster).advises(advice.Words("keep_old_ca is set, so the old CAs stay valid"))
 		c.converged()
+		c.run("status").exits(0).says("paused by keep_old_ca")
 		c.ms.letsIn(t, "the new certificate", new(c.app()), true)
 		for _, m := range c.ms {
 			// This one also verifies the member, against the old CA alone.

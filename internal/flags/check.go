@@ -174,7 +174,8 @@ func (f *findings) checkTransport(prefix string, listeners ...string) {
 
 	plain := slices.ContainsFunc(f.settings.endpoints(listeners[0]), func(e endpoint) bool { return !e.isTLS() })
 	name, ok := f.settings.firstSet(cert, key, auto, prefix+"client_cert_auth", prefix+"trusted_ca_file", prefix+"ca_file")
-	if plain && ok {
+	// A cluster on its way to https derives both, and says so itself.
+	if plain && ok && (f.settings.Range(name) != nil || f.settings.Range(listeners[0]) != nil) {
 		f.warn(f.blame(name, listeners[0]), "Certificates on a plain-text listener",
 			"%s does not apply to the http:// URLs in %s (%s): traffic there is neither encrypted nor authenticated. Use https://.",
 			name, listeners[0], f.settings.effective(listeners[0]))

@@ -283,7 +283,7 @@ func (a *Authority) Due(p Pair, r Request, now time.Time) string {
 	case now.After(leaf.NotAfter):
 		return "expired"
 	case GenerationOf(p.Cert) != max(1, r.Generation):
-		return "its generation was raised"
+		return "another generation, with a new key"
 	case leaf.Subject.CommonName != r.CommonName || !slices.Equal(namesOf(leaf), r.names()):
 		return "its names changed"
 	case !capped && now.Add(r.RenewBefore).After(leaf.NotAfter):

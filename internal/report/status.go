@@ -62,6 +62,9 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 			p.Out.hanging(0, yellow, "! ", plain, once(problem))
 		}
 		p.authorities(cluster.Authorities)
+		if cluster.Revoked > 0 {
+			p.Out.printf("Revoked certificates: %d\n", cluster.Revoked)
+		}
 		p.certificates(cluster.Certificates, once)
 		p.backups(cluster.Backups, once)
 	}

@@ -15,6 +15,8 @@ type Cluster struct {
 	// Authorities are the CAs that etcdform manages. Rotation is the phase of a change of those, or empty.
 	Authorities []Authority
 	Rotation    string
+	// Revoked counts the certificates that the members are to refuse.
+	Revoked int
 	// Notes tell of changes that have begun and not ended. They have no bearing on health.
 	Notes []string
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/internal/transport"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -283,7 +284,7 @@ func (o *observation) planFiles(
 			return n.switchTo(ctx, dir, generation)
 		},
 	}
-	if (!n.member.HasData && !n.member.State.Running) || (n.member.RunsAsFormer() && slices.Equal(reasons, []string{"missing"})) {
+	if (!n.member.HasData && !n.member.State.Running) || ((n.member.RunsAsFormer() || n.currentStage() == transport.Plain) && slices.Equal(reasons, []string{"missing"})) {
 		// For a new member the CAs' files are no news of their own.
 		issue.Summary = "issue certificates"
 		for i := range changes {

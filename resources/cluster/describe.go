@@ -3,13 +3,13 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/planner"
-	"github.com/etcdform/etcdform/internal/transport"
 )
 
 // changeFor returns a step as the plan shows it, with a Do that only observes again. before is the state that the step
@@ -51,9 +51,9 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 		}
 		// Once every member runs the next minor, the cluster's data is in its format.
 		c.Irreversible = before.Instances[step.Instances[0]].NextMinor && !before.After(step).Some(func(n planner.Instance) bool { return n.NextMinor })
-		// No member goes back to http once one has a peer URL on https.
-		c.Irreversible = c.Irreversible || (before.Stage == transport.Mixed && !before.Some(func(n planner.Instance) bool { return n.Stage.SecurePeers() }) &&
-			o.tls().AllowPlaintext != nil)
+		// No member goes back once the first has its peer URL on https, or has closed http.
+		first := !before.Some(func(n planner.Instance) bool { return n.HasData && n.Stage >= before.Stage })
+		c.Irreversible = c.Irreversible || (first && before.Stage.SecurePeers() && o.tls().AllowPlaintext != nil)
 	case planner.TakeOver:
 		c.Kind, c.Summary = change.TakeOver, fmt.Sprintf("take over %s: from %s", who, o.instances[step.Instances[0]].member.Former.Owner())
 		if e := before.EntryOf(step.Instances[0]); e != nil && before.Quorum {
@@ -111,11 +111,11 @@ func (o *observation) describeRestart(before planner.State, at int) string {
 	}
 	if from, to := n.member.Current, n.desired.service(); before.Instances[at].Relocates {
 		margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
-		what := fmt.Sprintf("data of %s from %s to %s", n.Label(), from.DataDir, to.DataDir)
+		what, place, old := "data", to.DataDir, path.Join(from.DataDir, "member")
 		if from.DataDir == to.DataDir {
-			what = fmt.Sprintf("log of %s from %s to %s", n.Label(), from.WAL(), to.WAL())
+			what, place, old = "log", to.WAL(), from.WAL()
 		}
-		return fmt.Sprintf("move the %s: it is stopped for the copy, and the old files are renamed %s", what, margin)
+		return fmt.Sprintf("move the %s of %s to %s, with the member stopped; the old files stay as %s.aside-TIME %s", what, n.Label(), place, old, margin)
 	}
 	margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
 	return fmt.Sprintf("restart %s: %s %s", n.Label(), cmp.Or(why, "as requested"), margin)

@@ -50,7 +50,7 @@ func (o *observation) describePhaseStep(c *change.Change, before planner.State, 
 		c.Kind, c.Summary = change.Restart, "restart "+c.Subject+" together, since the old certificates have expired (the cluster pauses meanwhile)"
 	case planner.Revoke:
 		c.Kind, c.Subject = change.Revoke, o.revocation.blocks()
-		c.Summary = fmt.Sprintf("revoke the earlier certificates of %s (%d)", c.Subject, len(o.revocation.adds.Certificates))
+		c.Summary = "revoke the certificates that " + c.Subject + " had so far"
 	case planner.EnableDowngrade:
 		c.Kind, c.Summary = change.Downgrade, "enable the downgrade from etcd "+before.Downgrade.From
 	case planner.CancelDowngrade:

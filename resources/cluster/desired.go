@@ -52,6 +52,12 @@ func (d *desiredState) version() semver.Version    { return d.rendered.Version }
 // planInstances works out the desired state of each declared member, and refuses what cannot be done.
 func (o *observation) planInstances(ctx context.Context) error {
 	declared := o.where(isDeclared)
+	for _, n := range declared {
+		// The first stands for all.
+		if err := o.checkTransport(n, o.state.Exists()); err != nil {
+			return err
+		}
+	}
 	if err := site.ForEach(declared, func(n *instance) error {
 		err := o.planInstance(ctx, n)
 		if _, ok := errors.AsType[*member.DataMove](err); ok && o.state.Exists() {
@@ -105,9 +111,6 @@ func (n *instance) relocates() bool {
 }
 
 func (o *observation) planInstance(ctx context.Context, n *instance) error {
-	if err := o.checkTransport(n, o.state.Exists()); err != nil {
-		return err
-	}
 	n.desired.settings = n.declared.Settings(o.state.Stage, n.member.Facts.Layout)
 	etcd, install, err := n.member.Install(ctx, o.oldest)
 	if err != nil {

@@ -111,6 +111,11 @@ func (o *observation) addDowngrade() error {
 }
 
 func (o *observation) describeDowngrade() string {
+	begun := slices.ContainsFunc(o.versions().Members, func(v semver.Version) bool { return planner.Minor(v) == *o.target })
+	if begun || o.history.DowngradedFrom != "" {
+		return fmt.Sprintf("a downgrade to etcd %d.%d is under way. To finish it, apply with the lower version. To cancel it, apply with the higher one",
+			o.target.Major, o.target.Minor)
+	}
 	return fmt.Sprintf("a downgrade to etcd %d.%d is enabled. To go on, set version to such a release, and apply. To end it, run:\n  "+
 		hint.Ctl+" "+hint.Cluster+" %s -- downgrade cancel", o.target.Major, o.target.Minor, o.cluster.Spec.Name)
 }

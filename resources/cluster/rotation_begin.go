@@ -24,7 +24,7 @@ func (o *observation) chooseGeneration(ctx context.Context) error {
 	case !o.tls().Enabled:
 		return nil
 	case desired < current:
-		return change.Refuse("ca_generation is %d, but the cluster's CAs have been rotated to generation %d, and an old CA never comes back. "+
+		return change.Refuse("ca_generation is %d, but the cluster has gone on to generation %d, and an old CA never comes back. "+
 			"Use the newer files, or set ca_generation = %[2]d", desired, current)
 	case o.rotation != nil:
 		return o.checkRotation(desired)

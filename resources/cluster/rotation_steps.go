@@ -132,15 +132,18 @@ func (o *observation) restartAll(ctx context.Context, instances []*instance) err
 func (o *observation) warnOfRotation(ctx context.Context, end planner.State) (notes change.Notes) {
 	r := o.rotation
 	switch {
+	case r == nil && o.tls().KeepOldCA:
+		notes.Addf(change.Warning, "keep_old_ca has no effect now, and would stop the next rotation half-way")
+		return notes
 	case r == nil:
 		return nil
 	case o.tls().KeepOldCA:
 		n := o.where(isDeclared)[0]
 		bundle, _ := n.caPaths(spec.Sides[spec.ClientSide])
 		notes.Addf(change.Warning, "keep_old_ca is set, so the old CAs stay valid. Give each client that etcdform does not manage both CAs (%s on %s) "+
-			"and a certificate from the new one. Then remove keep_old_ca, and apply", bundle, n.site.Name())
+			"and a certificate from the new one, such as an etcd_certificate's. Then remove keep_old_ca, and apply", bundle, n.site.Name())
 	case r.phase < planner.DropOld && (end.Rotation.Phase != r.phase || o.cluster.NoDisruption):
-		notes.Addf(change.Warning, "clients that etcdform does not manage will be shut out, since they have only the old CA. "+
+		notes.Addf(change.Warning, "clients that etcdform does not manage will be shut out, if they have only the old CA. "+
 			"To give them time, set keep_old_ca = true in tls")
 	}
 	if !o.cluster.stepped && o.cluster.Spec.Adopt != "" {

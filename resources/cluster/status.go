@@ -66,6 +66,7 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 		report.Problems = append(report.Problems, err.Error())
 	}
 	o.addChanges(&report)
+	report.Revoked = len(o.history.revoked())
 	unwell := slices.ContainsFunc(report.Members, func(m status.Row) bool { return m.Health != status.Healthy })
 	report.Healthy = o.state.Quorum && len(report.Problems) == 0 && !unwell
 	return report
@@ -152,6 +153,11 @@ func (o *observation) addChanges(report *status.Cluster) {
 		}
 		if len(behind) > 0 {
 			text += ". Not restarted yet: " + strings.Join(behind, ", ")
+		}
+		if len(behind) == 0 && o.tls().KeepOldCA {
+			text += ". It is paused by keep_old_ca, and the old CAs are still valid"
+		} else {
+			text += ". The next apply goes on with it"
 		}
 		report.Notes = append(report.Notes, text)
 	}

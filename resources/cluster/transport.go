@@ -66,11 +66,13 @@ func (o *observation) checkTransport(n *instance, exists bool) error {
 	switch {
 	case !tls.Enabled && (isSecure(n.peerURL()) || o.listsSecurePeer()):
 		return change.Refuse("TLS cannot be turned off in a live cluster: keep tls { enabled = true }, with allow_plaintext if members still use http")
-	case tls.Enabled && tls.AllowPlaintext == nil && (!isSecure(n.peerURL()) || takesBoth):
+	case tls.Enabled && tls.AllowPlaintext == nil && takesBoth:
+		return change.Refuse("the members still take http, so allow_plaintext cannot go yet: set it to false first, or back to true")
+	case tls.Enabled && tls.AllowPlaintext == nil && !isSecure(n.peerURL()):
 		return change.Refuse("TLS cannot be turned on without allow_plaintext, since clients may still use http. " +
 			"Set allow_plaintext = true in tls to serve both, or false to shut those clients out")
 	case tls.Goal() == transport.Mixed && n.currentStage() == transport.Secure && spec.StageOf(n.declared.Settings(transport.Mixed, n.member.Facts.Layout)) == transport.Mixed:
-		return change.Refuse("the member takes only https, and TLS cannot be made optional again: set allow_plaintext = false")
+		return change.Refuse("http has been closed, and TLS cannot be made optional again: set allow_plaintext = false")
 	}
 	return nil
 }

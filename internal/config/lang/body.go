@@ -1,6 +1,7 @@
 package lang
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
@@ -79,7 +80,7 @@ func (s scope) compile(b *body, syntax *hclsyntax.Body, topLevel bool) {
 				`There is no count: repeat a block with for_each, as in for_each = toset(["a", "b"]).`)
 		default:
 			s.refuse(attr.NameRange, "Unknown attribute", "%s has no attribute named %q.%s",
-				b.schema.Name, attr.Name, Suggest(attr.Name, slices.Concat(b.schema.Attributes, meta)))
+				b.schema.Name, attr.Name, cmp.Or(b.schema.placeOf(attr.Name), Suggest(attr.Name, slices.Concat(b.schema.Attributes, meta))))
 		}
 	}
 	s.secret = false
@@ -88,6 +89,19 @@ func (s scope) compile(b *body, syntax *hclsyntax.Body, topLevel bool) {
 			b.blocks = append(b.blocks, nested)
 		}
 	}
+}
+
+// placeOf is a sentence on the block around or inside this one that has an attribute, or "".
+func (t *BlockType) placeOf(name string) string {
+	if slices.Contains(t.Outer.Attributes, name) {
+		return " It belongs in the " + t.Outer.Name + " around this block."
+	}
+	for _, inner := range t.Blocks {
+		if slices.Contains(inner.Attributes, name) {
+			return " It belongs in a " + inner.Name + " block inside this one."
+		}
+	}
+	return ""
 }
 
 func (t *BlockType) nested(name string) *BlockType {

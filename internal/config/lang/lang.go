@@ -39,12 +39,20 @@ type Options struct {
 	Outputs     []string
 }
 
+// OuterType is what a nested BlockType knows of the one around it.
+type OuterType struct {
+	Name       string
+	Attributes []string
+}
+
 // BlockType is the shape of a kind of block.
 type BlockType struct {
 	Name       string
 	Labelled   bool
 	Attributes []string
 	Blocks     []BlockType
+	// Outer is the type that a nested one is in, for messages.
+	Outer OuterType
 	// Secret names the attributes whose values are always secrets.
 	Secret []string
 	// Optional names the attributes that a Partial load leaves unknown if they

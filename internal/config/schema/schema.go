@@ -116,7 +116,9 @@ func (b *Block) Syntax() lang.BlockType {
 		t.Optional = append(t.Optional, "for_each")
 	}
 	for _, nested := range b.Nested {
-		t.Blocks = append(t.Blocks, nested.Syntax())
+		inner := nested.Syntax()
+		inner.Outer = lang.OuterType{Name: t.Name, Attributes: t.Attributes}
+		t.Blocks = append(t.Blocks, inner)
 	}
 	return t
 }
