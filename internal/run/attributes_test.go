@@ -251,7 +251,7 @@ func outcomeOf(t *testing.T, cache, kind string, a attributes, op Operation) (o 
 	}
 	for _, block := range c.Clusters {
 		s := block.Spec.Members[0].Spec
-		o.decoded += fmt.Sprint(s.Timeout, s.AutoRestart, s.Login, block.Confirm)
+		o.decoded += fmt.Sprint(s.Timeout, s.AutoRestart, s.Login, block.Confirm, block.Spec.AllowDowngrade, s.AllowMove)
 	}
 	for _, k := range c.Keys {
 		o.decoded += fmt.Sprint(k.Spec.Timeout, k.Connection)
