@@ -184,6 +184,9 @@ func TestMovesInTrouble(t *testing.T) {
 			c.serving(true, func() {
 				to("data_dir", "/srv/used")
 				c.killedOn(point)
+				if point != "transfer leadership" {
+					c.run("status").exits(1).advises(advice.Words("or undoes it if the edit is reverted"))
+				}
 				c.use(back)
 				c.isWell()
 			})
