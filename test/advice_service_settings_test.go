@@ -143,7 +143,7 @@ func TestServiceAdviceOnSettings(t *testing.T) {
 		name, file, known, newer string
 		words                    advice.Words
 	}{
-		{"member.json", description, `"format": 1`, `"format": 2`, advice.Words("was written by a newer etcdform, in format")},
+		{"member.json", description, `"format": 1`, `"format": 3`, advice.Words("was written by a newer etcdform, in format")},
 		{"manager", description, `"manager": "process"`, `"manager": "launchd"`, advice.Words("which this etcdform does not know: use a newer one")},
 		{"manifest.json", manifests[0], `"format": 1`, `"format": 2`, advice.Words("from a newer etcdform; upgrade this one")},
 	} {

@@ -25,6 +25,8 @@ type Versions struct {
 	Target *semver.Version
 	// MayDowngrade is the operator's word that one may be enabled.
 	MayDowngrade bool
+	// Uncoordinated is true for services, whose downgrade etcdform does not carry out.
+	Uncoordinated bool
 }
 
 // oldestTarget is the oldest minor that etcd's downgrade leads to.
@@ -71,8 +73,8 @@ func (v Versions) Check(to semver.Version) error {
 func (v Versions) checkDowngrade(to, level semver.Version) error {
 	floor := semver.Version{Major: to.Major, Minor: to.Minor, Patch: patchFloor[to.Minor]}
 	switch unfinished := slices.ContainsFunc(v.Members, func(m semver.Version) bool { return level.LessThan(Minor(m)) }); {
-	case to.Major != level.Major || to.Minor < oldestTarget:
-		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and etcd has no downgrade below 3.5. "+
+	case v.Uncoordinated || to.Major != level.Major || to.Minor < oldestTarget:
+		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and older releases cannot read its data. "+
 			"Keep a %[2]d.%[3]d release, or restore a snapshot from before the upgrade", to, level.Major, level.Minor)
 	case unfinished || to.Minor < level.Minor-1:
 		next := level.Minor - 1
@@ -82,7 +84,7 @@ func (v Versions) checkDowngrade(to, level semver.Version) error {
 		return change.Refuse("cannot downgrade to etcd %s, which skips a minor version: downgrade every member to %d.%d first", to, level.Major, next)
 	case !v.MayDowngrade:
 		return change.Refuse("cannot downgrade to etcd %s: the cluster's version is %d.%d, and older releases cannot read its data as it is. "+
-			"Keep a %[2]d.%[3]d release. If the downgrade is meant, set allow_downgrade = true in an etcd_cluster", to, level.Major, level.Minor)
+			"Keep a %[2]d.%[3]d release. If the downgrade is meant, set allow_downgrade = true in the cluster", to, level.Major, level.Minor)
 	case to.LessThan(floor):
 		return change.Refuse("cannot downgrade to etcd %s, from which there is no direct way back: use %s or a later patch", to, floor)
 	}

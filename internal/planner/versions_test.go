@@ -34,7 +34,7 @@ func TestVersionsCheck(t *testing.T) {
 		{name: "up again half-way", members: "3.6.17 3.5.36", cluster: "3.5.0", target: "3.5.0", to: "3.6.17"},
 		{name: "down two minors", members: "3.7.4", cluster: "3.7.0", to: "3.5.36", allowed: true, refusal: "to 3.6 first"},
 		{name: "further down half-way", members: "3.7.4 3.6.17", cluster: "3.6.0", target: "3.6.0", to: "3.5.36", allowed: true, refusal: "to 3.6 first"},
-		{name: "down to 3.4", members: "3.5.36", cluster: "3.5.0", to: "3.4.38", allowed: true, refusal: "no downgrade below 3.5"},
+		{name: "down to 3.4", members: "3.5.36", cluster: "3.5.0", to: "3.4.38", allowed: true, refusal: "restore a snapshot"},
 		{name: "down to an old patch", members: "3.6.17", cluster: "3.6.0", to: "3.5.21", allowed: true, refusal: "3.5.32 or a later"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -210,7 +210,7 @@ func (g *Group) checkVersions(ctx context.Context, observed []*observation) {
 // declared, what they last ran.
 func versionsAround(l *observation, group []*observation) planner.Versions {
 	view := l.peers()
-	v := planner.Versions{Complete: true}
+	v := planner.Versions{Complete: true, Uncoordinated: true}
 	v.Members, v.Cluster = view.Versions()
 	last := func(other *observation) bool {
 		current := other.member.Version()
