@@ -209,7 +209,10 @@ func tool(t *testing.T, s managertest.Subject) {
 	exits(host.NotFound, "absent")
 	exits(1, "etcdutl")
 	m.Stop()
+	sh(t, "docker create --name left --label etcdform.tool=killed "+s.Etcd.Image+" etcd && docker create --name other "+s.Etcd.Image+" etcd")
 	exits(host.NotFound, "absent")
+	// What a killed run left is gone, and the operator's container is not.
+	sh(t, "! docker container inspect left && docker rm other")
 	exits(1, "etcdutl")
 	_, err := s.Manager.Tool(t.Context(), m.Service, "etcdutl", "hashkv", m.Service.DataDir+"/member/snap/db")
 	must(t, err)

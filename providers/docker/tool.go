@@ -3,12 +3,14 @@ package docker
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"path"
 	"regexp"
 
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -74,6 +76,27 @@ func (c *inspected) exec(ctx context.Context, argv []string) ([]byte, error) {
 	return stdout, &host.ExitError{Program: argv[0], Code: ended.ExitCode, Stderr: stderr}
 }
 
+// toolLabel marks the containers of runOnce, with thisProcess of the process that made them.
+const toolLabel = "etcdform.tool"
+
+var thisProcess = rand.Text()
+
+// removeUnstarted clears away what a run left that was killed before it could start its container. The engine would keep
+// that container, and so its image, for ever.
+func (e *Engine) removeUnstarted(ctx context.Context) error {
+	api, err := e.api(ctx)
+	if err != nil {
+		return err
+	}
+	left, err := e.containers(ctx, filters.Arg("label", toolLabel), filters.Arg("status", "created"))
+	for _, c := range left {
+		if c.Labels[toolLabel] != thisProcess {
+			_ = api.ContainerRemove(ctx, c.ID, container.RemoveOptions{RemoveVolumes: true}) // one that has started since removes itself
+		}
+	}
+	return err
+}
+
 // runOnce runs a container that the engine removes by itself, so that none is
 // left when etcdform is killed while it runs.
 func (e *Engine) runOnce(ctx context.Context, config *container.Config, hostConfig *container.HostConfig) ([]byte, error) {
@@ -81,8 +104,11 @@ func (e *Engine) runOnce(ctx context.Context, config *container.Config, hostConf
 	if err != nil {
 		return nil, err
 	}
+	if err := e.removeUnstarted(ctx); err != nil {
+		return nil, err
+	}
 	program := config.Entrypoint[0]
-	hostConfig.AutoRemove = true
+	config.Labels, hostConfig.AutoRemove = map[string]string{toolLabel: thisProcess}, true
 	created, err := api.ContainerCreate(ctx, config, hostConfig, nil, nil, "")
 	if err != nil {
 		return nil, err
