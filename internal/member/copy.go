@@ -10,7 +10,6 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/mounts"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -167,7 +166,7 @@ func (c dataCopy) commit(ctx context.Context, h host.Host) error {
 	if c.from.log() == c.to.log() {
 		return nil
 	}
-	if mount, _ := mounts.Holding(ctx, h, c.from.log()); mount.Point != c.from.log() {
+	if !isMountPoint(ctx, h, c.from.log()) {
 		return h.Rename(ctx, c.from.log(), c.from.log()+suffix)
 	}
 	// A mount point cannot be renamed. The oldest file goes first, so that what is left never lacks its end.

@@ -59,7 +59,7 @@ func (m *Instance) placeWAL(ctx context.Context, desired *Desired) error {
 	given, nested := desired.WALDir, path.Join(desired.WALDir, "wal")
 	if names, err := m.Machine.ReadDir(ctx, given); host.UnlessAbsent(err) != nil || slices.ContainsFunc(names, providers.IsWAL) {
 		return err
-	} else if len(names) > 0 || desired.Contained() || (err == nil && m.isMountPoint(ctx, given)) {
+	} else if len(names) > 0 || desired.Contained() || (err == nil && isMountPoint(ctx, m.Machine, given)) {
 		desired.WALDir = nested
 	} else if desired.User != "" && desired.User != "root" && path.Dir(given) != desired.DataDir {
 		owner, err := m.Account(ctx, desired.Service)
@@ -82,8 +82,8 @@ func (m *Instance) placeWAL(ctx context.Context, desired *Desired) error {
 }
 
 // isMountPoint finds a disk that has no lost+found, such as one with XFS.
-func (m *Instance) isMountPoint(ctx context.Context, dir string) bool {
-	mount, _ := mounts.Holding(ctx, m.Machine, dir)
+func isMountPoint(ctx context.Context, h host.Host, dir string) bool {
+	mount, _ := mounts.Holding(ctx, h, dir)
 	return mount.Point == dir
 }
 

@@ -202,12 +202,17 @@ func (t ownedTree) Plan(ctx context.Context, h host.Host) ([]change.Change, erro
 		Summary: fmt.Sprintf("give the files in %s to %s", t.path, t.owner.Name),
 		Do: func(ctx context.Context) error {
 			ids, err := t.owner.IDs(ctx, h)
-			if err == nil {
-				_, err = h.Run(ctx, "chown", "-R", "-H", fmt.Sprintf("%d:%d", ids.UID, ids.GID), t.path)
+			if err != nil {
+				return err
 			}
-			return err
+			return chownTrees(ctx, h, ids, t.path)
 		},
 	}}, nil
+}
+
+func chownTrees(ctx context.Context, h host.Host, ids *host.Owner, trees ...string) error {
+	_, err := h.Run(ctx, append([]string{"chown", "-R", "-H", fmt.Sprintf("%d:%d", ids.UID, ids.GID)}, trees...)...)
+	return err
 }
 
 // unlessPresent is something that etcd needs, and that may be the operator's.

@@ -212,6 +212,5 @@ func (m *Instance) leaveManager(ctx context.Context, s providers.Service) error 
 	if err != nil || !m.HasData {
 		return err
 	}
-	_, err = m.Machine.Run(ctx, "chown", "-R", "-H", fmt.Sprintf("%d:%d", ids.UID, ids.GID), directoriesOf(s).member(), s.WAL())
-	return err
+	return chownTrees(ctx, m.Machine, ids, directoriesOf(s).member(), s.WAL())
 }

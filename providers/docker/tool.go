@@ -11,6 +11,7 @@ import (
 	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -83,11 +84,7 @@ var thisProcess = rand.Text()
 
 // removeUnstarted clears away what a run left that was killed before it could start its container. The engine would keep
 // that container, and so its image, for ever.
-func (e *Engine) removeUnstarted(ctx context.Context) error {
-	api, err := e.api(ctx)
-	if err != nil {
-		return err
-	}
+func (e *Engine) removeUnstarted(ctx context.Context, api *client.Client) error {
 	left, err := e.containers(ctx, filters.Arg("label", toolLabel), filters.Arg("status", "created"))
 	for _, c := range left {
 		if c.Labels[toolLabel] != thisProcess {
@@ -104,7 +101,7 @@ func (e *Engine) runOnce(ctx context.Context, config *container.Config, hostConf
 	if err != nil {
 		return nil, err
 	}
-	if err := e.removeUnstarted(ctx); err != nil {
+	if err := e.removeUnstarted(ctx, api); err != nil {
 		return nil, err
 	}
 	program := config.Entrypoint[0]

@@ -104,6 +104,11 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 	return nil
 }
 
+// leafRequest takes the certificate that the member has so far, which may be empty.
+func (o *observation) leafRequest(n *instance, ca *pki.Authority, current []byte) pki.Request {
+	return pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n, ca, current), Validity: o.tls().Validity, RenewBefore: o.tls().RenewBefore}
+}
+
 // renew replaces a leaf that is due, and says why.
 func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.Pair) (reason string, err error) {
 	ca, now := o.authorities[i], time.Now()
@@ -122,7 +127,7 @@ func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.P
 		return "", change.Refuse("the %s CA expired on %s: set ca_generation = %d in tls, which replaces both CAs",
 			spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly), o.history.caGeneration()+1)
 	}
-	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n, ca, leaf.Cert), Validity: o.tls().Validity, RenewBefore: o.tls().RenewBefore}
+	request := o.leafRequest(n, ca, leaf.Cert)
 	if time.Until(ca.Expiry()) < o.tls().RenewBefore && o.rotation == nil {
 		n.desired.notes.Addf(change.Warning, "the %s CA expires on %s, and every certificate with it: raise ca_generation before then", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	}

@@ -109,15 +109,14 @@ func (o *observation) describeRestart(before planner.State, at int) string {
 	} else if url := before.Instances[at].PeerURL; !e.HasURL(url) || (why == "" && before.Action != planner.RestartMember) {
 		why = "its peer URL becomes " + url
 	}
+	margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
 	if from, to := n.member.Current, n.desired.service(); before.Instances[at].Relocates {
-		margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
 		what, place, old := "data", to.DataDir, path.Join(from.DataDir, "member")
 		if from.DataDir == to.DataDir {
 			what, place, old = "log", to.WAL(), from.WAL()
 		}
 		return fmt.Sprintf("move the %s of %s to %s, with the member stopped; the old files stay as %s.aside-TIME %s", what, n.Label(), place, old, margin)
 	}
-	margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
 	return fmt.Sprintf("restart %s: %s %s", n.Label(), cmp.Or(why, "as requested"), margin)
 }
 

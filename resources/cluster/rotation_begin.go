@@ -134,7 +134,7 @@ func (o *observation) checkNextCertificate(n *instance, side int) error {
 	if r == nil || r.phase != planner.TrustBoth {
 		return nil
 	}
-	request := pki.Request{CommonName: "etcd-" + n.name, SANs: o.names(n, r.next[side], nil), Validity: o.tls().Validity}
+	request := o.leafRequest(n, r.next[side], nil)
 	if err := o.checkIssue(n, r.next[side], spec.Sides[side], request); err != nil || side != spec.PeerSide {
 		return err
 	}
