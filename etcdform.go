@@ -57,8 +57,9 @@ type Options struct {
 	// LookupEnv is the environment that the configuration sees, such as
 	// os.LookupEnv. Nil means an empty one.
 	LookupEnv func(name string) (string, bool)
-	// ObserveOnly loads the files for Status, Ctl, SaveSnapshot and Import, which then need no variable or file that only
-	// the desired state uses, and no Paths. Validate, and the operations that plan or make changes, fail on such a Config.
+	// ObserveOnly loads the files for Status, Ctl, Import and all work on snapshots but a restore. Those then need no
+	// variable or file that only the desired state uses, and no Paths.
+	// Validate, and the operations that plan or make changes, fail on such a Config.
 	ObserveOnly bool
 
 	// Root, an absolute path, keeps everything on this machine under one

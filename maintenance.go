@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"io"
-	"path/filepath"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/ctl"
 	"github.com/etcdform/etcdform/internal/run"
-	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
@@ -35,40 +33,27 @@ func (c *Config) clusterOptions(o ClusterOptions) run.Options {
 // SaveSnapshot writes a verified snapshot to file, an absolute path. It takes no lock. Without a quorum it saves the
 // data of the voter that is furthest ahead; if that voter is stopped, this needs [Options.Storage].
 func (c *Config) SaveSnapshot(ctx context.Context, file string, o ClusterOptions) (*Result, error) {
-	if !filepath.IsAbs(file) {
-		return c.conclude(run.Outcome{}, change.Refuse("the snapshot's path must be absolute, and is %q", file))
+	if err := checkSnapshotPath(file); err != nil {
+		return c.conclude(run.Outcome{}, err)
 	}
 	return c.execute(ctx, run.Save(file, c.storage), c.clusterOptions(o))
 }
 
-// A Snapshot is a file that has been verified.
-type Snapshot struct{ file snapshot.File }
-
-// OpenSnapshot verifies the snapshot in file, an absolute path. It needs [Options.Storage].
-func (c *Config) OpenSnapshot(file string) (*Snapshot, error) {
-	switch {
-	case !filepath.IsAbs(file):
-		return nil, change.Refuse("the snapshot's path must be absolute, and is %q", file)
-	case c.storage == nil:
-		return nil, change.Refuse("a snapshot cannot be read without Options.Storage")
-	}
-	scratch.Sweep(filepath.Dir(file))
-	verified, err := c.storage.Open(file)
-	if err != nil {
-		return nil, c.secrets.error(change.Refuse("%w", err))
-	}
-	return &Snapshot{verified}, nil
-}
-
 // PlanRestore returns what [Config.Restore] would do, and writes nothing to any host.
 func (c *Config) PlanRestore(ctx context.Context, s *Snapshot, o ClusterOptions) (*Result, error) {
-	return c.execute(ctx, run.Restore(s.file).Preview(), c.clusterOptions(o))
+	return c.restore(ctx, run.Restore(s.source).Preview(), s, o)
 }
 
 // Restore replaces the data of an etcd_cluster with a snapshot's, without asking. All later writes are lost to clients;
 // the members' old data is renamed, not deleted.
 func (c *Config) Restore(ctx context.Context, s *Snapshot, o ClusterOptions) (*Result, error) {
-	return c.execute(ctx, run.Restore(s.file), c.clusterOptions(o))
+	return c.restore(ctx, run.Restore(s.source), s, o)
+}
+
+func (c *Config) restore(ctx context.Context, op run.Operation, s *Snapshot, o ClusterOptions) (*Result, error) {
+	result, err := c.execute(ctx, op, c.clusterOptions(o))
+	result.Snapshot = new(s.Info())
+	return result, err
 }
 
 // Defrag defragments each member in turn, the leader last. Under a space alarm it also compacts the whole history.
@@ -85,15 +70,16 @@ type Etcdctl struct {
 	_ struct{}
 }
 
+func (e Etcdctl) command(program string) ctl.Command {
+	return ctl.Command{Program: program, Args: e.Args, Env: e.Env, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: cmp.Or(e.Stderr, io.Discard)}
+}
+
 // Ctl runs the etcdctl of [Options.Builtin], connected and logged in, and returns its exit code. With a code other than
 // 0, the error may say which members were unreachable. Secrets are not removed from etcdctl's own output.
 func (c *Config) Ctl(ctx context.Context, e Etcdctl, o ClusterOptions) (code int, err error) {
 	if c.run.Builtin == nil {
 		return 1, change.Refuse("there is no etcdctl without Options.Builtin")
 	}
-	command := ctl.Command{
-		Program: c.run.Builtin.Path, Args: e.Args, Env: e.Env, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: cmp.Or(e.Stderr, io.Discard),
-	}
-	code, err = run.Ctl(ctx, c.loaded, c.clusterOptions(o), command)
+	code, err = run.Ctl(ctx, c.loaded, c.clusterOptions(o), e.command(c.run.Builtin.Path))
 	return code, c.secrets.error(err)
 }

@@ -23,6 +23,8 @@ type Result struct {
 	Format    int        `json:"format"`
 	Summary   Summary    `json:"summary"`
 	Resources []Resource `json:"resources"`
+	// Snapshot is the one that was pushed, verified or restored.
+	Snapshot *SnapshotInfo `json:"snapshot,omitempty"`
 	// Orphans are the blocks that were applied and that the files no longer have.
 	// They stay until an Apply with [ApplyOptions.Prune].
 	Orphans []string `json:"orphans,omitempty"`

@@ -45,6 +45,8 @@ type Cluster struct {
 	Problems []string `json:"problems,omitempty"`
 	// Backups have no bearing on Healthy.
 	Backups []Backup `json:"backups,omitempty"`
+	// Stores have no bearing on Healthy either.
+	Stores []Store `json:"stores,omitempty"`
 	// Certificates are those of the clients, and have no bearing on Healthy.
 	Certificates []Certificate `json:"certificates,omitempty"`
 	// Authorities are the members' CAs. In a rotation each side has two.
@@ -89,6 +91,18 @@ type Backup struct {
 	AgeSeconds *int64     `json:"age_seconds"`
 	// LastRunFailed knows only of runs since the host booted.
 	LastRunFailed bool `json:"last_run_failed"`
+	// Detail says what is wrong, if anything.
+	Detail string `json:"detail"`
+}
+
+// Store is one etcd_backup_store.
+type Store struct {
+	Name string `json:"name"`
+	URL  string `json:"url"`
+	// ID, Time and AgeSeconds are the newest proven backup's, and empty without one.
+	ID         string     `json:"id"`
+	Time       *time.Time `json:"time"`
+	AgeSeconds *int64     `json:"age_seconds"`
 	// Detail says what is wrong, if anything.
 	Detail string `json:"detail"`
 }
@@ -174,21 +188,14 @@ func (f secretFilter) status(report run.Report) *StatusResult {
 	for _, cluster := range report.Clusters {
 		result.Clusters = append(result.Clusters, f.cluster(cluster))
 	}
-	for _, warning := range report.Warnings {
-		result.Warnings = append(result.Warnings, f.Text(warning))
-	}
+	result.Warnings = f.texts(report.Warnings)
 	return result
 }
 
 func (f secretFilter) cluster(c status.Cluster) Cluster {
 	cluster := Cluster{Name: f.Text(c.Name), Healthy: c.Healthy, Members: make([]Member, len(c.Members))}
-	for _, problem := range c.Problems {
-		cluster.Problems = append(cluster.Problems, f.Text(problem))
-	}
+	cluster.Problems, cluster.Notes = f.texts(c.Problems), f.texts(c.Notes)
 	cluster.Rotation, cluster.Revoked = c.Rotation, c.Revoked
-	for _, note := range c.Notes {
-		cluster.Notes = append(cluster.Notes, f.Text(note))
-	}
 	for _, ca := range c.Authorities {
 		cluster.Authorities = append(cluster.Authorities, Authority{Side: ca.Side, Name: f.Text(ca.Name), Generation: ca.Generation, Expiry: ca.Expiry.UTC()})
 	}
@@ -217,10 +224,20 @@ func (f secretFilter) cluster(c status.Cluster) Cluster {
 			Name: f.Text(b.Name), Member: f.Text(b.Member), Host: f.Text(b.Host), File: f.Text(b.File),
 			LastRunFailed: b.Failed, Detail: f.Text(b.Detail),
 		}
-		if !b.Newest.IsZero() {
-			backup.Time, backup.AgeSeconds = new(b.Newest), new(int64(max(0, time.Since(b.Newest).Seconds())))
-		}
+		backup.Time, backup.AgeSeconds = timeAndAge(b.Newest)
 		cluster.Backups = append(cluster.Backups, backup)
 	}
+	for _, s := range c.Stores {
+		store := Store{Name: f.Text(s.Name), URL: f.Text(s.URL), ID: s.ID, Detail: f.Text(s.Detail)}
+		store.Time, store.AgeSeconds = timeAndAge(s.Newest)
+		cluster.Stores = append(cluster.Stores, store)
+	}
 	return cluster
+}
+
+func timeAndAge(t time.Time) (*time.Time, *int64) {
+	if t.IsZero() {
+		return nil, nil
+	}
+	return &t, new(int64(max(0, time.Since(t).Seconds())))
 }

@@ -40,13 +40,7 @@ import (
 // Rebuild verifies the database, applies the writes that are only in the log, and
 // appends the checksum.
 func (files) Rebuild(database string, segments []string) (r snapshot.Rebuilt, err error) {
-	// bolt and etcd's storage panic on damaged data.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("the database is damaged: %v", cause)
-		}
-	}()
+	defer survivePanic(debug.SetPanicOnFault(true), &err)
 	var log logTail
 	var size int64
 	err = view(database, func(tx *bolt.Tx) error {

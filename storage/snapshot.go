@@ -5,23 +5,25 @@ package storage
 import (
 	"bytes"
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io"
 	"os"
-	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
 	bolt "go.etcd.io/bbolt"
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
-	etcdutl "go.etcd.io/etcd/etcdutl/v3/snapshot"
-	"go.uber.org/zap"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
@@ -32,31 +34,29 @@ type files struct{}
 
 // Open checks a snapshot against its own checksum, and reads what a restore
 // must know of it.
-func (files) Open(path string) (snapshot.File, error) {
-	s := snapshot.File{Path: path}
+func (f files) Open(path string) (snapshot.File, error) {
 	if err := verify(path); err != nil {
-		return s, err
+		return snapshot.File{}, err
 	}
-	if err := inspect(&s); err != nil {
+	return f.Inspect(path)
+}
+
+// Inspect reads the database, and the note beside it.
+func (files) Inspect(path string) (snapshot.File, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return snapshot.File{}, err
+	}
+	s := snapshot.File{Path: path, Size: info.Size(), Time: info.ModTime()}
+	lastWrite, err := inspect(&s)
+	if err != nil {
 		return s, fmt.Errorf("%s is not a snapshot of etcd: %w", path, err)
 	}
-	// The database knows only its minor. The note beside it has the patch.
 	var note snapshot.Note
 	if text, err := os.ReadFile(path + snapshot.NoteSuffix); err == nil && json.Unmarshal(text, &note) == nil {
-		if s.Server, err = semver.NewVersion(note.EtcdVersion); err == nil && s.Minor.Major == 0 {
-			s.Minor = semver.Version{Major: s.Server.Major, Minor: s.Server.Minor}
-		}
+		s.Annotate(note)
 	}
-	s.Unpack = func(dir string, m snapshot.Target) error {
-		err := etcdutl.NewV3(zap.NewNop()).Restore(etcdutl.RestoreConfig{
-			SnapshotPath: path, OutputDataDir: dir, Name: m.Name, PeerURLs: []string{m.PeerURL},
-			InitialCluster: m.Founders, InitialClusterToken: m.Token, RevisionBump: m.Bump, MarkCompacted: true,
-		})
-		if err != nil || len(s.Alarms) == 0 {
-			return err
-		}
-		return clearAlarms(filepath.Join(dir, "member", "snap", "db"))
-	}
+	s.Unpack = func(dir string, m snapshot.Target) error { return unpack(path, lastWrite, dir, m) }
 	return s, nil
 }
 
@@ -94,16 +94,26 @@ func view(database string, read func(*bolt.Tx) error) error {
 	return db.View(read)
 }
 
-func inspect(s *snapshot.File) error {
-	return view(s.Path, func(tx *bolt.Tx) error {
+// survivePanic is deferred around the reading of a database: bolt and etcd's storage panic on damaged data.
+func survivePanic(faulted bool, err *error) {
+	debug.SetPanicOnFault(faulted)
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("the database is damaged: %v", cause)
+	}
+}
+
+// inspect returns the revision of the last write that has not been compacted away.
+func inspect(s *snapshot.File) (lastWrite int64, err error) {
+	defer survivePanic(debug.SetPanicOnFault(true), &err)
+	err = view(s.Path, func(tx *bolt.Tx) error {
 		keys := tx.Bucket([]byte("key"))
 		if keys == nil {
 			return errors.New("it has no keyspace")
 		}
-		s.Alarms = alarms(tx)
-		if last, _ := keys.Cursor().Last(); len(last) >= 8 {
-			s.Revision = int64(binary.BigEndian.Uint64(last))
-		}
+		last, _ := keys.Cursor().Last()
+		lastWrite = snapshot.MainRevision(last)
+		s.Revision = max(1, lastWrite, snapshot.MainRevision(value(tx, "meta", snapshot.CompactionKey)))
+		s.Alarms, s.Keys, s.Members = alarms(tx), countKeys(keys), members(tx)
 		for _, at := range [][2]string{{"cluster", "clusterVersion"}, {"meta", "storageVersion"}} {
 			// 3.0 stands in while a cluster has not agreed on a version.
 			v, err := semver.NewVersion(string(value(tx, at[0], at[1])))
@@ -113,6 +123,39 @@ func inspect(s *snapshot.File) error {
 		}
 		return nil
 	})
+	return lastWrite, err
+}
+
+// countKeys leaves out those that were deleted. It holds a hash of each name, a small part of what etcd's index takes.
+func countKeys(revisions *bolt.Bucket) int64 {
+	live, seed, cursor := map[uint64]struct{}{}, maphash.MakeSeed(), revisions.Cursor()
+	for revision, entry := cursor.First(); revision != nil; revision, entry = cursor.Next() {
+		// The name is the first field, and a restore leaves an entry without one.
+		_, _, tag := protowire.ConsumeTag(entry)
+		name, _ := protowire.ConsumeBytes(entry[max(0, tag):])
+		if mvcc.IsTombstone(revision) {
+			delete(live, maphash.Bytes(seed, name))
+		} else if len(name) > 0 {
+			live[maphash.Bytes(seed, name)] = struct{}{}
+		}
+	}
+	return int64(len(live))
+}
+
+func members(tx *bolt.Tx) (all []snapshot.Member) {
+	bucket := tx.Bucket([]byte("members"))
+	if bucket == nil {
+		return nil
+	}
+	cursor := bucket.Cursor()
+	for id, entry := cursor.First(); id != nil; id, entry = cursor.Next() {
+		var listed etcd.ListedMember
+		if json.Unmarshal(entry, &listed) == nil {
+			all = append(all, snapshot.Member{ID: listed.ID, Name: listed.Label()})
+		}
+	}
+	slices.SortFunc(all, func(a, b snapshot.Member) int { return strings.Compare(a.Name, b.Name) })
+	return all
 }
 
 // alarmBucket has one key for each member and kind of alarm.
@@ -132,20 +175,4 @@ func alarms(tx *bolt.Tx) (kinds []pb.AlarmType) {
 		}
 	}
 	return kinds
-}
-
-// clearAlarms edits a restored database. Its alarms name members that are gone, and would stop all writes.
-func clearAlarms(database string) error {
-	db, err := bolt.Open(database, 0o600, &bolt.Options{NoFreelistSync: true, Timeout: time.Second})
-	if err != nil {
-		return err
-	}
-	err = db.Update(func(tx *bolt.Tx) error {
-		if err := tx.DeleteBucket([]byte(alarmBucket)); err != nil {
-			return err
-		}
-		_, err := tx.CreateBucket([]byte(alarmBucket))
-		return err
-	})
-	return errors.Join(err, db.Close())
 }

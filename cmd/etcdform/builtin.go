@@ -16,13 +16,17 @@ import (
 	"google.golang.org/grpc/grpclog"
 
 	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/scratchetcd"
 )
 
 // builtinProgram returns the main function of one of etcd's programs, or nil.
 func builtinProgram(name string) func() {
 	switch name {
 	case "etcd":
-		return func() { etcdmain.Main(os.Args) }
+		return func() {
+			scratchetcd.FollowParent()
+			etcdmain.Main(os.Args)
+		}
 	case "etcdctl":
 		return ctlv3.MustStart
 	case "etcdutl":

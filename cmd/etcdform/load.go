@@ -94,7 +94,10 @@ func (a *app) options(paths []string) (o etcdform.Options, err error) {
 	o.LookupEnv, o.Workspace, o.LockTimeout, o.ObserveOnly = os.LookupEnv, a.workspace, a.lockTimeout, a.observeOnly
 	// Absolute paths need no working directory, and it may have been removed.
 	o.DisplayDir, _ = os.Getwd()
-	if o.Paths, err = absolute(orHere(paths)); err != nil {
+	if !a.needsNoFiles {
+		paths = orHere(paths)
+	}
+	if o.Paths, err = absolute(paths); err != nil {
 		return o, err
 	}
 	if o.VarFiles, err = absolute(a.varFiles); err != nil {

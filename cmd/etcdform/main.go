@@ -59,6 +59,8 @@ type app struct {
 	delegating atomic.Bool
 	// observeOnly is set by the commands that need no desired state.
 	observeOnly bool
+	// needsNoFiles is set where the current directory need not hold a configuration.
+	needsNoFiles bool
 }
 
 // run returns the exit code.

@@ -48,6 +48,14 @@ const (
 	CancelDowngrade    Kind = "cancel_downgrade"
 )
 
+// The kinds of work on a backup.
+const (
+	Upload       Kind = "upload"
+	Download     Kind = "download"
+	Verify       Kind = "verify"
+	DeleteBackup Kind = "delete_backup"
+)
+
 // The kinds of change to a cluster's data, and the two that change nothing there.
 const (
 	SetKey      Kind = "set_key"
@@ -82,5 +90,5 @@ func Members(subject string) []string {
 
 // Irreversible reports whether no later run can undo a change of this kind.
 func (k Kind) Irreversible() bool {
-	return slices.Contains([]Kind{DeleteData, ForceNewCluster, RemoveMember, Restore, Compact, Revoke, DeleteKey, DeleteRole, DeleteUser}, k)
+	return slices.Contains([]Kind{DeleteData, DeleteBackup, ForceNewCluster, RemoveMember, Restore, Compact, Revoke, DeleteKey, DeleteRole, DeleteUser}, k)
 }

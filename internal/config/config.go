@@ -55,6 +55,9 @@ type Config struct {
 	secrets  []string
 	// partial says that the files could not be loaded in full.
 	partial bool
+	// Incomplete is why not, and StoresLeftOut has the addresses of the stores that are missing for that reason.
+	Incomplete    error
+	StoresLeftOut []string
 
 	Backend       Backend
 	Hosts         map[string]*spec.Host
@@ -63,6 +66,7 @@ type Config struct {
 	Services      []*Service
 	Certificates  []*Certificate
 	Backups       []*Backup
+	Stores        []*Store
 	Keys          []*Key
 	Prefixes      []*Prefix
 	claims        claims
@@ -89,6 +93,7 @@ func Load(o Options, lookUp HostLookup) (*Config, error) {
 	if err != nil && o.Partial {
 		// The first error names the cause, such as a variable without a value.
 		if partial, again := load(o, lookUp, true); again == nil {
+			partial.Incomplete = err
 			return partial, nil
 		}
 	}
@@ -99,7 +104,7 @@ func load(o Options, lookUp HostLookup, partial bool) (*Config, error) {
 	c := &Config{Options: o, lookUp: lookUp, partial: partial, Hosts: map[string]*spec.Host{}, authorityFiles: map[string]string{}}
 	o.Partial = partial
 	blocks, files, diags := lang.Load(o, newDeriver(o, lookUp).blockTypes())
-	c.files = files
+	c.files, c.StoresLeftOut = files, files.Unexpanded(storeType)
 	c.decode(blocks, &diags)
 	for _, m := range c.Members() {
 		m.Installations = c.InstallationsOn(m.Host)
@@ -180,6 +185,7 @@ var decoders = map[string]func(*reader){
 	"etcd_cluster":                 func(r *reader) { decodeCluster(r); r.noteAuthorityFiles() },
 	"etcd_certificate":             decodeCertificate,
 	"etcd_backup":                  decodeBackup,
+	storeType:                      decodeStore,
 	"etcd_key":                     decodeKey,
 	"etcd_prefix":                  decodePrefix,
 	"etcd_role":                    decodeRole,
@@ -210,7 +216,7 @@ func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
 	var noPassword hcl.Diagnostics
 	for i, b := range blocks {
 		for _, a := range b.Attributes {
-			if !a.Value.IsKnown() && tables[b.Type][a.Name].Traits&schema.Secret != 0 {
+			if !a.Value.IsKnown() && b.Type != storeType && tables[b.Type][a.Name].Traits&schema.Secret != 0 {
 				noPassword = append(noPassword, diagnostic(hcl.DiagWarning, a.Range, "Going on without "+a.Name,
 					"It cannot be evaluated, as when a variable has no value. If etcd refuses the login, give the variable a value."))
 			}
@@ -245,10 +251,17 @@ func (r *reader) decodeOrLeaveOut() {
 	before := *r.config
 	r.diags = new(hcl.Diagnostics)
 	decoders[r.block.Type](r)
-	lacking := func(a lang.Attribute) bool { return !a.Value.IsKnown() && r.table[a.Name].Traits&schema.Observed != 0 }
-	if r.diags.HasErrors() || slices.ContainsFunc(r.block.Attributes, lacking) {
-		before.secrets = r.config.secrets
-		*r.config = before
+	unknown := func(a lang.Attribute) bool { return !a.Value.IsKnown() }
+	lacks := slices.ContainsFunc(r.block.Attributes, func(a lang.Attribute) bool { return unknown(a) && r.table[a.Name].Traits&schema.Observed != 0 })
+	isStore := r.block.Type == storeType
+	// With the defaults in place of an unknown keep block, a push would delete too much.
+	lacks = lacks || (isStore && slices.ContainsFunc(r.block.Blocks, func(b *lang.Block) bool { return slices.ContainsFunc(b.Attributes, unknown) }))
+	if !r.diags.HasErrors() && !lacks {
+		return
+	}
+	before.secrets = r.config.secrets
+	if *r.config = before; isStore {
+		r.config.StoresLeftOut = append(r.config.StoresLeftOut, r.block.Address)
 	}
 }
 

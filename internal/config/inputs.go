@@ -92,6 +92,7 @@ func (in inputs) authority(address, name string, ca *pki.Authority) {
 // mayHoldSecrets are attributes whose values no plan shows, marked as sensitive or not.
 var mayHoldSecrets = []string{
 	"password", "root_password", "login_password", "environment", "unit_options", "http_proxy", "https_proxy", "discovery_password",
+	"secret_key",
 }
 
 func (in inputs) block(address, within string, b *lang.Block) {
@@ -114,7 +115,7 @@ func (in inputs) block(address, within string, b *lang.Block) {
 		switch {
 		case nested.Name != "":
 			name += nested.Name + " "
-		case nested.Type != "tls":
+		case nested.Type != "tls" && nested.Type != "keep":
 			name += strconv.Itoa(i+1) + " "
 		}
 		in.block(address, within+name, nested)

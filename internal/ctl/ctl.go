@@ -20,6 +20,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/hint"
+	"github.com/etcdform/etcdform/internal/scratch"
 )
 
 // Command is one run of etcdctl.
@@ -47,11 +48,11 @@ func (c Command) Run(ctx context.Context, endpoints []etcd.Endpoint) (code int, 
 		}
 		endpoints = []etcd.Endpoint{source}
 	}
-	dir, err := socketDir()
+	dir, err := scratch.ForSockets()
 	if err != nil {
 		return 1, err
 	}
-	defer os.RemoveAll(dir)
+	defer dir.Remove()
 	// An interrupted etcdctl still needs its members, to give up a lock.
 	serving, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
@@ -59,7 +60,7 @@ func (c Command) Run(ctx context.Context, endpoints []etcd.Endpoint) (code int, 
 	var sockets []string
 	var forwarders []*forwarder
 	for i, e := range endpoints {
-		path := filepath.Join(dir, socketName(i, e.URL))
+		path := filepath.Join(dir.Path, socketName(i, e.URL))
 		socket, err := new(net.ListenConfig).Listen(ctx, "unix", path)
 		if err != nil {
 			return 1, err
@@ -122,25 +123,12 @@ func (c Command) execute(ctx context.Context, env []string) (int, error) {
 	return cmd.ProcessState.ExitCode(), nil
 }
 
-// plainDir matches a directory that leaves a socket's name room in its 104 bytes,
-// and that can stand in a list of URLs.
-var plainDir = regexp.MustCompile(`^/[\w./-]{0,35}$`)
-
-// socketDir makes a directory with mode 0700.
-func socketDir() (string, error) {
-	parent := os.TempDir()
-	if !plainDir.MatchString(parent) {
-		parent = "/tmp"
-	}
-	return os.MkdirTemp(parent, "etcdform")
-}
-
 var notInName = regexp.MustCompile(`[^\w.-]+`)
 
 // socketName lets etcdctl's tables show which member is meant.
 func socketName(i int, url string) string {
 	_, address, _ := strings.Cut(url, "://")
-	return fmt.Sprintf("%d-%.40s", i+1, notInName.ReplaceAllString(address, "_"))
+	return fmt.Sprintf("%d-%.32s", i+1, notInName.ReplaceAllString(address, "_"))
 }
 
 // hasFlag searches only the arguments that etcdctl reads flags from.

@@ -14,6 +14,8 @@ const (
 	Destroy    = mark + "destroy" + mark
 	Save       = mark + "save" + mark
 	Restore    = mark + "restore" + mark
+	Push       = mark + "push" + mark
+	List       = mark + "list" + mark
 	Defrag     = mark + "defrag" + mark
 	Ctl        = mark + "ctl" + mark
 	Unlock     = mark + "unlock" + mark
@@ -29,6 +31,11 @@ const (
 	Out           = mark + "out" + mark
 	Cluster       = mark + "cluster" + mark
 	File          = mark + "file" + mark
+	ID            = mark + "id" + mark
+	Latest        = mark + "latest" + mark
+	Identity      = mark + "identity" + mark
+	FromMember    = mark + "from-member" + mark
+	DeleteData    = mark + "delete-data" + mark
 	LockTimeout   = mark + "lock-timeout" + mark
 	Prune         = mark + "prune" + mark
 	NoDisruption  = mark + "no-disruption" + mark
@@ -49,6 +56,8 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{Destroy, "etcdform destroy", "Config.Destroy"},
 	{Save, "etcdform snapshot save", "Config.SaveSnapshot"},
 	{Restore, "etcdform snapshot restore", "Config.Restore"},
+	{Push, "etcdform snapshot push", "Config.PushSnapshot"},
+	{List, "etcdform snapshot list", "Config.ListSnapshots"},
 	{Defrag, "etcdform defrag", "Config.Defrag"},
 	{Ctl, "etcdform ctl", "Config.Ctl"},
 	{Unlock, "etcdform unlock", "Config.Unlock"},
@@ -63,6 +72,11 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{Resume, "etcdform member resume --name", "Config.ResumeMember with the name"},
 	{Cluster, "--cluster", "ClusterOptions.Cluster"},
 	{File, "--file", "file"},
+	{ID, "--id", "SnapshotChoice.ID"},
+	{Latest, "--latest", "SnapshotChoice.Latest"},
+	{Identity, "--identity", "SnapshotChoice.IdentityFiles"},
+	{FromMember, "--from-member", "SnapshotChoice.Member"},
+	{DeleteData, "--delete-data", "DestroyOptions.DeleteData"},
 	{LockTimeout, "--lock-timeout", "Options.LockTimeout"},
 	{Prune, "--prune", "ApplyOptions.Prune"},
 	{NoDisruption, "--no-disruption", "ApplyOptions.NoDisruption"},

@@ -182,6 +182,31 @@ func (m *Instance) RenameData(ctx context.Context, next ...providers.Service) er
 	return nil
 }
 
+// RenamedData returns the database that RenameData has renamed last, or "", and the directory of its log.
+func (m *Instance) RenamedData(ctx context.Context) (database, log string, err error) {
+	entries, err := etcdEntries(ctx, m.Machine, m.Current)
+	entries = slices.DeleteFunc(entries, func(entry string) bool { return strings.HasSuffix(entry, StagedSuffix) })
+	member := path.Join(m.Current.DataDir, "member")
+	var suffix string
+	for _, entry := range entries {
+		if rest, ok := strings.CutPrefix(entry, member+renamedMark); ok {
+			suffix = max(suffix, renamedMark+rest)
+		}
+	}
+	if suffix == "" {
+		return "", "", err
+	}
+	database, log = path.Join(member+suffix, "snap/db"), path.Join(member+suffix, "wal")
+	if wal := m.Current.WALDir; wal != "" {
+		// A log of its own is renamed second: by the same run, by a later one, or not yet.
+		log = wal
+		if at := slices.IndexFunc(entries, func(entry string) bool { return strings.HasPrefix(entry, wal+renamedMark) && entry >= wal+suffix }); at >= 0 {
+			log = entries[at]
+		}
+	}
+	return database, log, err
+}
+
 // NotePeers leaves on the host of a member that is leaving where its cluster goes on.
 func (m *Instance) NotePeers(ctx context.Context, peerURLs []string) error {
 	return m.amend(ctx, func(d *Description) { d.Peers = peerURLs })

@@ -9,6 +9,8 @@ import (
 	"github.com/etcdform/etcdform/internal/hint"
 )
 
+const restoreCommand = "`" + hint.Restore + " " + hint.File + " FILE` (or " + hint.Latest + ", from a store)"
+
 // bootstrap creates a cluster only where nothing shows that there is one.
 func (s State) bootstrap() Step {
 	wiped := s.Some(func(n Instance) bool { return n.RanBefore || (n.ID != 0 && !n.Bootstrapping) })
@@ -18,7 +20,7 @@ func (s State) bootstrap() Step {
 	case s.HostUnreachable && wiped && !removed:
 		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, "+
 			"so an unreachable one may have the only copy. Bring that host back. "+
-			"Only if it is lost for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`")
+			"Only if it is lost for good, restore a backup with "+restoreCommand)
 	case s.HostUnreachable:
 		return stopWith(change.Unreachable, change.Refused, "a declared host is unreachable and may hold this cluster's data, "+
 			"so nothing is created. Make it reachable, or remove its block")
@@ -27,11 +29,11 @@ func (s State) bootstrap() Step {
 		return s.Moved()
 	case wiped || (s.Recorded && !begun):
 		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. "+
-			"If the disks are not mounted, mount them. Otherwise restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, "+
+			"If the disks are not mounted, mount them. Otherwise restore a backup with "+restoreCommand+", "+
 			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	case s.Adopts && !begun:
 		return stopWith(change.DataMissing, change.Refused, "adopt names a cluster, but no member's host has its data in data_dir. "+
-			"If the hosts and the directories are right, and the disks are mounted, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, "+
+			"If the hosts and the directories are right, and the disks are mounted, restore a backup with "+restoreCommand+", "+
 			"or remove adopt to create an empty cluster")
 	}
 	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
@@ -46,7 +48,7 @@ func (s State) Moved() Step {
 	text := fmt.Sprintf("cluster %s exists, and has moved to %s, so these files are out of date. "+
 		"Use the newer files, or declare the members on their present hosts", s.Name, where)
 	if !s.AnswersElsewhere {
-		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE`, "+
+		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with "+restoreCommand+", "+
 			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	}
 	return stop(change.Refused, "%s", text)
@@ -144,7 +146,30 @@ func (s State) silence() Step {
 	return stop(change.Failed, "no member can start")
 }
 
+// RebuildAdvice is for a quorum that is lost for good, beside a member whose data is sound.
 func (s State) RebuildAdvice() string {
+	return fmt.Sprintf("rebuild the cluster from %s, the survivor with the newest data:\n"+
+		"  "+hint.Restore+" "+hint.Cluster+" %s "+hint.FromMember+" %[1]s", s.BestSurvivor(), s.Name)
+}
+
+// BestSurvivor names the voter whose log reaches furthest. It prefers data that its member can start on.
+func (s State) BestSurvivor() string {
+	rank := func(i int) []uint64 {
+		n, e := s.Instances[i], s.EntryOf(i)
+		var fitness uint64
+		for _, fit := range []bool{n.HasData || n.Answers, !n.Damaged, !n.Removed && e != nil && !e.Learner} {
+			if fitness <<= 1; fit {
+				fitness++
+			}
+		}
+		return []uint64{fitness, n.LogTerm, n.LogIndex}
+	}
+	all := s.instances(func(int, Instance) bool { return true })
+	return s.Instances[slices.MaxFunc(all, func(a, b int) int { return slices.Compare(rank(a), rank(b)) })].Name
+}
+
+// SaveAdvice is for data that may be unreadable, or that only a process has. Saving tries every member.
+func (s State) SaveAdvice() string {
 	return fmt.Sprintf("save the data that is left, which is newer than any backup, and rebuild the cluster from it:\n"+
 		"  "+hint.Save+" "+hint.Cluster+" %s "+hint.File+" survivor.db\n  "+hint.Restore+" "+hint.Cluster+" %[1]s "+hint.File+" survivor.db", s.Name)
 }

@@ -131,7 +131,7 @@ func (s State) remove(e Entry) Step {
 	switch m, err := s.MayTakeAway(ToRemove, e.ID); {
 	case err != nil && m.Size == 0:
 		return stopWith(change.DataMissing, change.Held,
-			"%s is the only member and still runs, but its data is gone from the disk. Do not stop it. First %s", e.Name, s.RebuildAdvice())
+			"%s is the only member and still runs, but its data is gone from the disk. Do not stop it. First %s", e.Name, s.SaveAdvice())
 	case err != nil:
 		return s.held(err, downAdvice)
 	case e.ID == s.Leader && e.Up:

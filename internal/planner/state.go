@@ -75,6 +75,8 @@ type Instance struct {
 	Removed bool
 	// Answers is true when etcdform gets through to the process, which needs no quorum.
 	Answers bool
+	// LogTerm and LogIndex are those of the last entry of its log. They are set only where a survivor must be chosen.
+	LogTerm, LogIndex uint64
 	// SeeksVotes is true when the process of a cluster's only voter asks for the vote of another.
 	SeeksVotes bool
 	// Damaged is true when the process last gave up over its data. Failed is true when it has given up, for any

@@ -1,5 +1,5 @@
-// Package raftlog reads from a member's files what etcd's API does not tell: whose data they are, and which members
-// Raft itself counts as voters. It reads a few bytes of the log, never the keys.
+// Package raftlog reads from a member's files what etcd's API does not tell: whose data they are, how far they
+// reach, and which members Raft itself counts as voters. It never reads the database.
 package raftlog
 
 import (
@@ -86,14 +86,19 @@ func nextRecord(log []byte) (record, rest []byte) {
 
 // bytesField unwraps the envelopes whose generated types only the etcd server's module has.
 func bytesField(message []byte, field protowire.Number) []byte {
+	value, _ := protowire.ConsumeBytes(rawField(message, field, protowire.BytesType))
+	return slices.Clip(value)
+}
+
+// rawField returns the message from a field's value on, or nil.
+func rawField(message []byte, field protowire.Number, as protowire.Type) []byte {
 	for len(message) > 0 {
 		number, kind, n := protowire.ConsumeField(message)
 		if n < 0 {
 			return nil
 		}
-		if number == field && kind == protowire.BytesType {
-			value, _ := protowire.ConsumeBytes(message[protowire.SizeTag(number):])
-			return slices.Clip(value)
+		if number == field && kind == as {
+			return message[protowire.SizeTag(number):]
 		}
 		message = message[n:]
 	}

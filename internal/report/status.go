@@ -67,6 +67,7 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 		}
 		p.certificates(cluster.Certificates, once)
 		p.backups(cluster.Backups, once)
+		p.stores(cluster.Stores)
 	}
 	for _, warning := range result.Warnings {
 		p.Out.printf("\n")
@@ -93,13 +94,13 @@ func (p Printer) table(columns []column) {
 	}
 }
 
-func columnsOf(members []etcdform.Member, headings []string, cells func(etcdform.Member) []string) []column {
+func columnsOf[Row any](rows []Row, headings []string, cells func(Row) []string) []column {
 	columns := make([]column, len(headings))
 	for i, heading := range headings {
 		columns[i] = column{heading}
 	}
-	for _, m := range members {
-		for i, cell := range cells(m) {
+	for _, row := range rows {
+		for i, cell := range cells(row) {
 			columns[i] = append(columns[i], printable(cmp.Or(cell, "-")))
 		}
 	}

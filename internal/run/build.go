@@ -50,7 +50,7 @@ func (r *run) buildNodes() ([]*engine.Node, error) {
 	}
 	if r.op.command == nil {
 		b.addBlocks()
-	} else if err := b.addCommand(); err != nil {
+	} else if err := r.op.command(b); err != nil {
 		return nil, err
 	}
 	return b.nodes, nil
@@ -73,16 +73,6 @@ func (b *builder) addBlocks() {
 	if b.run.options.Prune {
 		b.addOrphans(b.run.orphans)
 	}
-}
-
-func (b *builder) addCommand() error {
-	s, err := b.run.chooseServer()
-	if err != nil {
-		return err
-	}
-	work, err := b.run.op.command(s)
-	b.add(work, nil, engine.Block{Address: s.declared.Address()})
-	return err
 }
 
 // add makes a node that runs after others. The engine drops a nil among those.
@@ -166,5 +156,10 @@ func (b *builder) addBackups() {
 			b.add(timers, []*engine.Node{b.serverNodes[c.Cluster]}, b.clientBlock(c.Block, c.Cluster))
 		}
 		b.addClient(c.Cluster, client)
+	}
+	for _, s := range b.run.files.Stores {
+		if b.run.covers(s.Block) {
+			b.add(b.run.store(s), nil, b.clientBlock(s.Block, s.Cluster))
+		}
 	}
 }

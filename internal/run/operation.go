@@ -30,8 +30,21 @@ type Operation struct {
 	destroys, deletesData bool
 	// confirms is true if confirm = true in a cluster makes the operation ask before it disrupts.
 	confirms bool
-	// command, if set, builds the only resource, in place of those of the files.
-	command func(server) (change.Resource, error)
+	// command, if set, builds the resources, in place of those of the files.
+	command func(*builder) error
+}
+
+// onServer is the command of an operation that has one resource, for the chosen cluster.
+func onServer(build func(server) (change.Resource, error)) func(*builder) error {
+	return func(b *builder) error {
+		s, err := b.run.chooseServer()
+		if err != nil {
+			return err
+		}
+		work, err := build(s)
+		b.add(work, nil, engine.Block{Address: s.declared.Address()})
+		return err
+	}
 }
 
 // Apply makes the hosts match the files.
@@ -44,38 +57,38 @@ func Destroy(deleteData bool) Operation {
 
 // Save writes a snapshot to a file on this machine. It takes no lock: a snapshot must be possible during an apply.
 func Save(file string, storage snapshot.Storage) Operation {
-	return Operation{Name: "snapshot save", factsOnly: true, command: func(s server) (change.Resource, error) {
+	return Operation{Name: "snapshot save", factsOnly: true, command: onServer(func(s server) (change.Resource, error) {
 		return &backup.Save{Address: s.declared.Address(), Name: s.declared.Name(), Cluster: s.resource, File: file, Storage: storage}, nil
-	}}
+	})}
 }
 
 // Restore replaces a cluster's data with a snapshot's.
-func Restore(file snapshot.File) Operation {
-	return Operation{Name: "snapshot restore", writes: true, command: func(s server) (change.Resource, error) {
+func Restore(source *snapshot.Source) Operation {
+	return Operation{Name: "snapshot restore", writes: true, command: onServer(func(s server) (change.Resource, error) {
 		if s.cluster == nil {
 			return nil, change.Refuse("snapshot restore works on an etcd_cluster, and %s is a service: "+
 				"describe its members as a cluster, or use etcdutl snapshot restore", s.declared.Address())
 		}
-		return &cluster.Restore{Cluster: s.cluster, Snapshot: file}, nil
-	}}
+		return &cluster.Restore{Cluster: s.cluster, Snapshot: *source}, nil
+	})}
 }
 
 // Defrag defragments a cluster's members, one at a time.
 func Defrag() Operation {
-	return Operation{Name: "defrag", writes: true, command: func(s server) (change.Resource, error) {
+	return Operation{Name: "defrag", writes: true, command: onServer(func(s server) (change.Resource, error) {
 		return &defrag.Defrag{Address: s.declared.Address(), Cluster: s.resource}, nil
-	}}
+	})}
 }
 
 // Member takes an action on one member of a cluster. A restart without a name is for all.
 func Member(action planner.Action, name string) Operation {
-	return Operation{Name: "member " + string(action), writes: true, confirms: true, command: func(s server) (change.Resource, error) {
+	return Operation{Name: "member " + string(action), writes: true, confirms: true, command: onServer(func(s server) (change.Resource, error) {
 		if s.cluster == nil {
 			return nil, change.Refuse("member %s works on an etcd_cluster, and %s is a service: "+
 				`set its action to "restart", "stop" or "start", and apply`, action, s.declared.Address())
 		}
 		return s.cluster, s.cluster.Request(action, name)
-	}}
+	})}
 }
 
 // IsPreview reports whether the operation only shows its changes.
@@ -115,14 +128,21 @@ func Status(ctx context.Context, files *config.Config, o Options) (all Report, e
 		if noRecord != nil {
 			all.Warnings = append(all.Warnings, "status goes without the record, which plan and apply need: "+noRecord.Error())
 		}
+		for _, address := range files.StoresLeftOut {
+			all.Warnings = append(all.Warnings, "status goes without "+address+", which cannot be evaluated, as when a variable has no value")
+		}
 		servers, err := r.namedServers()
 		if err != nil {
 			return err
 		}
+		stores := map[string]func() []status.Store{}
+		for _, s := range servers {
+			stores[s.declared.Address()] = r.observeStores(ctx, s)
+		}
 		all.Clusters = parallel.Map(servers, func(s server) status.Cluster {
 			certificates := r.observeCertificates(ctx, s.declared.Address())
 			report := s.resource.Status(ctx)
-			report.Certificates = certificates()
+			report.Certificates, report.Stores = certificates(), stores[s.declared.Address()]()
 			// All of a cluster's backups are shown, targeted or not.
 			for _, b := range files.Backups {
 				if b.Cluster == s.declared.Address() {
@@ -131,12 +151,18 @@ func Status(ctx context.Context, files *config.Config, o Options) (all Report, e
 			}
 			return report
 		})
-		if all.Unreachable = r.unreachable(); ctx.Err() != nil {
-			return change.Interrupted.Errorf(change.Failed, "interrupted: %w", context.Cause(ctx))
-		}
-		return nil
+		all.Unreachable = r.unreachable()
+		return interrupted(ctx)
 	})
 	return all, err
+}
+
+// interrupted is nil while ctx lasts.
+func interrupted(ctx context.Context) error {
+	if ctx.Err() == nil {
+		return nil
+	}
+	return change.Interrupted.Errorf(change.Failed, "interrupted: %w", context.Cause(ctx))
 }
 
 // Ctl runs etcdctl on the running members of one cluster, and returns its exit code.

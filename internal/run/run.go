@@ -140,7 +140,7 @@ type run struct {
 // open checks the options, and connects to nothing.
 func open(files *config.Config, o Options, op Operation) (r *run, err error) {
 	if files.Options.Partial && !op.factsOnly {
-		return nil, change.Refuse("the configuration was loaded with Options.ObserveOnly, which allows only Status, Ctl, SaveSnapshot and Import")
+		return nil, change.Refuse("the configuration was loaded with Options.ObserveOnly, which allows no operation that plans or changes a cluster")
 	}
 	if o.PlanFile != "" {
 		if o, err = withSavedPlan(files, o); err != nil {

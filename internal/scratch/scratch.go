@@ -56,6 +56,17 @@ func New(parent string) (*Dir, error) {
 	return nil, errors.New("another program keeps removing new directories in " + parent)
 }
 
+// plainDir matches a directory that leaves a socket's name room in its 104 bytes, and that can stand in a list of URLs.
+var plainDir = regexp.MustCompile(`^/[\w./-]{0,35}$`)
+
+// ForSockets is New for a directory of Unix sockets, whose names may have 35 bytes.
+func ForSockets() (*Dir, error) {
+	if parent := os.TempDir(); plainDir.MatchString(parent) {
+		return New(parent)
+	}
+	return New("/tmp")
+}
+
 // Remove deletes the directory. What it cannot delete is left to the next Sweep.
 func (d *Dir) Remove() {
 	_ = os.RemoveAll(d.Path)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/parallel"
 )
@@ -34,6 +35,26 @@ func (p Placement) Label() string { return p.Name + " on " + p.Site.Name() }
 
 // Runs reports whether the member was seen to run.
 func (p Placement) Runs() bool { return p.Member != nil && p.Member.State.Running }
+
+// Endpoints returns those of the members that run.
+func Endpoints(placements []Placement) (endpoints []etcd.Endpoint) {
+	for _, p := range placements {
+		if p.Runs() {
+			endpoints = append(endpoints, p.Client)
+		}
+	}
+	return endpoints
+}
+
+// CheckNoQuorum refuses to rebuild a cluster that serves, which would lose the writes since the copy.
+func CheckNoQuorum(ctx context.Context, placements []Placement) error {
+	c, err := etcd.Connect(ctx, Endpoints(placements), 0)
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	c.Close()
+	return change.Refuse("the cluster has a quorum, so it needs no rebuild from one member. To replace members that are lost, run `" + hint.Apply + "`")
+}
 
 // ForEach calls f for all members at once, and joins the errors under the members' labels.
 func ForEach[M interface{ Label() string }](members []M, f func(M) error) error {

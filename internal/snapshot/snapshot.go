@@ -4,6 +4,7 @@ package snapshot
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
@@ -16,19 +17,64 @@ type File struct {
 	// Minor is the version of its data, or zero if it does not say.
 	Minor semver.Version
 	// Server is the etcd that it was taken from, if that was recorded.
-	Server   *semver.Version
-	Revision int64
+	Server     *semver.Version
+	Revision   int64
+	Keys, Size int64
+	// Members are those of its cluster.
+	Members []Member
+	// Cluster is a name, and ClusterID is in hexadecimal. Each is empty unless it was recorded.
+	Cluster, ClusterID string
+	// Time is when it was taken, if Dated. Otherwise it is when the file was last written.
+	Time  time.Time
+	Dated bool
 	// Alarms were raised when it was saved.
 	Alarms []pb.AlarmType
 	// Unpack writes a member's data directory on this machine, without the alarms.
 	Unpack func(dir string, m Target) error
 }
 
+// Member is an entry of a snapshot's member list.
+type Member struct {
+	ID   uint64
+	Name string
+}
+
 // Target is who a restored data directory belongs to.
 type Target struct {
 	Name, PeerURL, Founders, Token string
-	// Bump is added to the revision.
-	Bump uint64
+	// Revision is where the data goes on, with all before it compacted. It is above the snapshot's.
+	Revision int64
+	// Scratch is for a copy that is only read. It keeps its revision and its history, needs no login, and no lease ends.
+	Scratch bool
+}
+
+// A Source is a snapshot on this machine that a command has chosen, with what came along.
+type Source struct {
+	File
+	// ID is empty unless it was listed. Location is where it came from.
+	ID, Location string
+	// Hash is that of its keys when it was proven, or nil.
+	Hash *uint32
+	// CAs is an archive that package resources/cluster writes and reads, or nil.
+	CAs []byte
+	// Survivor is the member whose data it is, if it was taken for a cluster without a quorum.
+	Survivor string
+	// Warnings are on the choice, and outlast the operation that made it.
+	Warnings []string
+}
+
+// Entry is a line of the list of snapshots. What is not known is zero.
+type Entry struct {
+	ID, Location string
+	// Block is the address of its store or its timer.
+	Block string
+	Time  time.Time
+	// Size is as stored.
+	Revision, Keys, Size int64
+	Version, ClusterID   string
+	Proven, Encrypted    bool
+	// Fault is why it is never the latest, or empty.
+	Fault string
 }
 
 // NoteSuffix turns a snapshot's path into that of its SnapshotNote.
@@ -42,10 +88,36 @@ type Note struct {
 	Time        time.Time `json:"time"`
 }
 
+// Annotate adds what was recorded beside the snapshot. The database knows only its minor, and not always that.
+func (f *File) Annotate(note Note) {
+	f.Cluster = note.Cluster
+	if !note.Time.IsZero() {
+		f.Time, f.Dated = note.Time, true
+	}
+	if server, err := semver.NewVersion(note.EtcdVersion); err == nil {
+		if f.Server = server; f.Minor.Major == 0 {
+			f.Minor = semver.Version{Major: server.Major, Minor: server.Minor}
+		}
+	}
+}
+
+// Version is etcd's, as exactly as it is known, or empty.
+func (f File) Version() string {
+	switch {
+	case f.Server != nil:
+		return f.Server.String()
+	case f.Minor.Major != 0:
+		return fmt.Sprintf("%d.%d", f.Minor.Major, f.Minor.Minor)
+	}
+	return ""
+}
+
 // Storage reads and writes etcd's data files.
 type Storage interface {
 	// Open verifies a snapshot.
 	Open(path string) (File, error)
+	// Inspect is Open for a file whose checksum has been verified.
+	Inspect(path string) (File, error)
 	// Rebuild turns a copy of a member's database into a snapshot, in place, with the last segments of its log.
 	Rebuild(database string, log []string) (Rebuilt, error)
 }

@@ -11,6 +11,7 @@ type Cluster struct {
 	// Problems are the reasons why the cluster is unhealthy, beyond its members' own.
 	Problems     []string
 	Backups      []Backup
+	Stores       []Store
 	Certificates []Certificate
 	// Authorities are the CAs that etcdform manages. Rotation is the phase of a change of those, or empty.
 	Authorities []Authority
@@ -47,6 +48,16 @@ type Backup struct {
 	Newest time.Time
 	// Failed is true when the last run since boot failed.
 	Failed bool
+	// Detail says what is wrong, if anything.
+	Detail string
+}
+
+// Store is one etcd_backup_store.
+type Store struct {
+	Name, URL string
+	// ID and Newest are those of the newest proven backup, and zero without one.
+	ID     string
+	Newest time.Time
 	// Detail says what is wrong, if anything.
 	Detail string
 }

@@ -95,13 +95,7 @@ func (s *Save) take(ctx context.Context, dir string) (takenSnapshot, error) {
 	if err != nil {
 		return takenSnapshot{}, err
 	}
-	var endpoints []etcd.Endpoint
-	for _, p := range placements {
-		if p.Runs() {
-			endpoints = append(endpoints, p.Client)
-		}
-	}
-	c, err := etcd.Connect(ctx, endpoints, etcd.ProbeTimeout)
+	c, err := etcd.Connect(ctx, site.Endpoints(placements), etcd.ProbeTimeout)
 	if err != nil {
 		return s.takeFromSurvivor(ctx, placements, dir, err)
 	}
@@ -115,13 +109,25 @@ func download(ctx context.Context, c *etcd.Client, dir string) (takenSnapshot, e
 		return takenSnapshot{}, errors.New(etcd.Reason(err))
 	}
 	taken := takenSnapshot{file: filepath.Join(dir, "snapshot"), version: status.Version, corrupt: etcd.Corrupt(status)}
-	write := func(r io.Reader) error {
+	return taken, stream(ctx, c, func(r io.Reader) error {
 		return new(host.Local).WriteFile(ctx, taken.file, r, host.Access{Mode: 0o600})
+	})
+}
+
+func downloadFrom(ctx context.Context, e etcd.Endpoint, dir string) (takenSnapshot, error) {
+	c, err := etcd.Open(e)
+	if err != nil {
+		return takenSnapshot{}, err
 	}
-	if err := c.SaveSnapshot(ctx, write); err != nil {
-		return taken, errors.New(etcd.Reason(err))
+	defer c.Close()
+	return download(ctx, c, dir)
+}
+
+func stream(ctx context.Context, c *etcd.Client, save func(io.Reader) error) error {
+	if err := c.SaveSnapshot(ctx, save); err != nil {
+		return errors.New(etcd.Reason(err))
 	}
-	return taken, nil
+	return nil
 }
 
 // checkReplaceable lets a snapshot take the place of an earlier one, and of

@@ -46,9 +46,7 @@ func (s *Save) takeFromSurvivor(ctx context.Context, placements []site.Placement
 		}
 		survivors = append(survivors, found)
 		if found.logError != nil {
-			s.warnings = append(s.warnings, fmt.Sprintf("the log of member %s cannot be read to its end (%v), "+
-				"so the snapshot may lack writes that are only there",
-				p.Label(), found.logError))
+			s.warnings = append(s.warnings, describeLogError(p, found.logError))
 		}
 	}
 	switch {
@@ -62,12 +60,11 @@ func (s *Save) takeFromSurvivor(ctx context.Context, placements []site.Placement
 	if best.copied.file != "" {
 		return best.copied, nil
 	}
-	c, err := etcd.Open(best.endpoint)
-	if err != nil {
-		return takenSnapshot{}, err
-	}
-	defer c.Close()
-	return download(ctx, c, dir)
+	return downloadFrom(ctx, best.endpoint, dir)
+}
+
+func describeLogError(p site.Placement, err error) string {
+	return fmt.Sprintf("the log of member %s cannot be read to its end (%v), so the snapshot may lack writes that are only there", p.Label(), err)
 }
 
 func (s *Save) probeOrCopy(ctx context.Context, p site.Placement, dir string) (survivor, error) {
@@ -84,19 +81,29 @@ func (s *Save) probeOrCopy(ctx context.Context, p site.Placement, dir string) (s
 	if s.Storage == nil {
 		return survivor{}, errors.New("it gives no snapshot, and its files cannot be read without Options.Storage")
 	}
+	return copyFiles(ctx, s.Storage, p, filesOf(p.Member.Current), dir)
+}
+
+// dataFiles are a member's database, and the directory of its log.
+type dataFiles struct{ database, log string }
+
+func filesOf(s providers.Service) dataFiles { return dataFiles{s.Database(), s.WAL()} }
+
+// copyFiles makes a snapshot in dir, which must be new.
+func copyFiles(ctx context.Context, storage snapshot.Storage, p site.Placement, files dataFiles, dir string) (survivor, error) {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return survivor{}, err
 	}
 	m, database := p.Member, filepath.Join(dir, "db")
 	// The database goes first, so that the log reaches at least as far.
-	if err := host.Fetch(ctx, m.Machine, m.Current.Database(), database); err != nil {
+	if err := host.Fetch(ctx, m.Machine, files.database, database); err != nil {
 		return survivor{}, err
 	}
-	log, logError := fetchLog(ctx, m.Machine, m.Current.WAL(), dir)
+	log, logError := fetchLog(ctx, m.Machine, files.log, dir)
 	change.Report(ctx, change.Progress{Text: "verifying the data of " + p.Label()})
-	rebuilt, err := s.Storage.Rebuild(database, log)
+	rebuilt, err := storage.Rebuild(database, log)
 	if err != nil {
-		return survivor{}, fmt.Errorf("%s: %w", m.Current.Database(), err)
+		return survivor{}, fmt.Errorf("%s: %w", files.database, err)
 	}
 	copied := takenSnapshot{file: database, corrupt: rebuilt.Corrupt}
 	if version := m.Version(); version != nil {

@@ -68,6 +68,8 @@ type Cluster struct {
 	failed map[string]member.Failure
 	// dataChecks are by the member's name. blocked has the names of those whose hosts have failed a check.
 	dataChecks, blocked sync.Map
+	// logEnds are by the instance's label.
+	logEnds sync.Map
 	// clients are those of every observation.
 	clients []*etcd.Client
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -96,7 +95,7 @@ func (o *observation) describeFailure(at int) string {
 		return text + ".\n" + o.adviseReplacing(n)
 	case planner.Rebuild:
 		return fmt.Sprintf("%s.\nNo member can start on its data. If a disk is missing or old, mount the right one. Otherwise %s\n"+
-			"If nothing can be saved, restore your newest backup", text, o.state.RebuildAdvice())
+			"If nothing can be saved, restore your newest backup", text, o.state.SaveAdvice())
 	}
 	return text
 }
@@ -186,9 +185,6 @@ func (o *observation) alarmed(alarm pb.AlarmType) bool {
 	})
 }
 
-// hashTimeout allows for a read of the whole database.
-const hashTimeout = time.Minute
-
 // describeCorruption compares the voters' keys. The alarm itself often names no member, or the wrong one.
 func (o *observation) describeCorruption(ctx context.Context) string {
 	const raised = "the CORRUPT alarm is raised, so etcd takes no writes"
@@ -218,14 +214,12 @@ func (o *observation) describeCorruption(ctx context.Context) string {
 
 // hashKeys returns each voter's hash at the newest revision that all of them have.
 func hashKeys(ctx context.Context, voters []*instance) ([]uint32, error) {
-	ctx, cancel := context.WithTimeout(ctx, hashTimeout)
-	defer cancel()
 	var revisions []int64
 	for _, n := range voters {
 		revisions = append(revisions, n.probed.Status.Header.Revision)
 	}
 	return site.Map(voters, func(n *instance) (uint32, error) {
-		answer, err := n.client.HashKV(ctx, n.access.Client.URL, slices.Min(revisions))
-		return (*pb.HashKVResponse)(answer).GetHash(), err
+		hash, err := n.client.Hash(ctx, slices.Min(revisions))
+		return hash.Sum, err
 	})
 }

@@ -120,10 +120,10 @@ func (c *Cluster) observeHosts(ctx context.Context) (*observation, error) {
 	if err != nil {
 		return nil, err
 	}
-	if marked := o.where(func(n *instance) bool { return n.identity.Restoring != 0 }); len(marked) > 0 {
+	if marked := o.where(isRestoring); len(marked) > 0 {
 		// Some members then hold the old data, and some the snapshot's.
 		o.conflict = cmp.Or(o.conflict, change.Refuse("member %s is in the middle of a restore. "+
-			"If that was interrupted, run `"+hint.Restore+"` again, with the same "+hint.File, marked[0].Label()))
+			"If that was interrupted, run `"+hint.Restore+"` again, with the same snapshot or member", marked[0].Label()))
 	}
 	o.conflict = cmp.Or(o.conflict, o.chooseToken())
 	o.findFormerKeys(ctx)

@@ -83,6 +83,7 @@ func (o *observation) buildState(ctx context.Context) {
 	if !s.Quorum {
 		s.Elsewhere = o.elsewhere()
 		s.AnswersElsewhere = o.answersElsewhere(ctx)
+		o.rankSurvivors(ctx)
 		size, _ := s.Voters(0)
 		for i, n := range o.instances {
 			s.Instances[i].SeeksVotes = size == 1 && s.Instances[i].Answers && s.EntryOf(i) != nil && n.member.SeeksVotes(ctx)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/coreos/go-semver/semver"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/parallel"
@@ -24,7 +23,7 @@ import (
 // finished by the next.
 type Restore struct {
 	Cluster  *Cluster
-	Snapshot snapshot.File
+	Snapshot snapshot.Source
 }
 
 // Destroy implements change.Resource. A restore declares nothing to destroy.
@@ -37,27 +36,15 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	instances := o.where(isDeclared)
 	plan.Adopt(r.Cluster.Address, o.notes...)
-	for _, alarm := range r.Snapshot.Alarms {
-		caveat := "The snapshot's data may be damaged"
-		if alarm == pb.AlarmType_NOSPACE {
-			caveat = "The alarm returns if the database is still over its quota"
-		}
-		plan.Notef(r.Cluster.Address, change.Warning, "the snapshot was saved under the %s alarm, which the restore clears. %s", alarm, caveat)
-	}
-	if slices.ContainsFunc(instances, func(n *instance) bool { return n.member.Spec.Settings.Bool("enable_v2") }) {
-		plan.Notef(r.Cluster.Address, change.Warning, "enable_v2 is set, and a snapshot has no keys of the v2 API. All of those will be lost")
-	}
-	for _, err := range o.hostErrors {
-		plan.Notef(r.Cluster.Address, change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; "+
-			"stop it before clients find it", err)
-	}
+	current := o.currentRevision(ctx)
+	plan.Adopt(r.Cluster.Address, r.notes(ctx, o, current)...)
 	for _, n := range instances {
 		plan.Adopt(r.Cluster.Address, n.desired.notes...)
 		plan.Add(r.Cluster.Address, n.Label(), n.desired.prepare...)
 	}
-	revision := r.revision(ctx, o)
+	revision := r.revision(o, current)
 	initial := spec.InitialMembers(r.Cluster.Spec.Members, o.tls().Enabled)
-	m := snapshot.Target{Founders: initial, Token: newToken(r.Cluster.Spec.Name), Bump: uint64(revision - r.Snapshot.Revision)}
+	m := snapshot.Target{Founders: initial, Token: newToken(r.Cluster.Spec.Name), Revision: revision}
 	for _, n := range instances {
 		// One at a time, since each needs room for the database on this machine.
 		plan.Add(r.Cluster.Address, "", change.Change{
@@ -66,7 +53,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 			Do: func(ctx context.Context) error {
 				m := m
 				m.Name, m.PeerURL = n.name, n.declaredURL
-				return n.stage(ctx, r.Snapshot, m)
+				return n.stage(ctx, r.Snapshot.File, m)
 			},
 		})
 	}
@@ -104,9 +91,16 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 	if err := o.checkTakenOver(isReachable); err != nil {
 		return nil, err
 	}
-	o.restoring = &r.Snapshot
-	if err := cmp.Or(o.findRotation(ctx), o.chooseAuthorities(ctx)); err != nil {
+	o.restoring = &r.Snapshot.File
+	if err := cmp.Or(o.takeCAs(r.Snapshot.CAs), o.findRotation(ctx), o.chooseAuthorities(ctx)); err != nil {
 		return nil, err
+	}
+	parallel.Each(o.where(isRunning), func(_ int, n *instance) { n.access = o.accessTo(ctx, n) })
+	if r.Snapshot.Survivor != "" && !o.midRestore() {
+		// The lost members may have come back while the operator read the plan.
+		if err := site.CheckNoQuorum(ctx, o.placements()); err != nil {
+			return nil, err
+		}
 	}
 	if ca := o.authorities[spec.ClientSide]; ca != nil && ca == r.Cluster.generated[spec.ClientSide] {
 		o.notes.Addf(change.Warning, "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again")
@@ -122,16 +116,16 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 	return o, site.ForEach(o.where(isDeclared), func(n *instance) error { return o.checkStart(ctx, n) })
 }
 
-func checkSnapshotVersion(s snapshot.File, to semver.Version) error {
+func checkSnapshotVersion(s snapshot.Source, to semver.Version) error {
 	switch {
 	case s.Minor.Major == 0:
 		return nil
 	case to.LessThan(s.Minor):
 		return change.Refuse("%s is from etcd %d.%d, newer than the %s that the member would run, which cannot read it: "+
-			"set version to a %[2]d.%[3]d release", s.Path, s.Minor.Major, s.Minor.Minor, to)
+			"set version to a %[2]d.%[3]d release", s.Location, s.Minor.Major, s.Minor.Minor, to)
 	case to.Minor > s.Minor.Minor+1:
 		return change.Refuse("%s is from etcd %d.%d, and restoring it into %s would skip a minor version: "+
-			"set version to a %[2]d.%[3]d release, restore, and then upgrade", s.Path, s.Minor.Major, s.Minor.Minor, to)
+			"set version to a %[2]d.%[3]d release, restore, and then upgrade", s.Location, s.Minor.Major, s.Minor.Minor, to)
 	}
 	return nil
 }
@@ -145,20 +139,24 @@ const (
 	revisionEpoch      = 1_735_689_600 // 2025-01-01
 )
 
-// revision is where the restored cluster starts. What the hosts know guards
-// against a clock that is behind the one of an earlier restore.
-func (r *Restore) revision(ctx context.Context, o *observation) int64 {
-	revisions := parallel.Map(o.where(isRunning), func(n *instance) int64 {
-		status, err := probe.StatusAt(ctx, o.accessTo(ctx, n).Client)
+// currentRevision is the highest that a running member tells, or 0.
+func (o *observation) currentRevision(ctx context.Context) int64 {
+	return slices.Max(append(parallel.Map(o.where(isRunning), func(n *instance) int64 {
+		status, err := probe.StatusAt(ctx, n.access.Client)
 		if err != nil {
 			return 0
 		}
 		return status.Header.Revision
-	})
+	}), 0))
+}
+
+// revision is where the restored cluster starts. What the hosts know guards
+// against a clock that is behind the one of an earlier restore.
+func (r *Restore) revision(o *observation, current int64) int64 {
+	highest := max(current, r.Snapshot.Revision)
 	for _, n := range o.instances {
-		revisions = append(revisions, n.identity.Restoring)
+		highest = max(highest, n.identity.Restoring)
 	}
-	highest := slices.Max(append(revisions, r.Snapshot.Revision))
 	return max(highest+10*revisionsPerSecond, (time.Now().Unix()-revisionEpoch)*revisionsPerSecond)
 }
 

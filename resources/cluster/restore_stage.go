@@ -95,8 +95,8 @@ func (n *instance) upload(ctx context.Context, file, target string) error {
 	case ".wal":
 		// A new log is a few records in 64 MB of preallocated zeros. The last record
 		// may itself end in some.
-		const margin = 4096
-		log, err := io.ReadAll(f)
+		const margin, records = 4096, 1 << 20
+		log, err := io.ReadAll(io.LimitReader(f, records))
 		if err != nil {
 			return err
 		}

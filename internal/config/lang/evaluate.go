@@ -94,6 +94,7 @@ func (l *loader) expand(n *node) {
 func (l *loader) evaluateBlock(n *node) {
 	if n.instances.unknown {
 		n.value = cty.DynamicVal
+		l.files.unexpanded[n.kind.schema.Name] = append(l.files.unexpanded[n.kind.schema.Name], n.address)
 		return
 	}
 	usable := !n.failed

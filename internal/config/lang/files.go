@@ -27,6 +27,8 @@ type Files struct {
 	publicVariables map[string]bool
 	secrets         map[string]bool
 	outputs         []*Output
+	// unexpanded has addresses, by type of block.
+	unexpanded map[string][]string
 }
 
 // NewFiles gives access to the operator's files before, or without, loading any.
@@ -35,6 +37,7 @@ func NewFiles(o Options) *Files {
 		fsys:             o.FS,
 		getenv:           o.Getenv,
 		displayDir:       o.DisplayDir,
+		unexpanded:       map[string][]string{},
 		sources:          map[string]*source{},
 		secretAttributes: map[string]bool{},
 		publicVariables:  map[string]bool{},
@@ -57,6 +60,9 @@ func (f *Files) addSecretAttributes(types []BlockType) {
 
 // Names returns the full paths of the configuration files.
 func (f *Files) Names() []string { return slices.Clone(f.names) }
+
+// Unexpanded returns the addresses of the blocks of a type whose for_each a partial load could not evaluate.
+func (f *Files) Unexpanded(blockType string) []string { return slices.Clone(f.unexpanded[blockType]) }
 
 // Resolve returns the path that name means in a file in dir. A leading ~/
 // stands for HOME, and stays as it is when HOME is not set.

@@ -50,6 +50,12 @@ var Blocks = []*Block{
 			"On each host. It is given to root, with mode 0700. Backups may share one. Default: `/var/backups/etcd/CLUSTER`"},
 		{"keep", number(1, math.MaxInt32), "7", 0, "How many snapshots stay, for each member"},
 	}},
+	{Name: "etcd_backup_store", Optional: true, Shared: []*Group{resource, S3}, Nested: []*Block{Keep}, Own: []Attribute{
+		{"cluster", reference("etcd_cluster"), "", Observed, "Required. The cluster whose [backups](backup.md) go there"},
+		{"url", text, "", Observed, "Required. `s3://BUCKET/PREFIX`, or a directory on your machine"},
+		{"recipients", list, "", Observed, "Public keys of age. A backup is encrypted to each of them, and then has the CAs too"},
+		{"interval", timeout, "", Observed, "How often you push. `status` warns when the newest backup is more than twice this old"},
+	}},
 	{Name: "etcd_key", Optional: true, Shared: client, Own: []Attribute{
 		{"key", text, "", 0, "The key, in the v3 API. Default: the label"},
 		{"action", oneOf("set", "delete", "watch"), "set", 0, "What to do with the key"},
@@ -128,6 +134,23 @@ var Permission = &Block{Name: "permission", NoLabel: true, Optional: true, Own: 
 	{"key", text, "", 0, "One key"},
 	{"prefix", text, "", 0, "In place of `key`, all keys that begin with this. `\"\"` is every key"},
 	{"access", oneOf("read", "write", "readwrite"), "", 0, "Required. What the role may do"},
+}}
+
+// Keep is a block in an etcd_backup_store.
+var Keep = &Block{Name: "keep", Single: true, NoLabel: true, Optional: true, Own: []Attribute{
+	{"hourly", number(0, math.MaxInt32), "24", Observed, "This many of the newest backups [stay](backup.md#which-backups-stay), and so does the last one of this many hours"},
+	{"daily", number(0, math.MaxInt32), "7", Observed, "The last backup of this many days stays"},
+	{"weekly", number(0, math.MaxInt32), "4", Observed, "The last backup of this many weeks stays"},
+}}
+
+// S3 is for a store that is not a directory.
+var S3 = &Group{"S3", []Attribute{
+	{"endpoint", text, "", Observed, "The server, such as `https://s3.example.com`. Default: `AWS_ENDPOINT_URL_S3`, `AWS_ENDPOINT_URL`, else AWS"},
+	{"region", text, "", Observed, "Default: `AWS_REGION`, `AWS_DEFAULT_REGION`, else what the server says of the bucket"},
+	{"ca_file", text, "", Observed, "The CA of the server's certificate, on your machine. Default: `AWS_CA_BUNDLE`, else the system's CAs"},
+	{"access_key", text, "", Observed, "With `secret_key`. Default: [AWS's variables and files](backup.md#credentials)"},
+	{"secret_key", text, "", Observed | Secret, "The secret of `access_key`"},
+	{"instance_role", boolean, "false", Observed, "Whether to take the credentials of your cloud machine's, container's or pod's role"},
 }}
 
 // Backends are by the label of the backend block.

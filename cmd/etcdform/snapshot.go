@@ -1,0 +1,221 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/etcdform/etcdform"
+)
+
+// snapshotFlags choose a cluster, and one of its snapshots.
+type snapshotFlags struct {
+	cluster string
+	choice  etcdform.SnapshotChoice
+}
+
+func (f *snapshotFlags) addFile(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringVar(&f.choice.File, "file", "", "the snapshot's `FILE` on this machine")
+}
+
+func (f *snapshotFlags) addChoice(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.choice.Latest, "latest", false, "take the newest snapshot in the stores and on the hosts")
+	cmd.Flags().StringVar(&f.choice.ID, "id", "", "take the snapshot with this `ID` from snapshot list")
+	cmd.Flags().StringArrayVar(&f.choice.IdentityFiles, "identity", nil, "decrypt with age's private key in `FILE` (repeatable)")
+}
+
+// given returns the flags that choose a snapshot and are on the command line, even if empty.
+func (f *snapshotFlags) given(cmd *cobra.Command) (names []string) {
+	for _, name := range []string{"file", "latest", "id", "from-member"} {
+		if cmd.Flags().Changed(name) && (name != "latest" || f.choice.Latest) {
+			names = append(names, "--"+name)
+		}
+	}
+	return names
+}
+
+// resolve checks that exactly one snapshot is named.
+func (f *snapshotFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
+	c := &f.choice
+	switch given := f.given(cmd); {
+	case len(given) > 1:
+		return fmt.Errorf("%s each name a snapshot, and only one can be used", strings.Join(given, " and "))
+	case c.Latest || cmp.Or(c.File, c.ID, c.Member) != "":
+	case cmd.Flags().Lookup("latest") == nil:
+		return errors.New("name the snapshot with --file")
+	default:
+		return errors.New("name the snapshot with --file, --id or --latest")
+	}
+	if c.File != "" {
+		if c.File, err = filepath.Abs(c.File); err != nil {
+			return err
+		}
+	}
+	c.IdentityFiles, err = absolute(c.IdentityFiles)
+	return err
+}
+
+// noFile is for the commands that inherit --file, and have no use for it.
+func noFile(cmd *cobra.Command, _ []string) error {
+	if cmd.Flags().Changed("file") {
+		return fmt.Errorf("--file does not apply to snapshot %s, which works on the stores that the files declare", cmd.Name())
+	}
+	return nil
+}
+
+func (a *app) snapshotCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "snapshot", Short: "Save, push, list, verify or restore snapshots", Args: cobra.NoArgs}
+	cmd.RunE = func(*cobra.Command, []string) error {
+		return errors.New("say which: snapshot save, or snapshot restore; for backups, snapshot push, list or verify")
+	}
+	f := new(snapshotFlags)
+	f.addFile(cmd)
+	clusterFlag(cmd, &f.cluster)
+	cmd.AddCommand(a.saveCommand(f), a.pushCommand(f), a.listCommand(f), a.verifyCommand(f), a.restoreCommand(f))
+	return cmd
+}
+
+// observing is withConfig for a command that needs no desired state.
+func (a *app) observing(run func(*cobra.Command, *etcdform.Config) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, paths []string) error {
+		a.observeOnly = true
+		return a.withConfig(run)(cmd, paths)
+	}
+}
+
+func (a *app) saveCommand(f *snapshotFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "save [PATH...] --file FILE",
+		Short: "Save a verified snapshot on this machine",
+		Long: `Save a verified snapshot on this machine.
+
+Without a quorum it saves the data of the voter that is furthest ahead, also
+one that is stopped, and warns that the last writes may be missing.`,
+		ValidArgsFunction: completePaths,
+		PreRunE:           f.resolve,
+		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
+			return a.perform("Snapshot", "changed", func() (*etcdform.Result, error) {
+				return config.SaveSnapshot(cmd.Context(), f.choice.File, a.cluster(f.cluster))
+			})
+		}),
+	}
+}
+
+func (a *app) pushCommand(f *snapshotFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:   "push [PATH...]",
+		Short: "Prove a new snapshot, and upload it to the stores",
+		Long: `Upload a proven snapshot to each etcd_backup_store of a cluster.
+
+The snapshot is restored on this machine, and its keys are compared with the
+live cluster's. Only after the upload are old backups pruned. TMPDIR needs room
+for two copies of the database.`,
+		Example: `  etcdform snapshot push
+  etcdform snapshot push --target etcd_backup_store.offsite`,
+		ValidArgsFunction: completePaths,
+		PreRunE:           noFile,
+		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
+			return a.perform("Push", "stored", func() (*etcdform.Result, error) { return config.PushSnapshot(cmd.Context(), a.cluster(f.cluster)) })
+		}),
+	}
+}
+
+func (a *app) listCommand(f *snapshotFlags) *cobra.Command {
+	return &cobra.Command{
+		Use:               "list [PATH...]",
+		Short:             "List the snapshots in the stores and on the hosts",
+		Example:           "  etcdform snapshot list",
+		ValidArgsFunction: completePaths,
+		PreRunE:           noFile,
+		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
+			list, err := config.ListSnapshots(cmd.Context(), a.cluster(f.cluster))
+			if a.json {
+				return cmp.Or(a.document(list), err)
+			}
+			a.printer().Snapshots(list)
+			return err
+		}),
+	}
+}
+
+func (a *app) verifyCommand(f *snapshotFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify [PATH...] --latest|--id ID|--file FILE",
+		Short: "Check that a snapshot restores",
+		Long: `Restore a snapshot into a scratch etcd on this machine.
+
+A backup from a store is also compared with what was recorded when it was
+pushed. No cluster is touched.`,
+		Example:           "  etcdform snapshot verify --latest --identity backup.key",
+		ValidArgsFunction: completePaths,
+		PreRunE: func(cmd *cobra.Command, paths []string) error {
+			a.needsNoFiles = f.choice.File != ""
+			return f.resolve(cmd, paths)
+		},
+		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
+			return a.perform("Verify", "restored and checked", func() (*etcdform.Result, error) {
+				return config.VerifySnapshot(cmd.Context(), f.choice, a.cluster(f.cluster))
+			})
+		}),
+	}
+	f.addChoice(cmd)
+	return cmd
+}
+
+func (a *app) restoreCommand(f *snapshotFlags) *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "restore [PATH...] --latest|--id ID|--file FILE|--from-member NAME",
+		Short: "Replace a cluster's data with a snapshot's",
+		Long: `Replace a cluster's data with a snapshot's, after showing the plan and asking.
+
+It needs no quorum, and the hosts may be new. The members' old data is renamed,
+not deleted. A restore that is killed is finished by running it again.`,
+		Example: `  etcdform snapshot restore --latest --identity backup.key
+  etcdform snapshot restore --from-member a`,
+		ValidArgsFunction: completePaths,
+		PreRunE:           f.resolve,
+		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
+			snapshot, err := a.fetch(cmd.Context(), config, f)
+			if err != nil {
+				return err
+			}
+			defer snapshot.Close()
+			return a.restore(cmd.Context(), config, snapshot, a.cluster(f.cluster), yes)
+		}),
+	}
+	f.addChoice(cmd)
+	cmd.Flags().StringVar(&f.choice.Member, "from-member", "", "without a quorum, rebuild from the data of the member of this `NAME`")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")
+	return cmd
+}
+
+func (a *app) fetch(ctx context.Context, config *etcdform.Config, f *snapshotFlags) (snapshot *etcdform.Snapshot, err error) {
+	a.progress.Load().During(func() { snapshot, err = config.FetchSnapshot(ctx, f.choice, a.cluster(f.cluster)) })
+	return snapshot, err
+}
+
+func (a *app) restore(ctx context.Context, config *etcdform.Config, snapshot *etcdform.Snapshot, options etcdform.ClusterOptions, yes bool) error {
+	printer := a.printer()
+	if a.json {
+		printer.Out = printer.Err
+	}
+	printer.Restoring(snapshot.Info())
+	if !yes {
+		plan, err := a.watch(func() (*etcdform.Result, error) { return config.PlanRestore(ctx, snapshot, options) })
+		if err != nil {
+			return a.conclude(plan, err, a.printer().Plan)
+		}
+		const question = "Stop the cluster, and go back to this snapshot? All later writes will be lost."
+		if err := a.confirm(ctx, plan, question, "restore", "changed"); err != nil {
+			return err
+		}
+	}
+	result, err := a.watch(func() (*etcdform.Result, error) { return config.Restore(ctx, snapshot, options) })
+	return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, "Restore", "changed") })
+}

@@ -1,0 +1,120 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/etcdform/etcdform"
+)
+
+func moment(t time.Time) string { return t.UTC().Format(time.DateTime + " MST") }
+
+// Snapshot prints what a snapshot holds, and a blank line.
+func (p Printer) Snapshot(s etcdform.SnapshotInfo) {
+	when := fmt.Sprintf("%s, %s ago", moment(s.Time), backupAge(max(0, time.Since(s.Time))))
+	if !s.Dated {
+		when += " (the file's time; the snapshot may be older)"
+	}
+	cluster := cmp.Or(s.Cluster, "its name was not recorded")
+	if len(s.Members) > 0 {
+		cluster += ", with the members " + strings.Join(s.Members, ", ")
+	}
+	p.Out.printf("%s\n", p.Out.paint(bold, printable(strings.TrimSpace("Snapshot "+s.ID))))
+	for _, line := range [][2]string{
+		{"from:", s.Location}, {"time:", when}, {"cluster:", cluster}, {"version:", "etcd " + cmp.Or(s.Version, "(not recorded)")},
+		{"revision:", strconv.FormatInt(s.Revision, 10)}, {"keys:", fmt.Sprintf("%s, in %s", number(int(s.Keys)), size(s.Size))},
+	} {
+		if line[1] != "" {
+			p.Out.hanging(2, dim, pad(line[0], len("revision: ")), plain, line[1])
+		}
+	}
+	p.Out.printf("\n")
+}
+
+// Restoring prints the snapshot of a restore, before anything is changed.
+func (p Printer) Restoring(s etcdform.SnapshotInfo) {
+	p.Snapshot(s)
+	if s.Survivor != "" {
+		p.Out.wrapf(0, "All writes that did not reach member %s will be lost.\n", printable(s.Survivor))
+	} else {
+		p.Out.wrapf(0, "All writes after %s will be lost.\n", moment(s.Time))
+	}
+}
+
+// Reading says, apart from etcdctl's output, which snapshot that is from.
+func (p Printer) Reading(s etcdform.SnapshotInfo, warnings []string) {
+	for _, warning := range warnings {
+		p.Err.hanging(0, boldYellow, "Warning: ", plain, warning)
+	}
+	p.Err.wrapf(2, "Reading the snapshot of %s, at revision %d.", moment(s.Time), s.Revision)
+}
+
+// Snapshots prints a table for each store and each etcd_backup.
+func (p Printer) Snapshots(list *etcdform.SnapshotList) {
+	var addresses []string
+	for _, s := range list.Snapshots {
+		if !slices.Contains(addresses, s.Address) {
+			addresses = append(addresses, s.Address)
+		}
+	}
+	if len(addresses) == 0 && list.Error == "" {
+		p.Out.printf("No snapshot was found.\n")
+	}
+	for i, address := range addresses {
+		if i > 0 {
+			p.Out.printf("\n")
+		}
+		own := slices.DeleteFunc(slices.Clone(list.Snapshots), func(s etcdform.ListedSnapshot) bool { return s.Address != address })
+		p.Out.printf("%s\n", p.Out.paint(bold, printable(address)))
+		p.table(p.snapshotColumns(own))
+		for _, s := range own {
+			if s.Fault != "" {
+				p.Out.hanging(0, yellow, "! ", plain, s.ID+" is not proven: "+s.Fault)
+			}
+		}
+	}
+	for _, warning := range list.Warnings {
+		p.Err.hanging(0, boldYellow, "Warning: ", plain, warning)
+	}
+}
+
+func (p Printer) snapshotColumns(snapshots []etcdform.ListedSnapshot) []column {
+	headings := []string{"ID", "AGE", "REVISION", "VERSION", "SIZE", "LOCATION"}
+	columns := columnsOf(snapshots, headings, func(s etcdform.ListedSnapshot) []string {
+		cells := []string{s.ID, "", "", s.Version, "", s.Location}
+		if !s.Time.IsZero() {
+			cells[1] = backupAge(max(0, time.Since(s.Time)))
+		}
+		if s.Revision > 0 {
+			cells[2] = strconv.FormatInt(s.Revision, 10)
+		}
+		if s.Size > 0 {
+			cells[4] = size(s.Size)
+		}
+		return cells
+	})
+	if p.Verbose || p.excess(columns) <= 0 {
+		return columns
+	}
+	return columns[:len(columns)-1]
+}
+
+func (p Printer) stores(stores []etcdform.Store) {
+	if len(stores) > 0 {
+		p.Out.printf("\n")
+	}
+	for _, s := range stores {
+		newest := "no proven backup is known"
+		if s.AgeSeconds != nil {
+			newest = "the newest proven backup is " + backupAge(time.Duration(*s.AgeSeconds)*time.Second) + " old"
+		}
+		p.Out.wrapf(2, "Store %s: %s", printable(s.Name), newest)
+		if s.Detail != "" {
+			p.Out.hanging(0, yellow, "! ", plain, s.Detail)
+		}
+	}
+}

@@ -1,0 +1,36 @@
+package spec
+
+import (
+	"crypto/x509"
+	"time"
+)
+
+// Store is where a cluster's backups go.
+type Store struct {
+	// URL is for messages: s3://BUCKET/PREFIX, or the absolute path of a directory.
+	URL string
+	// S3 is nil for a directory.
+	S3 *S3
+	// Recipients are age's public keys. Without any, backups are not encrypted.
+	Recipients []string
+	// Interval is how often a backup is due, or zero.
+	Interval time.Duration
+	Keep     Keep
+}
+
+// S3 is the way to a bucket.
+type S3 struct {
+	// Prefix has no slash at either end.
+	Bucket, Prefix string
+	// Endpoint is empty for AWS, and Region if the server is to be asked.
+	Endpoint, Region string
+	// CAs is nil for those in the file CABundle, or without that for the system's.
+	CAs                  *x509.CertPool
+	CABundle             string
+	AccessKey, SecretKey string
+	InstanceRole         bool
+	Getenv               func(string) string
+}
+
+// Keep is how many hours, days and weeks keep a backup.
+type Keep struct{ Hourly, Daily, Weekly int }

@@ -1,0 +1,111 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"filippo.io/age"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/etcdform/etcdform/internal/change"
+)
+
+// Put uploads a proven snapshot, and fills in the manifest's Format, Data and CAs. cas is stored only if the manifest has
+// recipients, and may be nil. The manifest goes last, so a run that is killed leaves nothing that counts as a backup.
+func (s Store) Put(ctx context.Context, m Manifest, snapshot io.Reader, cas []byte) (_ Manifest, err error) {
+	s.Bucket.Sweep(ctx, objectName.MatchString)
+	var recipients []age.Recipient
+	suffix := plainSuffix
+	if len(m.Recipients) > 0 {
+		if recipients, err = age.ParseRecipients(strings.NewReader(strings.Join(m.Recipients, "\n"))); err != nil {
+			return m, err
+		}
+		suffix = encryptedSuffix
+	}
+	count := change.Transfer(ctx, change.Progress{Text: "uploading", Total: m.Size})
+	m.Data, err = s.putPart(ctx, m.ID+suffix, recipients, func(to io.Writer) error {
+		return compress(to, change.Meter{From: snapshot, Count: count})
+	})
+	if err != nil {
+		return m, err
+	}
+	if recipients != nil && cas != nil {
+		m.CAs, err = s.putPart(ctx, m.ID+casSuffix, recipients, func(to io.Writer) error {
+			_, err := to.Write(cas)
+			return err
+		})
+	}
+	if m.Format = manifestFormat; err == nil {
+		err = s.putManifest(ctx, m)
+	}
+	if err != nil {
+		// What cannot be removed is listed as unproven.
+		_ = s.remove(context.WithoutCancel(ctx), m.ID, suffix, casSuffix, manifestSuffix)
+	}
+	return m, err
+}
+
+func compress(to io.Writer, from io.Reader) error {
+	// A higher level saves a few percent of an etcd database, at twice the time.
+	encoder, err := zstd.NewWriter(to, zstd.WithEncoderLevel(zstd.SpeedFastest))
+	if err != nil {
+		return err
+	}
+	_, err = encoder.ReadFrom(from)
+	return errors.Join(err, encoder.Close())
+}
+
+// putPart streams what fill writes, so that no second copy of the database is on the disk or in memory.
+func (s Store) putPart(ctx context.Context, name string, recipients []age.Recipient, fill func(io.Writer) error) (part Part, err error) {
+	from, to := io.Pipe()
+	filled := make(chan struct{})
+	go func() {
+		defer close(filled)
+		to.CloseWithError(encrypt(to, recipients, fill))
+	}()
+	sum := sha256.New()
+	err = s.Bucket.Put(ctx, name, change.Meter{From: io.TeeReader(from, sum), Count: func(n int) error {
+		part.Size += int64(n)
+		return nil
+	}}, -1)
+	from.Close()
+	<-filled
+	if err != nil {
+		return Part{}, fmt.Errorf("upload %s/%s: %w", s.URL, name, err)
+	}
+	part.SHA256 = hex.EncodeToString(sum.Sum(nil))
+	return part, nil
+}
+
+func encrypt(to io.Writer, recipients []age.Recipient, fill func(io.Writer) error) error {
+	if recipients == nil {
+		return fill(to)
+	}
+	encrypted, err := age.Encrypt(to, recipients...)
+	if err != nil {
+		return err
+	}
+	if err := fill(encrypted); err != nil {
+		return err
+	}
+	return encrypted.Close()
+}
+
+func (s Store) putManifest(ctx context.Context, m Manifest) error {
+	text, err := json.MarshalIndent(m, "", "  ")
+	if err != nil {
+		return err
+	}
+	text = append(text, '\n')
+	if err := s.Bucket.Put(ctx, m.ID+manifestSuffix, bytes.NewReader(text), int64(len(text))); err != nil {
+		return fmt.Errorf("upload %s/%s: %w", s.URL, m.ID+manifestSuffix, err)
+	}
+	return nil
+}

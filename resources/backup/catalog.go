@@ -1,0 +1,186 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
+	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/internal/store"
+)
+
+// A Catalog has the places that one cluster's snapshots are in.
+type Catalog struct {
+	// Name is the cluster's.
+	Name    string
+	Cluster Origin
+	Stores  []*Store
+	Timers  []*Timers
+}
+
+// An item is a snapshot in one place.
+type item struct {
+	snapshot.Entry
+	// fetch writes the snapshot to a file, and returns what came with it.
+	fetch func(ctx context.Context, ids store.Identities, to string) (fetched, error)
+}
+
+type fetched struct {
+	// manifest has what is known, also of a snapshot that is in no store.
+	manifest store.Manifest
+	cas      []byte
+}
+
+// A Listing is all that could be seen.
+type Listing struct {
+	// items are newest first. Among the copies of one backup, they are in the order of the stores.
+	items []item
+	// StoreErrors and HostErrors are for the places that could not be listed.
+	StoreErrors, HostErrors []error
+}
+
+// Entries returns the snapshots, newest first.
+func (l Listing) Entries() (entries []snapshot.Entry) {
+	for _, i := range l.items {
+		entries = append(entries, i.Entry)
+	}
+	return entries
+}
+
+// depth says how much a listing learns of the hosts' snapshots.
+type depth int
+
+const (
+	noHosts depth = iota
+	namesOnly
+	withDetails
+)
+
+// List asks every store and every host.
+func (c *Catalog) List(ctx context.Context) Listing { return c.list(ctx, withDetails) }
+
+func (c *Catalog) list(ctx context.Context, onHosts depth) (l Listing) {
+	var places []func() Listing
+	for _, s := range c.Stores {
+		places = append(places, func() Listing { return s.listing(ctx) })
+	}
+	for _, t := range c.Timers {
+		for _, on := range t.Sites {
+			if onHosts != noHosts {
+				places = append(places, func() Listing { return t.listing(ctx, on, onHosts) })
+			}
+		}
+	}
+	for _, part := range parallel.Map(places, func(list func() Listing) Listing { return list() }) {
+		l.items, l.StoreErrors, l.HostErrors = append(l.items, part.items...), append(l.StoreErrors, part.StoreErrors...), append(l.HostErrors, part.HostErrors...)
+	}
+	slices.SortStableFunc(l.items, func(a, b item) int { return b.Time.Compare(a.Time) })
+	return l
+}
+
+func (s *Store) listing(ctx context.Context) (l Listing) {
+	backups, err := s.list(ctx)
+	if err != nil {
+		l.StoreErrors = []error{fmt.Errorf("%s: %w", s.Address, err)}
+	}
+	for _, b := range backups {
+		i := itemOf(s.opened, b)
+		i.Block = s.Address
+		l.items = append(l.items, i)
+	}
+	return l
+}
+
+func itemOf(in store.Store, b store.Backup) item {
+	return item{
+		Entry: snapshot.Entry{
+			ID: b.ID, Location: strings.TrimSuffix(in.URL+"/"+b.Object, "/"), Time: b.Time, Revision: b.Revision, Keys: b.Keys, Size: b.Data.Size,
+			Version: b.EtcdVersion, ClusterID: b.ClusterID, Proven: faultOf(b) == "", Encrypted: b.Encrypted(), Fault: faultOf(b),
+		},
+		fetch: func(ctx context.Context, ids store.Identities, to string) (f fetched, err error) {
+			f.manifest = b.Manifest
+			err = writePrivate(to, func(w io.Writer) (err error) {
+				f.cas, err = in.Get(ctx, b, ids, w)
+				return err
+			})
+			return f, err
+		},
+	}
+}
+
+// byID returns the copies of one snapshot. The hosts, which may be gone, are asked only for an ID like those of theirs.
+func (c *Catalog) byID(ctx context.Context, id string) (copies []item, warnings []string, err error) {
+	onHosts := noHosts
+	if strings.Contains(id, "+") {
+		onHosts = namesOnly
+	}
+	l := c.list(ctx, onHosts)
+	unlisted := slices.Concat(l.StoreErrors, l.HostErrors)
+	if copies = l.copiesOf(id); len(copies) == 0 {
+		return nil, nil, errors.Join(append(unlisted, change.Refuse("no snapshot of cluster %s was found with the ID %q: see `"+hint.List+"`", c.Name, id))...)
+	}
+	if fault := copies[0].Fault; fault != "" {
+		warnings = append(warnings, fmt.Sprintf("snapshot %s is not proven: %s", id, fault))
+	}
+	for _, err := range l.StoreErrors {
+		warnings = append(warnings, fmt.Sprintf("a store that may have a copy was left out: %v", err))
+	}
+	return copies, warnings, nil
+}
+
+// copiesOf puts those without a fault first.
+func (l Listing) copiesOf(id string) []item {
+	copies := slices.DeleteFunc(slices.Clone(l.items), func(i item) bool { return i.ID != id })
+	slices.SortStableFunc(copies, func(a, b item) int { return min(1, len(a.Fault)) - min(1, len(b.Fault)) })
+	return copies
+}
+
+// latest returns the copies of the newest snapshot without a fault.
+func (c *Catalog) latest(ctx context.Context) (copies []item, warnings []string, err error) {
+	l := c.list(ctx, namesOnly)
+	if len(l.StoreErrors) > 0 {
+		unlisted := errors.Join(l.StoreErrors...)
+		if len(l.items) == 0 {
+			return nil, nil, unlisted
+		}
+		return nil, nil, fmt.Errorf("%w\nThat store may have the newest backup. To go on without it, pick one from `"+hint.List+"`, and name it with "+hint.ID, unlisted)
+	}
+	sound := slices.DeleteFunc(slices.Clone(l.items), func(i item) bool { return i.Fault != "" })
+	if len(sound) == 0 {
+		return nil, nil, errors.Join(append(l.HostErrors, c.noneFound(l))...)
+	}
+	newest := sound[0]
+	if slices.ContainsFunc(sound, func(i item) bool { return i.ClusterID != newest.ClusterID }) && newest.ClusterID != "" {
+		// Two clusters of one name may share a store.
+		id := c.Cluster.ID(ctx)
+		newest = sound[max(0, slices.IndexFunc(sound, func(i item) bool { return id != "" && (i.ClusterID == id || i.ClusterID == "") }))]
+	}
+	if passed := l.items[0]; passed.ID != newest.ID {
+		warnings = append(warnings, fmt.Sprintf("%s is newer, and was passed over: %s", passed.ID, cmp.Or(passed.Fault, "it is of another cluster of this name")))
+	}
+	for _, err := range l.HostErrors {
+		warnings = append(warnings, fmt.Sprintf("a host that may have a newer snapshot was left out: %v", err))
+	}
+	return l.copiesOf(newest.ID), warnings, nil
+}
+
+func (c *Catalog) noneFound(l Listing) error {
+	if len(l.items) > 0 {
+		return change.Refuse("no backup of cluster %s is proven. The newest is %s, and %s. To use it all the same, give "+hint.ID+" %[2]s", c.Name, l.items[0].ID, l.items[0].Fault)
+	}
+	var places []string
+	for _, s := range c.Stores {
+		places = append(places, s.opened.URL)
+	}
+	for _, t := range c.Timers {
+		places = append(places, t.Directory+" on the hosts")
+	}
+	return change.Refuse("cluster %s has no snapshot in %s", c.Name, strings.Join(places, ", nor in "))
+}

@@ -1,0 +1,198 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/hint"
+	"github.com/etcdform/etcdform/internal/scratch"
+	"github.com/etcdform/etcdform/internal/scratchetcd"
+	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/internal/store"
+)
+
+// A Choice names one snapshot, by exactly one of its first four fields.
+type Choice struct {
+	// File is on this machine.
+	File, ID string
+	Latest   bool
+	// Member is a survivor of a cluster without a quorum.
+	Member        string
+	IdentityFiles []string
+}
+
+// Fetch brings a snapshot to this machine, and checks it against its checksums.
+type Fetch struct {
+	Address string
+	Choice  Choice
+	// Catalog is nil for a file.
+	Catalog *Catalog
+	Tools   Tools
+	// Verifies makes it the snapshot verify command, which also restores each copy of the snapshot into a scratch etcd.
+	Verifies bool
+
+	// Source is set once it has succeeded, and lasts until Close.
+	Source *snapshot.Source
+	work   *scratch.Dir
+}
+
+// Close deletes the copy on this machine.
+func (f *Fetch) Close() {
+	if f.work != nil {
+		f.work.Remove()
+	}
+}
+
+// Destroy implements change.Resource. A command declares nothing to destroy.
+func (*Fetch) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
+
+func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
+	if f.Source != nil {
+		for _, warning := range f.Source.Warnings {
+			plan.Notef(f.Address, change.Warning, "%s", warning)
+		}
+		return plan
+	}
+	if name := f.Choice.Member; name != "" {
+		plan.Add(f.Address, "", change.Change{Kind: change.Snapshot, Subject: name, Summary: "copy the data of member " + name, Replans: true, Do: f.fromMember})
+		return plan
+	}
+	ids, err := store.ReadIdentities(f.Choice.IdentityFiles)
+	if err != nil {
+		return plan.Fail(f.Address, err)
+	}
+	copies, warnings, err := f.choose(ctx)
+	if err != nil {
+		return plan.Fail(f.Address, err)
+	}
+	name := cmp.Or(copies[0].ID, copies[0].Location)
+	step := change.Change{Kind: change.Download, Subject: name, Summary: "fetch snapshot " + name, Replans: true}
+	if f.Verifies {
+		step.Kind, step.Summary = change.Verify, "verify snapshot "+name
+	}
+	step.Do = func(ctx context.Context) error { return f.fromCopies(ctx, copies, ids, warnings) }
+	plan.Add(f.Address, "", step)
+	return plan
+}
+
+func (f *Fetch) choose(ctx context.Context) (copies []item, warnings []string, err error) {
+	switch c := f.Choice; {
+	case c.File != "":
+		scratch.Sweep(filepath.Dir(c.File))
+		in, b, isBackup, err := store.InFile(ctx, c.File)
+		if !isBackup {
+			return []item{{Entry: snapshot.Entry{Location: c.File}}}, nil, err
+		}
+		return []item{itemOf(in, b)}, nil, nil
+	case len(f.Catalog.Stores)+len(f.Catalog.Timers) == 0:
+		return nil, nil, ErrNoPlaces(f.Catalog.Name)
+	case c.Latest:
+		return f.Catalog.latest(ctx)
+	}
+	return f.Catalog.byID(ctx, f.Choice.ID)
+}
+
+// ErrNoPlaces is the refusal to look for the snapshots of a cluster that keeps none.
+func ErrNoPlaces(cluster string) error {
+	return change.Refuse("the files have no etcd_backup_store and no etcd_backup for cluster %s", cluster)
+}
+
+func (f *Fetch) newWork() (err error) {
+	f.Close()
+	f.work, err = scratch.New(os.TempDir())
+	return err
+}
+
+// fromCopies takes the first copy that is sound. To verify, all must be.
+func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identities, warnings []string) error {
+	var source *snapshot.Source
+	var failures []error
+	for _, c := range copies {
+		opened, err := f.open(ctx, c, ids)
+		if err == nil && f.Verifies {
+			err = f.verify(ctx, opened)
+		}
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil {
+			failures = append(failures, err)
+		} else if source = opened; !f.Verifies {
+			break
+		}
+	}
+	if err := errors.Join(failures...); source == nil && errors.Is(err, store.ErrDamaged) && f.Catalog != nil {
+		return change.Corrupt.Errorf(change.Failed, "%w\nPick an earlier one from `"+hint.List+"`, and name it with "+hint.ID, err)
+	} else if source == nil || (f.Verifies && err != nil) {
+		return err
+	}
+	for _, err := range failures {
+		warnings = append(warnings, fmt.Sprintf("another copy of the snapshot was used: %v", err))
+	}
+	f.Source, source.Warnings = source, warnings
+	return nil
+}
+
+func (f *Fetch) open(ctx context.Context, c item, ids store.Identities) (_ *snapshot.Source, err error) {
+	s := &snapshot.Source{Location: c.Location}
+	if c.fetch == nil {
+		if s.File, err = f.Tools.Storage.Open(c.Location); err != nil {
+			return nil, change.Refuse("%w", err)
+		}
+		return s, nil
+	}
+	if err := f.newWork(); err != nil {
+		return nil, err
+	}
+	file := filepath.Join(f.work.Path, "snapshot")
+	came, err := c.fetch(ctx, ids, file)
+	if err != nil {
+		return nil, err
+	}
+	change.Report(ctx, change.Progress{Text: "checking the snapshot"})
+	if s.File, err = f.Tools.Storage.Open(file); err != nil {
+		return nil, fmt.Errorf("%s %w: %s", c.Location, store.ErrDamaged, strings.Replace(err.Error(), file, "the snapshot", 1))
+	}
+	s.CAs = came.cas
+	describe(s, came.manifest)
+	if m := came.manifest; s.Hash != nil && (m.Revision != s.Revision || m.Keys != s.Keys) {
+		return nil, fmt.Errorf("%s %w: it has %d keys at revision %d, and its manifest says %d at revision %d",
+			c.Location, store.ErrDamaged, s.Keys, s.Revision, m.Keys, m.Revision)
+	}
+	return s, nil
+}
+
+func (f *Fetch) verify(ctx context.Context, s *snapshot.Source) error {
+	server, err := scratchetcd.Start(ctx, f.Tools.Etcd, s.File)
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.Location, err)
+	}
+	defer server.Stop()
+	restored, err := checkRestored(ctx, server.Client, s.File)
+	switch {
+	case err != nil:
+		return fmt.Errorf("%s: %w", s.Location, err)
+	case s.Hash != nil && *s.Hash != restored.Sum:
+		return fmt.Errorf("%s %w: it restores to keys with the hash %d, and its manifest says %d", s.Location, store.ErrDamaged, restored.Sum, *s.Hash)
+	}
+	return nil
+}
+
+// writePrivate writes a scratch file, which is not worth a sync.
+func writePrivate(name string, fill func(io.Writer) error) error {
+	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = cmp.Or(fill(file), file.Close()); errors.Is(err, syscall.ENOSPC) {
+		return fmt.Errorf("%w: set TMPDIR to a directory with room for two copies of the database", err)
+	}
+	return err
+}

@@ -1,0 +1,110 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/internal/store"
+)
+
+// suspectName ends the name of a snapshot that the script has saved under the CORRUPT alarm.
+const suspectName = "suspect.db"
+
+// listing has the snapshots on one host, also those of members that have left it.
+func (b *Timers) listing(ctx context.Context, on *site.Site, wanted depth) (l Listing) {
+	facts, err := on.Facts(ctx)
+	var names []string
+	if err == nil && runsTimers(facts) {
+		names, err = on.ReadDir(ctx, b.Directory)
+	}
+	if host.UnlessAbsent(err) != nil {
+		return Listing{HostErrors: []error{fmt.Errorf("%s: %w", b.Address, err)}}
+	}
+	var files []string
+	for _, name := range names {
+		if entry, ok := b.entryOf(name); ok {
+			file := path.Join(b.Directory, name)
+			entry.Location, files = on.Name()+":"+file, append(files, file)
+			l.items = append(l.items, item{Entry: entry, fetch: func(ctx context.Context, _ store.Identities, to string) (fetched, error) {
+				note := readNote(ctx, on, file)
+				known := store.Manifest{ID: entry.ID, Cluster: b.ClusterSpec.Name, Time: cmp.Or(entry.Time, note.Time), EtcdVersion: note.EtcdVersion}
+				return fetched{manifest: known}, host.FetchLog(ctx, on, file, to)
+			}})
+		}
+	}
+	var details errgroup.Group
+	details.SetLimit(4)
+	for i := 0; i < len(files) && wanted == withDetails; i++ {
+		details.Go(func() error { return addDetails(ctx, on, files[i], &l.items[i].Entry) })
+	}
+	if err := details.Wait(); host.UnlessAbsent(err) != nil {
+		l.HostErrors = []error{fmt.Errorf("%s: %w", b.Address, err)}
+	}
+	return l
+}
+
+// entryOf reads a file's name. The ID is that name without the cluster's and the extension.
+func (b *Timers) entryOf(name string) (entry snapshot.Entry, ok bool) {
+	parts := strings.Split(name, "+")
+	if len(parts) != 4 || parts[0] != b.ClusterSpec.Name || parts[1] != b.Name {
+		return entry, false
+	}
+	entry = snapshot.Entry{ID: strings.TrimSuffix(strings.Join(parts[1:], "+"), ".db"), Block: b.Address}
+	if parts[3] == suspectName {
+		entry.Fault = "it was taken under the CORRUPT alarm, or its member did not list its alarms"
+		return entry, true
+	}
+	entry.Time, _ = time.Parse(backupStamp, parts[3]) // the comparison tells
+	return entry, entry.Time.Format(backupStamp) == parts[3]
+}
+
+// readNote returns nothing for a note that is missing or damaged, since the snapshot serves without.
+func readNote(ctx context.Context, on host.Host, file string) (note snapshot.Note) {
+	if text, err := on.ReadFile(ctx, file+snapshot.NoteSuffix); err != nil || json.Unmarshal(text, &note) != nil {
+		return snapshot.Note{}
+	}
+	return note
+}
+
+func addDetails(ctx context.Context, on host.Host, file string, entry *snapshot.Entry) error {
+	info, err := host.Follow(ctx, on, file)
+	if err != nil {
+		return err
+	}
+	note := readNote(ctx, on, file)
+	entry.Size, entry.Version, entry.Time = info.Size, note.EtcdVersion, cmp.Or(entry.Time, note.Time)
+	if entry.Revision, err = snapshot.RevisionOf(hostFile{ctx, on, file}); err != nil {
+		entry.Fault = "it cannot be read: " + err.Error()
+	}
+	return nil
+}
+
+// hostFile reads whole pages of a database on a host, with one command for each.
+type hostFile struct {
+	ctx  context.Context
+	on   host.Host
+	path string
+}
+
+func (f hostFile) ReadAt(p []byte, offset int64) (int, error) {
+	const block = 4096
+	skipped := int(offset % block)
+	blocks, err := f.on.Run(f.ctx, "dd", "if="+f.path, fmt.Sprint("bs=", block), fmt.Sprint("skip=", offset/block), fmt.Sprint("count=", (skipped+len(p)+block-1)/block))
+	if err != nil {
+		return 0, err
+	} else if len(blocks) < skipped+len(p) {
+		return 0, io.ErrUnexpectedEOF
+	}
+	return copy(p, blocks[skipped:]), nil
+}
