@@ -19,14 +19,20 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// follow runs the commands under a heading of the recovery page, in the operator's directory.
-func (o *operator) follow(heading string) string {
+// follow runs the commands under a heading of the recovery page, in the operator's directory, and agrees to a restore.
+func (o *operator) follow(heading string, env ...string) string {
 	o.t.Helper()
-	page, err := os.ReadFile("../docs/recovery.md")
+	return o.followIn("recovery.md", heading, env...)
+}
+
+func (o *operator) followIn(name, heading string, env ...string) string {
+	o.t.Helper()
+	page, err := os.ReadFile("../docs/" + name)
 	must(o.t, err)
 	_, section, _ := strings.Cut(string(page), "## "+heading+"\n")
 	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(section)[1]
-	cmd := o.command("bash", "-ec", `cd "$1"; binary=$2 root=$3; etcdform() { "$binary" "$@" --root "$root"; }`+"\n"+script, "bash", o.dir, o.binary, o.root)
+	cmd := o.command("bash", "-eo", "pipefail", "-c", `cd "$1"; binary=$2 root=$3; etcdform() { "$binary" --root "$root" "$@"; }`+"\n"+script, "bash", o.dir, o.binary, o.root)
+	cmd.Env, cmd.Stdin = slices.Concat(cmd.Env, o.env, env), strings.NewReader("yes\n")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		o.t.Fatalf("%s: %v\n%s", heading, err, out)

@@ -158,9 +158,10 @@ pushed. No cluster is touched.`,
 			return f.resolve(cmd, paths)
 		},
 		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
-			return a.perform("Verify", "restored and checked", func() (*etcdform.Result, error) {
+			result, err := a.watch(func() (*etcdform.Result, error) {
 				return config.VerifySnapshot(cmd.Context(), f.choice, a.cluster(f.cluster))
 			})
+			return a.conclude(result, err, a.printer().Verified)
 		}),
 	}
 	f.addChoice(cmd)

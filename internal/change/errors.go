@@ -44,6 +44,7 @@ const (
 	NoQuorum        Code = "no_quorum"
 	DataMissing     Code = "data_missing"
 	Corrupt         Code = "corrupt"
+	DamagedBackup   Code = "damaged_backup"
 	Unreachable     Code = "unreachable"
 	Locked          Code = "locked"
 	Interrupted     Code = "interrupted"

@@ -141,6 +141,26 @@ func fetchDiffering(ctx context.Context, h Host, from string, to *os.File, size 
 	return nil
 }
 
+// ReaderAt is for a few small reads in a large file. Each is one command.
+func ReaderAt(ctx context.Context, h Host, file string) io.ReaderAt {
+	return readerAt(func(p []byte, offset int64) (int, error) {
+		const block = 4096
+		skipped := int(offset % block)
+		count := (skipped + len(p) + block - 1) / block
+		blocks, err := h.Run(ctx, "dd", "if="+file, fmt.Sprint("bs=", block), fmt.Sprint("skip=", offset/block), fmt.Sprint("count=", count))
+		if err != nil {
+			return 0, err
+		} else if len(blocks) < skipped+len(p) {
+			return 0, io.ErrUnexpectedEOF
+		}
+		return copy(p, blocks[skipped:]), nil
+	})
+}
+
+type readerAt func(p []byte, offset int64) (int, error)
+
+func (read readerAt) ReadAt(p []byte, offset int64) (int, error) { return read(p, offset) }
+
 // CheckSpace refuses a directory, present or to come, whose disk has less than need bytes free.
 func CheckSpace(ctx context.Context, h Host, dir string, need int64) error {
 	existing := dir

@@ -14,6 +14,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/resolve"
 )
@@ -180,6 +181,17 @@ func (m *Instance) RenameData(ctx context.Context, next ...providers.Service) er
 	}
 	m.HasData = false
 	return nil
+}
+
+// RenameCommand is a shell command that stops the member, and does what RenameData does.
+func (m *Instance) RenameCommand() string {
+	var moves []string
+	for _, dir := range []string{path.Join(m.Current.DataDir, "member"), m.Current.WALDir} {
+		if dir != "" {
+			moves = append(moves, fmt.Sprintf("mv %s %[1]s%s$(date -u +%%Y%%m%%d-%%H%%M%%S)", sh.QuoteIfNeeded(dir), renamedMark))
+		}
+	}
+	return m.afterStop(strings.Join(moves, " && "))
 }
 
 // RenamedData returns the database that RenameData has renamed last, or "", and the directory of its log.

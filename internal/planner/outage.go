@@ -9,8 +9,6 @@ import (
 	"github.com/etcdform/etcdform/internal/hint"
 )
 
-const restoreCommand = "`" + hint.Restore + " " + hint.File + " FILE` (or " + hint.Latest + ", from a store)"
-
 // bootstrap creates a cluster only where nothing shows that there is one.
 func (s State) bootstrap() Step {
 	wiped := s.Some(func(n Instance) bool { return n.RanBefore || (n.ID != 0 && !n.Bootstrapping) })
@@ -20,7 +18,7 @@ func (s State) bootstrap() Step {
 	case s.HostUnreachable && wiped && !removed:
 		return stopWith(change.DataMissing, change.Refused, "no host that answers has the cluster's data, "+
 			"so an unreachable one may have the only copy. Bring that host back. "+
-			"Only if it is lost for good, restore a backup with "+restoreCommand)
+			"Only if it is lost for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE` or "+hint.Latest)
 	case s.HostUnreachable:
 		return stopWith(change.Unreachable, change.Refused, "a declared host is unreachable and may hold this cluster's data, "+
 			"so nothing is created. Make it reachable, or remove its block")
@@ -29,11 +27,11 @@ func (s State) bootstrap() Step {
 		return s.Moved()
 	case wiped || (s.Recorded && !begun):
 		return stopWith(change.DataMissing, change.Refused, "the cluster has existed, but no host has its data. "+
-			"If the disks are not mounted, mount them. Otherwise restore a backup with "+restoreCommand+", "+
+			"If the disks are not mounted, mount them. Otherwise restore a backup with `"+hint.Restore+" "+hint.File+" FILE` or "+hint.Latest+", "+
 			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	case s.Adopts && !begun:
 		return stopWith(change.DataMissing, change.Refused, "adopt names a cluster, but no member's host has its data in data_dir. "+
-			"If the hosts and the directories are right, and the disks are mounted, restore a backup with "+restoreCommand+", "+
+			"If the hosts and the directories are right, and the disks are mounted, restore a backup with `"+hint.Restore+" "+hint.File+" FILE` or "+hint.Latest+", "+
 			"or remove adopt to create an empty cluster")
 	}
 	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
@@ -48,7 +46,7 @@ func (s State) Moved() Step {
 	text := fmt.Sprintf("cluster %s exists, and has moved to %s, so these files are out of date. "+
 		"Use the newer files, or declare the members on their present hosts", s.Name, where)
 	if !s.AnswersElsewhere {
-		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with "+restoreCommand+", "+
+		text += fmt.Sprintf(".\nOnly if that cluster is gone for good, restore a backup with `"+hint.Restore+" "+hint.File+" FILE` or "+hint.Latest+", "+
 			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	}
 	return stop(change.Refused, "%s", text)
@@ -128,6 +126,19 @@ func (s State) DamageOutage() error {
 		}
 	}
 	return nil
+}
+
+// LostQuorum is what a run would say of a cluster that lacks too many hosts or disks, while a member answers.
+func (s State) LostQuorum() error {
+	size, _ := s.Voters(0)
+	left := s.instances(func(i int, n Instance) bool {
+		e := s.EntryOf(i)
+		return n.Reachable && e != nil && !e.Learner && !s.Lost(*e)
+	})
+	if s.Quorum || len(left) >= Quorum(size) || !s.Some(func(n Instance) bool { return n.Answers && !n.Bootstrapping }) {
+		return nil
+	}
+	return s.outage().Err
 }
 
 // silence is an outage in which no voter answers.

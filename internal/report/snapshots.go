@@ -35,6 +35,21 @@ func (p Printer) Snapshot(s etcdform.SnapshotInfo) {
 	p.Out.printf("\n")
 }
 
+// Verified prints the end of snapshot verify.
+func (p Printer) Verified(result *etcdform.Result) {
+	if result.Snapshot == nil {
+		p.Finished(result, "Verify", "verified")
+		return
+	}
+	p.Warnings(result)
+	p.Snapshot(*result.Snapshot)
+	how := "No hash of its keys was recorded to compare it with."
+	if result.Snapshot.Proven {
+		how = "Its keys have the hash that was recorded when it was pushed."
+	}
+	p.Out.wrapf(2, "%s the snapshot restores. %s", p.Out.paint(boldGreen, "Verified:"), how)
+}
+
 // Restoring prints the snapshot of a restore, before anything is changed.
 func (p Printer) Restoring(s etcdform.SnapshotInfo) {
 	p.Snapshot(s)

@@ -110,7 +110,6 @@ func (op Operation) walk(ctx context.Context, graph *engine.Graph, listen engine
 	case op.preview:
 		return graph.Plan(ctx, listen)
 	}
-	scratch.Sweep(os.TempDir())
 	return graph.Apply(ctx, listen)
 }
 
@@ -190,6 +189,7 @@ func observe(ctx context.Context, files *config.Config, o Options, use func(r *r
 		return err
 	}
 	defer r.close()
+	scratch.Sweep(os.TempDir())
 	noRecord := r.tryRecord(ctx)
 	if err := r.openHosts(); err != nil {
 		return err

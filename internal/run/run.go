@@ -5,6 +5,7 @@ package run
 import (
 	"context"
 	"log/slog"
+	"os"
 	"slices"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/internal/review"
+	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/site"
 )
 
@@ -67,6 +69,8 @@ func Execute(ctx context.Context, files *config.Config, o Options, op Operation)
 		return ended, err
 	}
 	defer r.close()
+	// What a killed run has left there holds every key.
+	scratch.Sweep(os.TempDir())
 	if op.writes {
 		if ctx, err = r.lockRecord(ctx); err != nil {
 			return ended, err

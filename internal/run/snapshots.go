@@ -2,7 +2,6 @@ package run
 
 import (
 	"context"
-	"os"
 	"slices"
 	"sync"
 
@@ -10,7 +9,6 @@ import (
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/internal/parallel"
-	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/status"
 	"github.com/etcdform/etcdform/resources/backup"
 )
@@ -56,7 +54,6 @@ func Fetch(fetch *backup.Fetch) Operation {
 
 // List returns a cluster's snapshots.
 func List(ctx context.Context, files *config.Config, o Options) (l backup.Listing, err error) {
-	scratch.Sweep(os.TempDir())
 	err = observe(ctx, files, o, func(r *run, _ error) error {
 		catalog, err := r.catalog()
 		if err != nil {

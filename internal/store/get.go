@@ -23,6 +23,9 @@ import (
 // ErrDamaged is in the error of a backup whose bytes are not those that were uploaded.
 var ErrDamaged = errors.New("is damaged")
 
+// ErrNoIdentity is in the error of an encrypted backup that none of the identities opens.
+var ErrNoIdentity = errors.New("no private key that opens it was given")
+
 // Identities are age's private keys.
 type Identities []age.Identity
 
@@ -87,7 +90,7 @@ func wrongIdentity(b Backup) error {
 	if len(b.Recipients) > 0 {
 		whose = "\nIts public keys are: " + strings.Join(b.Recipients, ", ")
 	}
-	return change.Refuse("backup %s is encrypted, and no private key that opens it was given: name that key's file with "+hint.Identity+"%s", b.ID, whose)
+	return change.Refuse("backup %s is encrypted, and %w: name that key's file with "+hint.Identity+"%s", b.ID, ErrNoIdentity, whose)
 }
 
 func decompress(to io.Writer, from io.Reader) error {

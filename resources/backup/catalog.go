@@ -135,10 +135,19 @@ func (c *Catalog) byID(ctx context.Context, id string) (copies []item, warnings 
 	return copies, warnings, nil
 }
 
-// copiesOf puts those without a fault first.
+// copiesOf puts those without a fault first, and among those the encrypted ones, which have the CAs.
 func (l Listing) copiesOf(id string) []item {
 	copies := slices.DeleteFunc(slices.Clone(l.items), func(i item) bool { return i.ID != id })
-	slices.SortStableFunc(copies, func(a, b item) int { return min(1, len(a.Fault)) - min(1, len(b.Fault)) })
+	rank := func(i item) int {
+		switch {
+		case i.Fault != "":
+			return 2
+		case !i.Encrypted:
+			return 1
+		}
+		return 0
+	}
+	slices.SortStableFunc(copies, func(a, b item) int { return rank(a) - rank(b) })
 	return copies
 }
 

@@ -116,6 +116,10 @@ func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identit
 	var source *snapshot.Source
 	var failures []error
 	for _, c := range copies {
+		if !c.Encrypted && !f.Verifies && len(failures) > 0 && errors.Is(failures[0], store.ErrNoIdentity) {
+			// A forgotten flag must not cost the clients their certificates.
+			return change.Refuse("%w\nOr take the copy that is not encrypted, and lacks the CAs, with "+hint.Target+" %s", failures[0], c.Block)
+		}
 		opened, err := f.open(ctx, c, ids)
 		if err == nil && f.Verifies {
 			err = f.verify(ctx, opened)
@@ -128,10 +132,14 @@ func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identit
 			break
 		}
 	}
-	if err := errors.Join(failures...); source == nil && errors.Is(err, store.ErrDamaged) && f.Catalog != nil {
-		return change.Corrupt.Errorf(change.Failed, "%w\nPick an earlier one from `"+hint.List+"`, and name it with "+hint.ID, err)
-	} else if source == nil || (f.Verifies && err != nil) {
+	switch err := errors.Join(failures...); {
+	case err == nil || (source != nil && !f.Verifies):
+	case !errors.Is(err, store.ErrDamaged):
 		return err
+	case source == nil && f.Catalog != nil:
+		return change.DamagedBackup.Errorf(change.Failed, "%w\nPick an earlier one from `"+hint.List+"`, and name it with "+hint.ID, err)
+	default:
+		return change.DamagedBackup.Errorf(change.Failed, "%w", err)
 	}
 	for _, err := range failures {
 		warnings = append(warnings, fmt.Sprintf("another copy of the snapshot was used: %v", err))

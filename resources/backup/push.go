@@ -105,6 +105,8 @@ func (u *upload) Plan(ctx context.Context) (plan change.Plan) {
 	if u.uploaded.ID == "" {
 		return u.planUpload(ctx, plan)
 	}
+	plan.Notef(address, change.Remark, "proven: the snapshot from member %s restores, and its keys at revision %d equal those of member %s",
+		u.uploaded.Source, u.uploaded.Revision, u.uploaded.Witness)
 	for _, warning := range u.push.proof.warnings {
 		plan.Notef(address, change.Warning, "%s", warning)
 	}

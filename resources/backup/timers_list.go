@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"path"
 	"strings"
 	"time"
@@ -84,27 +83,8 @@ func addDetails(ctx context.Context, on host.Host, file string, entry *snapshot.
 	}
 	note := readNote(ctx, on, file)
 	entry.Size, entry.Version, entry.Time = info.Size, note.EtcdVersion, cmp.Or(entry.Time, note.Time)
-	if entry.Revision, err = snapshot.RevisionOf(hostFile{ctx, on, file}); err != nil {
+	if entry.Revision, err = snapshot.RevisionOf(host.ReaderAt(ctx, on, file)); err != nil {
 		entry.Fault = "it cannot be read: " + err.Error()
 	}
 	return nil
-}
-
-// hostFile reads whole pages of a database on a host, with one command for each.
-type hostFile struct {
-	ctx  context.Context
-	on   host.Host
-	path string
-}
-
-func (f hostFile) ReadAt(p []byte, offset int64) (int, error) {
-	const block = 4096
-	skipped := int(offset % block)
-	blocks, err := f.on.Run(f.ctx, "dd", "if="+f.path, fmt.Sprint("bs=", block), fmt.Sprint("skip=", offset/block), fmt.Sprint("count=", (skipped+len(p)+block-1)/block))
-	if err != nil {
-		return 0, err
-	} else if len(blocks) < skipped+len(p) {
-		return 0, io.ErrUnexpectedEOF
-	}
-	return copy(p, blocks[skipped:]), nil
 }

@@ -126,7 +126,7 @@ func (o *observation) takeCAs(archive []byte) error {
 	}
 	switch outdated := o.tls().CAGeneration > generation; {
 	case onHosts == nil && outdated:
-		o.notes.Addf(change.Warning, "the backup's CAs are of generation %d, and are not used, since ca_generation is higher and an old CA never comes back. "+
+		o.notes.Addf(change.Warning, "the backup's CAs are of generation %d, and are not used, since ca_generation is higher. "+
 			"If that rotation never took place, set ca_generation = %[1]d before you restore", generation)
 		return nil
 	case onHosts != nil && onHosts.ID() != cas[spec.ClientSide].ID():

@@ -289,7 +289,7 @@ func (c *Cluster) Destroy(ctx context.Context, deleteData bool) (plan change.Pla
 		return plan.Fail(c.Address, err)
 	}
 	// Declared members go whichever cluster's data they hold; others only with this one's.
-	if o.chooseToken() != nil {
+	if o.chooseToken(ctx) != nil {
 		o.instances = slices.DeleteFunc(o.instances, func(n *instance) bool { return n.declared == nil })
 	}
 	instances := o.where(isReachable)

@@ -125,7 +125,7 @@ func (c *Cluster) observeHosts(ctx context.Context) (*observation, error) {
 		o.conflict = cmp.Or(o.conflict, change.Refuse("member %s is in the middle of a restore. "+
 			"If that was interrupted, run `"+hint.Restore+"` again, with the same snapshot or member", marked[0].Label()))
 	}
-	o.conflict = cmp.Or(o.conflict, o.chooseToken())
+	o.conflict = cmp.Or(o.conflict, o.chooseToken(ctx))
 	o.findFormerKeys(ctx)
 	o.conflict = cmp.Or(o.conflict, o.findRotation(ctx))
 	parallel.Each(o.where(isRunning), func(_ int, n *instance) { n.access = o.accessTo(ctx, n) })
@@ -231,7 +231,7 @@ func (n *instance) observe(ctx context.Context, spec *spec.Member) {
 
 // chooseToken decides which cluster of this name is meant. Another one's members
 // are never touched.
-func (o *observation) chooseToken() error {
+func (o *observation) chooseToken(ctx context.Context) error {
 	var holder *instance
 	for _, n := range o.where(hasData) {
 		switch token := n.identity.Token; {
@@ -240,7 +240,7 @@ func (o *observation) chooseToken() error {
 			holder, o.token = n, token
 		case n.declared != nil && (n.identity.Founders == "" || n.member.State.Guarded):
 			return change.Refuse("members %s and %s hold the data of two different clusters: "+
-				"remove the block of the member that does not belong", holder.Label(), n.Label())
+				"remove the block of the member that does not belong%s", holder.Label(), n.Label(), adviseOnReturned(ctx, holder, n))
 		case n.declared == nil:
 			o.notes.Addf(change.Warning, "member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
 			o.instances = slices.DeleteFunc(o.instances, func(other *instance) bool { return other == n })

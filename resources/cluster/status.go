@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -48,7 +49,7 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 	} else {
 		o.addCuts(ctx)
 	}
-	for _, err := range []error{o.conflict, o.unprobed, o.state.DamageOutage(), blocked, o.cuts} {
+	for _, err := range []error{o.conflict, o.unprobed, cmp.Or(o.state.DamageOutage(), o.state.LostQuorum()), blocked, o.cuts} {
 		if err != nil {
 			report.Problems = append(report.Problems, err.Error())
 		}

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/raftlog"
 	"github.com/etcdform/etcdform/internal/site"
+	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
 // Survivors returns the members on all hosts, also in the middle of a restore, which restoring then says.
@@ -73,4 +75,20 @@ func (o *observation) rankSurvivors(ctx context.Context) {
 		}
 		s.Instances[i].LogTerm, s.Instances[i].LogIndex = known.(raftlog.End).Term, known.(raftlog.End).Index
 	})
+}
+
+// adviseOnReturned is the end of an error about members of two clusters. A restore raises the revision beyond any that
+// writes reach, which shows whether one of them may be from before the other's restore.
+func adviseOnReturned(ctx context.Context, a, b *instance) string {
+	revisions, err := site.Map([]*instance{a, b}, func(n *instance) (int64, error) {
+		return snapshot.RevisionOf(host.ReaderAt(ctx, n.site, n.member.Current.Database()))
+	})
+	const restored = 365 * 24 * 3600 * revisionsPerSecond
+	if err != nil || slices.Max(revisions) < restored {
+		return ""
+	} else if revisions[0] > revisions[1] {
+		a, b = b, a
+	}
+	return fmt.Sprintf(".\nThe cluster of %s comes from a later restore. If %s is a member from before that, and is to join afresh, "+
+		"run this as root on %s, and then apply again:\n  %s", b.name, a.name, a.site.Name(), a.member.RenameCommand())
 }

@@ -17,7 +17,7 @@ import (
 
 const verbs = `accept|add|allow|apply|ask|bring|change|check|choose|convert|copy|correct|create|declare|delete|describe|` +
 	`disarm|drop|enable|end|finish|fix|force|forget|free|give|grant|install|keep|leave|log in|look|lower|make|mark|mount|move|` +
-	`name|open|pass|percent-encode|pick|point|put|quote|raise|read|remove|rename|renew|repair|repeat|replace|restart|restore|` +
+	`name|open|pass|percent-encode|pick|point|put|quote|raise|read|rebuild|remove|rename|renew|repair|repeat|replace|restart|restore|` +
 	`run|save|say|see|set|shorten|split|start|stop|` +
 	`store|take|try|turn|unset|upgrade|use|wait|wrap|write`
 

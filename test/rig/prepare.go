@@ -32,7 +32,9 @@ func Prepare(log io.Writer) error {
 			report("nfpm", func() error { _, err := nfpm(); return err }))
 	})
 	group.Go(func() error {
-		return report("kube-apiserver", func() error { _, err := kubeAPIServer(); return err })
+		return errors.Join(
+			report("kube-apiserver", func() error { _, err := kubeAPIServer(); return err }),
+			report("S3 server", func() error { _, err := s3Server(); return err }))
 	})
 	group.Go(func() error {
 		for _, commit := range Releases {

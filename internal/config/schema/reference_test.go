@@ -25,7 +25,7 @@ const introduction = `# Blocks and attributes
 
 Every resource and host also takes [for_each](language.md#repetition) and depends_on. A duration is text such as "30s", "5m" or
 "365d", or a number of seconds. The value of a *secret* attribute appears in no output. A name in **bold** is an attribute that
-[status, ctl and snapshot save](commands.md) use.
+[status, ctl, and the snapshot commands but restore](commands.md) use.
 `
 
 func TestReferencePageIsCurrent(t *testing.T) {
