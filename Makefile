@@ -51,7 +51,7 @@ test-setup:
 # Give it an idle machine. BENCH=Prefix picks one of the benchmarks.
 BENCH ?= .
 bench:
-	test/tools/install-packages ansible-core openssl time
+	test/tools/install-packages ansible-core curl openssl time
 	CI=true go test -run '^$$' -bench '$(BENCH)' -benchtime $(RUNS)x -timeout 3h ./test/bench
 
 fuzz:

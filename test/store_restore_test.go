@@ -91,7 +91,7 @@ func TestEveryHostIsLost(t *testing.T) {
 	o.configure(hostBlocks(fresh), ms.cluster(cheapHashes), rest)
 
 	out := o.follow("Every host is lost")
-	must(t, unless(strings.Contains(out, "the CAs come from the backup") && !strings.Contains(out, "another cluster"), "the restore said:\n%s", out))
+	must(t, unless(strings.Contains(out, "the CAs come from the backup") && !strings.Contains(out, "the snapshot is of another"), "the restore said:\n%s", out))
 	o.converged()
 	app = ms.clientWith(t, login)
 	equal(t, "keys", fmt.Sprint(get(t, app, "/app/kept"), get(t, app, "/app/late")), "yes"+absent)

@@ -170,9 +170,9 @@ func TestS3InTrouble(t *testing.T) {
 	c.verify("--id", good).exits(0)
 	step(t, "the server never answers", func(t *testing.T) {
 		failing(t, always, func(*http.Request) bool { return true }, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-		pushing := c.in(t).start("snapshot push", "--json")
+		verifying := c.in(t).start("snapshot verify", "--latest", "--json")
 		c.in(t).run("status").exits(0).says("no answer in 10s")
-		pushing.wait().exits(1).says("no answer in 30s", `"code": "unreachable"`)
+		verifying.wait().exits(1).says("no answer in 30s", `"code": "unreachable"`)
 	})
 }
 

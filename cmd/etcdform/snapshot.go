@@ -191,7 +191,7 @@ not deleted. A restore that is killed is finished by running it again.`,
 		}),
 	}
 	f.addChoice(cmd)
-	cmd.Flags().StringVar(&f.choice.Member, "from-member", "", "without a quorum, rebuild from the data of the member of this `NAME`")
+	cmd.Flags().StringVar(&f.choice.Member, "from-member", "", "take the data of the survivor of this `NAME`, if the quorum is lost")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")
 	return cmd
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net/http"
 	"net/url"
+	"slices"
 
 	"github.com/minio/minio-go/v7"
 
@@ -45,6 +46,9 @@ func (b *s3) explain(ctx context.Context, err error) error {
 	return err
 }
 
+// refusedLogins are AWS's codes, and versitygw's for an unknown access key.
+var refusedLogins = []string{"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "XAdminUserNotFound"}
+
 func (b *s3) explainAnswer(answer minio.ErrorResponse) error {
 	said := fmt.Sprintf("%s: %s", answer.Code, answer.Message)
 	switch {
@@ -52,7 +56,7 @@ func (b *s3) explainAnswer(answer minio.ErrorResponse) error {
 		return fs.ErrNotExist
 	case answer.Code == minio.NoSuchBucket:
 		return fmt.Errorf("the bucket %s does not exist: create it, or correct url", b.bucket)
-	case answer.Code == "InvalidAccessKeyId", answer.Code == "SignatureDoesNotMatch", answer.Code == "ExpiredToken", answer.Code == "InvalidToken":
+	case slices.Contains(refusedLogins, answer.Code):
 		return fmt.Errorf("the server refuses the credentials (%s): correct those in %s", answer.Code, b.login)
 	case answer.Code == minio.AccessDenied:
 		return classed{fmt.Errorf("access is denied to the credentials in %s", b.login), fs.ErrPermission}

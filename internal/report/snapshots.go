@@ -16,7 +16,9 @@ func moment(t time.Time) string { return t.UTC().Format(time.DateTime + " MST") 
 // Snapshot prints what a snapshot holds, and a blank line.
 func (p Printer) Snapshot(s etcdform.SnapshotInfo) {
 	when := fmt.Sprintf("%s, %s ago", moment(s.Time), backupAge(max(0, time.Since(s.Time))))
-	if !s.Dated {
+	if s.Survivor != "" {
+		when += " (when the data was copied)"
+	} else if !s.Dated {
 		when += " (the file's time; the snapshot may be older)"
 	}
 	cluster := cmp.Or(s.Cluster, "its name was not recorded")

@@ -42,6 +42,8 @@ type Fetch struct {
 	// Source is set once it has succeeded, and lasts until Close.
 	Source *snapshot.Source
 	work   *scratch.Dir
+	// unchosen is kept, since the engine plans again after a failure, and a store that is down is slow to say so.
+	unchosen error
 }
 
 // Close deletes the copy on this machine.
@@ -61,7 +63,9 @@ func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
 		}
 		return plan
 	}
-	if name := f.Choice.Member; name != "" {
+	if f.unchosen != nil {
+		return plan.Fail(f.Address, f.unchosen)
+	} else if name := f.Choice.Member; name != "" {
 		plan.Add(f.Address, "", change.Change{Kind: change.Snapshot, Subject: name, Summary: "copy the data of member " + name, Replans: true, Do: f.fromMember})
 		return plan
 	}
@@ -70,7 +74,7 @@ func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
 		return plan.Fail(f.Address, err)
 	}
 	copies, warnings, err := f.choose(ctx)
-	if err != nil {
+	if f.unchosen = err; err != nil {
 		return plan.Fail(f.Address, err)
 	}
 	name := cmp.Or(copies[0].ID, copies[0].Location)
