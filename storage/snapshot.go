@@ -112,7 +112,8 @@ func inspect(s *snapshot.File) (lastWrite int64, err error) {
 		}
 		last, _ := keys.Cursor().Last()
 		lastWrite = snapshot.MainRevision(last)
-		s.Revision = max(1, lastWrite, snapshot.MainRevision(value(tx, "meta", snapshot.CompactionKey)))
+		s.Compacted = snapshot.MainRevision(value(tx, "meta", snapshot.CompactionKey))
+		s.Revision = max(1, lastWrite, s.Compacted)
 		s.Alarms, s.Keys, s.Members = alarms(tx), countKeys(keys), members(tx)
 		for _, at := range [][2]string{{"cluster", "clusterVersion"}, {"meta", "storageVersion"}} {
 			// 3.0 stands in while a cluster has not agreed on a version.

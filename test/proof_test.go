@@ -33,7 +33,7 @@ func (o *operator) pushMeddling(meddle func()) (*etcdform.Result, error) {
 	loaded, err := etcdform.Load(etcdform.Options{
 		Paths: []string{o.dir}, Root: o.root, Storage: storage.New(), Builtin: &etcdform.Builtin{Path: o.binary, Version: rig.V37},
 		Progress: func(e etcdform.Event) {
-			if e.Text == "hashing the restored keys" {
+			if e.Text == "reading the snapshot" {
 				meddle()
 			}
 		},

@@ -17,8 +17,10 @@ type File struct {
 	// Minor is the version of its data, or zero if it does not say.
 	Minor semver.Version
 	// Server is the etcd that it was taken from, if that was recorded.
-	Server     *semver.Version
-	Revision   int64
+	Server   *semver.Version
+	Revision int64
+	// Compacted is the revision of the last compaction, or 0.
+	Compacted  int64
 	Keys, Size int64
 	// Members are those of its cluster.
 	Members []Member

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"time"
 
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -133,9 +132,14 @@ func (t Tools) proveFrom(ctx context.Context, source voter, others []voter, file
 	})
 	if err != nil {
 		return p, err
-	} else if p.file, err = t.Storage.Inspect(file); err != nil {
+	}
+	change.Report(ctx, change.Progress{Text: "reading the snapshot"})
+	if p.file, err = t.Storage.Inspect(file); err != nil {
 		return p, err
 	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	witnesses := askWitnesses(ctx, p.file, source, others)
 	server, err := scratchetcd.Start(ctx, t.Etcd, p.file)
 	if err != nil {
 		return p, err
@@ -150,7 +154,7 @@ func (t Tools) proveFrom(ctx context.Context, source voter, others []voter, file
 		Revision: restored.Revision, Keys: p.file.Keys, Hash: restored.Sum, Size: p.file.Size, Source: source.name,
 	}
 	var odd []string
-	if p.manifest.Witness, odd, err = findWitness(ctx, server.Client, restored, source, others); err != nil {
+	if p.manifest.Witness, odd, err = findWitness(ctx, server.Client, restored, witnesses); err != nil {
 		return p, err
 	}
 	for _, member := range odd {
@@ -158,81 +162,6 @@ func (t Tools) proveFrom(ctx context.Context, source voter, others []voter, file
 	}
 	p.manifest.Alarms = alarmsOf(ctx, p.file, append(others, source))
 	return p, nil
-}
-
-// checkRestored returns the hash of a scratch etcd that serves as many keys as its snapshot has, at the same revision.
-func checkRestored(ctx context.Context, scratch *etcd.Client, file snapshot.File) (etcd.Hash, error) {
-	change.Report(ctx, change.Progress{Text: "hashing the restored keys"})
-	hash, err := scratch.Hash(ctx, 0)
-	if err != nil {
-		return hash, errors.New("the restored etcd gives no hash: " + etcd.Reason(err))
-	}
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	all, err := scratch.Get(ctx, "\x00", clientv3.WithFromKey(), clientv3.WithCountOnly())
-	if err != nil {
-		return hash, errors.New("the restored etcd does not count its keys: " + etcd.Reason(err))
-	} else if all.Count != file.Keys || hash.Revision != file.Revision {
-		return hash, fmt.Errorf("it has %d keys at revision %d, but the restored etcd serves %d at revision %d", file.Keys, file.Revision, all.Count, hash.Revision)
-	}
-	return hash, nil
-}
-
-// findWitness returns a member whose keys equal the restored ones, and those that were found to differ. A member's own
-// snapshot has its own damage, so the source counts only if no other answers. One is asked at a time: a member applies
-// no write while it hashes.
-func findWitness(ctx context.Context, scratch *etcd.Client, restored etcd.Hash, source voter, others []voter) (witness string, odd []string, err error) {
-	for _, v := range append(slices.Clip(others), source) {
-		if v.name == source.name && len(odd) > 0 {
-			return "", odd, errDiffers
-		}
-		change.Report(ctx, change.Progress{Text: "comparing with member " + v.name})
-		var equal bool
-		switch equal, err = sameKeys(ctx, scratch, &restored, v.client); {
-		case equal:
-			return v.name, odd, nil
-		case err == nil:
-			odd = append(odd, v.name)
-		case errors.Is(err, errCompacted):
-			return "", nil, err
-		}
-	}
-	return "", nil, cmp.Or(err, errors.New("it restores to other keys than the member has"))
-}
-
-// sameKeys compacts the scratch etcd, and updates its hash, if the live member has been compacted since the snapshot.
-func sameKeys(ctx context.Context, scratch *etcd.Client, restored *etcd.Hash, member *etcd.Client) (bool, error) {
-	// After this read the member has applied all that the snapshot has.
-	if err := member.Serves(ctx); err != nil {
-		return false, errors.New(etcd.Reason(err))
-	}
-	live, err := member.Hash(ctx, restored.Revision)
-	if etcd.Is(err, rpctypes.ErrCompacted) || (err == nil && live.Compacted < restored.Compacted) {
-		// Asked for the very revision of a compaction, etcd refuses, or gives the hash from before that compaction.
-		live, err = member.Hash(ctx, 0)
-	}
-	switch {
-	case etcd.Is(err, rpctypes.ErrFutureRev):
-		return false, nil
-	case err != nil:
-		return false, errors.New("the member gives no hash: " + etcd.Reason(err))
-	case live.Revision != restored.Revision:
-		return false, errCompacted
-	case live.Compacted > restored.Compacted:
-		if *restored, err = compactAndHash(ctx, scratch, live.Compacted); err != nil {
-			return false, errors.New("compact the restored etcd: " + etcd.Reason(err))
-		}
-	}
-	return live == *restored, nil
-}
-
-func compactAndHash(ctx context.Context, scratch *etcd.Client, revision int64) (etcd.Hash, error) {
-	compacting, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	if _, err := scratch.Compact(compacting, revision); err != nil {
-		return etcd.Hash{}, err
-	}
-	return scratch.Hash(ctx, 0)
 }
 
 // alarmsOf returns those in the snapshot, and those that have been raised since.
