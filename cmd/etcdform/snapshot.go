@@ -114,7 +114,7 @@ func (a *app) pushCommand(f *snapshotFlags) *cobra.Command {
 
 The snapshot is restored on this machine, and its keys are compared with the
 live cluster's. Only after the upload are old backups pruned. TMPDIR needs room
-for two copies of the database.`,
+for three copies of the database.`,
 		Example: `  etcdform snapshot push
   etcdform snapshot push --target etcd_backup_store.offsite`,
 		ValidArgsFunction: completePaths,

@@ -76,7 +76,7 @@ func Start(ctx context.Context, program string, file snapshot.File) (_ *Server, 
 	if s.Client, err = etcd.Open(etcd.Endpoint{URL: socket, Dial: new(net.Dialer).DialContext}); err != nil {
 		return nil, err
 	}
-	err = s.start(program, "--name", name, "--data-dir", s.data.Path, "--listen-client-urls", socket, "--advertise-client-urls", socket,
+	err = s.start(program, memoryLimit(file.Keys), "--name", name, "--data-dir", s.data.Path, "--listen-client-urls", socket, "--advertise-client-urls", socket,
 		"--listen-peer-urls", "unix://"+filepath.Join(s.sockets.Path, "peer"), "--enable-grpc-gateway=false",
 		"--heartbeat-interval", "10", "--election-timeout", "50", "--unsafe-no-fsync", "--log-level", "error")
 	if err != nil {
@@ -85,10 +85,15 @@ func Start(ctx context.Context, program string, file snapshot.File) (_ *Server, 
 	return s, s.await(ctx)
 }
 
-func (s *Server) start(program string, args ...string) error {
+// memoryLimit makes etcd collect its garbage sooner. Below the size of its index, it would do little else.
+func memoryLimit(keys int64) int64 {
+	const least, bytesPerKey = 128 << 20, 290
+	return max(least, keys*bytesPerKey)
+}
+
+func (s *Server) start(program string, memory int64, args ...string) error {
 	cmd := exec.Command(program, args...)
-	// With the limit, etcd collects its garbage sooner. It goes beyond that if its index needs more.
-	cmd.Args[0], cmd.Env, cmd.Stderr = "etcd", []string{lifeline + "=1", "GOMEMLIMIT=128MiB"}, &s.log
+	cmd.Args[0], cmd.Env, cmd.Stderr = "etcd", []string{lifeline + "=1", fmt.Sprint("GOMEMLIMIT=", memory)}, &s.log
 	// An interrupt at the terminal is for this process, which then stops the server.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if _, err := cmd.StdinPipe(); err != nil {

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 
 	"filippo.io/age"
@@ -17,9 +18,18 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 )
 
-// Put uploads a proven snapshot, and fills in the manifest's Format, Data and CAs. cas is stored only if the manifest has
+// Put uploads a proven snapshot, which Compress has written to a file. It fills in the manifest's Format, Data and CAs. cas is stored only if the manifest has
 // recipients, and may be nil. The manifest goes last, so a run that is killed leaves nothing that counts as a backup.
-func (s Store) Put(ctx context.Context, m Manifest, snapshot io.Reader, cas []byte) (_ Manifest, err error) {
+func (s Store) Put(ctx context.Context, m Manifest, compressed string, cas []byte) (_ Manifest, err error) {
+	snapshot, err := os.Open(compressed)
+	if err != nil {
+		return m, err
+	}
+	defer snapshot.Close()
+	info, err := snapshot.Stat()
+	if err != nil {
+		return m, err
+	}
 	s.Bucket.Sweep(ctx, objectName.MatchString)
 	var recipients []age.Recipient
 	suffix := plainSuffix
@@ -29,18 +39,12 @@ func (s Store) Put(ctx context.Context, m Manifest, snapshot io.Reader, cas []by
 		}
 		suffix = encryptedSuffix
 	}
-	count := change.Transfer(ctx, change.Progress{Text: "uploading", Total: m.Size})
-	m.Data, err = s.putPart(ctx, m.ID+suffix, recipients, func(to io.Writer) error {
-		return compress(to, change.Meter{From: snapshot, Count: count})
-	})
-	if err != nil {
+	count := change.Transfer(ctx, change.Progress{Text: "uploading", Total: info.Size()})
+	if m.Data, err = s.putPart(ctx, m.ID+suffix, recipients, change.Meter{From: snapshot, Count: count}); err != nil {
 		return m, err
 	}
 	if recipients != nil && cas != nil {
-		m.CAs, err = s.putPart(ctx, m.ID+casSuffix, recipients, func(to io.Writer) error {
-			_, err := to.Write(cas)
-			return err
-		})
+		m.CAs, err = s.putPart(ctx, m.ID+casSuffix, recipients, bytes.NewReader(cas))
 	}
 	if m.Format = manifestFormat; err == nil {
 		err = s.putManifest(ctx, m)
@@ -52,8 +56,8 @@ func (s Store) Put(ctx context.Context, m Manifest, snapshot io.Reader, cas []by
 	return m, err
 }
 
-func compress(to io.Writer, from io.Reader) error {
-	// A higher level saves a few percent of an etcd database, at twice the time.
+// Compress prepares a snapshot for Put.
+func Compress(to io.Writer, from io.Reader) error {
 	encoder, err := zstd.NewWriter(to, zstd.WithEncoderLevel(zstd.SpeedFastest))
 	if err != nil {
 		return err
@@ -62,13 +66,13 @@ func compress(to io.Writer, from io.Reader) error {
 	return errors.Join(err, encoder.Close())
 }
 
-// putPart streams what fill writes, so that no second copy of the database is on the disk or in memory.
-func (s Store) putPart(ctx context.Context, name string, recipients []age.Recipient, fill func(io.Writer) error) (part Part, err error) {
+// putPart encrypts as it uploads.
+func (s Store) putPart(ctx context.Context, name string, recipients []age.Recipient, content io.Reader) (part Part, err error) {
 	from, to := io.Pipe()
 	filled := make(chan struct{})
 	go func() {
 		defer close(filled)
-		to.CloseWithError(encrypt(to, recipients, fill))
+		to.CloseWithError(encrypt(to, recipients, content))
 	}()
 	sum := sha256.New()
 	err = s.Bucket.Put(ctx, name, change.Meter{From: io.TeeReader(from, sum), Count: func(n int) error {
@@ -84,15 +88,16 @@ func (s Store) putPart(ctx context.Context, name string, recipients []age.Recipi
 	return part, nil
 }
 
-func encrypt(to io.Writer, recipients []age.Recipient, fill func(io.Writer) error) error {
+func encrypt(to io.Writer, recipients []age.Recipient, content io.Reader) error {
 	if recipients == nil {
-		return fill(to)
+		_, err := io.Copy(to, content)
+		return err
 	}
 	encrypted, err := age.Encrypt(to, recipients...)
 	if err != nil {
 		return err
 	}
-	if err := fill(encrypted); err != nil {
+	if _, err := io.Copy(encrypted, content); err != nil {
 		return err
 	}
 	return encrypted.Close()

@@ -66,7 +66,8 @@ func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
 	if f.unchosen != nil {
 		return plan.Fail(f.Address, f.unchosen)
 	} else if name := f.Choice.Member; name != "" {
-		plan.Add(f.Address, "", change.Change{Kind: change.Snapshot, Subject: name, Summary: "copy the data of member " + name, Replans: true, Do: f.fromMember})
+		plan.Add(f.Address, "", change.Change{Kind: change.Snapshot, Subject: name, Summary: "copy the data of member " + name, Replans: true,
+			Do: func(ctx context.Context) error { return adviseIfFull(f.fromMember(ctx)) }})
 		return plan
 	}
 	ids, err := store.ReadIdentities(f.Choice.IdentityFiles)
@@ -82,7 +83,7 @@ func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
 	if f.Verifies {
 		step.Kind, step.Summary = change.Verify, "verify snapshot "+name
 	}
-	step.Do = func(ctx context.Context) error { return f.fromCopies(ctx, copies, ids, warnings) }
+	step.Do = func(ctx context.Context) error { return adviseIfFull(f.fromCopies(ctx, copies, ids, warnings)) }
 	plan.Add(f.Address, "", step)
 	return plan
 }
@@ -203,8 +204,13 @@ func writePrivate(name string, fill func(io.Writer) error) error {
 	if err != nil {
 		return err
 	}
-	if err = cmp.Or(fill(file), file.Close()); errors.Is(err, syscall.ENOSPC) {
-		return fmt.Errorf("%w: set TMPDIR to a directory with room for two copies of the database", err)
+	return cmp.Or(fill(file), file.Close())
+}
+
+// adviseIfFull is for the error of work that writes only in the temporary directory. etcd's libraries keep only an error's text.
+func adviseIfFull(err error) error {
+	if err == nil || !strings.Contains(err.Error(), syscall.ENOSPC.Error()) {
+		return err
 	}
-	return err
+	return fmt.Errorf("%w: set TMPDIR to a directory with room for three copies of the database", err)
 }

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
@@ -69,6 +71,8 @@ func closeVoters(voters []voter) {
 // A proof is a snapshot on this machine that restores, and equals the live cluster.
 type proof struct {
 	file snapshot.File
+	// compressed is the path of the same snapshot as it is uploaded.
+	compressed string
 	// manifest lacks what is particular to a store.
 	manifest store.Manifest
 	warnings []string
@@ -137,8 +141,13 @@ func (t Tools) proveFrom(ctx context.Context, source voter, others []voter, file
 	if p.file, err = t.Storage.Inspect(file); err != nil {
 		return p, err
 	}
+	// The restore mostly waits for the disk, so the compression costs little time beside it.
+	var compression errgroup.Group
+	defer compression.Wait() //nolint:errcheck // only after another failure
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	p.compressed = file + ".zst"
+	compression.Go(func() error { return compress(ctx, file, file+".zst") })
 	witnesses := askWitnesses(ctx, p.file, source, others)
 	server, err := scratchetcd.Start(ctx, t.Etcd, p.file)
 	if err != nil {
@@ -161,7 +170,18 @@ func (t Tools) proveFrom(ctx context.Context, source voter, others []voter, file
 		p.warnings = append(p.warnings, describeOdd(member, p.manifest))
 	}
 	p.manifest.Alarms = alarmsOf(ctx, p.file, append(others, source))
-	return p, nil
+	return p, compression.Wait()
+}
+
+func compress(ctx context.Context, from, to string) error {
+	file, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return writePrivate(to, func(w io.Writer) error {
+		return store.Compress(w, change.Meter{From: file, Count: func(int) error { return context.Cause(ctx) }})
+	})
 }
 
 // alarmsOf returns those in the snapshot, and those that have been raised since.

@@ -73,7 +73,7 @@ func (p *Push) take(ctx context.Context) (err error) {
 	}
 	proven, err := p.Tools.prove(ctx, p.Cluster, p.work.Path)
 	if err != nil {
-		return err
+		return adviseIfFull(err)
 	} else if p.cas, err = p.Cluster.ExportCAs(ctx); err != nil {
 		return err
 	}
@@ -142,15 +142,10 @@ func (u *upload) planUpload(ctx context.Context, plan change.Plan) change.Plan {
 	return plan
 }
 
-func (u *upload) upload(ctx context.Context) error {
-	file, err := os.Open(u.push.proof.file.Path)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
+func (u *upload) upload(ctx context.Context) (err error) {
 	m := u.push.proof.manifest
 	m.Recipients = u.to.Spec.Recipients
-	if m, err = u.to.opened.Put(ctx, m, file, u.push.cas); err == nil {
+	if m, err = u.to.opened.Put(ctx, m, u.push.proof.compressed, u.push.cas); err == nil {
 		u.uploaded = m
 	}
 	return err
