@@ -26,6 +26,12 @@ func TestTwoHostsOfThreeAreLost(t *testing.T) {
 	ms, hosts := all[:3], c.lab.Hosts
 	c = c.found(ms).keeping()
 	c.leavesAlone(func() { c.fromMember("a", "--yes").exits(1).advises(advice.Words("needs no rebuild from one member")) })
+	// A stopped member, and files that have lost sight of the others, look like the same loss.
+	hosts[0].Sh("systemctl stop " + ms[0].unit())
+	c.configure(hostBlock(hosts[0]), ms[:1].cluster())
+	c.fromMember("a").exits(1).advises(advice.Words("Declare those hosts again")).says(c.peerURL(ms[1]))
+	c.declare(ms)
+	c.fromMember("a", "--yes").exits(1).says("has a quorum")
 	c.isWell()
 
 	// The survivor follows, and has every acknowledged write, since it is needed for the quorum. It may not have heard

@@ -20,11 +20,9 @@ import (
 )
 
 // withStore adds an encrypted store in a directory, in a file of its own.
-func (c liveCluster) withStore(lines ...string) backupStore {
+func (c liveCluster) withStore(lines ...string) {
 	c.t.Helper()
-	s := directoryStore(c.t, 0)
-	c.write("store.hcl", s.block("offsite", append(lines, c.newKey("backup.key"))...))
-	return s
+	c.write("store.hcl", directoryStore(c.t, 0).block("offsite", append(lines, c.newKey("backup.key"))...))
 }
 
 // pushMeddling pushes through the Go API, and calls meddle each time that a snapshot has been saved and not yet compared.

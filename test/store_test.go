@@ -278,7 +278,7 @@ func (c storedCluster) prunesOnlyItsOwn(t *testing.T) {
 		return names
 	}
 	// One backup each hour, up to a Wednesday's evening.
-	end := time.Date(2026, 6, 17, 20, 30, 0, 0, time.UTC)
+	end := time.Date(2025, 6, 18, 20, 30, 0, 0, time.UTC)
 	const copies = 400
 	for i := range copies {
 		copyAt(end.Add(-time.Duration(i) * time.Hour))
@@ -298,7 +298,7 @@ func (c storedCluster) prunesOnlyItsOwn(t *testing.T) {
 	}
 	r := c.with(t, c.recipients, "keep {\n hourly = 3\n daily = 3\n weekly = 3\n}").run("snapshot push", "--json").changed(offsite).says("never pruned")
 	equal(t, "backups", c.provenIDs()[:6], []string{
-		r.snapshot().ID, "20260617T203000Z-copied", "20260617T193000Z-copied", "20260616T233000Z-copied", "20260614T233000Z-copied",
+		r.snapshot().ID, "20250618T203000Z-copied", "20250618T193000Z-copied", "20250617T233000Z-copied", "20250615T233000Z-copied",
 		long.Add(2*time.Hour).Format("20060102T150405Z") + "-copied",
 	})
 	for _, name := range foreign {

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"crypto/rand"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,7 +21,7 @@ func (o *operator) transfers(operation func(*etcdform.Config) (*etcdform.Result,
 	last := map[string]etcdform.Event{}
 	paused, resumed, ended := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	loaded, err := etcdform.Load(etcdform.Options{
-		Paths: []string{o.dir}, Root: o.root, CacheDir: o.t.TempDir(), Storage: storage.New(),
+		Paths: []string{o.dir}, Root: o.root, CacheDir: o.t.TempDir(), Storage: storage.New(), Builtin: &etcdform.Builtin{Path: o.binary, Version: rig.V37},
 		Progress: func(e etcdform.Event) {
 			if e.Done > 0 {
 				if last[e.Text] = e; len(last) == 1 {
@@ -121,6 +122,19 @@ func TestTransfers(t *testing.T) {
 		o.restore(file).exits(0)
 		o.save(file + "2").exits(0)
 		equal(t, "size of /large", len(get(t, ms.client(t), "/large")), 1<<20)
+	})
+	step(t, "a push and a download count their bytes", func(t *testing.T) {
+		o := o.in(t)
+		o.write("store.hcl", directoryStore(t, 0).block("offsite"))
+		noise := make([]byte, 1<<20)
+		rand.Read(noise)
+		put(t, ms.client(t), "/noise", string(noise))
+		haveTotals(t, o.transfers(func(c *etcdform.Config) (*etcdform.Result, error) {
+			return c.PushSnapshot(t.Context(), etcdform.ClusterOptions{})
+		}, func() {}), "saving a snapshot", "uploading")
+		haveTotals(t, o.transfers(func(c *etcdform.Config) (*etcdform.Result, error) {
+			return c.VerifySnapshot(t.Context(), etcdform.SnapshotChoice{Latest: true}, etcdform.ClusterOptions{})
+		}, func() {}), "downloading")
 	})
 	step(t, "a restore and an upgrade count their bytes", func(t *testing.T) {
 		o := o.in(t)

@@ -103,7 +103,8 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 		}
 	}
 	if ca := o.authorities[spec.ClientSide]; ca != nil && ca == r.Cluster.generated[spec.ClientSide] {
-		o.notes.Addf(change.Warning, "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again")
+		o.notes.Addf(change.Warning, "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again. "+
+			"Only an encrypted backup from a store has the old ones")
 	}
 	if err := site.ForEach(o.where(isDeclared), func(n *instance) error {
 		if err := o.planInstance(ctx, n); err != nil {

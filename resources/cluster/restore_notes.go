@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
@@ -47,7 +49,32 @@ func (r *Restore) notes(ctx context.Context, o *observation, current int64) (not
 		notes.Addf(change.Warning, "%v\nIf that host has an old member, it cannot join the restored cluster; "+
 			"stop it before clients find it", err)
 	}
+	if running := o.runningElsewhere(ctx); len(running) > 0 {
+		notes.Addf(change.Warning, "old members may still run at %s, on hosts that the files do not declare. They may have later writes, and go on as a "+
+			"second cluster. Declare those hosts again, so that etcdform sees their members", strings.Join(running, ", "))
+	}
 	return notes
+}
+
+// runningElsewhere returns the peer URLs that the hosts remember, that no instance has, and at which something listens.
+func (o *observation) runningElsewhere(ctx context.Context) []string {
+	var remembered []string
+	seen := o.where(isReachable)
+	for _, n := range seen {
+		remembered = append(remembered, n.identity.Roster...)
+	}
+	slices.Sort(remembered)
+	remembered = slices.DeleteFunc(slices.Compact(remembered), func(peerURL string) bool {
+		return slices.ContainsFunc(seen, func(n *instance) bool {
+			return hostOf(n.declaredURL) == hostOf(peerURL) || (n.member.Exists() && hostOf(n.peerURL()) == hostOf(peerURL))
+		})
+	})
+	return slices.Concat(parallel.Map(remembered, func(peerURL string) []string {
+		if u, err := url.Parse(peerURL); err != nil || seen[0].connect(ctx, u.Host) != nil {
+			return nil
+		}
+		return []string{peerURL}
+	})...)
 }
 
 func describeRevisions(first, last int64) string {
