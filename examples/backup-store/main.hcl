@@ -17,6 +17,6 @@ etcd_cluster "main" {
 
 etcd_backup_store "near" {
   cluster    = etcd_cluster.main
-  url        = "backups"
+  url        = "/var/tmp/etcd-backups"
   recipients = compact([var.recipient])
 }
