@@ -12,7 +12,7 @@ import (
 type SnapshotList struct {
 	Format    int              `json:"format"`
 	Snapshots []ListedSnapshot `json:"snapshots"`
-	// Warnings name the hosts that could not be asked.
+	// Warnings name the hosts that could not be asked, and the directories that do not exist.
 	Warnings []string `json:"warnings,omitempty"`
 	// Error says why a store, or anything at all, could not be listed.
 	Error string `json:"error,omitempty"`
@@ -38,7 +38,7 @@ type ListedSnapshot struct {
 	// Proven is false for a timer's snapshot, and for a backup with a Fault.
 	Proven    bool `json:"proven"`
 	Encrypted bool `json:"encrypted"`
-	// Fault is why [SnapshotChoice.Latest] passes it over.
+	// Fault is why [SnapshotChoice.Latest] skips it.
 	Fault string `json:"fault,omitempty"`
 }
 
@@ -53,6 +53,7 @@ func (c *Config) ListSnapshots(ctx context.Context, o ClusterOptions) (*Snapshot
 			Keys: e.Keys, ClusterID: e.ClusterID, Proven: e.Proven, Encrypted: e.Encrypted, Fault: f.Text(e.Fault),
 		})
 	}
+	list.Warnings = f.texts(listing.Missing)
 	for _, unlisted := range listing.HostErrors {
 		list.Warnings = append(list.Warnings, f.Text(unlisted.Error()))
 	}

@@ -52,7 +52,7 @@ type SnapshotInfo struct {
 // Info says what the snapshot holds.
 func (s *Snapshot) Info() SnapshotInfo { return *s.secrets.snapshot(s.source) }
 
-// Warnings are on how the snapshot was chosen, such as that a newer one was passed over. A restore's result has them too.
+// Warnings are on how the snapshot was chosen, such as that a newer one was skipped. A restore's result has them too.
 func (s *Snapshot) Warnings() []string { return s.secrets.texts(s.source.Warnings) }
 
 // Close deletes the copy that [Config.FetchSnapshot] has made. Otherwise the next operation after this process does.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -24,6 +25,8 @@ func TestTwoHostsOfThreeAreLost(t *testing.T) {
 	c, all := bareHosts(t, 5)
 	all[0].name = "a"
 	ms, hosts := all[:3], c.lab.Hosts
+	c.withStore()
+	c.write("timers.hcl", backupBlock(rarely))
 	c = c.found(ms).keeping()
 	c.leavesAlone(func() { c.fromMember("a", "--yes").exits(1).advises(advice.Words("needs no rebuild from one member")) })
 	// A stopped member, and files that have lost sight of the others, look like the same loss.
@@ -66,7 +69,12 @@ func TestTwoHostsOfThreeAreLost(t *testing.T) {
 		// They have a quorum of their own, and keep calling the survivor.
 		put(t, c.connect(ms[1:]...), "/stale", "yes")
 		c.isWell()
-		c.configure(hostBlocks(hosts), rebuilt.cluster()).apply().says("belongs to an earlier or other cluster").unchanged()
+		c.configure(hostBlocks(hosts), rebuilt.cluster())
+		pushed := c.push()
+		stale := strings.TrimSuffix(strings.TrimPrefix(ms[2].backUp(t), "main+"), ".db")
+		c.restoreLatest().exits(1).says("Snapshot "+pushed, "was skipped: member etcd2 on host.h3 belongs to an earlier")
+		c.run("snapshot restore", "--id", stale).exits(1).says("the snapshot is of another cluster")
+		c.apply().exits(0).says("belongs to an earlier or other cluster").has(mainCluster, "unchanged")
 		w.finish()
 		equal(t, "members", c.consistsOf(rebuilt), ids)
 		equal(t, "/stale", c.value("/stale"), "")
@@ -77,12 +85,22 @@ func TestTwoHostsOfThreeAreLost(t *testing.T) {
 		c.declare(back)
 		var r *result
 		c.leavesAlone(func() {
-			r = c.apply().exits(1).advises(advice.Words("comes from a later restore")).says("If etcd1 is a member from before")
+			r = c.apply().exits(1).advises(advice.Words("comes from a later restore")).says("If etcd1 on host.h2 is a member from before")
 		})
 		c.doAsTold(r)
 		c.isWell()
 		c.consistsOf(back)
 		equal(t, "/stale", c.value("/stale"), "")
+	})
+	step(t, "the other gets a new member", func(t *testing.T) {
+		c := c.during(t)
+		c.doAsTold(c.run("status").exits(0))
+		c.isWell()
+		grown := members{ms[1], rebuilt[0], rebuilt[2], ms[2]}
+		grown[3].name = "d"
+		c.declare(grown)
+		c.isWell()
+		c.consistsOf(grown)
 	})
 }
 

@@ -140,7 +140,7 @@ func TestTheProofFindsDamage(t *testing.T) {
 		c.raiseCorrupt(ms)
 		c.run("snapshot push").exits(0).says("CORRUPT alarm is raised.*nothing was pruned")
 		equal(t, "proven backups", c.provenIDs(), good)
-		c.verify("--latest").exits(0).says("Snapshot "+good[0], "passed over: it was taken under the CORRUPT alarm")
+		c.verify("--latest").exits(0).says("Snapshot "+good[0], "skipped: it was taken under the CORRUPT alarm")
 		c.ctl("alarm", "disarm").exits(0)
 		call(t, func(ctx context.Context) (*pb.AlarmResponse, error) {
 			full := &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_NOSPACE, MemberID: 1}
@@ -188,6 +188,11 @@ func TestReadingASnapshot(t *testing.T) {
 	c.ctl("del", "/app/config").exits(0)
 	c.follow("A key is lost")
 	equal(t, "the key that was written back", get(t, client, "/app/config"), value)
+	c.ctl("del", "/app/config").exits(0)
+	c.push()
+	said, err := c.tryToFollow("recovery.md", "A key is lost")
+	must(t, unless(err != nil && strings.Contains(said, "does not have the key"), "with a backup from after the mistake: %v\n%s", err, said))
+	equal(t, "the key", get(t, client, "/app/config"), absent)
 
 	c.killMember(ms[0])
 	reading := func(args ...string) *result {

@@ -27,6 +27,15 @@ func (o *operator) follow(heading string, env ...string) string {
 
 func (o *operator) followIn(name, heading string, env ...string) string {
 	o.t.Helper()
+	out, err := o.tryToFollow(name, heading, env...)
+	if err != nil {
+		o.t.Fatalf("%s: %v\n%s", heading, err, out)
+	}
+	return out
+}
+
+func (o *operator) tryToFollow(name, heading string, env ...string) (string, error) {
+	o.t.Helper()
 	page, err := os.ReadFile("../docs/" + name)
 	must(o.t, err)
 	_, section, _ := strings.Cut(string(page), "## "+heading+"\n")
@@ -34,10 +43,7 @@ func (o *operator) followIn(name, heading string, env ...string) string {
 	cmd := o.command("bash", "-eo", "pipefail", "-c", `cd "$1"; binary=$2 root=$3; etcdform() { "$binary" --root "$root" "$@"; }`+"\n"+script, "bash", o.dir, o.binary, o.root)
 	cmd.Env, cmd.Stdin = slices.Concat(cmd.Env, o.env, env), strings.NewReader("yes\n")
 	out, err := cmd.CombinedOutput()
-	if err != nil {
-		o.t.Fatalf("%s: %v\n%s", heading, err, out)
-	}
-	return string(out)
+	return string(out), err
 }
 
 func (o *operator) ctl(args ...string) *result {
@@ -95,6 +101,7 @@ func TestRestoreOntoNewDisks(t *testing.T) {
 	o.apply().exits(1).says("restore")
 	out := o.follow("Restore")
 	advice.Words("run apply afterwards, which issues the declared client certificates").In(t, out)
+	advice.Words("for the rest of your files, and then take a new backup").In(t, out)
 	o.converged()
 	app := keyPair{lab.Hosts[0].ReadFile("/srv/app/client.crt"), lab.Hosts[0].ReadFile("/srv/app/client.key")}
 	equal(t, "/kept", get(t, ms.clientWith(t, ms[0].authority("ca").presenting(t, app)), "/kept"), "yes")

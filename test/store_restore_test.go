@@ -71,7 +71,7 @@ func TestEveryHostIsLost(t *testing.T) {
 		o := o.in(t)
 		o.follow("Go back in time", "ID="+first)
 		equal(t, "/app/timed", get(t, app, "/app/timed"), absent)
-		o.run("status").exits(0).says("its backups are from before a restore")
+		o.run("status").exits(0).hides("from before a restore")
 	})
 
 	o.push()
@@ -90,6 +90,7 @@ func TestEveryHostIsLost(t *testing.T) {
 	ms = membersAcross(fresh)
 	o.configure(hostBlocks(fresh), ms.cluster(cheapHashes), rest)
 
+	o.run("status").exits(1).advises(advice.Words("Do not apply: if that data is lost"))
 	out := o.follow("Every host is lost")
 	must(t, unless(strings.Contains(out, "the CAs come from the backup") && !strings.Contains(out, "the snapshot is of another"), "the restore said:\n%s", out))
 	o.converged()
@@ -147,7 +148,10 @@ func TestTheCAsOfABackup(t *testing.T) {
 	})
 	c.step("an empty cluster was created first", func(t *testing.T) {
 		loseAll()
-		c.apply().changed(mainCluster)
+		c.plan().advises(advice.Words("this creates an empty cluster, but the store has")).says("--id " + first)
+		c.apply().changed(mainCluster).says("the store has backups")
+		c.apply().hides("the store has backups")
+		c.run("status").exits(0).says("its backups are from before a restore, or of another cluster")
 		restore(first).exits(1).says("of another cluster").advises(advice.Words("was created empty in place of the lost one"))
 		c.run("destroy", "--delete-data", "--yes").exits(0)
 		restore(first, "--yes").exits(0)
@@ -220,7 +224,7 @@ func TestAnotherClustersSnapshot(t *testing.T) {
 	equal(t, "backups", own.provenIDs(), []string{theirs, ours})
 	id, _ := own.storeAge()
 	equal(t, "the newest in status", id, ours)
-	own.restoreLatest().exits(1).says("Snapshot "+ours, theirs+" is newer, and was passed over: it is of another cluster")
+	own.restoreLatest().exits(1).says("Snapshot "+ours, theirs+" is newer, and was skipped: it is of another cluster")
 	own.run("snapshot restore", own.withKey("--id", theirs)...).exits(1).says("Warning: .*of another cluster.*its cluster's ID is")
 
 	file := filepath.Join(own.dir, "etcd.db")

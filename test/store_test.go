@@ -148,12 +148,16 @@ func (c storedCluster) needsTheIdentity(*testing.T) {
 	c.newKey("other.key")
 	c.leavesAlone(func() {
 		c.run("snapshot restore", "--latest", "--yes").exits(1).advises(advice.Words("name that key's file with --identity")).says("age1")
-		r := c.run("snapshot restore", "--latest", "--yes", "--identity", c.dir+"/other.key").exits(1).says("no private key that opens it")
+		r := c.run("snapshot restore", "--latest", "--yes", "--identity", c.dir+"/other.key").exits(1).says("wrong key", "--identity has the key for: age1")
 		r.hides("AGE-SECRET-KEY")
-		c.run("snapshot verify", "--latest", "--identity", c.dir+"/main.hcl").exits(1).says("not a file of age's private keys")
+		c.run("snapshot verify", "--latest", "--identity", c.dir+"/main.hcl").exits(1).advises(advice.Words("If it has a passphrase"))
 		c.run("snapshot verify", "--latest", "--identity", c.dir+"/absent").exits(1).says("--identity: .*no such file")
 	})
 	c.verify("--latest", "--identity", c.dir+"/other.key").exits(0)
+	// A passphrase needs a terminal. A key that is encrypted to another comes through the same kind of pipe.
+	const script = `cd "$1"; age -e -i other.key -o locked.key backup.key; "$2" snapshot verify --latest --identity <(age -d -i other.key locked.key)`
+	out, err := c.command("bash", "-ec", script, "bash", c.dir, c.binary).CombinedOutput()
+	must(c.t, unless(err == nil, "%v\n%s", err, out))
 }
 
 func (c storedCluster) findsDamage(t *testing.T) {
@@ -196,7 +200,11 @@ func (c storedCluster) livesWithoutAManifest(t *testing.T) {
 	c.store.edit(t, cut+".db.zst.age", func(content []byte) []byte { return content[:len(content)/2] })
 	c.store.edit(t, garbled+".json", flipAt(0))
 	c.run("snapshot list").exits(0).says(first+" is not proven: it has no manifest", cut+" is not proven: its snapshot has", garbled+" .*manifest is damaged")
-	c.verify("--latest").exits(0).says("Snapshot "+good, "passed over")
+	// Without its manifest, a backup's time is known only to the second.
+	damaged := "(" + cut + "|" + garbled + ")"
+	c.verify("--latest").exits(1).says(damaged+" .*is damaged", "newest sound one is "+good)
+	c.restoreLatest().exits(1).says("Snapshot "+good, "was skipped")
+	c.run("status").exits(0).says("the newer backup " + damaged + " is damaged")
 	id, _ := c.storeAge()
 	equal(t, "the newest in status", id, good)
 
@@ -312,7 +320,8 @@ func TestTwoStores(t *testing.T) {
 	c, near := newStoredCluster(t, directoryStore(t, 0)), directoryStore(t, 0)
 	c.configure(c.ms.cluster()).run("snapshot push").exits(1).advises(advice.Words("add an etcd_backup_store block"))
 	both := []string{c.ms.cluster(), near.block("near"), c.store.block("offsite", c.recipients)}
-	id := c.configure(both...).push()
+	c.configure(both...).run("snapshot list").exits(0).says("Warning: etcd_backup_store.near: the directory .* does not exist")
+	id := c.push()
 	equal(t, "copies", c.provenIDs(), []string{id, id})
 
 	step(t, "the encrypted copy comes first", func(t *testing.T) {
@@ -323,7 +332,7 @@ func TestTwoStores(t *testing.T) {
 	step(t, "a damaged copy", func(t *testing.T) {
 		o := c.in(t)
 		defer c.store.edit(t, id+".db.zst.age", flipAt(-1))()
-		o.verify("--latest").exits(1).says("is damaged")
+		o.verify("--latest").exits(1).says("is damaged", "The copy .* is sound")
 		o.run("ctl", o.withKey("--latest", "--", "get", keptKey)...).exits(0).says("another copy", "in-the-clear")
 	})
 	step(t, "one store fails", func(t *testing.T) {

@@ -48,6 +48,8 @@ func (f *snapshotFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 	case c.Latest || cmp.Or(c.File, c.ID, c.Member) != "":
 	case cmd.Flags().Lookup("latest") == nil:
 		return errors.New("name the snapshot with --file")
+	case cmd.Flags().Lookup("from-member") != nil:
+		return errors.New("name the snapshot with --file, --id or --latest, or a survivor with --from-member")
 	default:
 		return errors.New("name the snapshot with --file, --id or --latest")
 	}
@@ -212,11 +214,14 @@ func (a *app) restore(ctx context.Context, config *etcdform.Config, snapshot *et
 		if err != nil {
 			return a.conclude(plan, err, a.printer().Plan)
 		}
-		const question = "Stop the cluster, and go back to this snapshot? All later writes will be lost."
+		question := "Stop the cluster, and go back to this snapshot? All later writes will be lost."
+		if survivor := snapshot.Info().Survivor; survivor != "" {
+			question = "Replace the cluster with a new one, from the data of " + survivor + "?"
+		}
 		if err := a.confirm(ctx, plan, question, "restore", "changed"); err != nil {
 			return err
 		}
 	}
 	result, err := a.watch(func() (*etcdform.Result, error) { return config.Restore(ctx, snapshot, options) })
-	return a.conclude(result, err, func(r *etcdform.Result) { a.printer().Finished(r, "Restore", "changed") })
+	return a.conclude(result, err, a.printer().Restored)
 }

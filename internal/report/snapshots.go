@@ -62,6 +62,13 @@ func (p Printer) Restoring(s etcdform.SnapshotInfo) {
 	}
 }
 
+// Restored prints the end of a restore.
+func (p Printer) Restored(result *etcdform.Result) {
+	if p.Finished(result, "Restore", "changed"); result.Summary.Changed > 0 && result.Error == "" {
+		p.Out.wrapf(0, "The data is back. Run `etcdform apply` for the rest of your files, and then take a new backup.")
+	}
+}
+
 // Reading says, apart from etcdctl's output, which snapshot that is from.
 func (p Printer) Reading(s etcdform.SnapshotInfo, warnings []string) {
 	for _, warning := range warnings {
@@ -100,24 +107,32 @@ func (p Printer) Snapshots(list *etcdform.SnapshotList) {
 }
 
 func (p Printer) snapshotColumns(snapshots []etcdform.ListedSnapshot) []column {
-	headings := []string{"ID", "AGE", "REVISION", "VERSION", "SIZE", "LOCATION"}
+	headings := []string{"ID", "AGE", "PROVEN", "REVISION", "KEYS", "SIZE", "VERSION", "LOCATION"}
 	columns := columnsOf(snapshots, headings, func(s etcdform.ListedSnapshot) []string {
-		cells := []string{s.ID, "", "", s.Version, "", s.Location}
+		var age, revision, keys, stored string
 		if !s.Time.IsZero() {
-			cells[1] = backupAge(max(0, time.Since(s.Time)))
+			age = backupAge(max(0, time.Since(s.Time)))
 		}
 		if s.Revision > 0 {
-			cells[2] = strconv.FormatInt(s.Revision, 10)
+			revision = strconv.FormatInt(s.Revision, 10)
+		}
+		if s.ClusterID != "" {
+			keys = number(int(s.Keys))
 		}
 		if s.Size > 0 {
-			cells[4] = size(s.Size)
+			stored = size(s.Size)
 		}
-		return cells
+		proven := "no"
+		if s.Proven {
+			proven = "yes"
+		}
+		return []string{s.ID, age, proven, revision, keys, stored, s.Version, s.Location}
 	})
-	if p.Verbose || p.excess(columns) <= 0 {
-		return columns
+	// The last columns give way to the width.
+	for !p.Verbose && p.excess(columns) > 0 && len(columns) > slices.Index(headings, "SIZE") {
+		columns = columns[:len(columns)-1]
 	}
-	return columns[:len(columns)-1]
+	return columns
 }
 
 func (p Printer) stores(stores []etcdform.Store) {
@@ -125,7 +140,7 @@ func (p Printer) stores(stores []etcdform.Store) {
 		p.Out.printf("\n")
 	}
 	for _, s := range stores {
-		newest := "no proven backup is known"
+		newest := "the age of its newest proven backup is unknown"
 		if s.AgeSeconds != nil {
 			newest = "the newest proven backup is " + backupAge(time.Duration(*s.AgeSeconds)*time.Second) + " old"
 		}

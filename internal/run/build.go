@@ -159,7 +159,9 @@ func (b *builder) addBackups() {
 	}
 	for _, s := range b.run.files.Stores {
 		if b.run.covers(s.Block) {
-			b.add(b.run.store(s), nil, b.clientBlock(s.Block, s.Cluster))
+			store := b.run.store(s)
+			store.Creates = b.run.cluster(s.Cluster).Creates
+			b.add(store, []*engine.Node{b.serverNodes[s.Cluster]}, b.clientBlock(s.Block, s.Cluster))
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/engine"
 	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/status"
 	"github.com/etcdform/etcdform/resources/backup"
 )
@@ -112,12 +113,12 @@ func (r *run) observeStores(ctx context.Context, s server) (wait func() []status
 		stores = append(stores, r.store(block))
 	}
 	observed, rows := make(chan struct{}), make(chan []status.Store, 1)
-	clusterID := sync.OnceValue(func() string {
+	identify := sync.OnceValue(func() site.Identity {
 		<-observed
-		return s.cluster.ID(ctx)
+		return s.cluster.Identify(ctx)
 	})
 	go func() {
-		rows <- parallel.Map(stores, func(s *backup.Store) status.Store { return s.Status(ctx, clusterID) })
+		rows <- parallel.Map(stores, func(s *backup.Store) status.Store { return s.Status(ctx, identify) })
 	}()
 	return func() []status.Store {
 		close(observed)

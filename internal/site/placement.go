@@ -19,6 +19,16 @@ type Cluster interface {
 	Placements(ctx context.Context) ([]Placement, error)
 }
 
+// An Identity is what the hosts show of which cluster they have.
+type Identity struct {
+	// ID is etcd's, in hexadecimal, or empty if no host tells it.
+	ID string
+	// Empty is true if every member's host answers, and none has data.
+	Empty bool
+	// Strangers are the labels of the members of other clusters of the same name.
+	Strangers []string
+}
+
 // A Placement is a member on its host.
 type Placement struct {
 	Name string

@@ -39,24 +39,29 @@ func ReadIdentities(files []string) (all Identities, err error) {
 		// The library's error may show a part of the key.
 		identities, err := age.ParseIdentities(bytes.NewReader(text))
 		if err != nil {
-			return nil, change.Refuse("%s is not a file of age's private keys, whose lines start with AGE-SECRET-KEY- or with #", file)
+			return nil, change.Refuse("%s is not a file of age's private keys, whose lines start with AGE-SECRET-KEY- or with #. "+
+				"If it has a passphrase, give "+hint.Identity+" <(age -d %[1]s)", file)
 		}
 		all = append(all, identities...)
 	}
 	return all, nil
 }
 
-// opens reports whether the manifest names the public key of one of the identities.
-func (ids Identities) opens(m Manifest) bool {
-	return slices.ContainsFunc(ids, func(id age.Identity) bool {
+func (ids Identities) publicKeys() (keys []string) {
+	for _, id := range ids {
 		switch id := id.(type) {
 		case *age.X25519Identity:
-			return slices.Contains(m.Recipients, id.Recipient().String())
+			keys = append(keys, id.Recipient().String())
 		case *age.HybridIdentity:
-			return slices.Contains(m.Recipients, id.Recipient().String())
+			keys = append(keys, id.Recipient().String())
 		}
-		return false
-	})
+	}
+	return keys
+}
+
+// opens reports whether the manifest names the public key of one of the identities.
+func (ids Identities) opens(m Manifest) bool {
+	return slices.ContainsFunc(ids.publicKeys(), func(key string) bool { return slices.Contains(m.Recipients, key) })
 }
 
 // Get writes a backup's snapshot, and returns its CAs, or nil. What it has written is sound only if it succeeds.
@@ -65,7 +70,7 @@ func (s Store) Get(ctx context.Context, b Backup, ids Identities, snapshot io.Wr
 	case errors.Is(b.Fault, ErrNewer) || b.Object == "":
 		return nil, fmt.Errorf("backup %s in %s cannot be used: %w", b.ID, s.URL, b.Fault)
 	case b.Encrypted() && len(ids) == 0:
-		return nil, wrongIdentity(b)
+		return nil, wrongIdentity(b, ids)
 	case !b.Encrypted():
 		ids = nil
 	}
@@ -85,12 +90,24 @@ func (s Store) Get(ctx context.Context, b Backup, ids Identities, snapshot io.Wr
 	return cas, err
 }
 
-func wrongIdentity(b Backup) error {
-	var whose string
+func wrongIdentity(b Backup, ids Identities) error {
+	var keys string
 	if len(b.Recipients) > 0 {
-		whose = "\nIts public keys are: " + strings.Join(b.Recipients, ", ")
+		keys = "\nThe backup is for: " + abridge(b.Recipients)
 	}
-	return change.Refuse("backup %s is encrypted, and %w: name that key's file with "+hint.Identity+"%s", b.ID, ErrNoIdentity, whose)
+	if len(ids) == 0 {
+		return change.Refuse("backup %s is encrypted, and %w: name that key's file with "+hint.Identity+"%s", b.ID, ErrNoIdentity, keys)
+	}
+	return change.Refuse("wrong key for backup %s: %w%s\n"+hint.Identity+" has the key for: %s", b.ID, ErrNoIdentity, keys, abridge(ids.publicKeys()))
+}
+
+// abridge leaves whole all but post-quantum keys, which have about 2,000 characters.
+func abridge(keys []string) string {
+	var short []string
+	for _, key := range keys {
+		short = append(short, fmt.Sprintf("%.62s", key))
+	}
+	return strings.Join(short, ", ")
 }
 
 func decompress(to io.Writer, from io.Reader) error {
@@ -125,7 +142,7 @@ func (s Store) getPart(ctx context.Context, b Backup, name string, part Part, id
 	case source.failure != nil:
 		return fmt.Errorf("download %s/%s: %w", s.URL, name, source.failure)
 	case noMatch && !ids.opens(b.Manifest):
-		return wrongIdentity(b)
+		return wrongIdentity(b, ids)
 	case err != nil:
 		return fmt.Errorf("%s/%s %w: %w", s.URL, name, ErrDamaged, err)
 	case part.SHA256 != "" && part.SHA256 != hex.EncodeToString(sum.Sum(nil)):

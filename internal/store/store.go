@@ -54,6 +54,11 @@ type Backup struct {
 // Encrypted goes by the object's name, which is there without a manifest too.
 func (b Backup) Encrypted() bool { return b.Object == b.ID+encryptedSuffix }
 
+// Broken reports whether a backup that was whole is no longer so. One without a manifest may be on its way.
+func (b Backup) Broken() bool {
+	return b.Fault != nil && !errors.Is(b.Fault, errNoManifest) && !errors.Is(b.Fault, ErrNewer)
+}
+
 // List returns the backups, newest first. It ignores objects whose names are not those of a backup. It fails if a
 // manifest cannot be read, since whoever prunes or chooses the newest must know them all.
 func (s Store) List(ctx context.Context) ([]Backup, error) {
@@ -111,7 +116,7 @@ func (s Store) describe(ctx context.Context, id string, objects map[string]bucke
 	case data.Size != b.Data.Size:
 		b.Fault = fmt.Errorf("its snapshot has %d bytes, and its manifest says %d", data.Size, b.Data.Size)
 	case objects[casSuffix].Size != b.CAs.Size:
-		b.Fault = errors.New("its CAs are missing or cut short")
+		b.Fault = errors.New("its CAs are missing or truncated")
 	}
 	return b, nil
 }

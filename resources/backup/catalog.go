@@ -28,6 +28,9 @@ type Catalog struct {
 // An item is a snapshot in one place.
 type item struct {
 	snapshot.Entry
+	// member is the label of the one that saved it, for a timer's snapshot.
+	member string
+	broken bool
 	// fetch writes the snapshot to a file, and returns what came with it.
 	fetch func(ctx context.Context, ids store.Identities, to string) (fetched, error)
 }
@@ -44,6 +47,8 @@ type Listing struct {
 	items []item
 	// StoreErrors and HostErrors are for the places that could not be listed.
 	StoreErrors, HostErrors []error
+	// Missing has a line for each store whose directory does not exist.
+	Missing []string
 }
 
 // Entries returns the snapshots, newest first.
@@ -80,8 +85,18 @@ func (c *Catalog) list(ctx context.Context, onHosts depth) (l Listing) {
 	}
 	for _, part := range parallel.Map(places, func(list func() Listing) Listing { return list() }) {
 		l.items, l.StoreErrors, l.HostErrors = append(l.items, part.items...), append(l.StoreErrors, part.StoreErrors...), append(l.HostErrors, part.HostErrors...)
+		l.Missing = append(l.Missing, part.Missing...)
 	}
 	slices.SortStableFunc(l.items, func(a, b item) int { return b.Time.Compare(a.Time) })
+	if slices.ContainsFunc(l.items, func(i item) bool { return i.member != "" }) {
+		// The timer of a host that has returned after a restore goes on saving the old cluster's data.
+		strangers := c.Cluster.Identify(ctx).Strangers
+		for at, i := range l.items {
+			if slices.Contains(strangers, i.member) {
+				l.items[at].Fault = "member " + i.member + " belongs to an earlier or other cluster"
+			}
+		}
+	}
 	return l
 }
 
@@ -89,6 +104,9 @@ func (s *Store) listing(ctx context.Context) (l Listing) {
 	backups, err := s.list(ctx)
 	if err != nil {
 		l.StoreErrors = []error{fmt.Errorf("%s: %w", s.Address, err)}
+	}
+	if s.isMissing() {
+		l.Missing = []string{fmt.Sprintf("%s: the directory %s does not exist, as before the first push, or when its disk is not mounted", s.Address, s.Spec.URL)}
 	}
 	for _, b := range backups {
 		i := itemOf(s.opened, b)
@@ -104,6 +122,7 @@ func itemOf(in store.Store, b store.Backup) item {
 			ID: b.ID, Location: strings.TrimSuffix(in.URL+"/"+b.Object, "/"), Time: b.Time, Revision: b.Revision, Keys: b.Keys, Size: b.Data.Size,
 			Version: b.EtcdVersion, ClusterID: b.ClusterID, Proven: faultOf(b) == "", Encrypted: b.Encrypted(), Fault: faultOf(b),
 		},
+		broken: b.Broken(),
 		fetch: func(ctx context.Context, ids store.Identities, to string) (f fetched, err error) {
 			f.manifest = b.Manifest
 			err = writePrivate(to, func(w io.Writer) (err error) {
@@ -151,8 +170,23 @@ func (l Listing) copiesOf(id string) []item {
 	return copies
 }
 
-// latest returns the copies of the newest snapshot without a fault.
-func (c *Catalog) latest(ctx context.Context) (copies []item, warnings []string, err error) {
+// preferOwn leaves out the backups of other clusters of the same name, if the one on the hosts has any. After a restore
+// it has none.
+func (c *Catalog) preferOwn(ctx context.Context, items []item) []item {
+	ids := map[string]bool{}
+	for _, i := range items {
+		ids[i.ClusterID] = true
+	}
+	if delete(ids, ""); len(ids) < 2 {
+		return items
+	} else if own := c.Cluster.Identify(ctx).ID; ids[own] {
+		return slices.DeleteFunc(items, func(i item) bool { return i.ClusterID != own && i.ClusterID != "" })
+	}
+	return items
+}
+
+// latest returns the copies of the newest snapshot without a fault. If strict, it fails for a newer one that is broken.
+func (c *Catalog) latest(ctx context.Context, strict bool) (copies []item, warnings []string, err error) {
 	l := c.list(ctx, namesOnly)
 	if len(l.StoreErrors) > 0 {
 		unlisted := errors.Join(l.StoreErrors...)
@@ -165,14 +199,14 @@ func (c *Catalog) latest(ctx context.Context) (copies []item, warnings []string,
 	if len(sound) == 0 {
 		return nil, nil, errors.Join(append(l.HostErrors, c.noneFound(l))...)
 	}
-	newest := sound[0]
-	if slices.ContainsFunc(sound, func(i item) bool { return i.ClusterID != newest.ClusterID }) && newest.ClusterID != "" {
-		// Two clusters of one name may share a store.
-		id := c.Cluster.ID(ctx)
-		newest = sound[max(0, slices.IndexFunc(sound, func(i item) bool { return id != "" && (i.ClusterID == id || i.ClusterID == "") }))]
-	}
-	if passed := l.items[0]; passed.ID != newest.ID {
-		warnings = append(warnings, fmt.Sprintf("%s is newer, and was passed over: %s", passed.ID, cmp.Or(passed.Fault, "it is of another cluster of this name")))
+	newest := c.preferOwn(ctx, sound)[0]
+	for _, skipped := range l.items[:slices.IndexFunc(l.items, func(i item) bool { return i.ID == newest.ID })] {
+		text := fmt.Sprintf("%s is newer, and was skipped: %s", skipped.ID, cmp.Or(skipped.Fault, "it is of another cluster of this name"))
+		if skipped.broken && strict {
+			return nil, nil, change.DamagedBackup.Errorf(change.Failed, "backup %s in %s is damaged: %s. The newest sound one is %s", skipped.ID, skipped.Block, skipped.Fault, newest.ID)
+		} else if len(warnings) == 0 {
+			warnings = append(warnings, text)
+		}
 	}
 	for _, err := range l.HostErrors {
 		warnings = append(warnings, fmt.Sprintf("a host that may have a newer snapshot was left out: %v", err))
@@ -191,5 +225,6 @@ func (c *Catalog) noneFound(l Listing) error {
 	for _, t := range c.Timers {
 		places = append(places, t.Directory+" on the hosts")
 	}
-	return change.Refuse("cluster %s has no snapshot in %s", c.Name, strings.Join(places, ", nor in "))
+	none := fmt.Sprintf("cluster %s has no snapshot in %s", c.Name, strings.Join(places, ", nor in "))
+	return change.Refuse("%s", strings.Join(slices.Insert(l.Missing, 0, none), "\n"))
 }

@@ -100,7 +100,7 @@ func (f *Fetch) choose(ctx context.Context) (copies []item, warnings []string, e
 	case len(f.Catalog.Stores)+len(f.Catalog.Timers) == 0:
 		return nil, nil, ErrNoPlaces(f.Catalog.Name)
 	case c.Latest:
-		return f.Catalog.latest(ctx)
+		return f.Catalog.latest(ctx, f.Verifies)
 	}
 	return f.Catalog.byID(ctx, f.Choice.ID)
 }
@@ -143,6 +143,8 @@ func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identit
 		return err
 	case source == nil && f.Catalog != nil:
 		return change.DamagedBackup.Errorf(change.Failed, "%w\nPick an earlier one from `"+hint.List+"`, and name it with "+hint.ID, err)
+	case source != nil:
+		return change.DamagedBackup.Errorf(change.Failed, "%w\nThe copy %s is sound", err, source.Location)
 	default:
 		return change.DamagedBackup.Errorf(change.Failed, "%w", err)
 	}

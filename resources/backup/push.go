@@ -19,8 +19,7 @@ import (
 // Origin is the cluster that backups are of.
 type Origin interface {
 	site.Cluster
-	// ID is etcd's, in hexadecimal, or empty if no host tells it.
-	ID(ctx context.Context) string
+	Identify(ctx context.Context) site.Identity
 	// ExportCAs returns what a restore needs to keep the clients' certificates valid, or nil.
 	ExportCAs(ctx context.Context) ([]byte, error)
 	// Survivors is Placements, also in the middle of a restore.
@@ -134,6 +133,9 @@ func (u *upload) planUpload(ctx context.Context, plan change.Plan) change.Plan {
 	}
 	if err != nil {
 		return plan.Fail(u.to.Address, fmt.Errorf("%s: %w", u.to.Spec.URL, err))
+	}
+	if u.to.isMissing() {
+		plan.Notef(u.to.Address, change.Remark, "the directory %s did not exist, and is created", u.to.Spec.URL)
 	}
 	plan.Add(u.to.Address, "",
 		change.Change{Kind: change.Snapshot, Subject: u.push.Name, Summary: "take a snapshot, and prove that it restores", Shared: "push", Do: u.push.take},

@@ -2,12 +2,16 @@ package backup
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
 	"slices"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/hint"
+	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/snapshot"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/status"
@@ -21,11 +25,38 @@ type Store struct {
 	Cluster string
 	Spec    *spec.Store
 
+	// Creates reports whether the run is about to create the cluster.
+	Creates func() bool
+
 	opened store.Store
+	// earlier is the newest backup from before this run has created the cluster. asked is true once that is known.
+	earlier store.Backup
+	asked   bool
 }
 
 // Plan implements change.Resource. A store has nothing on any host, and an apply must not depend on its being up.
-func (*Store) Plan(context.Context) change.Plan { return change.Plan{} }
+func (s *Store) Plan(ctx context.Context) (plan change.Plan) {
+	if !s.asked && s.Creates() {
+		ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+		defer cancel()
+		if all, _ := s.list(ctx); len(all) > 0 {
+			s.earlier = all[0]
+		}
+	}
+	if s.asked = true; s.earlier.ID != "" {
+		plan.Notef(s.Address, change.Warning, "this creates an empty cluster, but the store has backups of a cluster named %s. "+
+			"If that one is lost, run `"+hint.Restore+" "+hint.ID+" %s` in place of apply", s.Cluster, s.earlier.ID)
+	}
+	return plan
+}
+
+func (s *Store) isMissing() bool {
+	if s.Spec.S3 != nil {
+		return false
+	}
+	_, err := os.Stat(s.Spec.URL)
+	return errors.Is(err, fs.ErrNotExist)
+}
 
 // Destroy implements change.Resource. Backups outlive their cluster.
 func (*Store) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
@@ -74,8 +105,8 @@ func describe(s *snapshot.Source, m store.Manifest) {
 // statusTimeout keeps a store that is down from holding up the report on the members.
 const statusTimeout = 10 * time.Second
 
-// Status reports on the newest proven backup. clusterID returns "" if the hosts do not tell it.
-func (s *Store) Status(ctx context.Context, clusterID func() string) status.Store {
+// Status reports on the newest proven backup.
+func (s *Store) Status(ctx context.Context, identify func() site.Identity) status.Store {
 	row := status.Store{Name: s.Name, URL: s.Spec.URL}
 	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer in %s", statusTimeout))
 	defer cancel()
@@ -85,15 +116,19 @@ func (s *Store) Status(ctx context.Context, clusterID func() string) status.Stor
 		return row
 	}
 	const advice = "run `" + hint.Push + "`"
-	proven := slices.DeleteFunc(all, func(b store.Backup) bool { return faultOf(b) != "" })
+	proven := slices.DeleteFunc(slices.Clone(all), func(b store.Backup) bool { return faultOf(b) != "" })
 	if len(proven) == 0 {
 		row.Detail = "it has no proven backup: " + advice
 		return row
 	}
-	id := clusterID()
-	own := slices.IndexFunc(proven, func(b store.Backup) bool { return id == "" || b.ClusterID == id })
+	cluster := identify()
+	own := slices.IndexFunc(proven, func(b store.Backup) bool { return cluster.ID == "" || b.ClusterID == cluster.ID })
 	row.ID, row.Newest = proven[max(0, own)].ID, proven[max(0, own)].Time
 	switch {
+	case cluster.Empty:
+		row.Detail = "no host has the cluster's data. Do not apply: if that data is lost, run `" + hint.Restore + " " + hint.Latest + "`"
+	case all[0].Broken():
+		row.Detail = fmt.Sprintf("the newer backup %s is damaged (%v): "+advice, all[0].ID, all[0].Fault)
 	case own < 0:
 		row.Detail = "its backups are from before a restore, or of another cluster of this name: " + advice
 	case s.Spec.Interval > 0 && time.Since(row.Newest)/2 > s.Spec.Interval:

@@ -33,9 +33,9 @@ func (b *Timers) listing(ctx context.Context, on *site.Site, wanted depth) (l Li
 	var files []string
 	for _, name := range names {
 		if entry, ok := b.entryOf(name); ok {
-			file := path.Join(b.Directory, name)
+			file, member := path.Join(b.Directory, name), site.Placement{Name: strings.Split(name, "+")[2], Site: on}
 			entry.Location, files = on.Name()+":"+file, append(files, file)
-			l.items = append(l.items, item{Entry: entry, fetch: func(ctx context.Context, _ store.Identities, to string) (fetched, error) {
+			l.items = append(l.items, item{Entry: entry, member: member.Label(), fetch: func(ctx context.Context, _ store.Identities, to string) (fetched, error) {
 				note := readNote(ctx, on, file)
 				known := store.Manifest{ID: entry.ID, Cluster: b.ClusterSpec.Name, Time: cmp.Or(entry.Time, note.Time), EtcdVersion: note.EtcdVersion}
 				return fetched{manifest: known}, host.FetchLog(ctx, on, file, to)

@@ -98,6 +98,12 @@ func (c *Cluster) Exists() (exists, local bool) {
 	return c.last.state.Exists(), slices.ContainsFunc(c.last.instances, func(n *instance) bool { return n.reachable() && n.member.Facts.Local })
 }
 
+// Creates reports whether the last plan begins with a new cluster.
+func (c *Cluster) Creates() bool {
+	exists, _ := c.Exists()
+	return !exists && c.Availability() == connect.Starting
+}
+
 // CheckExists keeps a certificate from being signed by a CA that no host has.
 func (c *Cluster) CheckExists() error {
 	if exists, _ := c.Exists(); !exists {

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"github.com/coreos/go-semver/semver"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
@@ -34,6 +36,8 @@ type observation struct {
 	// asked as one. Both are facts: status shows them, and whatever would act refuses.
 	conflict, unprobed error
 	token              string
+	// strangers have another token, and are not among the instances.
+	strangers []stranger
 	// authorities are the CAs that the members are to have. They are chosen only for a plan.
 	authorities [len(spec.Sides)]*pki.Authority
 	choosing    sync.Once
@@ -240,9 +244,14 @@ func (o *observation) chooseToken(ctx context.Context) error {
 			holder, o.token = n, token
 		case n.declared != nil && (n.identity.Founders == "" || n.member.State.Guarded):
 			return change.Refuse("members %s and %s hold the data of two different clusters: "+
-				"remove the block of the member that does not belong%s", holder.Label(), n.Label(), adviseOnReturned(ctx, holder, n))
+				"remove the block of the member that does not belong%s", holder.Label(), n.Label(), adviseOnReturned(orderByRestore(ctx, holder, n)))
 		case n.declared == nil:
-			o.notes.Addf(change.Warning, "member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
+			text := fmt.Sprintf("member %s belongs to an earlier or other cluster named %s, and is left alone", n.Label(), o.cluster.Spec.Name)
+			if older, _ := orderByRestore(ctx, holder, n); older == n {
+				text += adviseOnReturned(n, holder)
+			}
+			o.notes.Addf(change.Warning, "%s", text)
+			o.strangers = append(o.strangers, stranger{n.Label(), text})
 			o.instances = slices.DeleteFunc(o.instances, func(other *instance) bool { return other == n })
 			o.mergeHistories()
 		}

@@ -29,7 +29,7 @@ func (r *Restore) notes(ctx context.Context, o *observation, current int64) (not
 	case s.Survivor != "":
 		notes.Addf(change.Remark, "all writes that did not reach member %s will be lost", s.Survivor)
 	case stranger != "":
-		notes.Addf(change.Remark, "all that the cluster holds now will be lost, unless the snapshot has it too")
+		notes.Addf(change.Remark, "all data that the cluster has now will be lost")
 	case current > s.Revision:
 		notes.Addf(change.Remark, "all writes after %s will be lost: %s", when, describeRevisions(s.Revision+1, current))
 	default:

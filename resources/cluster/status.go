@@ -60,13 +60,22 @@ func (c *Cluster) Status(ctx context.Context) status.Cluster {
 	if o.state.Corrupt {
 		report.Problems = append(report.Problems, o.describeCorruption(ctx))
 	}
-	if !o.state.Exists() && o.state.Some(func(n planner.Instance) bool { return n.Removed }) {
+	if o.conflict == nil && !o.state.Exists() && o.state.Some(func(n planner.Instance) bool { return n.Removed }) {
 		report.Problems = append(report.Problems, o.state.Moved().Err.Error())
 	}
 	if err := o.checkRefused(ctx); err != nil {
 		report.Problems = append(report.Problems, err.Error())
 	}
 	o.addChanges(&report)
+	for _, s := range o.strangers {
+		report.Notes = append(report.Notes, s.warning)
+	}
+	for i, row := range report.Members {
+		if o.midRestore() && row.Health != status.Unreachable {
+			// Any other advice would lead away from the one way out.
+			report.Members[i].Detail = ""
+		}
+	}
 	report.Revoked = len(o.history.revoked())
 	unwell := slices.ContainsFunc(report.Members, func(m status.Row) bool { return m.Health != status.Healthy })
 	report.Healthy = o.state.Quorum && len(report.Problems) == 0 && !unwell
