@@ -52,7 +52,7 @@ func (c *Config) Restore(ctx context.Context, s *Snapshot, o ClusterOptions) (*R
 
 func (c *Config) restore(ctx context.Context, op run.Operation, s *Snapshot, o ClusterOptions) (*Result, error) {
 	result, err := c.execute(ctx, op, c.clusterOptions(o))
-	result.Snapshot = new(s.Info())
+	result.Snapshot = c.secrets.snapshot(&s.source)
 	return result, err
 }
 

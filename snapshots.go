@@ -20,7 +20,7 @@ import (
 
 // A Snapshot is a file that has been verified.
 type Snapshot struct {
-	source  *snapshot.Source
+	source  snapshot.Source
 	secrets secretFilter
 	// release is nil for a file of the caller's.
 	release func()
@@ -50,7 +50,7 @@ type SnapshotInfo struct {
 }
 
 // Info says what the snapshot holds.
-func (s *Snapshot) Info() SnapshotInfo { return *s.secrets.snapshot(s.source) }
+func (s *Snapshot) Info() SnapshotInfo { return *s.secrets.snapshot(&s.source) }
 
 // Warnings are on how the snapshot was chosen, such as that a newer one was skipped. A restore's result has them too.
 func (s *Snapshot) Warnings() []string { return s.secrets.texts(s.source.Warnings) }
@@ -104,7 +104,7 @@ func (c *Config) OpenSnapshot(file string) (*Snapshot, error) {
 	if err != nil {
 		return nil, c.secrets.error(change.Refuse("%w", err))
 	}
-	return &Snapshot{source: &snapshot.Source{File: verified, Location: file}, secrets: c.secrets}, nil
+	return &Snapshot{source: snapshot.Source{File: verified, Location: file}, secrets: c.secrets}, nil
 }
 
 // SnapshotChoice names one snapshot, by exactly one of File, ID, Latest and Member.
@@ -152,7 +152,7 @@ func (c *Config) FetchSnapshot(ctx context.Context, choice SnapshotChoice, o Clu
 	}
 	result, err := c.execute(ctx, run.Fetch(fetch), c.clusterOptions(o))
 	if err == nil {
-		return &Snapshot{source: fetch.Source, secrets: c.secrets, release: fetch.Close}, nil
+		return &Snapshot{source: *fetch.Source, secrets: c.secrets, release: fetch.Close}, nil
 	}
 	if fetch.Close(); errors.Is(err, ErrFailed) {
 		// There is no result to say why.

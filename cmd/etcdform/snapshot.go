@@ -173,12 +173,15 @@ pushed. No cluster is touched.`,
 func (a *app) restoreCommand(f *snapshotFlags) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:   "restore [PATH...] --latest|--id ID|--file FILE|--from-member NAME",
+		Use:   "restore [PATH...] --latest|--id ID|--file FILE",
 		Short: "Replace a cluster's data with a snapshot's",
 		Long: `Replace a cluster's data with a snapshot's, after showing the plan and asking.
 
 It needs no quorum, and the hosts may be new. The members' old data is renamed,
-not deleted. A restore that is killed is finished by running it again.`,
+not deleted. A restore that is killed is finished by running it again.
+
+When the quorum is lost for good, --from-member takes a survivor's data in place
+of a snapshot.`,
 		Example: `  etcdform snapshot restore --latest --identity backup.key
   etcdform snapshot restore --from-member a`,
 		ValidArgsFunction: completePaths,

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -76,6 +77,8 @@ func Start(ctx context.Context, program string, file snapshot.File) (_ *Server, 
 	if s.Client, err = etcd.Open(etcd.Endpoint{URL: socket, Dial: new(net.Dialer).DialContext}); err != nil {
 		return nil, err
 	}
+	// This process only waits from here on, and would hold the buffers of the download beside the server's index.
+	debug.FreeOSMemory()
 	err = s.start(program, memoryLimit(file.Keys), "--name", name, "--data-dir", s.data.Path, "--listen-client-urls", socket, "--advertise-client-urls", socket,
 		"--listen-peer-urls", "unix://"+filepath.Join(s.sockets.Path, "peer"), "--enable-grpc-gateway=false",
 		"--heartbeat-interval", "10", "--election-timeout", "50", "--unsafe-no-fsync", "--log-level", "error")
