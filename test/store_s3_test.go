@@ -152,6 +152,24 @@ func TestS3InTrouble(t *testing.T) {
 		equal(t, "backups", c.in(t).provenIDs(), []string{good})
 		c.in(t).verify("--latest").exits(0)
 	})
+	step(t, "a push is killed in its upload", func(t *testing.T) {
+		o, pushing := c.in(t), make(chan *process, 1)
+		failing(t, 1, secondPart, func(http.ResponseWriter, *http.Request) { (<-pushing).kill() })
+		killed := o.start("snapshot push")
+		pushing <- killed
+		killed.wait().exits(-1)
+		equal(t, "backups", o.provenIDs(), []string{good})
+		unfinished := func() []string {
+			uploads, _ := filepath.Glob(filepath.Join(direct.Dir, ".sgwtmp/multipart/*/*")) // the pattern is valid
+			return uploads
+		}
+		o.push()
+		equal(t, "uploads that another run may be making", len(unfinished()), 1)
+		yesterday := time.Now().Add(-25 * time.Hour)
+		must(t, os.Chtimes(unfinished()[0], yesterday, yesterday))
+		good = o.push()
+		equal(t, "uploads a day later", unfinished(), nil)
+	})
 	step(t, "a download is cut", func(t *testing.T) {
 		failing(t, always, func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, ".db.zst.age") }, func(w http.ResponseWriter, r *http.Request) {
 			http.ServeFile(cutWriter{w}, r, filepath.Join(c.store.dir, good+".db.zst.age"))
@@ -174,6 +192,20 @@ func TestS3InTrouble(t *testing.T) {
 		c.in(t).run("status").exits(0).says("no answer in 10s")
 		verifying.wait().exits(1).says("no answer in 30s", `"code": "unreachable"`)
 	})
+}
+
+func TestAnUploadThatStalls(t *testing.T) {
+	t.Parallel()
+	c := newStoredCluster(t, onS3(rig.StartS3(t, rig.Disk(t, 0)).Behind(t, func(w http.ResponseWriter, r *http.Request, server http.Handler) {
+		if r.Method != http.MethodPut {
+			server.ServeHTTP(w, r)
+			return
+		}
+		_, _ = io.Copy(io.Discard, r.Body) // the server notices a closed connection only after the body
+		<-r.Context().Done()
+	})))
+	c.run("snapshot push", "--json").exits(1).says("upload .* no answer in 1m0s", `"code": "unreachable"`)
+	equal(t, "objects", c.store.objects(t), nil)
 }
 
 // cutWriter ends a response after its first write.

@@ -61,7 +61,7 @@ func OpenS3(ctx context.Context, s *spec.S3, folder string) (Bucket, error) {
 	}
 	b.login = login
 	b.client.Client, err = minio.New(endpoint.Host, &minio.Options{
-		Creds: creds, Secure: endpoint.Scheme == "https", Region: s.Region, Transport: b.transport, MaxRetries: tries,
+		Creds: creds, Secure: endpoint.Scheme == "https", Region: s.Region, Transport: watchedTransport{b.transport}, MaxRetries: tries,
 	})
 	if err != nil {
 		return nil, err
@@ -116,8 +116,10 @@ func (d download) Close() error {
 	return d.ReadCloser.Close()
 }
 
-// Put has no deadline as a whole, since the link may be slow. The transport ends each try that stalls.
+// Put has no deadline as a whole, since the link may be slow.
 func (b *s3) Put(ctx context.Context, name string, content io.Reader, size int64) error {
+	ctx, cancel := watchStalls(ctx)
+	defer cancel(nil)
 	// Every server checks an MD5, and a bucket with object lock takes nothing without a checksum.
 	_, err := b.client.Client.PutObject(ctx, b.bucket, b.prefix+name, content, size, minio.PutObjectOptions{
 		PartSize: partSize, NumThreads: partsAtOnce, ConcurrentStreamParts: true, SendContentMd5: true,

@@ -34,8 +34,8 @@ func (b *s3) explain(ctx context.Context, err error) error {
 	switch {
 	case answered:
 		return b.explainAnswer(answer)
-	case errors.Is(context.Cause(ctx), errNoAnswer):
-		return change.Unreachable.Errorf(change.Failed, "%s is unreachable: %w", b.client.EndpointURL(), errNoAnswer)
+	case errors.Is(context.Cause(ctx), errNoAnswer), errors.Is(context.Cause(ctx), errStalled):
+		return change.Unreachable.Errorf(change.Failed, "%s is unreachable: %w", b.client.EndpointURL(), context.Cause(ctx))
 	case ctx.Err() != nil:
 		return context.Cause(ctx)
 	case untrusted:

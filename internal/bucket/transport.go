@@ -4,8 +4,10 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"fmt"
 	"net"
 	"net/http"
+	"sync/atomic"
 	"time"
 )
 
@@ -28,6 +30,40 @@ func newTransport(roots *x509.CertPool) *http.Transport {
 			return watchedConn{conn}, nil
 		},
 	}
+}
+
+// A stallWatch ends the requests of a context when one fails, and none has been answered for the time of two stalls. The
+// client would otherwise make all its tries, each until the timeout.
+type stallWatch struct {
+	cancel context.CancelCauseFunc
+	// answered is in Unix nanoseconds.
+	answered atomic.Int64
+}
+
+type stallWatchKey struct{}
+
+var errStalled = fmt.Errorf("no answer in %s", 2*stallTimeout)
+
+func watchStalls(ctx context.Context) (context.Context, context.CancelCauseFunc) {
+	w := new(stallWatch)
+	w.answered.Store(time.Now().UnixNano())
+	ctx, w.cancel = context.WithCancelCause(ctx)
+	return context.WithValue(ctx, stallWatchKey{}, w), w.cancel
+}
+
+// watchedTransport reports to the stallWatch of a request, if that has one.
+type watchedTransport struct{ *http.Transport }
+
+func (t watchedTransport) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.Transport.RoundTrip(r)
+	switch w, watched := r.Context().Value(stallWatchKey{}).(*stallWatch); {
+	case !watched:
+	case err == nil:
+		w.answered.Store(time.Now().UnixNano())
+	case time.Since(time.Unix(0, w.answered.Load())) >= 2*stallTimeout:
+		w.cancel(errStalled)
+	}
+	return response, err
 }
 
 // watchedConn moves both deadlines at each call, since the read of an answer waits throughout an upload.
