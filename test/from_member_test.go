@@ -163,3 +163,18 @@ func TestARebuildKilledAtAnyStep(t *testing.T) {
 		})
 	}
 }
+
+func TestASurvivorInAContainer(t *testing.T) {
+	t.Parallel()
+	lab := rig.NewLab(t, 2, rig.WithDocker)
+	ms, docker := membersAcross(lab.Hosts), `service_manager = "docker"`+"\n"+image(lab.Registry().Repo(), rig.V36)
+	c := liveInLab(t, lab, ms, docker).keeping()
+	c.withStore()
+	c.push()
+	c.ctl("put", "/last", "yes").exits(0)
+	lab.Hosts[1].Crash()
+	c.configure(hostBlock(lab.Hosts[0]), ms[:1].cluster(docker))
+	c.fromMember(ms[0].name, "--yes").exits(0).hides("cannot be read")
+	c.isWell()
+	equal(t, "/last", c.value("/last"), "yes")
+}

@@ -236,3 +236,24 @@ func TestAnotherClustersSnapshot(t *testing.T) {
 	own.write("etcd.db.json", `{"format": 1, "etcd_version": "`+rig.V37+`", "cluster": "staging"}`)
 	own.run("snapshot restore", "--file", file, "--yes").exits(0).says("Warning: .*its name is staging")
 }
+
+func TestAnAdoptedClusterIsLost(t *testing.T) {
+	t.Parallel()
+	a := toAdopt(t, rig.NewLab(t, 3), kubespray)
+	a.imports()
+	a.write("store.hcl", directoryStore(t, 0).block("offsite", a.newKey("backup.key")))
+	// A backup is most wanted before the takeover.
+	var before string
+	a.leavesAlone(func() { before = a.push() })
+	a.apply("--yes").changed(mainCluster)
+	// New hosts lack the other tool's binaries.
+	a.with(set("mirror", a.lab.Mirror().URL))
+	for _, id := range []string{a.push(), before} {
+		startOver(a.operator, a.lab)
+		a.run("snapshot restore", a.withKey("--id", id, "--yes")...).exits(0).says("the CAs come from the backup")
+		a.ms.letsIn(t, "the other tool's certificate", &a.client, true)
+		a.apply("--yes").exits(0)
+		a.converged()
+		equal(t, keptKey, get(t, a.ms.secureClient(t), keptKey), "yes")
+	}
+}
