@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -10,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,6 +29,8 @@ var ErrNoIdentity = errors.New("no private key that opens it was given")
 // Identities are age's private keys.
 type Identities []age.Identity
 
+var lineBreak = regexp.MustCompile(`\s*[\r\n]\s*`)
+
 // ReadIdentities reads files as age-keygen writes them.
 func ReadIdentities(files []string) (all Identities, err error) {
 	for _, file := range files {
@@ -36,9 +38,10 @@ func ReadIdentities(files []string) (all Identities, err error) {
 		if err != nil {
 			return nil, change.Refuse(hint.Identity+": %w", err)
 		}
-		// The library's error may show a part of the key.
-		identities, err := age.ParseIdentities(bytes.NewReader(text))
+		// A key that is pasted from a password manager often has spaces around it.
+		identities, err := age.ParseIdentities(strings.NewReader(lineBreak.ReplaceAllString(strings.TrimSpace(string(text)), "\n")))
 		if err != nil {
+			// The library's error may show a part of the key.
 			return nil, change.Refuse("%s is not a file of age's private keys, whose lines start with AGE-SECRET-KEY- or with #. "+
 				"If it has a passphrase, give "+hint.Identity+" <(age -d %[1]s)", file)
 		}
