@@ -102,6 +102,13 @@ func TestTwoHostsOfThreeAreLost(t *testing.T) {
 		c.isWell()
 		c.consistsOf(grown)
 	})
+	step(t, "the page's command for a damaged member", func(t *testing.T) {
+		c, a := c.during(t), rebuilt[0]
+		before := memberIDs(t, c.connect(a))[a.name]
+		c.follow("A member is damaged")
+		c.isWell()
+		must(t, unless(memberIDs(t, c.connect(a))[a.name] != before, "member a has kept its ID"))
+	})
 }
 
 func TestTheBestSurvivor(t *testing.T) {
