@@ -127,7 +127,7 @@ func fetchDiffering(ctx context.Context, h Host, from string, to *os.File, size 
 			return err
 		}
 		if i >= len(sums) || !strings.HasPrefix(sums[i], fmt.Sprintf("%x ", sum.Sum(nil))) {
-			block, err := h.Run(ctx, "dd", "if="+from, fmt.Sprint("bs=", fetchBlock), fmt.Sprint("skip=", i), "count=1")
+			block, err := ReadBlocks(ctx, h, from, fetchBlock, int64(i), 1)
 			if err != nil {
 				return err
 			}
@@ -141,13 +141,18 @@ func fetchDiffering(ctx context.Context, h Host, from string, to *os.File, size 
 	return nil
 }
 
+// ReadBlocks skips some blocks of the given size, and returns the next count of them, or what is left of the file.
+func ReadBlocks(ctx context.Context, h Host, file string, size, skip, count int64) ([]byte, error) {
+	return h.Run(ctx, "dd", "if="+file, fmt.Sprint("bs=", size), fmt.Sprint("skip=", skip), fmt.Sprint("count=", count))
+}
+
 // ReaderAt is for a few small reads in a large file. Each is one command.
 func ReaderAt(ctx context.Context, h Host, file string) io.ReaderAt {
 	return readerAt(func(p []byte, offset int64) (int, error) {
 		const block = 4096
 		skipped := int(offset % block)
 		count := (skipped + len(p) + block - 1) / block
-		blocks, err := h.Run(ctx, "dd", "if="+file, fmt.Sprint("bs=", block), fmt.Sprint("skip=", offset/block), fmt.Sprint("count=", count))
+		blocks, err := ReadBlocks(ctx, h, file, block, offset/block, int64(count))
 		if err != nil {
 			return 0, err
 		} else if len(blocks) < skipped+len(p) {

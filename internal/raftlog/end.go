@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"go.etcd.io/raft/v3/raftpb"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/etcdform/etcdform/internal/host"
 )
 
 // End is the last entry of a log.
@@ -38,7 +39,7 @@ func (f Files) endOf(ctx context.Context, segment string) (end End, err error) {
 	const blockSize, wordSize = 4 << 20, 8
 	var unread []byte
 	for i := 0; ; i++ {
-		block, err := f.Host.Run(ctx, "dd", "if="+segment, fmt.Sprint("bs=", blockSize), fmt.Sprint("skip=", i), "count=1")
+		block, err := host.ReadBlocks(ctx, f.Host, segment, blockSize, int64(i), 1)
 		if err != nil {
 			return end, err
 		}

@@ -40,7 +40,7 @@ func (f Files) numbered(ctx context.Context, dir, suffix string) (paths []string
 }
 
 func (f Files) readAt(ctx context.Context, file string, offset, length int64) ([]byte, error) {
-	return f.Host.Run(ctx, "dd", "if="+file, "bs=1", fmt.Sprint("skip=", offset), fmt.Sprint("count=", length))
+	return host.ReadBlocks(ctx, f.Host, file, 1, offset, length)
 }
 
 // IDs returns the member that wrote the log, and its cluster. Both are zero if the log is too damaged to say.

@@ -1,6 +1,7 @@
 package snapshot
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -27,11 +28,11 @@ func RevisionOf(file io.ReaderAt) (revision int64, err error) {
 		}
 	}()
 	// A snapshot begins with two copies of one description: the size of a page, and the page with the buckets.
-	const magic, magicAt, pageSizeAt, rootAt = 0xED0CDAED, 16, 24, 32
+	const pageSizeAt, rootAt = 24, 32
 	head := make([]byte, rootAt+8)
 	if _, err := file.ReadAt(head, 0); err != nil {
 		return 0, err
-	} else if native.Uint32(head[magicAt:]) != magic {
+	} else if !HasMagic(bytes.NewReader(head)) {
 		return 0, errNotBolt
 	}
 	db := boltFile{file, int64(native.Uint32(head[pageSizeAt:]))}
@@ -49,6 +50,14 @@ func RevisionOf(file io.ReaderAt) (revision int64, err error) {
 		revision = max(revision, MainRevision(last))
 	}
 	return revision, nil
+}
+
+// HasMagic reports whether a file begins as every snapshot does.
+func HasMagic(file io.ReaderAt) bool {
+	const magic, offset = 0xED0CDAED, 16
+	var found [4]byte
+	_, err := file.ReadAt(found[:], offset)
+	return err == nil && native.Uint32(found[:]) == magic
 }
 
 var errNotBolt = errors.New("it is not a snapshot of etcd")

@@ -3,7 +3,6 @@ package backup
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"io"
@@ -143,9 +142,7 @@ func checkReplaceable(file string) error {
 			return err
 		}
 		defer f.Close()
-		const boltMagic, offset = 0xED0CDAED, 16
-		var magic [4]byte
-		if _, err := f.ReadAt(magic[:], offset); err == nil && binary.LittleEndian.Uint32(magic[:]) == boltMagic {
+		if snapshot.HasMagic(f) {
 			return nil
 		}
 	}

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/connect"
@@ -200,9 +200,9 @@ func (b *Timers) observeTimer(ctx context.Context, m *spec.ClusterMember, row *s
 	}
 	prefix, unit := b.prefix(m.Spec.Name), b.unit(m.Spec.Name)
 	for _, name := range names {
-		at, err := time.Parse(backupStamp, name[min(len(prefix), len(name)):])
-		if err == nil && name == prefix+at.Format(backupStamp) && at.After(row.Newest) {
-			row.Newest, row.File = at, path.Join(b.Directory, name)
+		// A suspect snapshot has no time.
+		if entry, ok := b.entryOf(name); ok && strings.HasPrefix(name, prefix) && entry.Time.After(row.Newest) {
+			row.Newest, row.File = entry.Time, path.Join(b.Directory, name)
 		}
 	}
 	timer, err := b.Hosts[m.Spec.Host].Systemd().ObserveTimer(ctx, unit)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
@@ -212,8 +213,13 @@ func (o *observation) describeCorruption(ctx context.Context) string {
 		raised, odd[0].name, o.state.ReplaceCommand(odd[0].name))
 }
 
+// hashTimeout is shorter than the client's, since status and plan wait for the hashes only to give advice.
+const hashTimeout = time.Minute
+
 // hashKeys returns each voter's hash at the newest revision that all of them have.
 func hashKeys(ctx context.Context, voters []*instance) ([]uint32, error) {
+	ctx, cancel := context.WithTimeout(ctx, hashTimeout)
+	defer cancel()
 	var revisions []int64
 	for _, n := range voters {
 		revisions = append(revisions, n.probed.Status.Header.Revision)

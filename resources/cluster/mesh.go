@@ -120,7 +120,12 @@ func (n *instance) connect(ctx context.Context, address string) error {
 func (o *observation) answersElsewhere(ctx context.Context) bool {
 	seen := o.where(isReachable)
 	return slices.ContainsFunc(o.state.Elsewhere, func(peerURL string) bool {
-		u, err := url.Parse(peerURL)
-		return err == nil && len(seen) > 0 && seen[0].connect(ctx, u.Host) == nil
+		return len(seen) > 0 && seen[0].reaches(ctx, peerURL)
 	})
+}
+
+// reaches reports whether something listens at a peer URL, as seen from the instance's host.
+func (n *instance) reaches(ctx context.Context, peerURL string) bool {
+	u, err := url.Parse(peerURL)
+	return err == nil && n.connect(ctx, u.Host) == nil
 }

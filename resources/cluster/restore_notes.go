@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -70,7 +69,7 @@ func (o *observation) runningElsewhere(ctx context.Context) []string {
 		})
 	})
 	return slices.Concat(parallel.Map(remembered, func(peerURL string) []string {
-		if u, err := url.Parse(peerURL); err != nil || seen[0].connect(ctx, u.Host) != nil {
+		if !seen[0].reaches(ctx, peerURL) {
 			return nil
 		}
 		return []string{peerURL}
@@ -91,8 +90,11 @@ func (r *Restore) whyStranger(ctx context.Context, o *observation) string {
 	if s.Cluster != "" && s.Cluster != name {
 		return fmt.Sprintf("the snapshot is of another cluster: its name is %s, and this one's is %s", s.Cluster, name)
 	}
+	if s.Survivor != "" || o.midRestore() {
+		return ""
+	}
 	switch ids := o.readIDs(ctx); {
-	case s.Survivor != "" || ids.cluster == "" || o.midRestore():
+	case ids.cluster == "":
 	case s.ClusterID != "" && s.ClusterID != ids.cluster:
 		return fmt.Sprintf("%s: its cluster's ID is %s, and this one's is %s", other, s.ClusterID, ids.cluster)
 	case s.ClusterID == "" && len(s.Members) > 0 && !slices.ContainsFunc(s.Members, func(m snapshot.Member) bool { return slices.Contains(ids.members, m.ID) }):
