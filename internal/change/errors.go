@@ -94,13 +94,20 @@ func CodeOf(err error) Code {
 	return cmp.Or(c.code, classCodes[c.class])
 }
 
-// Deferred is why a block waits in a run that may not disrupt.
-func Deferred(changes []Change) error {
+// A Deferral has the changes that a block waits for.
+type Deferral struct{ Changes []Change }
+
+func (d *Deferral) Error() string {
 	var list strings.Builder
-	for _, c := range changes {
+	for _, c := range d.Changes {
 		list.WriteString("\n  " + c.Summary)
 	}
-	return NeedsDisruption.Errorf(Waiting, "these steps would disrupt. When that is acceptable, apply without "+hint.NoDisruption+":%s", &list)
+	return "these steps would disrupt. When that is acceptable, apply without " + hint.NoDisruption + ":" + list.String()
+}
+
+// Deferred is why a block waits in a run that may not disrupt.
+func Deferred(changes []Change) error {
+	return NeedsDisruption.Errorf(Waiting, "%w", &Deferral{changes})
 }
 
 // Consent is the operator's agreement to changes that are often mistakes.

@@ -41,11 +41,7 @@ func decodeCluster(r *reader) {
 			r.invalid("adopt", "adopt takes a cluster's ID in hexadecimal, such as \"cdf818194e3a8c32\", as `"+hint.Import+"` writes it.")
 		}
 	}
-	tls := r.nested(&lang.Block{Range: r.block.Range}, schema.TLS)
-	if at := slices.IndexFunc(r.block.Blocks, func(b *lang.Block) bool { return b.Type == "tls" }); at >= 0 {
-		tls.block = r.block.Blocks[at]
-	}
-	c.Spec.TLS = tls.tls()
+	c.Spec.TLS, c.Spec.Maintenance = r.single(schema.TLS).tls(), r.single(schema.Maintenance).maintenance()
 	var readers []*reader
 	for _, b := range r.block.Blocks {
 		if b.Type != "member" {

@@ -115,7 +115,7 @@ func (in inputs) block(address, within string, b *lang.Block) {
 		switch {
 		case nested.Name != "":
 			name += nested.Name + " "
-		case nested.Type != "tls" && nested.Type != "keep":
+		case !slices.Contains([]string{"tls", "keep", "maintenance"}, nested.Type):
 			name += strconv.Itoa(i+1) + " "
 		}
 		in.block(address, within+name, nested)

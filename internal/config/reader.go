@@ -293,6 +293,14 @@ func (r *reader) nested(b *lang.Block, table *schema.Block) *reader {
 	return &reader{block: b, table: table.Attributes(), config: r.config, diags: r.diags}
 }
 
+// single is nested for a block that appears at most once. One that is left out has its defaults, and no Type.
+func (r *reader) single(table *schema.Block) *reader {
+	if at := slices.IndexFunc(r.block.Blocks, func(b *lang.Block) bool { return b.Type == table.Name }); at >= 0 {
+		return r.nested(r.block.Blocks[at], table)
+	}
+	return r.nested(&lang.Block{Range: r.block.Range}, table)
+}
+
 // together reports one of two attributes that is given without the other.
 func (r *reader) together(a, b string) {
 	for _, pair := range [][2]string{{a, b}, {b, a}} {

@@ -9,11 +9,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"filippo.io/age"
 	"github.com/minio/minio-go/v7/pkg/s3utils"
 
-	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -42,6 +42,10 @@ func decodeStore(r *reader) {
 		r.errorf("on", "on does not apply to a store", "etcdform reaches a store from your machine, and no host gets its credentials.")
 	}
 	s.Spec = spec.Store{Recipients: r.recipients(), Interval: r.duration("interval"), Keep: r.keep()}
+	if s.Spec.Continuous = r.boolean("continuous"); s.Spec.Continuous {
+		// A restore replays all changes since the last snapshot.
+		s.Spec.Interval = cmp.Or(s.Spec.Interval, time.Hour)
+	}
 	s.Spec.URL, s.Spec.S3 = r.storeURL()
 	if s.Spec.S3 != nil {
 		r.s3(s.Spec.S3)
@@ -161,9 +165,6 @@ func (r *reader) recipients() (keys []string) {
 }
 
 func (r *reader) keep() spec.Keep {
-	keep := r.nested(&lang.Block{Range: r.block.Range}, schema.Keep)
-	if len(r.block.Blocks) > 0 {
-		keep.block = r.block.Blocks[0]
-	}
+	keep := r.single(schema.Keep)
 	return spec.Keep{Hourly: keep.integer("hourly"), Daily: keep.integer("daily"), Weekly: keep.integer("weekly")}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"strconv"
@@ -168,25 +169,34 @@ func (read readerAt) ReadAt(p []byte, offset int64) (int, error) { return read(p
 
 // CheckSpace refuses a directory, present or to come, whose disk has less than need bytes free.
 func CheckSpace(ctx context.Context, h Host, dir string, need int64) error {
+	free, err := FreeSpace(ctx, h, dir)
+	if err == nil && free < need {
+		return change.Refuse("no space left for %s: its disk has %s free, and %s are needed. Free some space there",
+			dir, humanize.IBytes(uint64(free)), humanize.IBytes(uint64(need)))
+	}
+	return err
+}
+
+// FreeSpace returns the free bytes on the disk of a directory, present or to come. A disk without a size has the most there can be.
+func FreeSpace(ctx context.Context, h Host, dir string) (int64, error) {
 	existing := dir
 	for ; existing != "/"; existing = path.Dir(existing) {
 		if there, err := Exists(ctx, h, existing); err != nil {
-			return err
+			return 0, err
 		} else if there {
 			break
 		}
 	}
 	out, err := h.Run(ctx, "df", "-Pk", existing)
 	if err != nil {
-		return fmt.Errorf("measure the free space for %s: %w", dir, err)
+		return 0, fmt.Errorf("measure the free space for %s: %w", dir, err)
 	}
 	// The free blocks stand before the percentage; the names around may hold spaces.
 	fields := strings.Fields(string(out))
 	for i := 1; i < len(fields); i++ {
-		if free, err := strconv.ParseInt(fields[i-1], 10, 64); err == nil && strings.HasSuffix(fields[i], "%") && free<<10 < need {
-			return change.Refuse("no space left for %s: its disk has %s free, and %s are needed. Free some space there",
-				dir, humanize.IBytes(uint64(max(free, 0))<<10), humanize.IBytes(uint64(need)))
+		if free, err := strconv.ParseInt(fields[i-1], 10, 64); err == nil && strings.HasSuffix(fields[i], "%") {
+			return max(free, 0) << 10, nil
 		}
 	}
-	return nil
+	return math.MaxInt64, nil
 }

@@ -1,6 +1,8 @@
 package member
 
 import (
+	"fmt"
+
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -48,15 +50,33 @@ func (m *Instance) WarnOfDataBugs(desired semver.Version) change.Notes {
 }
 
 func warnOfDataBugs(v semver.Version, isNew bool) (notes change.Notes) {
+	if bug, has := DataBugOf(v); has && (isNew || bug.Unfit) {
+		notes.Addf(change.Warning, "%s: %s", bug.Fact, bug.Advice)
+	}
+	return notes
+}
+
+// A DataBug is the worst that a version is known to have.
+type DataBug struct {
+	Fact, Advice string
+	// Unfit is true if the version should not be in production.
+	Unfit bool
+}
+
+// DataBugOf reports whether a version has one.
+func DataBugOf(v semver.Version) (DataBug, bool) {
 	var bugs []dataBug
 	for _, bug := range dataBugs {
 		if v.Major == 3 && v.Minor == bug.minor && v.Patch < bug.fixedIn {
 			bugs = append(bugs, bug)
 		}
 	}
-	if len(bugs) > 0 && (isNew || bugs[0].unfit) {
-		notes.Addf(change.Warning, "etcd %s has a known data bug (%s): upgrade to 3.%d.%d, or a later 3.%[3]d",
-			v, bugs[0].effect, v.Minor, bugs[len(bugs)-1].fixedIn)
+	if len(bugs) == 0 {
+		return DataBug{}, false
 	}
-	return notes
+	return DataBug{
+		Fact:   fmt.Sprintf("etcd %s has a known data bug (%s)", v, bugs[0].effect),
+		Advice: fmt.Sprintf("upgrade to 3.%d.%d, or a later 3.%[1]d", v.Minor, bugs[len(bugs)-1].fixedIn),
+		Unfit:  bugs[0].unfit,
+	}, true
 }

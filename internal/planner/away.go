@@ -33,6 +33,20 @@ type Margin struct{ Size, Up int }
 // Quorum is the number of voters that a write needs.
 func Quorum(size int) int { return size/2 + 1 }
 
+// Outvoted returns the indexes of the answers that no quorum of size voters shares. Without a majority, that is all.
+func Outvoted[Answer comparable](answers []Answer, size int) (odd []int) {
+	alike := map[Answer]int{}
+	for _, answer := range answers {
+		alike[answer]++
+	}
+	for i, answer := range answers {
+		if alike[answer] < Quorum(size) {
+			odd = append(odd, i)
+		}
+	}
+	return odd
+}
+
 // Pauses reports whether the cluster has no quorum meanwhile.
 func (m Margin) Pauses() bool { return m.Up < Quorum(m.Size) }
 

@@ -60,6 +60,8 @@ const (
 	// AwaitDowngrade waits for the members to convert their data or, once they have all restarted, for the downgrade to end.
 	AwaitDowngrade
 	CancelDowngrade
+	// Defragment is chosen only by NextDefragment.
+	Defragment
 )
 
 // Restarts reports whether the step stops one member and starts it again.
@@ -100,6 +102,9 @@ func Next(s State) Step {
 	} else {
 		step = s.converge()
 	}
+	if s.OnlyStarts {
+		return s.onlyStart(step)
+	}
 	// The snapshot belongs to the upgrade or the takeover that follows it.
 	if !s.NoDisruption || (!step.Disrupts() && step.Kind != Snapshot) {
 		return step
@@ -110,7 +115,25 @@ func Next(s State) Step {
 	return Step{Kind: Stop, Err: ErrDeferred}
 }
 
-// ErrDeferred ends a run with NoDisruption whose next step would disrupt.
+// onlyStart replaces any step but a start. Stopped members do not wait for the steps that would have come before theirs.
+func (s State) onlyStart(step Step) Step {
+	switch step.Kind {
+	case Done, Stop, Start, AwaitVersion:
+		return step
+	case Bootstrap:
+		return Step{Kind: Stop, Err: ErrDeferred}
+	}
+	start := s.recover()
+	if s.Quorum {
+		start = s.firstOf(s.start)
+	}
+	if start.Kind == Start {
+		return start
+	}
+	return Step{Kind: Stop, Err: ErrDeferred}
+}
+
+// ErrDeferred ends a run with NoDisruption or OnlyStarts whose next step is left to another run.
 var ErrDeferred = change.NeedsDisruption.Errorf(change.Waiting, "the next step would disrupt the cluster")
 
 // converge chooses the next step of an apply.

@@ -50,6 +50,8 @@ type State struct {
 	Action Action
 	// NoDisruption leaves every step that takes a member away, or changes the membership, to another run.
 	NoDisruption bool
+	// OnlyStarts leaves every step but Start to another run. It goes with NoDisruption.
+	OnlyStarts bool
 }
 
 // Instance is a member's place on a host: one that the files declare, or one that a

@@ -26,6 +26,7 @@ type Cluster struct {
 	Adopt          string
 	AllowDowngrade bool
 	TLS            TLS
+	Maintenance    Maintenance
 	Members        []*ClusterMember
 }
 

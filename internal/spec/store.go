@@ -15,7 +15,9 @@ type Store struct {
 	Recipients []string
 	// Interval is how often a backup is due, or zero.
 	Interval time.Duration
-	Keep     Keep
+	// Continuous also stores every change between two backups.
+	Continuous bool
+	Keep       Keep
 }
 
 // S3 is the way to a bucket.

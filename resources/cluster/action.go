@@ -77,24 +77,6 @@ func (o *observation) checkRoomToRejoin(ctx context.Context, n *instance) error 
 	return host.CheckSpace(ctx, n.site, n.member.Current.DataDir, logSpace+2*size)
 }
 
-// diverges reports whether a majority of the voters agree on other keys than this one has.
-func (o *observation) diverges(ctx context.Context, n *instance) bool {
-	voters := o.where((*instance).votes)
-	hashes, err := hashKeys(ctx, voters)
-	at := slices.Index(voters, n)
-	if err != nil || at < 0 {
-		return false
-	}
-	size, _ := o.state.Voters(0)
-	alike := map[uint32]int{}
-	for _, hash := range hashes {
-		if alike[hash]++; alike[hash] >= planner.Quorum(size) {
-			return hash != hashes[at]
-		}
-	}
-	return false
-}
-
 // noteRestarted keeps a requested restart from being made twice.
 func (r request) noteRestarted(instances []*instance) {
 	for _, n := range instances {
@@ -159,12 +141,24 @@ func (o *observation) describeDrained(n *instance) string {
 // explainDeferred lists the steps that a run without disruption leaves.
 func (o *observation) explainDeferred() error {
 	all := o.state
-	all.NoDisruption = false
+	all.NoDisruption, all.OnlyStarts = false, false
 	var left []change.Change
 	all.Forecast(func(before planner.State, step planner.Step) {
-		if step.Disrupts() {
+		if step.Disrupts() || (o.state.OnlyStarts && step.Kind != planner.Start) {
 			left = append(left, o.changeFor(before, step))
 		}
 	})
 	return change.Deferred(left)
+}
+
+// limitToAllowed takes all of the steps that lie ahead, or only the starts. A part of them, such as a member's removal
+// without its return, could leave the cluster weaker than it was.
+func (o *observation) limitToAllowed() {
+	allows := o.cluster.Allows
+	if allows == nil {
+		return
+	}
+	all := true
+	o.state.Forecast(func(before planner.State, step planner.Step) { all = all && allows(o.changeFor(before, step)) })
+	o.state.NoDisruption, o.state.OnlyStarts = !all, !all
 }

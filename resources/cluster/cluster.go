@@ -41,6 +41,8 @@ type Cluster struct {
 	Consent change.Consent
 	// NoDisruption and OneOfSeveral are as in planner.State.
 	NoDisruption, OneOfSeveral bool
+	// Allows says which steps a run that nobody attends may take. It is nil in any other run.
+	Allows func(change.Change) bool
 
 	request             request
 	availability, epoch atomic.Int32
@@ -120,7 +122,7 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	if noRoom != nil {
 		return plan.Fail(c.Address, noRoom)
 	}
-	if o.state.DropsMajority() && !c.stepped && !c.NoDisruption {
+	if o.state.DropsMajority() && !c.stepped && !o.state.NoDisruption {
 		question := fmt.Sprintf("This removes most of the members of cluster %s and adds none.", c.Spec.Name)
 		plan.Notef(c.Address, change.Warning, "%s", question)
 		if err := c.Consent.Ask(question); err != nil {
@@ -244,6 +246,7 @@ func (c *Cluster) observeForPlan(ctx context.Context) (*observation, error) {
 	if err := o.addRequest(ctx); err != nil {
 		return nil, err
 	}
+	o.limitToAllowed()
 	if err := o.checkHosts(ctx); err != nil {
 		return nil, errors.Join(err, o.unreachable(false))
 	}

@@ -26,6 +26,16 @@ func (o *observation) addCutsIfLeaderMoves(ctx context.Context) {
 	}
 }
 
+// Cuts observes afresh which followers cannot connect to each other.
+func (c *Cluster) Cuts(ctx context.Context) ([]planner.Cut, error) {
+	o, err := c.observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	o.addCuts(ctx)
+	return o.state.Cuts, nil
+}
+
 // addCuts finds the followers that cannot connect to each other. Both are healthy to etcd.
 func (o *observation) addCuts(ctx context.Context) {
 	id := func(n *instance) uint64 { return n.probed.Status.Header.MemberId }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/site"
@@ -119,6 +120,7 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	if err := spec.CheckVersion(etcd.Version); err != nil {
 		return err
 	}
+	n.desired.settings = o.withCorruptionChecks(n, etcd.Version)
 	n.desired.prepare, n.desired.notes = install.Changes, install.Notes
 	n.warnOfClosedPorts()
 	certificates, err := o.planCertificates(ctx, n)
@@ -257,15 +259,11 @@ func (o *observation) checkClock(ctx context.Context, n *instance) error {
 	if !n.desired.renewing || n.member.Facts.Local {
 		return nil
 	}
-	out, err := n.site.Run(ctx, "date", "+%s")
+	skew, err := host.ClockSkew(ctx, n.site)
 	if err != nil {
-		return fmt.Errorf("read the clock: %w", err)
+		return err
 	}
-	seconds, err := strconv.ParseInt(strings.TrimSpace(string(out)), 10, 64)
-	if err != nil {
-		return fmt.Errorf("read the clock: %w", err)
-	}
-	if skew := time.Until(time.Unix(seconds, 0)); skew < -pki.Backdate || skew > o.tls().Validity {
+	if skew < -pki.Backdate || skew > o.tls().Validity {
 		return change.Refuse("the host's clock differs from this machine's by %s, so it would not accept a certificate issued now: "+
 			"set the one that is wrong", skew.Round(time.Second))
 	}

@@ -142,7 +142,7 @@ func (o *observation) warnOfRotation(ctx context.Context, end planner.State) (no
 		bundle, _ := n.caPaths(spec.Sides[spec.ClientSide])
 		notes.Addf(change.Warning, "keep_old_ca is set, so the old CAs stay valid. Give each client that etcdform does not manage both CAs (%s on %s) "+
 			"and a certificate from the new one, such as an etcd_certificate's. Then remove keep_old_ca, and apply", bundle, n.site.Name())
-	case r.phase < planner.DropOld && (end.Rotation.Phase != r.phase || o.cluster.NoDisruption):
+	case r.phase < planner.DropOld && (end.Rotation.Phase != r.phase || o.state.NoDisruption):
 		notes.Addf(change.Warning, "clients that etcdform does not manage will be shut out, if they have only the old CA. "+
 			"To give them time, set keep_old_ca = true in tls")
 	}

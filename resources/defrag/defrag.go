@@ -16,7 +16,6 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/site"
 )
@@ -33,28 +32,6 @@ type Defrag struct {
 	sizes []string
 }
 
-// voter is a member that served when the plan was made.
-type voter struct {
-	site.Placement
-	name   string
-	status *clientv3.StatusResponse
-}
-
-// onMember runs calls on one member, within a timeout.
-func onMember(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls func(context.Context, *etcd.Client) error) error {
-	c, err := etcd.Open(e)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if err := calls(ctx, c); err != nil {
-		return fmt.Errorf("%s: %s", e.URL, etcd.Reason(err))
-	}
-	return nil
-}
-
 // Destroy implements change.Resource. A command declares nothing to destroy.
 func (*Defrag) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
 
@@ -69,10 +46,11 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 	if err != nil {
 		return plan.Fail(d.Address, err)
 	}
-	voters, alarms, err := probeVoters(ctx, placements)
+	now, err := probeVoters(ctx, placements)
 	if err != nil {
 		return plan.Fail(d.Address, err)
 	}
+	voters, alarms := now.voters, now.alarms
 	step := func(kind change.Kind, subject, summary string, do func(context.Context) error) {
 		plan.Add(d.Address, "", change.Change{Kind: kind, Subject: subject, Summary: summary, Do: do})
 	}
@@ -83,26 +61,25 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 		plan.Notef(d.Address, change.Remark, "a member serves nothing while it is defragmented")
 	}
 	for i, v := range voters {
-		summary := fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
-		step(change.Defragment, v.name, summary, func(ctx context.Context) error {
+		step(change.Defragment, v.name, v.describe(), func(ctx context.Context) error {
 			if err := checkDefragSpace(ctx, voters[i:]); err != nil {
 				return err
 			}
 			// Health comes last, as the plan may be many minutes old.
-			if _, _, err := probeVoters(ctx, placements); err != nil {
+			if _, err := probeVoters(ctx, placements); err != nil {
 				return err
 			}
-			return onMember(ctx, v.Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return d.defragment(ctx, c, v) })
+			return d.defragment(ctx, v)
 		})
 	}
 	if len(alarms) > 0 {
 		step(change.DisarmAlarm, "NOSPACE", "disarm the space alarm", func(ctx context.Context) error {
 			// More members may have raised it since the plan.
-			_, alarms, err := probeVoters(ctx, placements)
+			now, err := probeVoters(ctx, placements)
 			if err != nil {
 				return err
 			}
-			return onMember(ctx, voters[0].Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, alarms) })
+			return onMember(ctx, voters[0].Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, now.alarms) })
 		})
 	}
 	// Only a plan has notes, so it takes another to tell the sizes.
@@ -110,20 +87,26 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 	return plan
 }
 
-func (d *Defrag) defragment(ctx context.Context, c *etcd.Client, v voter) error {
-	if _, err := c.Defragment(ctx, v.Client.URL); err != nil {
-		return err
-	}
-	return change.Poll(ctx, time.Minute, func() (bool, error) {
-		if err := c.Serves(ctx); err != nil {
-			return false, err
+func (v voter) describe() string {
+	return fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
+}
+
+func (d *Defrag) defragment(ctx context.Context, v voter) error {
+	return onMember(ctx, v.Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error {
+		if _, err := c.Defragment(ctx, v.Client.URL); err != nil {
+			return err
 		}
-		after, err := c.Status(ctx, v.Client.URL)
-		if err != nil {
-			return false, err
-		}
-		d.sizes = append(d.sizes, fmt.Sprintf("%s went from %s to %s", v.name, byteSize(v.status.DbSize), byteSize(after.DbSize)))
-		return true, nil
+		return change.Poll(ctx, time.Minute, func() (bool, error) {
+			if err := c.Serves(ctx); err != nil {
+				return false, err
+			}
+			after, err := c.Status(ctx, v.Client.URL)
+			if err != nil {
+				return false, err
+			}
+			d.sizes = append(d.sizes, fmt.Sprintf("%s went from %s to %s", v.name, byteSize(v.status.DbSize), byteSize(after.DbSize)))
+			return true, nil
+		})
 	})
 }
 
@@ -145,55 +128,6 @@ func checkDefragSpace(ctx context.Context, voters []voter) error {
 		}
 	}
 	return nil
-}
-
-// probeVoters returns every voter, the leader last, and the space alarms. It fails unless the planner lets each be taken away.
-func probeVoters(ctx context.Context, placements []site.Placement) (voters []voter, alarms []*pb.AlarmMember, err error) {
-	var members []*pb.Member
-	var unreachable error
-	for _, p := range placements {
-		if unreachable = errors.Join(unreachable, p.Unreachable); !p.Runs() {
-			continue
-		}
-		e := p.Client
-		err = errors.Join(err, onMember(ctx, e, 3*etcd.ProbeTimeout, func(ctx context.Context, c *etcd.Client) error {
-			status, err := c.Status(ctx, e.URL)
-			if err != nil || status.IsLearner {
-				return err
-			}
-			if err := c.Serves(ctx); err != nil {
-				return err
-			}
-			list, err := c.MemberList(ctx)
-			if err != nil {
-				return err
-			}
-			raised, err := c.AlarmList(ctx)
-			if err != nil {
-				return err
-			}
-			members, alarms = list.Members, slices.DeleteFunc(raised.Alarms, func(a *pb.AlarmMember) bool { return a.Alarm != pb.AlarmType_NOSPACE })
-			voters = append(voters, voter{Placement: p, status: status})
-			return nil
-		}))
-	}
-	if len(voters) == 0 {
-		return nil, nil, change.NoQuorum.Errorf(change.Held, "cannot defragment: %w", errors.Join(errors.New("no voter serves"), err, unreachable))
-	}
-	state := planner.State{Quorum: true}
-	for _, m := range members {
-		at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Header.MemberId == m.ID })
-		if at >= 0 {
-			voters[at].name = m.Name
-		}
-		state.Entries = append(state.Entries, planner.Entry{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, Learner: m.IsLearner, Up: at >= 0})
-	}
-	planner.SortForRoll(voters, func(v voter) (bool, bool) { return true, v.status.Leader == v.status.Header.MemberId })
-	if _, refusal := state.MayTakeAway(planner.ToDefragment, voters[0].status.Header.MemberId); refusal != nil {
-		refusal = fmt.Errorf("%w. A member that is not in the files counts as down", refusal)
-		return nil, nil, errors.Join(refusal, err, unreachable)
-	}
-	return voters, alarms, nil
 }
 
 // compact asks every voter for the same compaction, since a request waits only for the member that gets it. All but

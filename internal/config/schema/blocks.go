@@ -25,7 +25,7 @@ var Blocks = []*Block{
 		{"sudo_password", text, "", Observed | Secret, "The password that sudo asks the user for. Default: sudo must ask for none"},
 	}},
 	{Name: "backend", Single: true, Shared: []*Group{Backends["local"], Backends["etcd"], Backends["kubernetes"]}},
-	{Name: "etcd_cluster", Shared: append([]*Group{resource}, inCluster...), Nested: []*Block{Member, TLS}, Own: []Attribute{
+	{Name: "etcd_cluster", Shared: append([]*Group{resource}, inCluster...), Nested: []*Block{Member, TLS, Maintenance}, Own: []Attribute{
 		{"adopt", text, "", Observed, "The ID of another tool's cluster that `apply` may [take over](adopt.md). `import` writes it"},
 		{"allow_downgrade", boolean, "false", 0, "Whether a lower `version` may [go down one minor](live-changes.md#downgrade)"},
 		{"allow_move", boolean, "false", 0, "Whether `apply` [moves a member](live-changes.md#move-the-data-or-the-manager) to another `data_dir`, `wal_dir` or `service_manager`"},
@@ -54,7 +54,9 @@ var Blocks = []*Block{
 		{"cluster", reference("etcd_cluster"), "", Observed, "Required. The cluster whose [backups](backup.md) go there"},
 		{"url", text, "", Observed, "Required. `s3://BUCKET/PREFIX`, or a directory on your machine"},
 		{"recipients", list, "", Observed, "Public keys of age. A backup is encrypted to each of them, and then has the CAs too"},
-		{"interval", timeout, "", Observed, "How often you push. `status` warns when the newest backup is more than twice this old"},
+		{"interval", timeout, "", Observed, "How often [`watch`](watch.md#backups) pushes, or you do. `status` and `doctor` tell of a newest backup that is more than twice this old. " +
+			"Default: `1h` with `continuous`"},
+		{"continuous", boolean, "false", Observed, "Whether `watch` also stores [every change](backup.md#the-change-log), for a restore to any moment"},
 	}},
 	{Name: "etcd_key", Optional: true, Shared: client, Own: []Attribute{
 		{"key", text, "", 0, "The key, in the v3 API. Default: the label"},
@@ -127,6 +129,14 @@ var TLS = &Block{Name: "tls", Single: true, NoLabel: true, Shared: []*Group{life
 	{"ca_key_file", text, "", 0, "Its private key, which never leaves your machine"},
 	{"peer_ca_cert_file", text, "", 0, "Your own CA for peers. Default: a generated one"},
 	{"peer_ca_key_file", text, "", 0, "Its private key, which never leaves your machine"},
+}}
+
+// Maintenance is a block in an etcd_cluster.
+var Maintenance = &Block{Name: "maintenance", Single: true, NoLabel: true, Own: []Attribute{
+	{"defrag_free_ratio", ratio, "0.45", 0, "A member is [defragmented](watch.md#defragmentation) when at least this part of its database is free"},
+	{"defrag_min_size", size, "100MiB", 0, "A smaller database is not defragmented"},
+	{"window", text, "", 0, "The time of day at which a defragmentation may begin, such as `02:00-04:00`. It is in UTC, unless a zone follows, " +
+		"as in `02:00-04:00 Europe/Berlin`. Default: any time"},
 }}
 
 // Permission is a block in an etcd_role.

@@ -50,6 +50,8 @@ var (
 	duration = Type{Name: "a duration", Value: cty.String}
 	timeout  = Type{Name: "a duration", Value: cty.String, Min: 1}
 	port     = number(1, 65535)
+	ratio    = Type{Name: "a number from 0 to 1", Value: cty.Number}
+	size     = Type{Name: "a size", Value: cty.String}
 )
 
 func number(least, most int) Type {
