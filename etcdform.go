@@ -9,7 +9,7 @@
 //
 // Later versions may add fields to any struct, so name the fields in literals and
 // do not compare structs with ==. They may also add values to [Status],
-// [EventKind], [NoteKind], [Role] and [Health]. Text that is meant for people,
+// [EventKind], [NoteKind], [Role], [Health] and [Severity]. Text that is meant for people,
 // such as a summary or an error's message, may change.
 //
 // To apply files that are embedded in a program:
@@ -57,7 +57,7 @@ type Options struct {
 	// LookupEnv is the environment that the configuration sees, such as
 	// os.LookupEnv. Nil means an empty one.
 	LookupEnv func(name string) (string, bool)
-	// ObserveOnly loads the files for Status, Ctl, Import and all work on snapshots but a restore. Those then need no
+	// ObserveOnly loads the files for Status, Doctor, Ctl, Import and all work on snapshots but a restore. Those then need no
 	// variable or file that only the desired state uses, and no Paths.
 	// Validate, and the operations that plan or make changes, fail on such a Config.
 	ObserveOnly bool
@@ -109,6 +109,7 @@ type Builtin struct {
 // Config is a loaded configuration. Each of its operations observes the hosts
 // afresh, and they may run concurrently.
 type Config struct {
+	options  Options
 	loaded   *config.Config
 	run      run.Options
 	storage  Storage
@@ -119,6 +120,11 @@ type Config struct {
 // Load reads and checks a configuration, and touches no host. A mistake in the
 // files is a [*ConfigError].
 func Load(o Options) (*Config, error) {
+	c, err := load(o)
+	return c, newSecretFilter(nil, o.CommandLine).error(err)
+}
+
+func load(o Options) (*Config, error) {
 	if err := errors.Join(checkAbsolute("Root", o.Root), checkAbsolute("CacheDir", o.CacheDir)); err != nil {
 		return nil, err
 	}
@@ -135,11 +141,12 @@ func Load(o Options) (*Config, error) {
 		Partial: o.ObserveOnly,
 	})
 	if err != nil {
-		return nil, newSecretFilter(nil, o.CommandLine).error(err)
+		return nil, err
 	}
 	secrets := newSecretFilter(loaded.Secrets(), o.CommandLine)
 	return &Config{
-		loaded: loaded,
+		options: o,
+		loaded:  loaded,
 		run: run.Options{
 			Root: o.Root, CacheDir: o.CacheDir, RecordDir: o.RecordDir, Workspace: workspace, LockTimeout: o.LockTimeout,
 			Builtin: builtin, Logger: secrets.Logger(o.Logger), Hide: secrets.Text,

@@ -13,8 +13,9 @@ var layers = [][]string{
 	{"cmd/etcdform"},
 	{"internal/report", "storage"},
 	{"."},
+	{"internal/watch"},
 	{"internal/run"},
-	{"resources", "resources/backup", "resources/cluster", "resources/defrag", "resources/service", "internal/engine", "internal/prune", "internal/adopt"},
+	{"resources", "resources/backup", "resources/cluster", "resources/defrag", "resources/service", "internal/engine", "internal/prune", "internal/adopt", "internal/doctor", "internal/monitor"},
 	{"internal/record/etcd", "internal/record/kubernetes", "internal/record/local", "internal/host/ssh", "internal/ctl", "internal/store", "internal/scratchetcd"},
 	{"internal/site", "internal/connect", "internal/bucket"},
 	{"internal/member"},
@@ -27,7 +28,7 @@ var layers = [][]string{
 	{"internal/config/lang", "internal/converge", "internal/flags", "internal/keyspace", "internal/mounts", "internal/raftlog", "internal/record", "internal/release"},
 	{"internal/etcd", "internal/host", "internal/review", "internal/scratch"},
 	{"internal/change", "internal/localfs", "internal/parallel", "internal/pki", "internal/secret", "internal/sh"},
-	{"internal/hint", "internal/snapshot", "internal/status", "internal/transport", "templates"},
+	{"internal/applied", "internal/hint", "internal/snapshot", "internal/status", "internal/transport", "templates"},
 }
 
 func layerOf(dir string) int {

@@ -61,6 +61,12 @@ func (c *Config) Defrag(ctx context.Context, o ClusterOptions) (*Result, error) 
 	return c.execute(ctx, run.Defrag(), c.clusterOptions(o))
 }
 
+// DefragIfNeeded is [Config.Defrag] for the members that the maintenance block, or its defaults, say are due. It transfers
+// leadership before it defragments the leader. Outside the block's window the result is [Waiting].
+func (c *Config) DefragIfNeeded(ctx context.Context, o ClusterOptions) (*Result, error) {
+	return c.execute(ctx, run.DefragIfNeeded(true), c.clusterOptions(o))
+}
+
 // Etcdctl is one run of etcdctl. The fields are as in [os/exec.Cmd], except that a nil Env is an empty one.
 type Etcdctl struct {
 	Args, Env      []string

@@ -12,12 +12,25 @@ import (
 type SnapshotList struct {
 	Format    int              `json:"format"`
 	Snapshots []ListedSnapshot `json:"snapshots"`
+	// Spans are what the stores' change logs can restore, newest first.
+	Spans []Span `json:"spans,omitempty"`
 	// Warnings name the hosts that could not be asked, and the directories that do not exist.
 	Warnings []string `json:"warnings,omitempty"`
 	// Error says why a store, or anything at all, could not be listed.
 	Error string `json:"error,omitempty"`
 	// Code is the [ErrorCode] of Error.
 	Code string `json:"code,omitempty"`
+}
+
+// A Span is a run of revisions, each of which can be restored.
+type Span struct {
+	// Address is that of the store's block.
+	Address      string    `json:"address"`
+	ClusterID    string    `json:"cluster_id"`
+	FromRevision int64     `json:"from_revision"`
+	FromTime     time.Time `json:"from_time"`
+	ToRevision   int64     `json:"to_revision"`
+	ToTime       time.Time `json:"to_time"`
 }
 
 // ListedSnapshot is a snapshot in one place. What is not known is empty.
@@ -51,6 +64,11 @@ func (c *Config) ListSnapshots(ctx context.Context, o ClusterOptions) (*Snapshot
 		list.Snapshots = append(list.Snapshots, ListedSnapshot{
 			ID: f.Text(e.ID), Time: e.Time.UTC(), Revision: e.Revision, Size: e.Size, Version: e.Version, Location: f.Text(e.Location), Address: e.Block,
 			Keys: e.Keys, ClusterID: e.ClusterID, Proven: e.Proven, Encrypted: e.Encrypted, Fault: f.Text(e.Fault),
+		})
+	}
+	for _, s := range listing.Spans() {
+		list.Spans = append(list.Spans, Span{
+			Address: s.Block, ClusterID: s.ClusterID, FromRevision: s.From.Revision, FromTime: s.From.Time.UTC(), ToRevision: s.To.Revision, ToTime: s.To.Time.UTC(),
 		})
 	}
 	list.Warnings = f.texts(listing.Missing)

@@ -15,6 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/scratchetcd"
 	"github.com/etcdform/etcdform/internal/snapshot"
+	"github.com/etcdform/etcdform/internal/store"
 	"github.com/etcdform/etcdform/resources/backup"
 )
 
@@ -47,6 +48,8 @@ type SnapshotInfo struct {
 	Proven bool `json:"proven"`
 	// Survivor is the member whose data it is, for [SnapshotChoice.Member].
 	Survivor string `json:"survivor,omitempty"`
+	// Replayed counts the revisions that were added from the change log. With any, Time is that of the last.
+	Replayed int64 `json:"replayed,omitempty"`
 }
 
 // Info says what the snapshot holds.
@@ -69,6 +72,7 @@ func (f secretFilter) snapshot(s *snapshot.Source) *SnapshotInfo {
 	info := &SnapshotInfo{
 		ID: f.Text(s.ID), Location: f.Text(s.Location), Time: s.Time.UTC(), Dated: s.Dated, Cluster: f.Text(s.Cluster), ClusterID: s.ClusterID,
 		Members: []string{}, Version: s.Version(), Revision: s.Revision, Keys: s.Keys, Size: s.Size, Proven: s.Hash != nil, Survivor: f.Text(s.Survivor),
+		Replayed: s.Replayed,
 	}
 	for _, m := range s.Members {
 		info.Members = append(info.Members, f.Text(m.Name))
@@ -107,15 +111,19 @@ func (c *Config) OpenSnapshot(file string) (*Snapshot, error) {
 	return &Snapshot{source: snapshot.Source{File: verified, Location: file}, secrets: c.secrets}, nil
 }
 
-// SnapshotChoice names one snapshot, by exactly one of File, ID, Latest and Member.
+// SnapshotChoice names one snapshot, by exactly one of File, ID, Latest and Member, or a moment, by Revision or At.
 type SnapshotChoice struct {
 	// File, an absolute path, is a snapshot, or a backup that was copied from a store under its own name.
 	File string
-	// ID is one from [Config.ListSnapshots]. Latest takes the newest there that has no Fault.
+	// ID is one from [Config.ListSnapshots]. Latest takes the newest there that has no Fault, with all that the change
+	// log has after it.
 	ID     string
 	Latest bool
 	// Member is a survivor of a cluster that has lost its quorum. Its data is copied, whether it runs or not.
 	Member string
+	// Revision or At is a moment in one of the [SnapshotList.Spans]. With ID the replay starts from that backup.
+	Revision int64
+	At       time.Time
 	// IdentityFiles, absolute paths, have age's private keys.
 	IdentityFiles []string
 
@@ -124,9 +132,12 @@ type SnapshotChoice struct {
 
 func (c *Config) newFetch(choice SnapshotChoice) (*backup.Fetch, error) {
 	given := slices.DeleteFunc([]bool{choice.File != "", choice.ID != "", choice.Latest, choice.Member != ""}, func(set bool) bool { return !set })
-	switch {
-	case len(given) != 1:
-		return nil, change.Refuse("a SnapshotChoice needs exactly one of File, ID, Latest and Member")
+	target := store.Target{Revision: choice.Revision, Time: choice.At}
+	switch isMoment := choice.Revision != 0 || !choice.At.IsZero(); {
+	case len(given) > 1 || (len(given) == 0 && !isMoment):
+		return nil, change.Refuse("a SnapshotChoice needs exactly one of File, ID, Latest and Member, or a Revision or At")
+	case isMoment && (choice.Revision < 0 || (choice.Revision > 0 && !choice.At.IsZero()) || choice.File+choice.Member != ""):
+		return nil, change.Refuse("a moment is either a Revision above zero or At, and cannot go with File or Member")
 	case choice.File != "" && !filepath.IsAbs(choice.File):
 		return nil, checkSnapshotPath(choice.File)
 	case c.storage == nil:
@@ -138,7 +149,7 @@ func (c *Config) newFetch(choice SnapshotChoice) (*backup.Fetch, error) {
 		}
 	}
 	return &backup.Fetch{
-		Choice: backup.Choice{File: choice.File, ID: choice.ID, Latest: choice.Latest, Member: choice.Member, IdentityFiles: choice.IdentityFiles},
+		Choice: backup.Choice{File: choice.File, ID: choice.ID, Latest: choice.Latest, Member: choice.Member, Target: target, IdentityFiles: choice.IdentityFiles},
 		Tools:  backup.Tools{Storage: c.storage},
 	}, nil
 }

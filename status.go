@@ -183,7 +183,7 @@ func (c *Config) Status(ctx context.Context, o StatusOptions) (*StatusResult, er
 	}
 }
 
-func (f secretFilter) status(report run.Report) *StatusResult {
+func (f secretFilter) status(report run.Report[status.Cluster]) *StatusResult {
 	result := &StatusResult{Format: Format, Clusters: []Cluster{}, Unreachable: f.hosts(report.Unreachable)}
 	for _, cluster := range report.Clusters {
 		result.Clusters = append(result.Clusters, f.cluster(cluster))

@@ -22,9 +22,6 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/membership"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3alarm"
 	"go.etcd.io/etcd/server/v3/etcdserver/apply"
-	"go.etcd.io/etcd/server/v3/lease"
-	"go.etcd.io/etcd/server/v3/storage/backend"
-	"go.etcd.io/etcd/server/v3/storage/mvcc"
 	"go.etcd.io/etcd/server/v3/storage/schema"
 	"go.etcd.io/etcd/server/v3/storage/wal"
 	"go.etcd.io/etcd/server/v3/storage/wal/walpb"
@@ -201,12 +198,8 @@ func (l *logTail) add(record *walpb.Record, applied uint64) error {
 // again. It leaves out changes of membership, since a restore replaces that.
 func replay(database string, entries []*raftpb.Entry) error {
 	quiet := zap.NewNop()
-	store := backend.NewDefaultBackend(quiet, database)
-	cluster := membership.NewCluster(quiet)
-	// The lessor comes first: opening the keys attaches them to their leases.
-	lessor := lease.NewLessor(quiet, store, cluster, lease.LessorConfig{})
-	keys := mvcc.NewStore(quiet, store, lessor, mvcc.StoreConfig{})
-	raised, err := v3alarm.NewAlarmStore(quiet, schema.NewAlarmBackend(quiet, store))
+	s := openKeyStore(database)
+	raised, err := v3alarm.NewAlarmStore(quiet, schema.NewAlarmBackend(quiet, s.backend))
 	if err != nil {
 		return err
 	}
@@ -215,8 +208,8 @@ func replay(database string, entries []*raftpb.Entry) error {
 		return err
 	}
 	applier := apply.NewUberApplier(apply.ApplierOptions{
-		Logger: quiet, Backend: store, KV: keys, Lessor: lessor, AlarmStore: raised, Cluster: cluster, RaftStatus: noRaft{},
-		AuthStore:            auth.NewAuthStore(quiet, schema.NewAuthBackend(quiet, store), noTokens, bcrypt.DefaultCost),
+		Logger: quiet, Backend: s.backend, KV: s.keys, Lessor: s.lessor, AlarmStore: raised, Cluster: s.cluster, RaftStatus: noRaft{},
+		AuthStore:            auth.NewAuthStore(quiet, schema.NewAuthBackend(quiet, s.backend), noTokens, bcrypt.DefaultCost),
 		QuotaBackendBytesCfg: -1, WarningApplyDuration: time.Hour,
 	})
 	for _, entry := range entries {
@@ -224,12 +217,7 @@ func replay(database string, entries []*raftpb.Entry) error {
 			applier.Apply(&apply.InternalRaftRequestWrapper{InternalRaftRequest: request}, membership.ApplyBoth)
 		}
 	}
-	// Not deferred: after a panic these would wait for ever for a lock.
-	lessor.Stop()
-	if err := keys.Close(); err != nil {
-		return err
-	}
-	return store.Close()
+	return s.close()
 }
 
 // dataRequest is nil for an entry that changes no key, lease, user or alarm. Only v3 requests have a header.

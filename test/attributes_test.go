@@ -145,10 +145,10 @@ func trialOf(path, name string) (trial, bool) {
 }
 
 // These blocks need a live cluster to plan. TestNoAttributeIsIgnored, in internal/run, walks the others.
-// A store has no bearing on a plan: TestEachKindOfStore and TestS3Credentials use its attributes.
+// A store has no bearing on a plan: TestEachKindOfStore and TestS3Credentials use its attributes. Nor has maintenance: see TestDefragIfNeeded.
 func TestEveryAttributeShowsInThePlan(t *testing.T) {
 	t.Parallel()
-	elsewhere := regexp.MustCompile(`^(SETTINGS|etcd_(installation|service)\w*|etcd_key|etcd_cluster(\.member)?|etcd_backup_store\S*) `)
+	elsewhere := regexp.MustCompile(`^(SETTINGS|etcd_(installation|service)\w*|etcd_key|etcd_cluster(\.member|\.maintenance)?|etcd_backup_store\S*) `)
 	lab := rig.NewLab(t, 1)
 	ms, o := membersAcross(lab.Hosts), overSSH(t, lab, "ops")
 	o.put(o.sshFile("config"), nil)

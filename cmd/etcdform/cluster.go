@@ -23,15 +23,7 @@ func (a *app) statusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !a.json {
-				a.printer().Status(result)
-			} else if err := a.document(result); err != nil {
-				return err
-			}
-			if !result.Healthy() {
-				return exitCode(exitFailure)
-			}
-			return nil
+			return a.verdict(result, !result.Healthy(), func() { a.printer().Status(result) })
 		}),
 	}
 	cmd.Flags().DurationVar(&options.Wait, "wait", 0, "wait up to `DURATION`, such as 2m, for every cluster to be healthy")
@@ -41,6 +33,7 @@ func (a *app) statusCommand() *cobra.Command {
 
 func (a *app) defragCommand() *cobra.Command {
 	var cluster string
+	var ifNeeded bool
 	cmd := &cobra.Command{
 		Use:   "defrag [PATH...]",
 		Short: "Give free space back, one member at a time",
@@ -50,10 +43,15 @@ Under a space alarm it first compacts the whole history, and at the end disarms
 the alarm. Each member's disk needs room for a copy of the data in use.`,
 		ValidArgsFunction: completePaths,
 		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
-			return a.perform("Defrag", "changed", func() (*etcdform.Result, error) { return config.Defrag(cmd.Context(), a.cluster(cluster)) })
+			defrag := config.Defrag
+			if ifNeeded {
+				defrag = config.DefragIfNeeded
+			}
+			return a.perform("Defrag", "changed", func() (*etcdform.Result, error) { return defrag(cmd.Context(), a.cluster(cluster)) })
 		}),
 	}
 	clusterFlag(cmd, &cluster)
+	cmd.Flags().BoolVar(&ifNeeded, "if-needed", false, "defragment only the members that the maintenance block says are due")
 	return cmd
 }
 

@@ -18,7 +18,8 @@ func (a *app) ctlCommand() *cobra.Command {
 		Short: "Run the built-in etcdctl, connected and authenticated",
 		Long: `Run the built-in etcdctl, connected and authenticated.
 
-With --latest, --id or --file it reads a snapshot, and touches no cluster.`,
+With --latest, --id, --file, --revision or --at it reads a snapshot, and touches
+no cluster.`,
 		Example: `  etcdform ctl -- member list
   etcdform ctl cluster.hcl --cluster main -- get --prefix /app/
   etcdform ctl --latest --identity backup.key -- get /app/lost`,

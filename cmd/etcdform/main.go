@@ -53,8 +53,10 @@ type app struct {
 	json, verbose, noColor  bool
 
 	// These are also used by the goroutine that handles signals.
-	progress                          atomic.Pointer[report.Progress]
-	jsonAsked, documented, statusForm atomic.Bool
+	progress              atomic.Pointer[report.Progress]
+	jsonAsked, documented atomic.Bool
+	// command is the name of the one that runs.
+	command atomic.Value
 	// delegating is true when a signal needs no word from this program: another one answers it, or nothing is being changed.
 	delegating atomic.Bool
 	// observeOnly is set by the commands that need no desired state.
@@ -69,7 +71,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 	root := a.rootCommand()
 	root.SetArgs(args)
 	if cmd, _, err := root.Find(args); err == nil {
-		a.statusForm.Store(cmd.Name() == "status")
+		a.command.Store(cmd.Name())
 	}
 
 	cmd, err := root.ExecuteContextC(ctx)
@@ -142,7 +144,7 @@ directory.`,
 		a.initCommand(), a.importCommand(), a.outputCommand(),
 		a.validateCommand(), a.fmtCommand(), a.planCommand(), a.applyCommand(),
 		a.statusCommand(), a.destroyCommand(), a.ctlCommand(), a.snapshotCommand(), a.defragCommand(),
-		a.memberCommand(), a.logsCommand(),
+		a.memberCommand(), a.logsCommand(), a.doctorCommand(), a.watchCommand(),
 		a.workspaceCommand(), a.unlockCommand(), a.versionCommand(),
 	)
 	return root

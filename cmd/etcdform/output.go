@@ -48,8 +48,11 @@ func (a *app) document(document any) error {
 // errorDocument has the shape that the command's result would have had.
 func (a *app) errorDocument(err error) any {
 	code := etcdform.ErrorCode(err)
-	if a.statusForm.Load() {
+	switch a.command.Load() {
+	case "status":
 		return etcdform.StatusResult{Format: etcdform.Format, Clusters: []etcdform.Cluster{}, Error: err.Error(), Code: code}
+	case "doctor":
+		return etcdform.DoctorResult{Format: etcdform.Format, Clusters: []string{}, Findings: []etcdform.Finding{}, Error: err.Error(), Code: code}
 	}
 	return etcdform.Result{Format: etcdform.Format, Resources: []etcdform.Resource{}, Error: err.Error(), Code: code}
 }
@@ -71,4 +74,17 @@ func (a *app) conclude(result *etcdform.Result, err error, text func(*etcdform.R
 		text(result)
 	}
 	return err
+}
+
+// verdict shows a report as JSON or with text. A bad one ends the command with exitFailure.
+func (a *app) verdict(document any, bad bool, text func()) error {
+	if !a.json {
+		text()
+	} else if err := a.document(document); err != nil {
+		return err
+	}
+	if bad {
+		return exitCode(exitFailure)
+	}
+	return nil
 }

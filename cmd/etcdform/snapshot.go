@@ -5,62 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/etcdform/etcdform"
 )
-
-// snapshotFlags choose a cluster, and one of its snapshots.
-type snapshotFlags struct {
-	cluster string
-	choice  etcdform.SnapshotChoice
-}
-
-func (f *snapshotFlags) addFile(cmd *cobra.Command) {
-	cmd.PersistentFlags().StringVar(&f.choice.File, "file", "", "the snapshot's `FILE` on this machine")
-}
-
-func (f *snapshotFlags) addChoice(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&f.choice.Latest, "latest", false, "take the newest snapshot in the stores and on the hosts")
-	cmd.Flags().StringVar(&f.choice.ID, "id", "", "take the snapshot with this `ID` from snapshot list")
-	cmd.Flags().StringArrayVar(&f.choice.IdentityFiles, "identity", nil, "decrypt with age's private key in `FILE` (repeatable)")
-}
-
-// given returns the flags that choose a snapshot and are on the command line, even if empty.
-func (f *snapshotFlags) given(cmd *cobra.Command) (names []string) {
-	for _, name := range []string{"file", "latest", "id", "from-member"} {
-		if cmd.Flags().Changed(name) && (name != "latest" || f.choice.Latest) {
-			names = append(names, "--"+name)
-		}
-	}
-	return names
-}
-
-// resolve checks that exactly one snapshot is named.
-func (f *snapshotFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
-	c := &f.choice
-	switch given := f.given(cmd); {
-	case len(given) > 1:
-		return fmt.Errorf("%s each name a snapshot, and only one can be used", strings.Join(given, " and "))
-	case c.Latest || cmp.Or(c.File, c.ID, c.Member) != "":
-	case cmd.Flags().Lookup("latest") == nil:
-		return errors.New("name the snapshot with --file")
-	case cmd.Flags().Lookup("from-member") != nil:
-		return errors.New("name the snapshot with --file, --id or --latest, or a survivor with --from-member")
-	default:
-		return errors.New("name the snapshot with --file, --id or --latest")
-	}
-	if c.File != "" {
-		if c.File, err = filepath.Abs(c.File); err != nil {
-			return err
-		}
-	}
-	c.IdentityFiles, err = absolute(c.IdentityFiles)
-	return err
-}
 
 // noFile is for the commands that inherit --file, and have no use for it.
 func noFile(cmd *cobra.Command, _ []string) error {
@@ -181,8 +130,10 @@ It needs no quorum, and the hosts may be new. The members' old data is renamed,
 not deleted. A restore that is killed is finished by running it again.
 
 When the quorum is lost for good, --from-member takes a survivor's data in place
-of a snapshot.`,
+of a snapshot. For a store with continuous = true, --revision and --at go back
+to one moment, and --latest to the last change that was stored.`,
 		Example: `  etcdform snapshot restore --latest --identity backup.key
+  etcdform snapshot restore --at 2030-01-31T02:15:00Z --identity backup.key
   etcdform snapshot restore --from-member a`,
 		ValidArgsFunction: completePaths,
 		PreRunE:           f.resolve,

@@ -39,6 +39,7 @@ const (
 	NeedsDisruption Code = "needs_disruption"
 	InvalidPlan     Code = "invalid_plan"
 	OutdatedPlan    Code = "outdated_plan"
+	OutdatedFiles   Code = "outdated_files"
 	RestartPending  Code = "restart_pending"
 	QuorumAtRisk    Code = "quorum_at_risk"
 	NoQuorum        Code = "no_quorum"

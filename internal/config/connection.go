@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 
+	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
@@ -148,6 +149,14 @@ func (s Server) Name() string {
 	return s.Services[0].Spec.Name
 }
 
+// Maintenance has the defaults for services.
+func (s Server) Maintenance() spec.Maintenance {
+	if s.Cluster != nil {
+		return s.Cluster.Spec.Maintenance
+	}
+	return (&reader{block: &lang.Block{}}).single(schema.Maintenance).maintenance()
+}
+
 // Named also knows the token, under which status lists a cluster of services.
 func (s Server) Named(name string) bool {
 	if s.Cluster != nil {
@@ -246,4 +255,45 @@ func (c *Cluster) servesTLS(on, address string) bool {
 		}
 		return m.Spec.Host == on && !m.Bridged() && listens("https") && !listens("http")
 	})
+}
+
+// BlocksOf returns the addresses of the cluster that has a name, and of the blocks that use it.
+func (c *Config) BlocksOf(name string) (addresses []string) {
+	var servers []Server
+	for _, services := range GroupServices(c.Services) {
+		servers = append(servers, Server{Services: services})
+	}
+	for _, cluster := range c.Clusters {
+		servers = append(servers, Server{Cluster: cluster})
+	}
+	for _, s := range slices.DeleteFunc(servers, func(s Server) bool { return !s.Named(name) }) {
+		add := func(b *Block, via Connection) {
+			if s.ReachedBy(via) {
+				addresses = append(addresses, b.Address)
+			}
+		}
+		addresses = append(addresses, s.Address())
+		for _, b := range s.Services {
+			addresses = append(addresses, b.Address)
+		}
+		for _, b := range c.Certificates {
+			add(b.Block, Connection{Cluster: b.Cluster})
+		}
+		for _, b := range c.Backups {
+			add(b.Block, Connection{Cluster: b.Cluster})
+		}
+		for _, b := range c.Stores {
+			add(b.Block, Connection{Cluster: b.Cluster})
+		}
+		for _, b := range c.AuthBlocks {
+			add(b.Block, b.Connection)
+		}
+		for _, b := range c.Keys {
+			add(b.Block, b.Connection)
+		}
+		for _, b := range c.Prefixes {
+			add(b.Block, b.Connection)
+		}
+	}
+	return addresses
 }

@@ -1,10 +1,15 @@
 package config
 
 import (
+	"crypto/pbkdf2"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
 	"iter"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/hcl/v2/hclwrite"
 
@@ -59,6 +64,24 @@ func (c *Config) Inputs() iter.Seq[review.Input] {
 		}
 	}
 }
+
+// Digest is the same for files that ask the same of the hosts and the clusters. Stores are each machine's own affair.
+// It is slow to compute, as the hash of a password is, since it covers secrets.
+func (c *Config) Digest() string {
+	var all [sha256.Size]byte
+	for in := range c.Inputs() {
+		if !strings.HasPrefix(in.Address, storeType+".") && !strings.HasPrefix(in.Address, storeType+"[") {
+			one := sha256.Sum256([]byte(in.Address + "\x00" + in.Name + "\x00" + in.Value))
+			subtle.XORBytes(all[:], all[:], one[:])
+		}
+	}
+	const rounds, length = 30_000, 16
+	digest, _ := pbkdf2.Key(sha256.New, string(all[:]), []byte("etcdform applied files"), rounds, length) // the sizes are valid
+	return hex.EncodeToString(digest)
+}
+
+// Modified returns when the files were last changed.
+func (c *Config) Modified() time.Time { return c.files.Modified() }
 
 // hasManyValues reports whether a type of block may hold so much that only its decoded form is kept.
 func hasManyValues(blockType string) bool {

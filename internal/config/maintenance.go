@@ -8,15 +8,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/etcdform/etcdform/internal/config/lang"
-	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/spec"
 )
-
-// DefaultMaintenance is that of services, which have no such block.
-func DefaultMaintenance() spec.Maintenance {
-	return (&reader{block: &lang.Block{}}).single(schema.Maintenance).maintenance()
-}
 
 func (r *reader) maintenance() spec.Maintenance {
 	return spec.Maintenance{Declared: r.block.Type != "", FreeRatio: r.ratio("defrag_free_ratio"), MinSize: r.size("defrag_min_size"), Window: r.window("window")}

@@ -54,13 +54,14 @@ func decodeStore(r *reader) {
 			r.errorf(name, name+" does not apply to a directory", "It is for a url that starts with s3://, and this url is a directory.")
 		}
 	}
-	if at := slices.IndexFunc(r.config.Stores, s.sharesPlace); at >= 0 && s.Spec.URL != "" {
+	if at := slices.IndexFunc(r.config.Stores, s.SharesPlace); at >= 0 && s.Spec.URL != "" {
 		r.errorf("url", "Duplicate store", "%s has this url and this cluster too, so each would prune the other's backups.", r.config.Stores[at].Address)
 	}
 	r.config.Stores = append(r.config.Stores, s)
 }
 
-func (s *Store) sharesPlace(other *Store) bool {
+// SharesPlace reports whether two blocks keep one cluster's backups in one place.
+func (s *Store) SharesPlace(other *Store) bool {
 	return other.Cluster == s.Cluster && other.Spec.URL == s.Spec.URL && (s.Spec.S3 == nil || other.Spec.S3.Endpoint == s.Spec.S3.Endpoint)
 }
 

@@ -3,6 +3,7 @@
 package engine
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -35,6 +36,9 @@ type Node struct {
 
 // A Graph is a set of nodes in an order without cycles.
 type Graph struct {
+	// Checked, if set, is called between a check that refused nothing and the first change. It is told whether there is one.
+	Checked func(ctx context.Context, changes bool)
+
 	// vertices has each after all that it waits for, otherwise as given.
 	vertices []*vertex
 }

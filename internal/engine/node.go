@@ -104,6 +104,10 @@ func (n *nodeRun) refused() bool {
 	return n.first(func(b *blockRun) bool { return change.ClassOf(b.problem) == change.Refused }) != nil
 }
 
+func (n *nodeRun) hasSteps() bool {
+	return n.first(func(b *blockRun) bool { return len(b.steps) > 0 }) != nil
+}
+
 // abandon turns a check into the outcome of a run that made no change.
 func (n *nodeRun) abandon() {
 	reason := change.Errorf(change.Skipped, "the run stopped before its first change")

@@ -35,19 +35,20 @@ type run struct {
 	vertices []*vertex
 	reverse  bool
 	observe  func(change.Resource, context.Context) change.Plan
+	checked  func(context.Context, bool)
 	events   events
 	shared   sharedWork
 }
 
 func (g *Graph) converging(listen Listener) *run {
-	return &run{vertices: g.vertices, observe: change.Resource.Plan, events: events{listen: listen}}
+	return &run{vertices: g.vertices, observe: change.Resource.Plan, checked: g.Checked, events: events{listen: listen}}
 }
 
 func (g *Graph) destroying(deleteData bool, listen Listener) *run {
 	vertices := slices.Clone(g.vertices)
 	slices.Reverse(vertices)
 	observe := func(r change.Resource, ctx context.Context) change.Plan { return r.Destroy(ctx, deleteData) }
-	return &run{vertices: vertices, reverse: true, observe: observe, events: events{listen: listen}}
+	return &run{vertices: vertices, reverse: true, observe: observe, checked: g.Checked, events: events{listen: listen}}
 }
 
 func (r *run) plan(ctx context.Context) *Result {
@@ -69,6 +70,9 @@ func (r *run) apply(ctx context.Context) *Result {
 			n.announce()
 		}
 	} else {
+		if r.checked != nil {
+			r.checked(ctx, slices.ContainsFunc(nodes, (*nodeRun).hasSteps))
+		}
 		checked := nodes
 		nodes = r.walk(func(i int, n *nodeRun) {
 			n.converge(ctx, checked[i])

@@ -135,19 +135,35 @@ func (e Endpoint) PeerDowngrading(ctx context.Context) (enabled bool, err error)
 }
 
 func (e Endpoint) get(ctx context.Context, path string, into any) (http.Header, error) {
-	network, address, config, err := e.Target()
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	body, header, err := e.fetch(ctx, path, 1<<20)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	return header, json.Unmarshal(body, into)
+}
+
+// Metrics returns a member's, in Prometheus's text format.
+func (e Endpoint) Metrics(ctx context.Context) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*ProbeTimeout)
 	defer cancel()
+	body, _, err := e.fetch(ctx, "/metrics", 16<<20)
+	return body, err
+}
+
+func (e Endpoint) fetch(ctx context.Context, path string, limit int64) ([]byte, http.Header, error) {
+	network, address, config, err := e.Target()
+	if err != nil {
+		return nil, nil, err
+	}
 	scheme := "http"
 	if config != nil {
 		scheme = "https"
 	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, scheme+"://etcd"+path, nil)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	transport := &http.Transport{
 		DialContext:       func(context.Context, string, string) (net.Conn, error) { return e.Dial(ctx, network, address) },
@@ -156,15 +172,12 @@ func (e Endpoint) get(ctx context.Context, path string, into any) (http.Header, 
 	}
 	resp, err := transport.RoundTrip(req)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
-		return nil, fmt.Errorf("%s%s answered %s", e.URL, path, resp.Status)
+		return nil, nil, fmt.Errorf("%s%s answered %s", e.URL, path, resp.Status)
 	}
-	body, err := io.ReadAll(io.LimitReader(resp.Body, 1<<20))
-	if err != nil {
-		return nil, err
-	}
-	return resp.Header, json.Unmarshal(body, into)
+	body, err := io.ReadAll(io.LimitReader(resp.Body, limit))
+	return body, resp.Header, err
 }

@@ -25,6 +25,10 @@ const (
 	Replace    = mark + "replace" + mark
 	Drain      = mark + "drain" + mark
 	Resume     = mark + "resume" + mark
+	Status     = mark + "status" + mark
+	Logs       = mark + "logs" + mark
+	Doctor     = mark + "doctor" + mark
+	Watch      = mark + "watch" + mark
 
 	Host          = mark + "host" + mark
 	Name          = mark + "name" + mark
@@ -48,6 +52,8 @@ const (
 	VarFile       = mark + "var-file" + mark
 	Workspace     = mark + "workspace" + mark
 	Yes           = mark + "yes" + mark
+	Revision      = mark + "revision" + mark
+	Allow         = mark + "allow" + mark
 )
 
 var spellings = []struct{ hint, commandLine, inGo string }{
@@ -70,6 +76,12 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{Replace, "etcdform member replace --name", "Config.ReplaceMember with the name"},
 	{Drain, "etcdform member drain --name", "Config.DrainMember with the name"},
 	{Resume, "etcdform member resume --name", "Config.ResumeMember with the name"},
+	{Status, "etcdform status", "Config.Status"},
+	{Logs, "etcdform logs --name", "the log of the member"},
+	{Doctor, "etcdform doctor", "Config.Doctor"},
+	{Watch, "etcdform watch", "Config.Watch"},
+	{Revision, "--revision", "SnapshotChoice.Revision"},
+	{Allow, "--allow", "WatchOptions.Allow"},
 	{Cluster, "--cluster", "ClusterOptions.Cluster"},
 	{File, "--file", "file"},
 	{ID, "--id", "SnapshotChoice.ID"},

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"net/url"
 	"path"
 	"strings"
 )
@@ -31,6 +32,11 @@ func (l Layout) Member(name string) string { return path.Join(l.Members(), name)
 
 // Data is a member's default data directory.
 func (l Layout) Data(name string) string { return l.Path(path.Join("/var/lib/etcd", name)) }
+
+// Applied is the file that says which files a cluster or a service was last applied from.
+func (l Layout) Applied(address string) string {
+	return l.Path(path.Join("/var/lib/etcdform", url.PathEscape(address)+".json"))
+}
 
 // Runtime holds what a running member started with, until the next boot.
 func (l Layout) Runtime(name string) string { return l.Path(path.Join("/run/etcdform", name)) }

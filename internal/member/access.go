@@ -58,6 +58,15 @@ func (m *Instance) Access(ctx context.Context, s flags.Settings) probe.Access {
 	return a
 }
 
+// MetricsAt returns where a running member serves /metrics, given the way to its client port.
+func (m *Instance) MetricsAt(client etcd.Endpoint) etcd.Endpoint {
+	// With this setting the client port speaks only gRPC.
+	if urls := m.CurrentSettings.List("listen_client_http_urls"); len(urls) > 0 {
+		client.URL = ownURL(m.Current.DataDir, urls)
+	}
+	return client
+}
+
 func readCertificates(ctx context.Context, h host.Host, s flags.Settings, paths ...string) map[string][]byte {
 	for _, p := range s.Paths() {
 		if strings.HasSuffix(p.Setting, "_file") {

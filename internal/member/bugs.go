@@ -74,9 +74,6 @@ func DataBugOf(v semver.Version) (DataBug, bool) {
 	if len(bugs) == 0 {
 		return DataBug{}, false
 	}
-	return DataBug{
-		Fact:   fmt.Sprintf("etcd %s has a known data bug (%s)", v, bugs[0].effect),
-		Advice: fmt.Sprintf("upgrade to 3.%d.%d, or a later 3.%[1]d", v.Minor, bugs[len(bugs)-1].fixedIn),
-		Unfit:  bugs[0].unfit,
-	}, true
+	advice := fmt.Sprintf("upgrade to 3.%d.%d, or a later 3.%[1]d", v.Minor, bugs[len(bugs)-1].fixedIn)
+	return DataBug{Fact: fmt.Sprintf("etcd %s has a known data bug (%s)", v, bugs[0].effect), Advice: advice, Unfit: bugs[0].unfit}, true
 }

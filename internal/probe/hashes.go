@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
-	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
@@ -68,11 +67,11 @@ func highestRevision(ctx context.Context, voters []*etcd.Client) (revision int64
 	ctx, cancel := context.WithTimeout(ctx, 5*etcd.ProbeTimeout)
 	defer cancel()
 	for _, c := range voters {
-		read, err := c.Get(ctx, "health", clientv3.WithCountOnly())
+		read, err := c.Header(ctx)
 		if err != nil {
 			return 0, fmt.Errorf("%s does not serve: %s", c.Endpoint.URL, etcd.Reason(err))
 		}
-		revision = max(revision, read.Header.Revision)
+		revision = max(revision, read.Revision)
 	}
 	return revision, nil
 }

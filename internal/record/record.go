@@ -6,6 +6,8 @@ package record
 import (
 	"slices"
 	"strings"
+
+	"github.com/etcdform/etcdform/internal/applied"
 )
 
 // Record is what one workspace has applied. The zero value is an empty one.
@@ -18,6 +20,8 @@ type Record struct {
 	// Resources and Clusters are sorted by address.
 	Resources []Resource `json:"resources,omitempty"`
 	Clusters  []Cluster  `json:"clusters,omitempty"`
+	// Applied is kept here only for files that declare no member, and so have no host to keep it.
+	Applied applied.Mark `json:"applied,omitzero"`
 }
 
 // Resource is an applied block, with what it takes to find it once the block is
@@ -144,6 +148,7 @@ func (r *Record) With(u Update) *Record {
 	next := &Record{
 		Serial:    r.Serial,
 		Files:     r.Files,
+		Applied:   r.Applied,
 		Resources: merge(r.Resources, u.Applied, u.Removed, func(r Resource) string { return r.Address }),
 		Clusters:  merge(r.Clusters, u.Created, u.Erased, func(c Cluster) string { return c.Address }),
 	}

@@ -25,10 +25,14 @@ func (p Printer) Snapshot(s etcdform.SnapshotInfo) {
 	if len(s.Members) > 0 {
 		cluster += ", with the members " + strings.Join(s.Members, ", ")
 	}
+	revision := strconv.FormatInt(s.Revision, 10)
+	if s.Replayed > 0 {
+		revision += ", with " + count(int(s.Replayed), "revision") + " from the change log"
+	}
 	p.Out.printf("%s\n", p.Out.paint(bold, printable(strings.TrimSpace("Snapshot "+s.ID))))
 	for _, line := range [][2]string{
 		{"from:", s.Location}, {"time:", when}, {"cluster:", cluster}, {"version:", "etcd " + cmp.Or(s.Version, "(not recorded)")},
-		{"revision:", strconv.FormatInt(s.Revision, 10)}, {"keys:", fmt.Sprintf("%s, in %s", number(int(s.Keys)), size(s.Size))},
+		{"revision:", revision}, {"keys:", fmt.Sprintf("%s, in %s", number(int(s.Keys)), size(s.Size))},
 	} {
 		if line[1] != "" {
 			p.Out.hanging(2, dim, pad(line[0], len("revision: ")), plain, line[1])
@@ -48,6 +52,8 @@ func (p Printer) Verified(result *etcdform.Result) {
 	how := "No hash of its keys was recorded to compare it with."
 	if result.Snapshot.Proven {
 		how = "Its keys have the hash that was recorded when it was pushed."
+	} else if result.Snapshot.Replayed > 0 {
+		how = "Its keys have the hash that was recorded when it was pushed, and the change log follows from them."
 	}
 	p.Out.wrapf(2, "%s the snapshot restores. %s", p.Out.paint(boldGreen, "Verified:"), how)
 }
@@ -100,9 +106,21 @@ func (p Printer) Snapshots(list *etcdform.SnapshotList) {
 				p.Out.hanging(0, yellow, "! ", plain, s.ID+" is not proven: "+s.Fault)
 			}
 		}
+		p.spans(slices.DeleteFunc(slices.Clone(list.Spans), func(s etcdform.Span) bool { return s.Address != address }))
 	}
 	for _, warning := range list.Warnings {
 		p.Err.hanging(0, boldYellow, "Warning: ", plain, warning)
+	}
+}
+
+func (p Printer) spans(spans []etcdform.Span) {
+	if len(spans) > 0 {
+		p.Out.printf("\nWith the change log, --revision and --at restore any moment of:\n")
+	}
+	for _, s := range spans {
+		// Both times lie inside the span, so that --at takes them.
+		from, to := s.FromTime.Add(time.Second-1).UTC().Format(time.RFC3339), s.ToTime.UTC().Format(time.RFC3339)
+		p.Out.printf("  %s to %s\n    revisions %d to %d\n", min(from, to), to, s.FromRevision, s.ToRevision)
 	}
 }
 

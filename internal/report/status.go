@@ -69,7 +69,11 @@ func (p Printer) Status(result *etcdform.StatusResult) {
 		p.backups(cluster.Backups, once)
 		p.stores(cluster.Stores)
 	}
-	for _, warning := range result.Warnings {
+	p.trailingWarnings(result.Warnings)
+}
+
+func (p Printer) trailingWarnings(warnings []string) {
+	for _, warning := range warnings {
 		p.Out.printf("\n")
 		p.Out.hanging(0, yellow, "Warning: ", plain, warning)
 	}

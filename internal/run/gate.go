@@ -24,6 +24,8 @@ type gate struct {
 	first bool
 	// shown is the latest plan, in a run that is to be reviewed.
 	shown review.Plan
+	// withheld is what the latest plan left waiting, in an unattended run.
+	withheld []change.Change
 }
 
 // A reviewer holds what the gates of one run share.
@@ -40,7 +42,7 @@ type reviewer struct {
 func (r *run) addGates(nodes []*engine.Node) {
 	r.reviewer.confirming = r.files.Confirming()
 	asks := len(r.reviewer.confirming) > 0 && !bool(r.options.Consent) && r.op.confirms
-	if !asks && !r.options.NoDisruption && r.reviewer.approval == nil && r.options.Shown == nil {
+	if !asks && !r.options.NoDisruption && r.options.Unattended == nil && r.reviewer.approval == nil && r.options.Shown == nil {
 		return
 	}
 	for _, node := range nodes {
@@ -62,8 +64,10 @@ func (g *gate) pass(plan change.Plan) change.Plan {
 		plan.Changes = nil
 		return plan
 	}
-	if o.NoDisruption {
-		deferDisruption(&plan)
+	if o.Unattended != nil {
+		return g.unattended(plan)
+	} else if o.NoDisruption {
+		deferChanges(&plan, change.Change.TakesAway)
 	}
 	var refusals []change.Problem
 	switch {
@@ -91,12 +95,12 @@ func refuse(plan *change.Plan, refusals []change.Problem) {
 	plan.Changes, plan.Problems = nil, append(plan.Problems, refusals...)
 }
 
-// deferDisruption ends each block at its first change that takes a member away. A cluster's planner has done so already.
-func deferDisruption(plan *change.Plan) {
+// deferChanges ends each block at its first change that waits. A cluster's planner has done so already.
+func deferChanges(plan *change.Plan, waits func(change.Change) bool) {
 	deferred := map[string][]change.Change{}
 	var addresses []string
 	plan.Changes = slices.DeleteFunc(plan.Changes, func(c change.Change) bool {
-		if c.TakesAway() {
+		if waits(c) {
 			if deferred[c.Address] == nil {
 				addresses = append(addresses, c.Address)
 			}

@@ -55,7 +55,7 @@ func (r *run) openHosts() error {
 	cache := new(ssh.Cache)
 	for address, h := range r.files.Hosts {
 		c := sshConfig(h, r.files.Options, cache)
-		c.Logger, c.Limits = r.options.Logger, limits
+		c.Logger, c.Limits, c.Refused = r.options.Logger, limits, r.options.Refused[address]
 		remote, err := ssh.New(c)
 		if err != nil {
 			return err

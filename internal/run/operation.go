@@ -9,11 +9,10 @@ import (
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/ctl"
 	"github.com/etcdform/etcdform/internal/engine"
-	"github.com/etcdform/etcdform/internal/parallel"
+	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/snapshot"
-	"github.com/etcdform/etcdform/internal/status"
 	"github.com/etcdform/etcdform/resources/backup"
 	"github.com/etcdform/etcdform/resources/cluster"
 	"github.com/etcdform/etcdform/resources/defrag"
@@ -28,6 +27,8 @@ type Operation struct {
 	// factsOnly lets the operation go on without a record.
 	factsOnly             bool
 	destroys, deletesData bool
+	// marks is true if the operation tells watch which files are the newest.
+	marks bool
 	// confirms is true if confirm = true in a cluster makes the operation ask before it disrupts.
 	confirms bool
 	// command, if set, builds the resources, in place of those of the files.
@@ -48,11 +49,11 @@ func onServer(build func(server) (change.Resource, error)) func(*builder) error 
 }
 
 // Apply makes the hosts match the files.
-func Apply() Operation { return Operation{Name: "apply", writes: true, confirms: true} }
+func Apply() Operation { return Operation{Name: "apply", writes: true, confirms: true, marks: true} }
 
 // Destroy removes what the files declare.
 func Destroy(deleteData bool) Operation {
-	return Operation{Name: "destroy", writes: true, destroys: true, deletesData: deleteData}
+	return Operation{Name: "destroy", writes: true, destroys: true, deletesData: deleteData, marks: true}
 }
 
 // Save writes a snapshot to a file on this machine. It takes no lock: a snapshot must be possible during an apply.
@@ -80,6 +81,17 @@ func Defrag() Operation {
 	})}
 }
 
+// DefragIfNeeded defragments the members that are due. With endsAlarm it is Defrag under a space alarm.
+func DefragIfNeeded(endsAlarm bool) Operation {
+	return Operation{Name: "defrag", writes: true, command: onServer(func(s server) (change.Resource, error) {
+		d := &defrag.IfNeeded{Defrag: defrag.Defrag{Address: s.declared.Address(), Cluster: s.resource}, Maintenance: s.declared.Maintenance(), EndsAlarm: endsAlarm}
+		if s.cluster != nil {
+			d.Cuts = s.cluster.Cuts
+		}
+		return d, nil
+	})}
+}
+
 // Member takes an action on one member of a cluster. A restart without a name is for all.
 func Member(action planner.Action, name string) Operation {
 	return Operation{Name: "member " + string(action), writes: true, confirms: true, command: onServer(func(s server) (change.Resource, error) {
@@ -89,6 +101,12 @@ func Member(action planner.Action, name string) Operation {
 		}
 		return s.cluster, s.cluster.Request(action, name)
 	})}
+}
+
+// By returns the operation under the name of the command that runs it, for whoever meets its locks.
+func (op Operation) By(command string) Operation {
+	op.Name = command + ": " + op.Name
+	return op
 }
 
 // IsPreview reports whether the operation only shows its changes.
@@ -111,49 +129,6 @@ func (op Operation) walk(ctx context.Context, graph *engine.Graph, listen engine
 		return graph.Plan(ctx, listen)
 	}
 	return graph.Apply(ctx, listen)
-}
-
-// A Report is the state of every cluster.
-type Report struct {
-	Clusters []status.Cluster
-	// Warnings have no bearing on health.
-	Warnings    []string
-	Unreachable []Unreachable
-}
-
-// Status observes every cluster.
-func Status(ctx context.Context, files *config.Config, o Options) (all Report, err error) {
-	err = observe(ctx, files, o, func(r *run, noRecord error) error {
-		if noRecord != nil {
-			all.Warnings = append(all.Warnings, "status goes without the record, which plan and apply need: "+noRecord.Error())
-		}
-		for _, address := range files.StoresLeftOut {
-			all.Warnings = append(all.Warnings, "status goes without "+address+", which cannot be evaluated, as when a variable has no value")
-		}
-		servers, err := r.namedServers()
-		if err != nil {
-			return err
-		}
-		stores := map[string]func() []status.Store{}
-		for _, s := range servers {
-			stores[s.declared.Address()] = r.observeStores(ctx, s)
-		}
-		all.Clusters = parallel.Map(servers, func(s server) status.Cluster {
-			certificates := r.observeCertificates(ctx, s.declared.Address())
-			report := s.resource.Status(ctx)
-			report.Certificates, report.Stores = certificates(), stores[s.declared.Address()]()
-			// All of a cluster's backups are shown, targeted or not.
-			for _, b := range files.Backups {
-				if b.Cluster == s.declared.Address() {
-					report.Backups = append(report.Backups, r.timers(b).Status(ctx)...)
-				}
-			}
-			return report
-		})
-		all.Unreachable = r.unreachable()
-		return interrupted(ctx)
-	})
-	return all, err
 }
 
 // interrupted is nil while ctx lasts.
@@ -180,6 +155,23 @@ func Ctl(ctx context.Context, files *config.Config, o Options, etcdctl ctl.Comma
 		return err
 	})
 	return code, err
+}
+
+// Connected calls use with the running members of one cluster, and keeps the ways to them open meanwhile.
+func Connected(ctx context.Context, files *config.Config, o Options, use func([]etcd.Endpoint) error) (unreachable []Unreachable, err error) {
+	err = observe(ctx, files, o, func(r *run, _ error) error {
+		defer func() { unreachable = r.unreachable() }()
+		s, err := r.chooseServer()
+		if err != nil {
+			return err
+		}
+		endpoints, err := s.resource.Endpoints(ctx)
+		if err != nil {
+			return err
+		}
+		return use(endpoints)
+	})
+	return unreachable, err
 }
 
 // observe is Execute for an operation that makes no change, and so needs only the clusters.

@@ -161,6 +161,9 @@ func (r *run) writeRecord(ctx context.Context, result *engine.Result) error {
 		}
 	}
 	next, declared := r.recorded.With(u), r.files.ByAddress()
+	if r.mark.Serial != 0 {
+		next.Applied = r.mark
+	}
 	// Other files matter only while something is left that may have come from them.
 	if len(u.Applied) > 0 && !slices.ContainsFunc(next.Resources, func(e record.Resource) bool { return declared[e.Address] == nil }) {
 		next.Files = u.Files

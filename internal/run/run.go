@@ -7,8 +7,10 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/etcdform/etcdform/internal/applied"
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/engine"
@@ -46,6 +48,10 @@ type Options struct {
 	// NoDisruption leaves waiting what would take a member away or change the membership.
 	NoDisruption bool
 
+	// Refused has the hosts that are not to be tried, by address, and why.
+	Refused map[string]error
+	// Unattended is nil unless the run is one of watch.
+	Unattended *Unattended
 	// Shown, if set, is filled by a preview. Approved limits a run to such a plan, and PlanFile to a saved one.
 	Shown, Approved *review.Plan
 	PlanFile        string
@@ -60,6 +66,8 @@ type Outcome struct {
 	// Orphans are the addresses of the blocks that only a run with Prune would remove.
 	Orphans     []string
 	Unreachable []Unreachable
+	// Withheld are the changes that an unattended run left waiting.
+	Withheld []change.Change
 }
 
 // Execute runs an operation.
@@ -95,6 +103,12 @@ func Execute(ctx context.Context, files *config.Config, o Options, op Operation)
 	if err := r.checkRecordFits(); err != nil {
 		return ended, err
 	}
+	if op.marks {
+		if err := r.keepMark(ctx, graph); err != nil {
+			ended.Unreachable = r.unreachable()
+			return ended, err
+		}
+	}
 	result := op.walk(ctx, graph, o.Listen)
 	if op.preview && o.Shown != nil {
 		*o.Shown = r.reviewer.shown(result)
@@ -102,7 +116,10 @@ func Execute(ctx context.Context, files *config.Config, o Options, op Operation)
 	if op.writes && !result.Refused {
 		err = r.writeRecord(ctx, result)
 	}
-	ended.Result, ended.Unreachable = result, r.unreachable()
+	if op.writes && op.deletesData {
+		r.removeMarks(ctx, result)
+	}
+	ended.Result, ended.Unreachable, ended.Withheld = result, r.unreachable(), r.reviewer.withheld()
 	return ended, err
 }
 
@@ -131,6 +148,8 @@ type run struct {
 	recorded *record.Record
 	place    prune.Place
 	orphans  prune.Orphans
+	// mark is what the record is to say of the last apply.
+	mark applied.Mark
 	// lockLost reports whether another run has taken the record's lock.
 	lockLost func() bool
 
@@ -139,6 +158,7 @@ type run struct {
 	servers  []server
 	// cleanups run in reverse order.
 	cleanups []func()
+	closing  sync.Mutex
 }
 
 // open checks the options, and connects to nothing.
@@ -175,7 +195,11 @@ func open(files *config.Config, o Options, op Operation) (r *run, err error) {
 	return r, nil
 }
 
-func (r *run) onClose(f func()) { r.cleanups = append(r.cleanups, f) }
+func (r *run) onClose(f func()) {
+	r.closing.Lock()
+	defer r.closing.Unlock()
+	r.cleanups = append(r.cleanups, f)
+}
 
 // close gives up the record's lock last, because the next holder will want the hosts' locks too.
 func (r *run) close() {

@@ -38,7 +38,7 @@ func (r *run) buildServers() {
 		group := &service.Group{}
 		for _, s := range services {
 			group.Services = append(group.Services, &service.Service{
-				Address: s.Address, Spec: &s.Spec, Site: r.hosts[s.Host], Action: s.Action, IgnoreFailure: s.IgnoreFailure,
+				Address: s.Address, Spec: &s.Spec, Site: r.hosts[s.Host], Action: r.actionOf(s), IgnoreFailure: s.IgnoreFailure,
 				RecreateEmpty: slices.ContainsFunc(r.options.RecreateEmpty, s.Named),
 			})
 		}
@@ -53,6 +53,9 @@ func (r *run) buildServers() {
 			Address: block.Address, Spec: &block.Spec, Hosts: r.hosts, Recorded: recorded, RecordedRevoked: known.Revoked, Prune: r.options.Prune,
 			RecreateEmpty: slices.ContainsFunc(r.options.RecreateEmpty, block.Named), Consent: r.options.Consent,
 			NoDisruption: r.options.NoDisruption, OneOfSeveral: len(r.files.Clusters) > 1 || len(r.files.Services) > 0,
+		}
+		if r.options.Unattended != nil {
+			c.Allows = func(step change.Change) bool { return r.allows(block.Address, step) }
 		}
 		for _, address := range slices.Sorted(maps.Keys(r.files.Hosts)) {
 			c.Sites = append(c.Sites, r.hosts[address])

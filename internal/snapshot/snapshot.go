@@ -5,6 +5,7 @@ package snapshot
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
@@ -61,6 +62,9 @@ type Source struct {
 	CAs []byte
 	// Survivor is the member whose data it is, if it was taken for a cluster without a quorum.
 	Survivor string
+	// Replayed counts the revisions from the change log. With any, Time is that of the last, and SnapshotTime the snapshot's own.
+	Replayed     int64
+	SnapshotTime time.Time
 	// Warnings are on the choice, and outlast the operation that made it.
 	Warnings []string
 }
@@ -122,6 +126,9 @@ type Storage interface {
 	Inspect(path string) (File, error)
 	// Rebuild turns a copy of a member's database into a snapshot, in place, with the last segments of its log.
 	Rebuild(database string, log []string) (Rebuilt, error)
+	// Replay applies the revisions that follow a snapshot's, in place, and drops the history. It counts the leases that
+	// have keys in the end, and got GuessedTTL.
+	Replay(file string, revisions iter.Seq2[Revision, error]) (guessedTTLs int, err error)
 }
 
 // Rebuilt is what a member's files say of the member.

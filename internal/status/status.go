@@ -54,13 +54,36 @@ type Backup struct {
 
 // Store is one etcd_backup_store.
 type Store struct {
-	Name, URL string
+	Name, URL, Address string
+	Interval           time.Duration
+	// Sizes are those of the proven backups, oldest first.
+	Sizes []Size
+	Fault StoreFault
 	// ID and Newest are those of the newest proven backup, and zero without one.
 	ID     string
 	Newest time.Time
 	// Detail says what is wrong, if anything.
 	Detail string
 }
+
+// A Size is that of a backup or a database, at a time.
+type Size struct {
+	Time  time.Time
+	Bytes int64
+}
+
+// A StoreFault is what a Store's Detail tells of.
+type StoreFault int
+
+// The faults of a store. ClusterLost is for backups whose cluster no host has.
+const (
+	StoreSound StoreFault = iota
+	StoreUnreachable
+	BackupMissing
+	BackupDamaged
+	BackupOverdue
+	ClusterLost
+)
 
 // Row is one row of the table.
 type Row struct {

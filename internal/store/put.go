@@ -31,12 +31,11 @@ func (s Store) Put(ctx context.Context, m Manifest, compressed string, cas []byt
 		return m, err
 	}
 	s.Bucket.Sweep(ctx, objectName.MatchString)
-	var recipients []age.Recipient
+	recipients, err := parseRecipients(m.Recipients)
 	suffix := plainSuffix
-	if len(m.Recipients) > 0 {
-		if recipients, err = age.ParseRecipients(strings.NewReader(strings.Join(m.Recipients, "\n"))); err != nil {
-			return m, err
-		}
+	if err != nil {
+		return m, err
+	} else if recipients != nil {
 		suffix = encryptedSuffix
 	}
 	count := change.Transfer(ctx, change.Progress{Text: "uploading", Total: info.Size()})
@@ -54,6 +53,14 @@ func (s Store) Put(ctx context.Context, m Manifest, compressed string, cas []byt
 		_ = s.remove(context.WithoutCancel(ctx), m.ID, suffix, casSuffix, manifestSuffix)
 	}
 	return m, err
+}
+
+// parseRecipients returns nil for no keys.
+func parseRecipients(publicKeys []string) ([]age.Recipient, error) {
+	if len(publicKeys) == 0 {
+		return nil, nil
+	}
+	return age.ParseRecipients(strings.NewReader(strings.Join(publicKeys, "\n")))
 }
 
 // Compress prepares a snapshot for Put.

@@ -45,6 +45,8 @@ type fetched struct {
 type Listing struct {
 	// items are newest first. Among the copies of one backup, they are in the order of the stores.
 	items []item
+	// spans are newest first too.
+	spans []span
 	// StoreErrors and HostErrors are for the places that could not be listed.
 	StoreErrors, HostErrors []error
 	// Missing has a line for each store whose directory does not exist.
@@ -85,8 +87,9 @@ func (c *Catalog) list(ctx context.Context, onHosts depth) (l Listing) {
 	}
 	for _, part := range parallel.Map(places, func(list func() Listing) Listing { return list() }) {
 		l.items, l.StoreErrors, l.HostErrors = append(l.items, part.items...), append(l.StoreErrors, part.StoreErrors...), append(l.HostErrors, part.HostErrors...)
-		l.Missing = append(l.Missing, part.Missing...)
+		l.Missing, l.spans = append(l.Missing, part.Missing...), append(l.spans, part.spans...)
 	}
+	slices.SortStableFunc(l.spans, func(a, b span) int { return b.To.Time.Compare(a.To.Time) })
 	slices.SortStableFunc(l.items, func(a, b item) int { return b.Time.Compare(a.Time) })
 	if slices.ContainsFunc(l.items, func(i item) bool { return i.member != "" }) {
 		// The timer of a host that has returned after a restore goes on saving the old cluster's data.
@@ -102,7 +105,11 @@ func (c *Catalog) list(ctx context.Context, onHosts depth) (l Listing) {
 
 func (s *Store) listing(ctx context.Context) (l Listing) {
 	backups, err := s.list(ctx)
-	if err != nil {
+	var segments []store.Segment
+	if err == nil {
+		segments, err = s.listLog(ctx)
+	}
+	if l.spans = s.spans(backups, segments); err != nil {
 		l.StoreErrors = []error{fmt.Errorf("%s: %w", s.Address, err)}
 	}
 	if s.isMissing() {
@@ -135,15 +142,17 @@ func itemOf(in store.Store, b store.Backup) item {
 }
 
 // byID returns the copies of one snapshot. The hosts, which may be gone, are asked only for an ID like those of theirs.
-func (c *Catalog) byID(ctx context.Context, id string) (copies []item, warnings []string, err error) {
+func (c *Catalog) byID(ctx context.Context, id string) (choice, error) {
+	var warnings []string
 	onHosts := noHosts
 	if strings.Contains(id, "+") {
 		onHosts = namesOnly
 	}
 	l := c.list(ctx, onHosts)
 	unlisted := slices.Concat(l.StoreErrors, l.HostErrors)
-	if copies = l.copiesOf(id); len(copies) == 0 {
-		return nil, nil, errors.Join(append(unlisted, change.Refuse("no snapshot of cluster %s was found with the ID %q: see `"+hint.List+"`", c.Name, id))...)
+	copies := l.copiesOf(id)
+	if len(copies) == 0 {
+		return choice{}, errors.Join(append(unlisted, change.Refuse("no snapshot of cluster %s was found with the ID %q: see `"+hint.List+"`", c.Name, id))...)
 	}
 	if fault := copies[0].Fault; fault != "" {
 		warnings = append(warnings, fmt.Sprintf("snapshot %s is not proven: %s", id, fault))
@@ -151,7 +160,7 @@ func (c *Catalog) byID(ctx context.Context, id string) (copies []item, warnings 
 	for _, err := range l.StoreErrors {
 		warnings = append(warnings, fmt.Sprintf("a store that may have a copy was left out: %v", err))
 	}
-	return copies, warnings, nil
+	return choice{copies: copies, warnings: warnings}, nil
 }
 
 // copiesOf puts those without a fault first, and among those the encrypted ones, which have the CAs.
@@ -185,25 +194,27 @@ func (c *Catalog) preferOwn(ctx context.Context, items []item) []item {
 	return items
 }
 
-// latest returns the copies of the newest snapshot without a fault. If strict, it fails for a newer one that is broken.
-func (c *Catalog) latest(ctx context.Context, strict bool) (copies []item, warnings []string, err error) {
+// latest returns the newest snapshot without a fault, and the changes since. If strict, it fails for a newer one that is broken.
+func (c *Catalog) latest(ctx context.Context, strict bool) (choice, error) {
+	var warnings []string
 	l := c.list(ctx, namesOnly)
 	if len(l.StoreErrors) > 0 {
 		unlisted := errors.Join(l.StoreErrors...)
 		if len(l.items) == 0 {
-			return nil, nil, unlisted
+			return choice{}, unlisted
 		}
-		return nil, nil, fmt.Errorf("%w\nThat store may have the newest backup. To go on without it, pick one from `"+hint.List+"`, and name it with "+hint.ID, unlisted)
+		return choice{}, fmt.Errorf("%w\nThat store may have the newest backup. To go on without it, pick one from `"+hint.List+"`, and name it with "+hint.ID, unlisted)
 	}
 	sound := slices.DeleteFunc(slices.Clone(l.items), func(i item) bool { return i.Fault != "" })
 	if len(sound) == 0 {
-		return nil, nil, errors.Join(append(l.HostErrors, c.noneFound(l))...)
+		return choice{}, errors.Join(append(l.HostErrors, c.noneFound(l))...)
 	}
-	newest := c.preferOwn(ctx, sound)[0]
+	sound = c.preferOwn(ctx, sound)
+	newest := sound[0]
 	for _, skipped := range l.items[:slices.IndexFunc(l.items, func(i item) bool { return i.ID == newest.ID })] {
 		text := fmt.Sprintf("%s is newer, and was skipped: %s", skipped.ID, cmp.Or(skipped.Fault, "it is of another cluster of this name"))
 		if skipped.broken && strict {
-			return nil, nil, change.DamagedBackup.Errorf(change.Failed, "backup %s in %s is damaged: %s. The newest sound one is %s", skipped.ID, skipped.Block, skipped.Fault, newest.ID)
+			return choice{}, change.DamagedBackup.Errorf(change.Failed, "backup %s in %s is damaged: %s. The newest sound one is %s", skipped.ID, skipped.Block, skipped.Fault, newest.ID)
 		} else if len(warnings) == 0 {
 			warnings = append(warnings, text)
 		}
@@ -211,7 +222,8 @@ func (c *Catalog) latest(ctx context.Context, strict bool) (copies []item, warni
 	for _, err := range l.HostErrors {
 		warnings = append(warnings, fmt.Sprintf("a host that may have a newer snapshot was left out: %v", err))
 	}
-	return l.copiesOf(newest.ID), warnings, nil
+	stored := sound[max(0, slices.IndexFunc(sound, func(i item) bool { return i.member == "" }))]
+	return l.withChanges(choice{copies: l.copiesOf(newest.ID), warnings: warnings}, stored.ID), nil
 }
 
 func (c *Catalog) noneFound(l Listing) error {

@@ -19,13 +19,15 @@ import (
 	"github.com/etcdform/etcdform/internal/store"
 )
 
-// A Choice names one snapshot, by exactly one of its first four fields.
+// A Choice names one snapshot, by exactly one of its first four fields, or by a Target.
 type Choice struct {
 	// File is on this machine.
 	File, ID string
 	Latest   bool
 	// Member is a survivor of a cluster without a quorum.
-	Member        string
+	Member string
+	// Target is zero, or the moment that the change log is replayed to.
+	Target        store.Target
 	IdentityFiles []string
 }
 
@@ -74,31 +76,36 @@ func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
 	if err != nil {
 		return plan.Fail(f.Address, err)
 	}
-	copies, warnings, err := f.choose(ctx)
+	chosen, err := f.choose(ctx)
 	if f.unchosen = err; err != nil {
 		return plan.Fail(f.Address, err)
 	}
-	name := cmp.Or(copies[0].ID, copies[0].Location)
+	name := cmp.Or(chosen.copies[0].ID, chosen.copies[0].Location)
 	step := change.Change{Kind: change.Download, Subject: name, Summary: "fetch snapshot " + name, Replans: true}
 	if f.Verifies {
 		step.Kind, step.Summary = change.Verify, "verify snapshot "+name
 	}
-	step.Do = func(ctx context.Context) error { return adviseIfFull(f.fromCopies(ctx, copies, ids, warnings)) }
+	if len(chosen.segments) > 0 {
+		step.Summary += " with its change log"
+	}
+	step.Do = func(ctx context.Context) error { return adviseIfFull(f.fetch(ctx, chosen, ids)) }
 	plan.Add(f.Address, "", step)
 	return plan
 }
 
-func (f *Fetch) choose(ctx context.Context) (copies []item, warnings []string, err error) {
+func (f *Fetch) choose(ctx context.Context) (choice, error) {
 	switch c := f.Choice; {
 	case c.File != "":
 		scratch.Sweep(filepath.Dir(c.File))
 		in, b, isBackup, err := store.InFile(ctx, c.File)
 		if !isBackup {
-			return []item{{Entry: snapshot.Entry{Location: c.File}}}, nil, err
+			return choice{copies: []item{{Entry: snapshot.Entry{Location: c.File}}}}, err
 		}
-		return []item{itemOf(in, b)}, nil, nil
+		return choice{copies: []item{itemOf(in, b)}}, nil
 	case len(f.Catalog.Stores)+len(f.Catalog.Timers) == 0:
-		return nil, nil, ErrNoPlaces(f.Catalog.Name)
+		return choice{}, ErrNoPlaces(f.Catalog.Name)
+	case c.Target != store.Target{}:
+		return f.Catalog.toMoment(ctx, c.Target, c.ID)
 	case c.Latest:
 		return f.Catalog.latest(ctx, f.Verifies)
 	}
@@ -116,21 +123,34 @@ func (f *Fetch) newWork() (err error) {
 	return err
 }
 
+func (f *Fetch) fetch(ctx context.Context, c choice, ids store.Identities) error {
+	source, err := f.fromCopies(ctx, c.copies, ids, c.warnings)
+	if err == nil && len(c.segments) > 0 {
+		if err = f.replay(ctx, source, c, ids); err == nil && f.Verifies {
+			err = f.verify(ctx, source)
+		}
+	}
+	if err == nil {
+		f.Source = source
+	}
+	return err
+}
+
 // fromCopies takes the first copy that is sound. To verify, all must be.
-func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identities, warnings []string) error {
+func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identities, warnings []string) (*snapshot.Source, error) {
 	var source *snapshot.Source
 	var failures []error
 	for _, c := range copies {
 		if !c.Encrypted && !f.Verifies && len(failures) > 0 && errors.Is(failures[0], store.ErrNoIdentity) {
 			// A forgotten flag must not cost the clients their certificates.
-			return change.Refuse("%w\nOr take the copy that is not encrypted, and lacks the CAs, with "+hint.Target+" %s", failures[0], c.Block)
+			return nil, change.Refuse("%w\nOr take the copy that is not encrypted, and lacks the CAs, with "+hint.Target+" %s", failures[0], c.Block)
 		}
 		opened, err := f.open(ctx, c, ids)
 		if err == nil && f.Verifies {
 			err = f.verify(ctx, opened)
 		}
 		if ctx.Err() != nil {
-			return context.Cause(ctx)
+			return nil, context.Cause(ctx)
 		} else if err != nil {
 			failures = append(failures, err)
 		} else if source = opened; !f.Verifies {
@@ -140,19 +160,19 @@ func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identit
 	switch err := errors.Join(failures...); {
 	case err == nil || (source != nil && !f.Verifies):
 	case !errors.Is(err, store.ErrDamaged):
-		return err
+		return nil, err
 	case source == nil && f.Catalog != nil:
-		return change.DamagedBackup.Errorf(change.Failed, "%w\nPick an earlier one from `"+hint.List+"`, and name it with "+hint.ID, err)
+		return nil, change.DamagedBackup.Errorf(change.Failed, "%w\nPick an earlier one from `"+hint.List+"`, and name it with "+hint.ID, err)
 	case source != nil:
-		return change.DamagedBackup.Errorf(change.Failed, "%w\nThe copy %s is sound", err, source.Location)
+		return nil, change.DamagedBackup.Errorf(change.Failed, "%w\nThe copy %s is sound", err, source.Location)
 	default:
-		return change.DamagedBackup.Errorf(change.Failed, "%w", err)
+		return nil, change.DamagedBackup.Errorf(change.Failed, "%w", err)
 	}
 	for _, err := range failures {
 		warnings = append(warnings, fmt.Sprintf("another copy of the snapshot was used: %v", err))
 	}
-	f.Source, source.Warnings = source, warnings
-	return nil
+	source.Warnings = warnings
+	return source, nil
 }
 
 func (f *Fetch) open(ctx context.Context, c item, ids store.Identities) (_ *snapshot.Source, err error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -165,16 +166,26 @@ func (u *upload) planPrune(ctx context.Context, plan *change.Plan) {
 	if others > 0 {
 		plan.Notef(u.to.Address, change.Remark, "backups that are never pruned, since they are from before a restore, or of another cluster named %s: %d", u.push.Name, others)
 	}
+	prune := func(subject, summary string, remove func(context.Context) error) {
+		plan.Add(u.to.Address, "", change.Change{Kind: change.DeleteBackup, Subject: subject, Summary: summary, Do: func(ctx context.Context) error {
+			if u.unpruned = remove(ctx); u.unpruned == nil || ctx.Err() != nil {
+				return u.unpruned
+			}
+			// This is no failure, and no change either. The next plan has the warning.
+			return change.Errorf(change.Outdated, "%w", u.unpruned)
+		}})
+	}
 	for _, b := range store.Expired(all, u.uploaded, u.to.Spec.Keep) {
-		plan.Add(u.to.Address, "", change.Change{
-			Kind: change.DeleteBackup, Subject: b.ID, Summary: "delete the old backup " + b.ID,
-			Do: func(ctx context.Context) error {
-				if u.unpruned = u.to.opened.Delete(ctx, b); u.unpruned == nil || ctx.Err() != nil {
-					return u.unpruned
-				}
-				// This is no failure, and no change either. The next plan has the warning.
-				return change.Errorf(change.Outdated, "%w", u.unpruned)
-			},
-		})
+		prune(b.ID, "delete the old backup "+b.ID, func(ctx context.Context) error { return u.to.opened.Delete(ctx, b) })
+		all = slices.DeleteFunc(all, func(kept store.Backup) bool { return kept.ID == b.ID })
+	}
+	if u.unpruned != nil {
+		return
+	}
+	var segments []store.Segment
+	segments, u.unpruned = u.to.listLog(ctx)
+	if old := store.ExpiredSegments(segments, all, u.uploaded, u.to.Spec.Keep); len(old) > 0 {
+		summary := fmt.Sprint("delete the change log up to revision ", old[len(old)-1].Last)
+		prune("change log", summary, func(ctx context.Context) error { return u.to.log.Delete(ctx, old) })
 	}
 }

@@ -29,6 +29,7 @@ type Store struct {
 	Creates func() bool
 
 	opened store.Store
+	log    store.Log
 	// earlier is the newest backup from before this run has created the cluster. asked is true once that is known.
 	earlier store.Backup
 	asked   bool
@@ -68,8 +69,35 @@ func (s *Store) open(ctx context.Context) (_ store.Store, err error) {
 	return s.opened, err
 }
 
+func (s *Store) openLog(ctx context.Context) (_ store.Log, err error) {
+	if s.log == (store.Log{}) {
+		s.log, err = store.OpenLog(ctx, s.Spec, s.Cluster)
+	}
+	return s.log, err
+}
+
+func (s *Store) listLog(ctx context.Context) ([]store.Segment, error) {
+	log, err := s.openLog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return log.List(ctx)
+}
+
+// Newest returns the last whole backup of a cluster, even a suspect one. It is zero without one, and for a login that may only write.
+func (s *Store) Newest(ctx context.Context, clusterID string) (store.Manifest, error) {
+	all, err := s.list(ctx)
+	if at := slices.IndexFunc(all, func(b store.Backup) bool { return b.Fault == nil && b.ClusterID == clusterID }); at >= 0 {
+		return all[at].Manifest, nil
+	} else if errors.Is(err, fs.ErrPermission) {
+		return store.Manifest{}, nil
+	}
+	return store.Manifest{}, err
+}
+
 // Close ends the connections.
 func (s *Store) Close() {
+	s.log.Close()
 	if s.opened.Bucket != nil {
 		s.opened.Bucket.Close()
 	}
@@ -107,32 +135,35 @@ const statusTimeout = 10 * time.Second
 
 // Status reports on the newest proven backup.
 func (s *Store) Status(ctx context.Context, identify func() site.Identity) status.Store {
-	row := status.Store{Name: s.Name, URL: s.Spec.URL}
+	row := status.Store{Name: s.Name, URL: s.Spec.URL, Address: s.Address, Interval: s.Spec.Interval}
 	ctx, cancel := context.WithTimeoutCause(ctx, statusTimeout, fmt.Errorf("no answer in %s", statusTimeout))
 	defer cancel()
 	all, err := s.list(ctx)
 	if err != nil {
-		row.Detail = err.Error()
+		row.Fault, row.Detail = status.StoreUnreachable, err.Error()
 		return row
 	}
 	const advice = "run `" + hint.Push + "`"
 	proven := slices.DeleteFunc(slices.Clone(all), func(b store.Backup) bool { return faultOf(b) != "" })
 	if len(proven) == 0 {
-		row.Detail = "it has no proven backup: " + advice
+		row.Fault, row.Detail = status.BackupMissing, "it has no proven backup: "+advice
 		return row
+	}
+	for _, b := range slices.Backward(proven) {
+		row.Sizes = append(row.Sizes, status.Size{Time: b.Time, Bytes: b.Data.Size})
 	}
 	cluster := identify()
 	own := slices.IndexFunc(proven, func(b store.Backup) bool { return cluster.ID == "" || b.ClusterID == cluster.ID })
 	row.ID, row.Newest = proven[max(0, own)].ID, proven[max(0, own)].Time
 	switch {
 	case cluster.Empty:
-		row.Detail = "no host has the cluster's data. Do not apply: if that data is lost, run `" + hint.Restore + " " + hint.Latest + "`"
+		row.Fault, row.Detail = status.ClusterLost, "no host has the cluster's data. Do not apply: if that data is lost, run `"+hint.Restore+" "+hint.Latest+"`"
 	case all[0].Broken():
-		row.Detail = fmt.Sprintf("the newer backup %s is damaged (%v): "+advice, all[0].ID, all[0].Fault)
+		row.Fault, row.Detail = status.BackupDamaged, fmt.Sprintf("the newer backup %s is damaged (%v): "+advice, all[0].ID, all[0].Fault)
 	case own < 0:
-		row.Detail = "its backups are from before a restore, or of another cluster of this name: " + advice
+		row.Fault, row.Detail = status.BackupMissing, "its backups are from before a restore, or of another cluster of this name: "+advice
 	case s.Spec.Interval > 0 && time.Since(row.Newest)/2 > s.Spec.Interval:
-		row.Detail = fmt.Sprintf("a backup is overdue, since interval is %s: "+advice, s.Spec.Interval)
+		row.Fault, row.Detail = status.BackupOverdue, fmt.Sprintf("a backup is overdue, since interval is %s: "+advice, s.Spec.Interval)
 	}
 	return row
 }

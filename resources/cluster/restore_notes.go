@@ -34,6 +34,10 @@ func (r *Restore) notes(ctx context.Context, o *observation, current int64) (not
 	default:
 		notes.Addf(change.Remark, "all writes after %s, which is revision %d, will be lost", when, s.Revision)
 	}
+	if s.Replayed > 0 {
+		notes.Addf(change.Remark, "the change log has only keys and their leases, so users, roles and auth will be as they were at %s",
+			s.SnapshotTime.UTC().Format(time.DateTime+" MST"))
+	}
 	for _, alarm := range s.Alarms {
 		caveat := "The snapshot's data may be damaged"
 		if alarm == pb.AlarmType_NOSPACE {

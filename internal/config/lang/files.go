@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 )
 
 // Files gives access to the operator's files, and renders diagnostics about
@@ -29,6 +31,9 @@ type Files struct {
 	outputs         []*Output
 	// unexpanded has addresses, by type of block.
 	unexpanded map[string][]string
+
+	mu       sync.Mutex
+	modified time.Time
 }
 
 // NewFiles gives access to the operator's files before, or without, loading any.
@@ -118,6 +123,7 @@ func (f *Files) read(path string) ([]byte, error) {
 	case info.Size() > maxFileSize:
 		return nil, f.pathError(path, errTooLarge)
 	}
+	f.noteModified(info.ModTime())
 	file, err := f.open(path)
 	if err != nil {
 		return nil, f.pathError(path, err)
@@ -131,6 +137,21 @@ func (f *Files) read(path string) ([]byte, error) {
 		return nil, f.pathError(path, err)
 	}
 	return data, nil
+}
+
+func (f *Files) noteModified(t time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if t.After(f.modified) {
+		f.modified = t
+	}
+}
+
+// Modified returns the last time of change among the files that were read by name.
+func (f *Files) Modified() time.Time {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.modified
 }
 
 func (f *Files) open(path string) (fs.File, error) {

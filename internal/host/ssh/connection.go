@@ -75,6 +75,9 @@ func (h *Host) connect(ctx context.Context) (*connection, error) {
 }
 
 func (h *Host) newConnection(life *lifetime) (*connection, error) {
+	if h.refusedEarlier != nil {
+		return nil, h.refusedEarlier
+	}
 	leave, err := h.limits.enter(h.life, h.route)
 	if err != nil {
 		return nil, h.failure(err)

@@ -46,6 +46,8 @@ type Config struct {
 	Limits *Limits
 	// Cache is shared likewise.
 	Cache *Cache
+	// Refused, if set, is an earlier run's failure. Every call fails with it, and no login is tried.
+	Refused error
 	// Dial reaches the first hop. Nil uses this machine's network.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -66,6 +68,8 @@ type Host struct {
 	viaMaster atomic.Bool
 	// refused is true if sshd did not accept the latest login.
 	refused atomic.Bool
+	// refusedEarlier is Config.Refused.
+	refusedEarlier error
 
 	// life ends with Close.
 	life context.Context
@@ -97,7 +101,7 @@ func New(c Config) (*Host, error) {
 		return nil, fmt.Errorf("%s: %s", name, err.Error())
 	}
 	h := &Host{
-		name: name, route: route, connectFirstHop: c.Dial, limits: cmp.Or(c.Limits, NewLimits()),
+		name: name, route: route, connectFirstHop: c.Dial, refusedEarlier: c.Refused, limits: cmp.Or(c.Limits, NewLimits()),
 		log:     cmp.Or(c.Logger, slog.New(slog.DiscardHandler)),
 		uploads: semaphore.NewWeighted(3), dockerSessions: semaphore.NewWeighted(4),
 		batcher: batcher{open: map[string]*batch{}},

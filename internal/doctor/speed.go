@@ -1,0 +1,84 @@
+package doctor
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/etcdform/etcdform/internal/hint"
+	"github.com/etcdform/etcdform/internal/status"
+)
+
+// The limits are those of etcd's own alert rules.
+const (
+	logSyncLimit   = 500 * time.Millisecond
+	commitLimit    = 250 * time.Millisecond
+	roundTripLimit = 150 * time.Millisecond
+)
+
+func speed(f facts) (found []status.Finding) {
+	const diskAdvice = "Stop what else uses that disk, or move the member to a faster one."
+	for _, m := range f.members {
+		if m.unmeasured != nil {
+			found = append(found, f.notChecked(m.name, "the metrics of "+m.name, m.unmeasured))
+		}
+		if m.after == nil {
+			continue
+		}
+		add := func(code status.FindingCode, isError bool, h histogram, limit time.Duration, summary, what, advice string) {
+			if evidence, over := h.exceeds(limit); over {
+				found = append(found, status.Finding{
+					Code: code, Severity: severity(isError), Subject: m.name, Summary: summary, Advice: advice, Command: f.again(),
+					Evidence: fmt.Sprintf("%s: %s. The limit is %s", what, evidence, limit),
+				})
+			}
+		}
+		slowDisk := fmt.Sprintf("member %s has a slow disk on %s", m.name, m.host)
+		add(status.SlowLogSync, true, m.after.logSync.since(m.before.logSync), logSyncLimit, slowDisk, "syncs of its log in "+f.Duration.String(), diskAdvice)
+		add(status.SlowCommit, false, m.after.commit.since(m.before.commit), commitLimit, slowDisk, "commits of its database in "+f.Duration.String(), diskAdvice)
+		for _, peer := range f.Status.Members {
+			trips, when := m.after.roundTrips[peer.ID].since(m.before.roundTrips[peer.ID]), "in "+f.Duration.String()
+			if trips.count == 0 {
+				// etcd notes a round trip only every 30 seconds.
+				trips, when = m.after.roundTrips[peer.ID], "since its start"
+			}
+			add(status.SlowPeer, false, trips, roundTripLimit, fmt.Sprintf("the network from %s to %s is slow", m.name, peer.Name), "round trips "+when,
+				"Repair the network between their hosts.")
+		}
+	}
+	return found
+}
+
+// raft names no cause, since slow disks, a slow network and a lack of processor time all lead here.
+func raft(f facts) (found []status.Finding) {
+	var committed, changes int64
+	var witness string
+	for _, m := range f.members {
+		if m.after == nil {
+			continue
+		}
+		if committed = max(committed, m.before.committed); m.after.leaderChanges-m.before.leaderChanges > changes {
+			changes, witness = m.after.leaderChanges-m.before.leaderChanges, m.name
+		}
+	}
+	add := func(code status.FindingCode, subject, member, summary, evidence string) {
+		found = append(found, status.Finding{
+			Code: code, Severity: status.Warning, Subject: subject, Summary: summary, Evidence: evidence, Command: f.command(hint.Logs + " " + member),
+		})
+	}
+	if changes > 0 {
+		add(status.LeaderChanges, "", witness, "the leader has changed", fmt.Sprintf("new leaders that %s saw in %s: %d", witness, f.Duration, changes))
+	}
+	for _, m := range f.members {
+		if m.after == nil {
+			continue
+		}
+		if failed := m.after.failedProposals - m.before.failedProposals; failed > 0 {
+			add(status.FailedProposals, m.name, m.name, "writes through "+m.name+" fail", fmt.Sprintf("proposals that failed in %s: %d", f.Duration, failed))
+		}
+		if behind := committed - m.after.applied; behind > 0 {
+			add(status.MemberLags, m.name, m.name, "member "+m.name+" lags behind",
+				fmt.Sprintf("entries that were committed %s ago, and that it has not applied: %d", f.Duration, behind))
+		}
+	}
+	return found
+}

@@ -1,0 +1,82 @@
+package probe
+
+import (
+	"context"
+	"hash/fnv"
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/etcdform/etcdform/internal/etcd"
+)
+
+// A Claim must be renewed every ClaimPeriod, and ends claimTTL after its holder.
+const (
+	ClaimPeriod = 2 * time.Second
+	claimTTL    = 6 * time.Second
+)
+
+// A Claim lets one of several processes do a piece of work. It is a lease whose ID follows from the work's name, so it
+// changes no key and no revision. A lease has no owner, so a second one with a random ID tells the holder that the first
+// is still its own: it is renewed first, and so ends first.
+type Claim struct {
+	work, own int64
+	held      bool
+}
+
+// NewClaim does not take it yet.
+func NewClaim(work string) *Claim {
+	sum := fnv.New64a()
+	sum.Write([]byte("etcdform " + work))
+	return &Claim{work: int64(sum.Sum64()>>1) | 1, own: rand.Int64N(math.MaxInt64) | 1}
+}
+
+// Hold takes or renews the claim, and reports whether the work is this process's.
+func (c *Claim) Hold(ctx context.Context, client *etcd.Client) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
+	defer cancel()
+	for _, id := range []int64{c.own, c.work} {
+		if !c.held {
+			break
+		}
+		exists, err := client.Renew(ctx, id)
+		if err != nil {
+			return false, err
+		}
+		c.held = exists
+	}
+	if c.held {
+		return true, nil
+	}
+	if other, err := client.TimeToLive(ctx, clientv3.LeaseID(c.work)); err != nil || other.TTL >= 0 {
+		return false, err
+	}
+	err := client.GrantID(ctx, c.own, int64(claimTTL.Seconds()))
+	if err == nil || etcd.Is(err, rpctypes.ErrLeaseExist) {
+		err = client.GrantID(ctx, c.work, int64(claimTTL.Seconds()))
+	}
+	switch c.held = err == nil; {
+	case etcd.Is(err, rpctypes.ErrLeaseExist):
+		return false, nil
+	case etcd.Is(err, rpctypes.ErrNoSpace, rpctypes.ErrCorrupt):
+		// Under an alarm etcd grants no lease, and work that is done twice is better than none.
+		return true, nil
+	}
+	return c.held, err
+}
+
+// Release works also after ctx has ended. Should it fail, the leases end by themselves.
+func (c *Claim) Release(ctx context.Context, client *etcd.Client) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), etcd.ProbeTimeout)
+	defer cancel()
+	if !c.held {
+		return
+	}
+	c.held = false
+	if _, err := client.Revoke(ctx, clientv3.LeaseID(c.own)); err == nil {
+		_, _ = client.Revoke(ctx, clientv3.LeaseID(c.work))
+	}
+}

@@ -1,0 +1,102 @@
+package watch
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/run"
+	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/internal/status"
+)
+
+// A keeper has the tasks of one store. It lasts for as long as the files name the same place.
+type keeper struct {
+	watch *watch
+	block atomic.Pointer[config.Store]
+	// cluster is a name.
+	cluster string
+	// wake has the store asked whether a backup is due. needed is the revision that the change log needs one at.
+	wake   chan struct{}
+	needed atomic.Int64
+
+	cancel context.CancelFunc
+	tasks  sync.WaitGroup
+}
+
+func (k *keeper) spec() *spec.Store { return &k.block.Load().Spec }
+
+func (k *keeper) serves(s *config.Store) bool {
+	old := k.block.Load()
+	return old.Address == s.Address && old.SharesPlace(s) && old.Spec.Continuous == s.Spec.Continuous
+}
+
+// keep gives each of the stores a keeper, and ends all others.
+func (w *watch) keep(ctx context.Context, stores []*config.Store) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var ending []*keeper
+	for address, k := range w.keepers {
+		if !slices.ContainsFunc(stores, k.serves) {
+			k.cancel()
+			ending = append(ending, k)
+			delete(w.keepers, address)
+		}
+	}
+	for _, k := range ending {
+		k.tasks.Wait()
+	}
+	for _, s := range stores {
+		if k := w.keepers[s.Address]; k == nil {
+			w.keepers[s.Address] = w.startKeeper(ctx, s)
+		} else if k.block.Swap(s).Spec.Interval != s.Spec.Interval {
+			k.askAgain()
+		}
+	}
+}
+
+func (w *watch) startKeeper(ctx context.Context, s *config.Store) *keeper {
+	k := &keeper{watch: w, cluster: w.files.Load().Config.Cluster(s.Cluster).Spec.Name, wake: make(chan struct{}, 1)}
+	k.block.Store(s)
+	ctx, k.cancel = context.WithCancel(ctx)
+	k.tasks.Go(func() { k.push(ctx) })
+	if s.Spec.Continuous {
+		k.tasks.Go(func() { k.record(ctx) })
+	}
+	return k
+}
+
+func (k *keeper) askAgain() {
+	select {
+	case k.wake <- struct{}{}:
+	default:
+	}
+}
+
+// wakeKeepers does not let a store wait out its interval after a restore, or with a damaged backup.
+func (w *watch) wakeKeepers(stores []status.Store) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, s := range stores {
+		if k := w.keepers[s.Address]; k != nil && (s.Fault == status.BackupMissing || s.Fault == status.BackupDamaged) {
+			k.askAgain()
+		}
+	}
+}
+
+// options limit a run to the store and its cluster.
+func (k *keeper) options(files *Files) run.Options {
+	o, block := files.Options, k.block.Load()
+	o.Cluster, o.Targets, o.Refused = block.Cluster, []string{block.Address}, k.watch.logins.refused()
+	return o
+}
+
+func (k *keeper) connected(ctx context.Context, use func([]etcd.Endpoint) error) error {
+	files := k.watch.files.Load()
+	unreachable, err := run.Connected(ctx, files.Config, k.options(files), use)
+	k.watch.logins.note(unreachable)
+	return err
+}
