@@ -7,7 +7,7 @@ TESTFLAGS ?=
 RUNS ?= 7
 LINT := bin/golangci-lint
 
-.PHONY: build test test-all-steps test-kubelet test-vm walk test-setup bench fuzz dist lint clean
+.PHONY: build test test-all-steps test-kubelet test-vm walk soak test-setup bench fuzz dist lint clean
 
 build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
@@ -43,6 +43,11 @@ WALKERS ?= 4
 walk: test-setup
 	ETCDFORM_TEST_SEED=$(SEED) ETCDFORM_TEST_ROUNDS=$(ROUNDS) go test -count=1 -v -parallel $(WALKERS) -timeout 24h \
 		-run '^TestWalk$$/$(CLUSTER)' $(TESTFLAGS) ./test
+
+# watch under power cuts, partitions and a store that comes and goes. test has each fault once.
+SOAK ?= 30m
+soak: test-setup
+	ETCDFORM_TEST_SEED=$(SEED) ETCDFORM_TEST_SOAK=$(SOAK) go test -count=1 -v -timeout 24h -run '^TestWatchOutlastsFaults$$' $(TESTFLAGS) ./test
 
 test-setup:
 	test/tools/install-packages

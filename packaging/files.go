@@ -24,6 +24,13 @@ func commonFiles(r release) (tree, error) {
 			return nil, err
 		}
 	}
+	for _, name := range []string{"etcdform-watch.service", "etcdform-watch.sysusers"} {
+		data, err := os.ReadFile(filepath.Join("packaging", name))
+		if err != nil {
+			return nil, err
+		}
+		files["systemd/"+name] = file{data, 0o644}
+	}
 	for shell, name := range map[string]string{"bash": "etcdform.bash", "zsh": "_etcdform", "fish": "etcdform.fish"} {
 		script, err := r.etcdform("completion", shell)
 		if err != nil {

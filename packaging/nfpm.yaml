@@ -1,6 +1,6 @@
 # The .deb and the .rpm. packages.go sets the variables, and lays out the files under STAGE.
 #
-# There are no install scripts and no units. Members run from copies under /opt/etcdform, so installing, upgrading or
+# There are no install scripts, and the one unit is not enabled. Members run from copies under /opt/etcdform, so installing, upgrading or
 # removing the package touches none of them.
 name: etcdform
 arch: ${ARCH}
@@ -30,6 +30,12 @@ contents:
     expand: true
   - src: ${STAGE}/man/man1/*.1.gz
     dst: /usr/share/man/man1/
+    expand: true
+  - src: ${STAGE}/systemd/etcdform-watch.service
+    dst: /usr/lib/systemd/system/etcdform-watch.service
+    expand: true
+  - src: ${STAGE}/systemd/etcdform-watch.sysusers
+    dst: /usr/lib/sysusers.d/etcdform-watch.conf
     expand: true
   - src: ${STAGE}/doc
     dst: /usr/share/doc/etcdform

@@ -40,7 +40,7 @@ func writePackages(nfpm, stage string, r release, arch string, files tree, targe
 func layOut(stage string, files tree, modified time.Time) error {
 	for name, f := range files {
 		switch top, _, _ := strings.Cut(name, "/"); top {
-		case "etcdform", "completions":
+		case "etcdform", "completions", "systemd":
 		case "man":
 			var packed bytes.Buffer
 			compressor, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression) // the level is valid

@@ -119,7 +119,7 @@ func TestAPatchWithAKnownDataBug(t *testing.T) {
 	t.Parallel()
 	ms, o := freeMembers(t, 1), onThisMachine(t)
 	program := func(version string) string { return set("etcd_bin", filepath.Join(rig.Etcd(t, version), "etcd")) }
-	o.configure(ms.cluster(program(rig.V35Old))).plan().advises(advice.Words("has a known data bug")).says(`upgrade to 3\.5\.23`)
+	o.configure(ms.cluster(program(rig.V35Old))).plan().advises(advice.Words(", or a later 3.")).says("has a known data bug", `upgrade to 3\.5\.23`)
 	o.configure(ms.service(0, program(rig.V35Old))).plan().says("known data bug")
 	o.configure(ms.cluster(program(rig.V35))).plan().says("create a new cluster").hides("data bug")
 }

@@ -31,9 +31,16 @@ type Options struct {
 	Duration time.Duration
 	// SkipKeys leaves out the comparison of the keys, for which each member reads its whole database.
 	SkipKeys bool
-	// Renewed is true where watch renews the certificates, so that a short life is no danger.
-	Renewed bool
+	// Watching is true in a round of watch, which renews certificates, so that a short life is no danger. Earlier is from its last round.
+	Watching bool
+	Earlier  RoundTrips
 }
+
+// RoundTrips are the counts of the members' round trips, by the IDs of a member and its peer. etcd notes one only every
+// roundTripPeriod, so a short interval seldom has any.
+type RoundTrips map[string]map[string]histogram
+
+const roundTripPeriod = 30 * time.Second
 
 // A Checkup is the result for one cluster.
 type Checkup struct {
@@ -43,7 +50,8 @@ type Checkup struct {
 	// Findings has the errors first.
 	Findings []status.Finding
 	// KeysEqual is true if the keys of all voters were compared, and are the same.
-	KeysEqual bool
+	KeysEqual  bool
+	RoundTrips RoundTrips
 }
 
 // Check takes Options.Duration, and the time of the hashes.
@@ -52,7 +60,7 @@ func Check(ctx context.Context, c Cluster, o Options) Checkup {
 }
 
 func judge(f facts) Checkup {
-	checkup := Checkup{Server: f.Server, Status: f.Status}
+	checkup := Checkup{Server: f.Server, Status: f.Status, RoundTrips: RoundTrips{}}
 	for _, check := range []func(facts) []status.Finding{
 		health, keys, speed, raft, databases, disks, clocks, certificates, authorities, backups, versions, corruptionChecks, layout,
 	} {
@@ -60,6 +68,9 @@ func judge(f facts) Checkup {
 	}
 	slices.SortStableFunc(checkup.Findings, func(a, b status.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 	for _, m := range f.members {
+		if m.after != nil {
+			checkup.RoundTrips[m.id] = m.after.roundTrips
+		}
 		if m.database.Size > 0 {
 			checkup.Databases = append(checkup.Databases, m.database)
 		}

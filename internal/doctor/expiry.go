@@ -50,7 +50,7 @@ func (f facts) certificate(subject, what string, expiry time.Time, renewBefore t
 		return nil
 	case renewBefore == 0:
 		finding.Advice, finding.Command = "Replace its files on the host, since etcdform did not issue it. etcd needs no restart.", f.again()
-	case left >= renewBefore && f.Renewed:
+	case left >= renewBefore && f.Watching:
 		return nil
 	case left >= renewBefore:
 		finding.Advice = fmt.Sprintf("apply renews it only in its last %s. Raise validity in the files, unless watch runs.", span(renewBefore))

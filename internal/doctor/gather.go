@@ -47,6 +47,8 @@ type memberFacts struct {
 	// before and after are nil if the metrics could not be read, and unmeasured says why.
 	before, after *sample
 	unmeasured    error
+	// roundTrips are the recent ones, by the peer's ID.
+	roundTrips map[string]histogram
 
 	disks []disk
 	skew  time.Duration
@@ -80,7 +82,7 @@ func gather(ctx context.Context, c Cluster, o Options) facts {
 		others.Go(func() { keepLogBusy(measuring, serving[0].client) })
 		parallel.Each(f.members, func(i int, m *memberFacts) {
 			if m.client != nil {
-				m.measure(ctx, placed[i].Member.MetricsAt(placed[i].Client), o.Duration)
+				m.measure(ctx, placed[i].Member.MetricsAt(placed[i].Client), o)
 			}
 		})
 		stop()
@@ -146,10 +148,10 @@ func keepLogBusy(ctx context.Context, c *etcd.Client) {
 	}
 }
 
-func (m *memberFacts) measure(ctx context.Context, at etcd.Endpoint, duration time.Duration) {
+func (m *memberFacts) measure(ctx context.Context, at etcd.Endpoint, o Options) {
 	before, err := readSample(ctx, at)
 	if err == nil {
-		err = change.Sleep(ctx, duration)
+		err = change.Sleep(ctx, o.Duration)
 	}
 	var after *sample
 	if err == nil {
@@ -162,6 +164,32 @@ func (m *memberFacts) measure(ctx context.Context, at etcd.Endpoint, duration ti
 		m.unmeasured = errors.New("it restarted meanwhile")
 	default:
 		m.before, m.after, m.database.Quota = before, after, after.quota
+		m.findRoundTrips(ctx, at, o)
+	}
+}
+
+// findRoundTrips goes by the last round of watch. Otherwise it waits for etcd's next note on a peer that has been slow
+// before: the counts since the member's start do not say whether that still is so.
+func (m *memberFacts) findRoundTrips(ctx context.Context, at etcd.Endpoint, o Options) {
+	earlier, latest := m.before.roundTrips, m.after
+	if o.Earlier[m.id] != nil {
+		earlier = o.Earlier[m.id]
+	}
+	for deadline := time.Now().Add(roundTripPeriod); ; {
+		var doubtful bool
+		m.roundTrips = map[string]histogram{}
+		for peer, all := range latest.roundTrips {
+			m.roundTrips[peer] = all.since(earlier[peer])
+			_, wasSlow := all.exceeds(roundTripLimit)
+			doubtful = doubtful || (wasSlow && m.roundTrips[peer].count == 0)
+		}
+		if !doubtful || o.Watching || time.Now().After(deadline) || change.Sleep(ctx, 2*time.Second) != nil {
+			return
+		}
+		var err error
+		if latest, err = readSample(ctx, at); err != nil {
+			return
+		}
 	}
 }
 

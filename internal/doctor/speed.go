@@ -36,12 +36,7 @@ func speed(f facts) (found []status.Finding) {
 		add(status.SlowLogSync, true, m.after.logSync.since(m.before.logSync), logSyncLimit, slowDisk, "syncs of its log in "+f.Duration.String(), diskAdvice)
 		add(status.SlowCommit, false, m.after.commit.since(m.before.commit), commitLimit, slowDisk, "commits of its database in "+f.Duration.String(), diskAdvice)
 		for _, peer := range f.Status.Members {
-			trips, when := m.after.roundTrips[peer.ID].since(m.before.roundTrips[peer.ID]), "in "+f.Duration.String()
-			if trips.count == 0 {
-				// etcd notes a round trip only every 30 seconds.
-				trips, when = m.after.roundTrips[peer.ID], "since its start"
-			}
-			add(status.SlowPeer, false, trips, roundTripLimit, fmt.Sprintf("the network from %s to %s is slow", m.name, peer.Name), "round trips "+when,
+			add(status.SlowPeer, false, m.roundTrips[peer.ID], roundTripLimit, fmt.Sprintf("the network from %s to %s is slow", m.name, peer.Name), "recent round trips",
 				"Repair the network between their hosts.")
 		}
 	}

@@ -25,8 +25,9 @@ const (
 type checker struct {
 	*watch
 	task task
-	// comparisons are by a cluster's address.
+	// These are by a cluster's address.
 	comparisons map[string]comparison
+	roundTrips  map[string]doctor.RoundTrips
 }
 
 // A comparison is the last one of a cluster's keys. Its findings stand until the next.
@@ -41,7 +42,7 @@ func (c *checker) round(ctx context.Context) {
 	o.Refused = c.logins.refused()
 	skipsKeys := func(address string) bool { return began.Before(c.comparisons[address].next) }
 	report, err := run.Doctor(ctx, files.Config, o, func(address string) doctor.Options {
-		return doctor.Options{Duration: min(longestSample, c.Interval/2), SkipKeys: skipsKeys(address), Renewed: true}
+		return doctor.Options{Duration: min(longestSample, c.Interval/2), SkipKeys: skipsKeys(address), Watching: true, Earlier: c.roundTrips[address]}
 	})
 	if ctx.Err() != nil {
 		return
@@ -51,8 +52,10 @@ func (c *checker) round(ctx context.Context) {
 	var clusters []monitor.Cluster
 	var due []string
 	comparisons := map[string]comparison{}
+	c.roundTrips = map[string]doctor.RoundTrips{}
 	for _, checkup := range report.Clusters {
 		address := checkup.Server.Address()
+		c.roundTrips[address] = checkup.RoundTrips
 		if comparisons[address] = c.comparisons[address]; skipsKeys(address) {
 			checkup.Findings = slices.Concat(comparisons[address].findings, checkup.Findings)
 		} else {

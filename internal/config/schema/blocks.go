@@ -301,7 +301,7 @@ var clusterMember = &Group{"Every member of a cluster", []Attribute{
 
 var lifetime = &Group{"Certificate lifetime", []Attribute{
 	{"validity", timeout, "365d", 0, "How long a member's or a client's certificate is valid"},
-	{"renew_before", duration, "30d", 0, "`apply` renews a certificate this long before its end. The default is at most a third of `validity`"},
+	{"renew_before", duration, "30d", 0, "`apply` or `watch` renews a certificate this long before its end. The default is at most a third of `validity`"},
 }}
 
 var (

@@ -25,7 +25,7 @@ const introduction = `# Blocks and attributes
 
 Every resource and host also takes [for_each](language.md#repetition) and depends_on. A duration is text such as "30s", "5m" or
 "365d", or a number of seconds. The value of a *secret* attribute appears in no output. A name in **bold** is an attribute that
-[status, ctl, and the snapshot commands but restore](commands.md) use.
+[status, doctor, ctl, and the snapshot commands but restore](commands.md) use.
 `
 
 func TestReferencePageIsCurrent(t *testing.T) {
@@ -139,6 +139,9 @@ func TestDefaultsFitTheirTypes(t *testing.T) {
 				}
 			case a.Type.Value == cty.Bool:
 				fits = a.Default == "true" || a.Default == "false"
+			case a.Type.Name == ratio.Name:
+				n, err := strconv.ParseFloat(a.Default, 64)
+				fits = err == nil && n > 0 && n < 1
 			case a.Type.Value == cty.Number:
 				n, err := strconv.Atoi(a.Default)
 				fits = err == nil && n >= a.Type.Min && n <= a.Type.Max

@@ -1,0 +1,251 @@
+package test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/test/advice"
+	"github.com/etcdform/etcdform/test/rig"
+)
+
+// A watcher is a watch that runs until it is stopped, or the test ends.
+type watcher struct {
+	*process
+	logFile, address string
+	dial             rig.DialFunc
+}
+
+// watch returns once the port answers. The interval is a second, unless args has another.
+func (c liveCluster) watch(args ...string) *watcher {
+	c.t.Helper()
+	w := &watcher{logFile: filepath.Join(c.t.TempDir(), "log"), address: fmt.Sprint("127.0.0.1:", rig.FreePorts(c.t, 1)[0]), dial: new(net.Dialer).DialContext}
+	if c.lab != nil {
+		w.dial = c.lab.Dial
+	}
+	log, err := os.Create(w.logFile)
+	must(c.t, err)
+	c.t.Cleanup(func() {
+		if log.Close(); c.t.Failed() {
+			c.t.Logf("the log of watch:\n%s", w.log())
+		}
+	})
+	logging := *c.operator
+	logging.command = func(name string, args ...string) *exec.Cmd {
+		cmd := c.command(name, args...)
+		cmd.Stderr = log
+		return cmd
+	}
+	w.process = logging.start("watch", append([]string{"--interval", "1s", "--listen", w.address}, args...)...)
+	rig.Eventually(c.t, patience, "watch to answer", func() error {
+		_, err := w.fetch("http://" + w.address + "/healthz")
+		return err
+	})
+	return w
+}
+
+// in returns the same watcher for use in a subtest.
+func (w *watcher) in(t *testing.T) *watcher {
+	sub := *w
+	sub.process = &process{t: t, cmd: w.cmd, done: w.done}
+	return &sub
+}
+
+func (w *watcher) fetch(url string) (string, error) {
+	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
+		return w.dial(ctx, network, address)
+	}
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	answer, err := client.Get(url)
+	if err != nil {
+		return "", err
+	}
+	defer answer.Body.Close()
+	body, err := io.ReadAll(answer.Body)
+	if err == nil && answer.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", answer.Status, body)
+	}
+	return string(body), err
+}
+
+func (w *watcher) get(path string) string {
+	w.t.Helper()
+	body, err := w.fetch("http://" + w.address + path)
+	must(w.t, err)
+	return body
+}
+
+// metric adds up the samples whose name and labels match a pattern. It is -1 without any.
+func (w *watcher) metric(pattern string) float64 {
+	w.t.Helper()
+	samples, sum := regexp.MustCompile(`(?m)^(?:`+pattern+`)(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(w.get("/metrics"), -1), 0.0
+	if samples == nil {
+		return -1
+	}
+	for _, sample := range samples {
+		value, err := strconv.ParseFloat(sample[1], 64)
+		must(w.t, err)
+		sum += value
+	}
+	return sum
+}
+
+func (w *watcher) made(kind string) int {
+	w.t.Helper()
+	return int(w.metric(`etcdform_changes_total\{kind="` + kind + `"\}`))
+}
+
+func (w *watcher) reaches(pattern string, least, most float64) {
+	w.t.Helper()
+	rig.Eventually(w.t, 2*patience, fmt.Sprintf("%s to be from %g to %g", pattern, least, most), func() error {
+		value := w.metric(pattern)
+		return unless(least <= value && value <= most, "it is %g", value)
+	})
+}
+
+func (w *watcher) shows(pattern string, value float64) {
+	w.t.Helper()
+	w.reaches(pattern, value, value)
+}
+
+// rounds waits until a task has ended well in n different seconds, the first of which may have begun before the call.
+func (w *watcher) rounds(task string, n int) {
+	w.t.Helper()
+	pattern := `etcdform_last_success_timestamp_seconds\{.*task="` + task + `"\}`
+	for range n {
+		w.reaches(pattern, max(1, w.metric(pattern)+1), 1e12)
+	}
+}
+
+// stores waits until the change log has a revision.
+func (w *watcher) stores(revision int64) {
+	w.t.Helper()
+	w.reaches("etcdform_change_log_revision", float64(revision), 1e18)
+}
+
+func (w *watcher) log() string {
+	text, _ := os.ReadFile(w.logFile) // the test has made it
+	return string(text)
+}
+
+func (w *watcher) logs(pattern string) {
+	w.t.Helper()
+	rig.Eventually(w.t, patience, "the log to have "+pattern, func() error {
+		return unless(regexp.MustCompile(pattern).MatchString(w.log()), "it has not")
+	})
+}
+
+func (w *watcher) advises(words advice.Words) {
+	w.t.Helper()
+	w.logs(regexp.QuoteMeta(string(words)))
+}
+
+// stop checks that a signal ends it well.
+func (w *watcher) stop() {
+	w.t.Helper()
+	must(w.t, w.cmd.Process.Signal(syscall.SIGTERM))
+	w.waitUpTo(patience).exits(0)
+	w.logs("watch stopped")
+}
+
+// copyOfFiles is a colleague's checkout on the same machine, with no record.
+func (c liveCluster) copyOfFiles() liveCluster {
+	c.t.Helper()
+	colleague := *c.operator
+	colleague.dir = c.t.TempDir()
+	must(c.t, os.CopyFS(colleague.dir, os.DirFS(c.dir)))
+	must(c.t, os.RemoveAll(filepath.Join(colleague.dir, ".etcdform")))
+	c.operator = &colleague
+	return c
+}
+
+func (c liveCluster) comesTo(key, value string) {
+	c.t.Helper()
+	rig.Eventually(c.t, patience, key+" to be "+value, func() error {
+		r := c.ctl("get", key, "--print-value-only")
+		return unless(r.code == 0 && strings.TrimSpace(r.stdout) == value, "it is %s%s", r.stdout, r.stderr)
+	})
+}
+
+// A checkup is the result of doctor --json.
+type checkup struct {
+	*result
+	operator *operator
+	etcdform.DoctorResult
+}
+
+func (o *operator) doctor(args ...string) checkup {
+	o.t.Helper()
+	c := checkup{result: o.run("doctor", append([]string{"--json", "--duration", "1s"}, args...)...), operator: o}
+	c.decode(&c.DoctorResult)
+	if c.HasErrors() != (c.code == 1) || c.Error != "" {
+		c.fail("want a result, and exit 1 only with an error among its findings")
+	}
+	for _, f := range c.Findings {
+		if f.Summary == "" || f.Evidence == "" || !strings.HasPrefix(f.Command, "etcdform ") {
+			c.fail("%s lacks its summary, its evidence or its command", f.Code)
+		}
+	}
+	return c
+}
+
+// names returns a finding, and checks that those with its code are about exactly these subjects.
+func (c checkup) names(code string, severity etcdform.Severity, subjects ...string) finding {
+	c.t.Helper()
+	found := slices.DeleteFunc(slices.Clone(c.Findings), func(f etcdform.Finding) bool { return f.Code != code })
+	if !slices.EqualFunc(found, subjects, func(f etcdform.Finding, subject string) bool { return f.Subject == subject && f.Severity == severity }) {
+		c.fail("want a finding %s, as %s, for each of %q", code, severity, subjects)
+	}
+	return finding{found[0], c.operator}
+}
+
+func (c checkup) has(code string) bool {
+	return slices.ContainsFunc(c.Findings, func(f etcdform.Finding) bool { return f.Code == code })
+}
+
+func (c checkup) lacks(code string) {
+	c.t.Helper()
+	if c.has(code) {
+		c.fail("want no finding %s", code)
+	}
+}
+
+// isQuiet allows for the finding of a cluster on this machine.
+func (c checkup) isQuiet() {
+	c.t.Helper()
+	for _, f := range c.Findings {
+		if f.Code != "shared_host" || f.Subject != "this machine" {
+			c.fail("want no findings")
+		}
+	}
+}
+
+type finding struct {
+	etcdform.Finding
+	operator *operator
+}
+
+func (f finding) advises(words advice.Words) finding {
+	f.operator.t.Helper()
+	words.In(f.operator.t, f.Advice)
+	return f
+}
+
+// follow runs the next command.
+func (f finding) follow() *result {
+	f.operator.t.Helper()
+	return f.operator.typed(f.Command).exits(0)
+}
