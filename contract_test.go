@@ -2,6 +2,7 @@ package etcdform_test
 
 import (
 	"cmp"
+	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -81,22 +82,21 @@ func declarations(node ast.Node) (lines []string) {
 	return lines
 }
 
-// Programs go by the kinds of change and the codes of errors, so those are a part of the contract and of the manual.
+// Programs go by the kinds of change and the codes of errors and findings, so those are a part of the contract and of the manual.
 func TestKindsAndCodesKeepTheContract(t *testing.T) {
-	manual, err := os.ReadFile("docs/commands.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	var offered []string
-	for _, name := range []string{"internal/change/kind.go", "internal/change/errors.go"} {
+	for name, page := range map[string]string{
+		"internal/change/kind.go": "docs/commands.md", "internal/change/errors.go": "docs/commands.md", "internal/status/finding.go": "docs/doctor.md",
+	} {
 		source, err := os.ReadFile(name)
-		if err != nil {
+		manual, manualErr := os.ReadFile(page)
+		if err := errors.Join(err, manualErr); err != nil {
 			t.Fatal(err)
 		}
-		for _, found := range regexp.MustCompile(`(?:(Kind|Code) =|:) "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
+		for _, found := range regexp.MustCompile(`(?:(Kind|Code|FindingCode) =|:) "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
 			offered = append(offered, strings.ToLower(cmp.Or(found[1], "Code"))+" "+found[2])
 			if !strings.Contains(string(manual), "`"+found[2]+"`") {
-				t.Errorf("docs/commands.md does not have %s", found[0])
+				t.Errorf("%s does not have %s", page, found[0])
 			}
 		}
 	}

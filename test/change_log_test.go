@@ -290,7 +290,7 @@ func TestTheSpansOfTheChangeLog(t *testing.T) {
 		must(t, unless(len(store.segments(t)) > 2, "the log of the last hours is gone"))
 		c.write("store.hcl", store.block("offsite", continuous, key, keepOnlyNewest))
 		c.in(t).push()
-		equal(t, "segments", store.segments(t), []string{})
+		equal(t, "segments", len(store.segments(t)), 0)
 		has(t, "last", "--latest")
 	})
 }

@@ -74,6 +74,7 @@ func (f walkFiles) text(hosts []*rig.Host) string {
 	lines := []string{
 		set("version", f.version), fmt.Sprint("max_txn_ops = ", f.txnOps),
 		tlsBlock(f.tlsLines()...), "service_timeout = 45", "bcrypt_cost = 4",
+		"maintenance {\n defrag_min_size = 0\n defrag_free_ratio = 0.01\n}",
 		fmt.Sprint("allow_downgrade = ", f.allowDowngrade), fmt.Sprint("allow_move = ", f.allowMove),
 	}
 	if f.adopt != "" {

@@ -202,8 +202,13 @@ func (w *walk) round() {
 	w.history = append(w.history, w.files)
 }
 
-// walkFlags let a run wait for the lock of one that was killed behind a partition.
-var walkFlags = []string{"--json", "--yes", "--lock-timeout", "90s"}
+// withWalkFlags lets a run wait for the lock of one that was killed behind a partition.
+func withWalkFlags(command string, args []string) []string {
+	if args = slices.Concat(args, []string{"--json", "--lock-timeout", "90s"}); command == "defrag" {
+		return args
+	}
+	return append(args, "--yes")
+}
 
 // try is an apply that may fail, as long as it says why.
 func (w *walk) try(o *operator) *result {
@@ -213,7 +218,7 @@ func (w *walk) try(o *operator) *result {
 
 func (w *walk) tryCommand(o *operator, command string, args ...string) *result {
 	w.t.Helper()
-	r := o.start(command, slices.Concat(args, walkFlags)...).waitUpTo(3 * runLimit)
+	r := o.start(command, withWalkFlags(command, args)...).waitUpTo(3 * runLimit)
 	var lines []string
 	for _, resource := range r.document().Resources {
 		for _, c := range resource.Changes {
@@ -241,7 +246,7 @@ func (w *walk) runAndKill(meanwhile func(), length int, command string, args ...
 		point, delay = 3+w.random.IntN(length), 45*time.Second
 	}
 	crashing.env = append(slices.Clone(w.env), fmt.Sprint("ETCDFORM_CRASH_AT=", point))
-	p := crashing.start(command, slices.Concat(args, walkFlags)...)
+	p := crashing.start(command, withWalkFlags(command, args)...)
 	await := func(d time.Duration) {
 		select {
 		case <-p.done:
@@ -265,11 +270,13 @@ func (w *walk) runAndKill(meanwhile func(), length int, command string, args ...
 	}
 }
 
-// memberCommand drains, replaces or restarts a member, and may kill the command.
+// memberCommand drains, replaces, restarts or defragments members, and may kill the command.
 func (w *walk) memberCommand() {
 	command, args := "member "+pick(w, []string{"drain", "drain", "replace", "restart"}), []string{"--name", pick(w, w.files.members).name}
 	if command == "member restart" && w.random.IntN(2) == 0 {
 		args = nil
+	} else if w.random.IntN(5) == 0 {
+		command, args = "defrag", []string{"--if-needed"}
 	}
 	w.note(command, "%s", args)
 	if w.random.IntN(2) == 0 {

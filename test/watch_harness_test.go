@@ -1,7 +1,6 @@
 package test
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net"
@@ -65,10 +64,7 @@ func (w *watcher) in(t *testing.T) *watcher {
 }
 
 func (w *watcher) fetch(url string) (string, error) {
-	dial := func(ctx context.Context, network, address string) (net.Conn, error) {
-		return w.dial(ctx, network, address)
-	}
-	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true}}
+	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DialContext: w.dial, DisableKeepAlives: true}}
 	answer, err := client.Get(url)
 	if err != nil {
 		return "", err
@@ -210,6 +206,16 @@ func (c checkup) names(code string, severity etcdform.Severity, subjects ...stri
 		c.fail("want a finding %s, as %s, for each of %q", code, severity, subjects)
 	}
 	return finding{found[0], c.operator}
+}
+
+// about is names for a finding that other members may have too.
+func (c checkup) about(code, subject string) finding {
+	c.t.Helper()
+	at := slices.IndexFunc(c.Findings, func(f etcdform.Finding) bool { return f.Code == code && f.Subject == subject })
+	if at < 0 {
+		c.fail("want a finding %s for %s", code, subject)
+	}
+	return finding{c.Findings[at], c.operator}
 }
 
 func (c checkup) has(code string) bool {

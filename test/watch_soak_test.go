@@ -129,6 +129,7 @@ func TestWatchOutlastsFaults(t *testing.T) {
 	first, last := footprints[:1+len(footprints)/3], footprints[len(footprints)-1-len(footprints)/3:]
 	for what, of := range map[string]func(footprint) float64{
 		"goroutines": func(f footprint) float64 { return f.goroutines }, "descriptors": func(f footprint) float64 { return f.descriptors },
+		"the heap's megabytes": func(f footprint) float64 { return f.heapMB },
 	} {
 		by := func(a, b footprint) int { return cmp.Compare(of(a), of(b)) }
 		before, after := of(slices.MaxFunc(first, by)), of(slices.MinFunc(last, by))

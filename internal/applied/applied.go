@@ -52,17 +52,18 @@ type Files struct {
 
 // A Follower decides for one watch, round after round.
 type Follower struct {
-	// base is the last apply that the watch's files were known to include.
-	base     Mark
-	outdated bool
+	// base is the last apply that the watch's files were known to include, and seen the last that it has heard of.
+	base, seen Mark
+	outdated   bool
 }
 
 // Follows reports whether the files are those of the last apply, or an edit of them.
 func (f *Follower) Follows(last Mark, files Files) bool {
-	switch {
-	case last.Serial == 0 || (last.Serial < f.base.Serial && last.Time.Before(f.base.Time)):
+	if last.Serial == 0 || (last.Serial < f.seen.Serial && last.Time.Before(f.seen.Time)) {
 		// The hosts that have the newest mark may be unreachable.
 		return !f.outdated
+	}
+	switch f.seen = last; {
 	case last.Digest == files.Digest:
 		f.outdated = false
 	case f.outdated || last.Digest == "":
@@ -80,4 +81,4 @@ func (f *Follower) Follows(last Mark, files Files) bool {
 }
 
 // Applied notes that the watch has applied its files, which may have left a new mark.
-func (f *Follower) Applied(mark Mark) { f.base = mark }
+func (f *Follower) Applied(mark Mark) { f.base, f.seen = mark, mark }

@@ -26,6 +26,7 @@ type world struct {
 	// action and noDisruption are the options of the run.
 	action       Action
 	noDisruption bool
+	onlyStarts   bool
 	// cuts are pairs of followers' hosts with no way between them.
 	cuts [][2]*machine
 	// taken are the kinds of all steps so far.
@@ -169,7 +170,7 @@ func (w *world) visibleCuts() (cuts []Cut) {
 
 func (w *world) observe() State {
 	w.elect()
-	s := State{Recorded: !w.recordLost, Prune: w.prune, Snapshotted: w.snapshotted, Action: w.action, NoDisruption: w.noDisruption}
+	s := State{Recorded: !w.recordLost, Prune: w.prune, Snapshotted: w.snapshotted, Action: w.action, NoDisruption: w.noDisruption, OnlyStarts: w.onlyStarts}
 	listed := false
 	for _, m := range w.machines {
 		n := Instance{Name: m.name, Declared: m.wanted, Reachable: m.seen, PeerURL: m.wantURL}
@@ -259,6 +260,7 @@ func (w *world) take(step Step) {
 	w.taken = append(w.taken, step.Kind)
 	size, up := w.count()
 	w.require(!w.noDisruption || step.Kind == Start || step.Kind == RaftSnapshot || step.Kind == AwaitVersion, "a step that disrupts: %+v", step)
+	w.require(!w.onlyStarts || step.Kind == Start || step.Kind == AwaitVersion, "a step that is no start: %+v", step)
 	for _, at := range step.Instances {
 		m := w.machines[at]
 		w.require(m.seen, "a step on %s, which cannot be seen", m.name)
