@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/etcdform/etcdform/test/contract"
 	"github.com/etcdform/etcdform/test/rig"
@@ -77,7 +78,7 @@ func TestMonitoring(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 3)
 	const markup, value = `/<img src=x onerror="document.title='ran'"><script>document.title='ran'</script>`, "medlar-7c1e"
-	metrics := set("listen_metrics_urls", "http://0.0.0.0:2381")
+	metrics, later := set("listen_metrics_urls", "http://0.0.0.0:2381"), maintenance(window(t, 2*time.Hour, 3*time.Hour, ""))
 	c.write("keys.hcl", block("etcd_key", "odd", inCluster, set("key", markup), set("value", value)))
 	c.withStore(continuous, set("interval", "10s"))
 	c = c.found(ms, metrics)
@@ -92,17 +93,15 @@ func TestMonitoring(t *testing.T) {
 	step(t, "Prometheus gets every metric that the rules use, and the manual lists", func(t *testing.T) {
 		c, w := c.during(t), w.in(t)
 		finds(t, "up == 1", 4)
-		c.declare(ms, metrics, maintenance())
+		c.declare(ms, metrics, later)
 		c.fragment(ms, 5e6)
 		w.stores(1)
 		for _, name := range regexp.MustCompile(`\betcd(form)?_\w+`).FindAllString(textOf(t, alertRules), -1) {
 			finds(t, "count(count_over_time("+name+"[10m]))", 1)
 		}
 		equal(t, "alerts on a healthy cluster", count(firing), 0)
-		c.declare(ms, metrics, "max_txn_ops = 200")
-		c.fragment(ms, 5e6)
-		c.declare(ms, metrics, "max_txn_ops = 200", maintenance(set("window", "00:00-00:01 Etc/GMT+12")))
-		w.reaches("etcdform_finding", 1, 100)
+		c.declare(ms, metrics, later, "max_txn_ops = 200")
+		w.shows(`etcdform_finding\{.*code="fragmented".*\}`, 3)
 		scraped := w.get("/metrics")
 		var names []string
 		for _, found := range regexp.MustCompile(`(?m)^# TYPE (etcdform_\w+)`).FindAllStringSubmatch(scraped, -1) {
@@ -189,8 +188,10 @@ func TestThePackagedUnit(t *testing.T) {
 	c.comesTo("/greeting", "hello")
 	w.stores(c.revision())
 	w.shows("etcdform_task_failing", 0)
+	w.shows(`etcdform_findings\{.*severity="error"\}`, 0)
+	must(t, unless(!strings.Contains(h.Sh("journalctl -u etcdform-watch"), "backup_missing"), "it reports the lack of a backup that it was pushing"))
 	equal(t, "its user", h.Sh("ps -o user:20= -p $(systemctl show --value -p MainPID etcdform-watch)"), "etcdform-watch")
-	h.Sh("systemd-analyze verify etcdform-watch.service; systemd-analyze security --threshold=20 etcdform-watch; systemctl stop etcdform-watch")
+	h.Sh("systemd-analyze verify --man=no etcdform-watch.service; systemd-analyze security --threshold=20 etcdform-watch; systemctl stop etcdform-watch")
 	equal(t, "how it ended", h.Sh("systemctl show --value -p Result etcdform-watch"), "success")
 	must(t, unless(!slices.Contains(strings.Fields(h.Sh("ls -A /etc/etcdform-watch")), ".etcdform"), "it writes beside its files"))
 }

@@ -22,6 +22,14 @@ func maintenance(lines ...string) string {
 	return "maintenance {\n" + strings.Join(append(lines, set("defrag_min_size", "4MB")), "\n") + "\n}"
 }
 
+// window counts from now.
+func window(t *testing.T, from, to time.Duration, zone string) string {
+	location, err := time.LoadLocation(zone)
+	must(t, err)
+	at := func(d time.Duration) string { return time.Now().Add(d).In(location).Format("15:04") }
+	return set("window", strings.TrimSpace(at(from)+"-"+at(to)+" "+zone))
+}
+
 func TestWatchAlone(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 3)
@@ -330,19 +338,13 @@ func TestDefragIfNeeded(t *testing.T) {
 	t.Parallel()
 	ms := freeMembers(t, 3)
 	c := liveOnThisMachine(t, ms)
-	window := func(from, to time.Duration, zone string) string {
-		location, err := time.LoadLocation(zone)
-		must(t, err)
-		at := func(d time.Duration) string { return time.Now().Add(d).In(location).Format("15:04") }
-		return set("window", strings.TrimSpace(at(from)+"-"+at(to)+" "+zone))
-	}
 	ifNeeded := func(lines ...string) *result { return c.declare(ms, lines...).run("defrag", "--if-needed", "--json") }
 	c.fragment(ms, 6e6)
 	c.lead(ms, ms[0])
 
 	ifNeeded().unchanged()
 	ifNeeded(maintenance("defrag_free_ratio = 0.9999")).unchanged()
-	ifNeeded(maintenance(window(time.Hour, 2*time.Hour, ""))).exits(0).has(mainCluster, "waiting").says("waits for the window")
+	ifNeeded(maintenance(window(t, time.Hour, 2*time.Hour, ""))).exits(0).has(mainCluster, "waiting").says("waits for the window")
 	w := c.watch()
 	w.shows(`etcdform_finding\{.*code="fragmented".*\}`, 3)
 	w.rounds("apply", 2)
@@ -353,7 +355,7 @@ func TestDefragIfNeeded(t *testing.T) {
 	ifNeeded(maintenance()).exits(1).says("needs every voter up")
 	c.apply().changed(mainCluster)
 	c.edit("inside the window", ms, func(t *testing.T, c liveCluster) {
-		r := ifNeeded(maintenance(window(-time.Hour, time.Hour, "Asia/Tokyo"))).changed()
+		r := ifNeeded(maintenance(window(t, -time.Hour, time.Hour, "Asia/Tokyo"))).changed()
 		var kinds []string
 		for _, change := range r.document().Resources[0].Changes {
 			kinds = append(kinds, change.Kind)

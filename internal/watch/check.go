@@ -61,6 +61,7 @@ func (c *checker) round(ctx context.Context) {
 		} else {
 			comparisons[address] = c.compared(checkup)
 		}
+		checkup.Findings = slices.DeleteFunc(checkup.Findings, func(f status.Finding) bool { return c.overtaken(f, began) })
 		if c.needsDefrag(checkup) {
 			due = append(due, address)
 		}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/etcd"
@@ -22,6 +23,8 @@ type keeper struct {
 	// wake has the store asked whether a backup is due. needed is the revision that the change log needs one at.
 	wake   chan struct{}
 	needed atomic.Int64
+	// pushed is when the last push ended, or the first look at the store.
+	pushed atomic.Pointer[time.Time]
 
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
@@ -85,6 +88,18 @@ func (w *watch) wakeKeepers(stores []status.Store) {
 			k.askAgain()
 		}
 	}
+}
+
+// overtaken reports whether a finding is about backups that were listed before a push of this watch had ended.
+func (w *watch) overtaken(f status.Finding, listed time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	k := w.keepers[f.Subject]
+	if k == nil || !slices.Contains([]status.FindingCode{status.NoBackup, status.StaleBackup, status.DamagedBackup}, f.Code) {
+		return false
+	}
+	pushed := k.pushed.Load()
+	return pushed == nil || pushed.After(listed)
 }
 
 // options limit a run to the store and its cluster.

@@ -26,6 +26,7 @@ func (k *keeper) push(ctx context.Context) {
 			next, err = k.pushIfDue(ctx, endpoints)
 			return err
 		})
+		k.pushed.CompareAndSwap(nil, new(time.Now()))
 		if t.ended(ctx, err); err != nil {
 			retry.fail(min(k.watch.Interval, k.spec().Interval))
 			_ = change.Sleep(ctx, time.Until(retry.until)) // the loop notices the end
@@ -71,6 +72,9 @@ func (k *keeper) pushIfDue(ctx context.Context, endpoints []etcd.Endpoint) (next
 	next, files := time.Now().Add(k.spec().Interval), k.watch.files.Load()
 	defer debug.FreeOSMemory()
 	outcome, err := k.watch.execute(ctx, files, k.options(files), run.Push(&backup.Push{Tools: k.watch.Tools}))
+	if err == nil {
+		k.pushed.Store(new(time.Now()))
+	}
 	k.watch.tellWarnings(ctx, "push "+k.block.Load().Address, outcome)
 	return next, err
 }
