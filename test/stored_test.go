@@ -24,6 +24,8 @@ func TestHostsAreLeftInFormat1(t *testing.T) {
 	stored = strings.NewReplacer(lab.Mirror().URL, "MIRROR", rig.V36, "VERSION", " \n", "\n").Replace(stored)
 	varying := regexp.MustCompile(`("(?:id|token|stamp)": ")[^"]+|(issued-)\w+|\b[0-9a-f]{12,}\b`)
 	stored = varying.ReplaceAllString(stored, "${1}${2}*")
+	// Only a new cluster gets these. TestCorruptionChecks shows that one from a release goes on without them.
+	stored = regexp.MustCompile(`(?m)^ *"--(corrupt-check-time=24h|feature-gates=CompactHashCheck=true)",\n`).ReplaceAllString(stored, "")
 	kept, err := os.ReadFile("testdata/host/format1.txt")
 	must(t, err)
 	equal(t, "what the host stores", strings.Split(stored, "\n"), strings.Split(strings.TrimSpace(string(kept)), "\n"))
