@@ -75,6 +75,7 @@ func (w runningWatch) awaitLog() {
 
 // BenchmarkIdleWatch scrapes as Prometheus would.
 func BenchmarkIdleWatch(b *testing.B) {
+	runsOf(b) // one run is enough
 	w := newBackupArena(b).watch()
 	const scrapes, period = 20, 15 * time.Second
 	var memory float64
