@@ -185,7 +185,7 @@ func TestThePackagedUnit(t *testing.T) {
 	rig.Eventually(t, patience, "the port", func() error { _, err := w.fetch("http://" + w.address + "/healthz"); return err })
 	// The key may have changed after the first round, and the next is a minute later.
 	h.Sh("systemctl restart etcdform-watch")
-	c.comesTo("/greeting", "hello")
+	c.greets("hello")
 	w.stores(c.revision())
 	w.shows("etcdform_task_failing", 0)
 	w.shows(`etcdform_findings\{.*severity="error"\}`, 0)

@@ -168,10 +168,10 @@ func (c liveCluster) copyOfFiles() liveCluster {
 	return c
 }
 
-func (c liveCluster) comesTo(key, value string) {
+func (c liveCluster) greets(value string) {
 	c.t.Helper()
-	rig.Eventually(c.t, patience, key+" to be "+value, func() error {
-		r := c.ctl("get", key, "--print-value-only")
+	rig.Eventually(c.t, patience, "the greeting to be "+value, func() error {
+		r := c.ctl("get", "/greeting", "--print-value-only")
 		return unless(r.code == 0 && strings.TrimSpace(r.stdout) == value, "it is %s%s", r.stdout, r.stderr)
 	})
 }

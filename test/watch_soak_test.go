@@ -99,7 +99,7 @@ func TestWatchOutlastsFaults(t *testing.T) {
 	recovers := func() {
 		t.Helper()
 		put(t, client, "/greeting", "changed")
-		c.comesTo("/greeting", "hello")
+		c.greets("hello")
 		w.stores(read(t, client, "/").Header.Revision)
 		w.shows("etcdform_cluster_healthy", 1)
 		w.shows("etcdform_task_failing", 0)

@@ -97,7 +97,7 @@ func TestWatchAlone(t *testing.T) {
 		c, w := c.during(t), w.in(t)
 		c.declare(ms, maintenance(), "max_txn_ops = 200")
 		c.write("keys.hcl", greeting("edited"))
-		c.comesTo("/greeting", "edited")
+		c.greets("edited")
 		w.advises(advice.Words("these changes would disrupt"))
 		w.logs("--allow restart\"")
 		w.shows("etcdform_drift_changes", 4)
@@ -116,7 +116,7 @@ func TestWatchAlone(t *testing.T) {
 		w.rounds("apply", 2)
 		equal(t, "/greeting", get(t, client, "/greeting"), "edited")
 		c.write("keys.hcl", greeting("hello"))
-		c.comesTo("/greeting", "hello")
+		c.greets("hello")
 		w.shows("etcdform_files_valid", 1)
 	})
 	step(t, "a stopped member is started, and a drained one is not", func(t *testing.T) {
@@ -236,7 +236,7 @@ func TestWatchUndoesNoNewerApply(t *testing.T) {
 		c.write("keys.hcl", greeting("new"))
 		w.in(t).shows("etcdform_files_outdated", 0)
 		put(t, ms.client(t), "/greeting", "changed")
-		c.during(t).comesTo("/greeting", "new")
+		c.during(t).greets("new")
 	})
 	step(t, "so does an apply of its own files, even with nothing to change", func(t *testing.T) {
 		colleague.write("keys.hcl", strings.Replace(greeting("new"), "}", "retries = 1\n}", 1)+block("etcd_key", "/more", inCluster, set("value", "yes")))

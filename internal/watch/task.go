@@ -22,7 +22,11 @@ type task struct {
 
 func (w *watch) newTask(name, subject string) task {
 	t := task{w, monitor.TaskID{Name: name, Subject: subject}}
-	w.board.Update(func(s *monitor.State) { s.Tasks[t.id] = s.Tasks[t.id] })
+	w.board.Update(func(s *monitor.State) {
+		if _, known := s.Tasks[t.id]; !known {
+			s.Tasks[t.id] = monitor.Task{}
+		}
+	})
 	return t
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -117,6 +118,7 @@ func (w *watch) every(ctx context.Context, round func(context.Context)) {
 	defer ticker.Stop()
 	for ctx.Err() == nil {
 		round(ctx)
+		debug.FreeOSMemory()
 		select {
 		case <-ticker.C:
 		case <-ctx.Done():
