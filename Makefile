@@ -44,7 +44,7 @@ walk: test-setup
 	ETCDFORM_TEST_SEED=$(SEED) ETCDFORM_TEST_ROUNDS=$(ROUNDS) go test -count=1 -v -parallel $(WALKERS) -timeout 24h \
 		-run '^TestWalk$$/$(CLUSTER)' $(TESTFLAGS) ./test
 
-# watch under power cuts, partitions and a store that comes and goes. test has each fault once.
+# watch under power cuts, partitions and a store that comes and goes. test draws three of the faults.
 SOAK ?= 30m
 soak: test-setup
 	ETCDFORM_TEST_SEED=$(SEED) ETCDFORM_TEST_SOAK=$(SOAK) go test -count=1 -v -timeout 24h -run '^TestWatchOutlastsFaults$$' $(TESTFLAGS) ./test

@@ -3,6 +3,7 @@ package etcdform
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -39,7 +40,7 @@ func (c *Config) Watch(ctx context.Context, o WatchOptions) error {
 	}
 	options := watch.Options{Interval: cmp.Or(o.Interval, time.Minute), Listen: o.Listen, Confirmed: o.Confirmed, Version: Version()}
 	for _, kind := range o.Allow {
-		options.Allow = append(options.Allow, change.Kind(kind))
+		options.Allow = append(options.Allow, change.Kind(strings.TrimSpace(kind)))
 	}
 	options.Tools, options.NoTools = c.tools()
 	options.Load = func() (*watch.Files, error) {

@@ -130,7 +130,7 @@ func TestRestoreToAMoment(t *testing.T) {
 		}
 
 		// The manual finds the revision.
-		out := c.follow("Find the revision of a mistake", "CHANGES="+store.changes().dir, "KEY=/app/leased")
+		out := c.follow("Find the revision of a mistake", "CHANGES="+store.changes().dir, "PREFIX=/app/lea")
 		must(t, unless(strings.Contains(out, fmt.Sprint(before+1, " ")), "want revision %d in:\n%s", before+1, out))
 		out = c.follow("Go back to a moment", fmt.Sprint("REVISION=", before))
 		must(t, unless(strings.Contains(out, "from the change log"), "want the replay in:\n%s", out))
@@ -237,7 +237,8 @@ func TestTheSpansOfTheChangeLog(t *testing.T) {
 	})
 	step(t, "mistakes", func(t *testing.T) {
 		readAt(t, "--at", "2030-01-31 02:15").exits(1).advises(advice.Words("is not a date and a time with a zone"))
-		has(t, "two", "--at", "2130-01-31T03:15:00+01:00")
+		readAt(t, "--at", time.Now().UTC().Add(time.Hour).Format("2006-01-02T15:04:05Z")).exits(1).advises(advice.Words("Check the time's zone"))
+		has(t, "two", "--at", time.Now().UTC().Add(time.Hour).Format("2006-01-02T15:04:05")+"+0100")
 		readAt(t, "--at", "2001-01-31T02:15:00Z").exits(1).says("which no backup and change log lead to")
 		readAt(t, "--revision", "0").exits(1).says("1 or more")
 		readAt(t, "--revision", "3", "--at", atOne).exits(1).says("only one can be used")
@@ -293,4 +294,46 @@ func TestTheSpansOfTheChangeLog(t *testing.T) {
 		equal(t, "segments", len(store.segments(t)), 0)
 		has(t, "last", "--latest")
 	})
+}
+
+func TestALostPrefixAndANewKey(t *testing.T) {
+	t.Parallel()
+	ms := freeMembers(t, 1)
+	c, store := liveOnThisMachine(t, ms), directoryStore(t, 0)
+	client := c.connect(ms...)
+	c.write("store.hcl", store.block("offsite", continuous, c.newKey("backup.key")))
+	first := c.push()
+	c.doctor().names("change_log_stopped", isWarning, offsite)
+	w := c.watch()
+	w.stores(1)
+	c.doctor().isQuiet()
+
+	lost := map[string]string{"/app/with space": "\xff\x00\n\n", "/app/empty": "", "/app/plain": "-v"}
+	for key, value := range lost {
+		put(t, client, key, value)
+	}
+	before := c.revision()
+	c.ctl("del", "--prefix", "/app/").exits(0)
+	put(t, client, "/later", "kept")
+	w.stores(before + 2)
+	c.follow("A prefix is lost", fmt.Sprint("REVISION=", before), "PREFIX=/app/")
+	lost["/later"] = "kept"
+	for key, value := range lost {
+		equal(t, key, get(t, client, key), value)
+	}
+
+	c.write("store.hcl", store.block("offsite", continuous, c.newKey("new.key")))
+	w.shows(`etcdform_changes_total\{kind="upload"\}`, 1)
+	put(t, client, "/later", "again")
+	w.stores(c.revision())
+	verify := func(args ...string) *result { return c.run("snapshot verify", args...) }
+	old, current := c.dir+"/backup.key", c.dir+"/new.key"
+	verify("--latest", "--identity", current).exits(0).says("from the change log")
+	across := []string{"--id", first, "--revision", fmt.Sprint(c.revision()), "--identity", old}
+	verify(across...).exits(1).advises(advice.Words("once for the old key and once for the new"))
+	verify(append(across, "--identity", current)...).exits(0)
+
+	c.write("store.hcl", "")
+	w.logs("a store gets no more backups")
+	w.stop()
 }

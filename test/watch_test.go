@@ -109,9 +109,11 @@ func TestWatchAlone(t *testing.T) {
 	step(t, "broken files", func(t *testing.T) {
 		c, w := c.during(t), w.in(t)
 		client := c.connect(ms...)
-		c.write("keys.hcl", strings.Replace(greeting("half-written-value"), "}", "", 1))
+		c.write("keys.hcl", strings.Replace(greeting("half-written-value"), `-value"`, "", 1))
 		w.shows("etcdform_files_valid", 0)
-		must(t, unless(!strings.Contains(w.get("/"), "half-written"), "the page shows a value"))
+		w.advises(advice.Words("For the details, run"))
+		must(t, unless(!strings.Contains(w.get("/")+w.log(), "half-written"), "the page or the log shows a value"))
+		c.run("validate").exits(1).says("keys.hcl")
 		put(t, client, "/greeting", "changed")
 		w.rounds("apply", 2)
 		equal(t, "/greeting", get(t, client, "/greeting"), "edited")
@@ -191,12 +193,14 @@ func TestWatchAllows(t *testing.T) {
 		must(t, err)
 		defer taken.Close()
 		for says, args := range map[string][]string{
-			`no change of the kind "bootstrap"`: {"--allow", "bootstrap"}, `no change of the kind "reboot".*restart`: {"--allow", "restart,reboot"},
+			`no change of the kind "bootstrap"`: {"--allow", "bootstrap"}, `no change of the kind "reboot".*restart`: {"--allow", "restart, reboot"},
 			"at least 1s": {"--interval", "10ms"}, "longer than zero": {"--interval", "0"}, "address already in use": {"--listen", taken.Addr().String()},
 			"--listen is empty": {"--listen", ""}, "no cluster named other": {"--cluster", "other"},
 		} {
 			c.run("watch", args...).exits(1).says(says)
 		}
+		c.run("watch", "--listen", "9379").exits(1).advises(advice.Words("Give an address and a port that are free"))
+		c.watch().stop()
 	})
 }
 
@@ -219,7 +223,7 @@ func TestWatchUndoesNoNewerApply(t *testing.T) {
 	colleague.write("keys.hcl", greeting("new"))
 	colleague.apply("--lock-timeout", "1m").changed()
 	holds(w, "new")
-	w.advises(advice.Words("so watch changes nothing from these files"))
+	w.advises(advice.Words("Give it the newer files"))
 
 	step(t, "an edit of the old files is still old", func(t *testing.T) {
 		c.write("more.hcl", block("etcd_key", "/more", inCluster, set("value", "yes")))
@@ -247,9 +251,24 @@ func TestWatchUndoesNoNewerApply(t *testing.T) {
 	})
 	step(t, "a destroy stays", func(t *testing.T) {
 		colleague.during(t).destroy("--lock-timeout", "1m").changed()
-		w.in(t).logs("ran a destroy")
+		w.in(t).advises(advice.Words("To undo the destroy"))
 		w.in(t).rounds("doctor", 2)
 		equal(t, "members that run", len(c.running()), 0)
+		c.during(t).apply().changed()
+		w.in(t).shows("etcdform_files_outdated", 0)
+	})
+	step(t, "a restore onto emptied hosts ends it", func(t *testing.T) {
+		c, w, file := c.during(t), w.in(t), t.TempDir()+"/etcd.db"
+		c.save(file).exits(0)
+		c.destroy("--lock-timeout", "1m").changed()
+		w.shows("etcdform_files_outdated", 1)
+		c.destroy("--delete-data", "--lock-timeout", "1m").changed()
+		w.advises(advice.Words("If these are the right ones, restart watch"))
+		restarted := c.watch()
+		restarted.logs("watch never creates a cluster")
+		restarted.stop()
+		c.run("snapshot restore", "--file", file, "--yes", "--lock-timeout", "1m").exits(0)
+		w.shows("etcdform_files_outdated", 0)
 	})
 	w.stop()
 }
@@ -352,6 +371,7 @@ func TestDefragIfNeeded(t *testing.T) {
 	equal(t, "defragmentations outside the window", strings.Count(w.log(), "kind=defragment"), 0)
 
 	c.killMember(ms[2])
+	ifNeeded().unchanged()
 	ifNeeded(maintenance()).exits(1).says("needs every voter up")
 	c.apply().changed(mainCluster)
 	c.edit("inside the window", ms, func(t *testing.T, c liveCluster) {

@@ -63,9 +63,9 @@ func (f *snapshotFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 	case cmd.Flags().Lookup("latest") == nil:
 		return errors.New("name the snapshot with --file")
 	case cmd.Flags().Lookup("from-member") != nil:
-		return errors.New("name the snapshot with --file, --id or --latest, or a survivor with --from-member")
+		return errors.New("name the snapshot with --file, --id or --latest, a moment with --revision or --at, or a survivor with --from-member")
 	default:
-		return errors.New("name the snapshot with --file, --id or --latest")
+		return errors.New("name the snapshot with --file, --id or --latest, or a moment with --revision or --at")
 	}
 	if c.File != "" {
 		if c.File, err = filepath.Abs(c.File); err != nil {
@@ -77,7 +77,10 @@ func (f *snapshotFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 }
 
 // timeLayouts all have a zone: a wrong guess at one would restore to another hour.
-var timeLayouts = []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04Z07:00", "2006-01-02 15:04:05 UTC", "2006-01-02 15:04 UTC"}
+var timeLayouts = []string{
+	time.RFC3339, "2006-01-02T15:04:05-0700", "2006-01-02T15:04Z07:00",
+	"2006-01-02 15:04:05Z07:00", "2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05 UTC", "2006-01-02 15:04 UTC",
+}
 
 func (f *snapshotFlags) resolveMoment(cmd *cobra.Command) (err error) {
 	if cmd.Flags().Changed("revision") {

@@ -55,6 +55,8 @@ func (r *reader) window(name string) spec.Window {
 		r.invalid(name, form, name)
 	}
 	zone, err := time.LoadLocation(parts[3])
-	r.invalidIf(name, err)
+	if err != nil {
+		r.invalid(name, "%s has an unknown time zone, %s. Name one such as Europe/Berlin, or none for UTC.", name, parts[3])
+	}
 	return spec.Window{Text: parts[0], From: spec.SinceMidnight(from), To: spec.SinceMidnight(to), Zone: zone}
 }

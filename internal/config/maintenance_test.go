@@ -4,6 +4,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/etcdform/etcdform/test/advice"
 )
 
 const inMaintenance = `etcd_cluster "main" { member "a" {}; maintenance { … } }`
@@ -14,7 +16,7 @@ func TestMistakesInMaintenance(t *testing.T) {
 	followMistakes(t, []mistake{
 		{"such as 0.45 for 45%", inMaintenance, "defrag_free_ratio = 45", either("defrag_free_ratio = 0.45")},
 		{"above 0 and below 1", inMaintenance, "defrag_free_ratio = 0", either(`defrag_free_ratio = "0.1"`)},
-		{"must be a number from 0 to 1", inMaintenance, `defrag_free_ratio = "45%"`, either("")},
+		{"must be a number between 0 and 1", inMaintenance, `defrag_free_ratio = "45%"`, either("")},
 		{"must be a size", inMaintenance, `defrag_min_size = "1,5GiB"`, sizes},
 		{"must be a size", inMaintenance, `defrag_min_size = -1`, sizes},
 		{"must be a size", inMaintenance, `defrag_min_size = "10 apples"`, sizes},
@@ -22,7 +24,7 @@ func TestMistakesInMaintenance(t *testing.T) {
 		{"two different times of day", inMaintenance, `window = "22:00-24:00"`, windows},
 		{"two different times of day", inMaintenance, `window = "02:00-02:00"`, windows},
 		{"two different times of day", inMaintenance, `window = ""`, windows},
-		{"unknown time zone", inMaintenance, `window = "02:00-04:00 Berlin"`, windows},
+		{advice.Words("Name one such as Europe/Berlin"), inMaintenance, `window = "02:00-04:00 Berlin"`, windows},
 	})
 }
 

@@ -19,6 +19,7 @@ import (
 type Cluster struct {
 	Server       config.Server
 	Certificates []*config.Certificate
+	Stores       []*config.Store
 	// OneOfSeveral is true if a command has to name the cluster.
 	OneOfSeveral bool
 	Status       status.Cluster
@@ -62,7 +63,7 @@ func Check(ctx context.Context, c Cluster, o Options) Checkup {
 func judge(f facts) Checkup {
 	checkup := Checkup{Server: f.Server, Status: f.Status, RoundTrips: RoundTrips{}}
 	for _, check := range []func(facts) []status.Finding{
-		health, keys, speed, raft, databases, disks, clocks, certificates, authorities, backups, versions, corruptionChecks, layout,
+		health, keys, speed, raft, databases, disks, clocks, certificates, authorities, backups, changeLogs, versions, corruptionChecks, layout,
 	} {
 		checkup.Findings = append(checkup.Findings, check(f)...)
 	}

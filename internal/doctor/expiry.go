@@ -133,3 +133,17 @@ func backups(f facts) (found []status.Finding) {
 	}
 	return found
 }
+
+func changeLogs(f facts) (found []status.Finding) {
+	for _, s := range f.unrecorded {
+		evidence := "it has continuous = true, and no watch is writing to it"
+		if s.Spec.S3 == nil {
+			evidence += " on this machine"
+		}
+		found = append(found, status.Finding{
+			Code: status.ChangeLogStopped, Severity: status.Warning, Subject: s.Address, Summary: "the change log in store " + s.Name + " has stopped",
+			Evidence: evidence, Command: f.command(hint.Watch),
+		})
+	}
+	return found
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
+	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
@@ -31,6 +32,8 @@ type facts struct {
 	hashed   []*memberFacts
 	hashes   []etcd.Hash
 	unhashed error
+	// unrecorded are the continuous stores whose change log no watch writes.
+	unrecorded []*config.Store
 }
 
 type memberFacts struct {
@@ -86,6 +89,14 @@ func gather(ctx context.Context, c Cluster, o Options) facts {
 			}
 		})
 		stop()
+		// A watch tells of its own change log.
+		f.unrecorded = slices.DeleteFunc(slices.Clone(c.Stores), func(s *config.Store) bool {
+			if !s.Spec.Continuous || o.Watching || !c.Status.Healthy {
+				return true
+			}
+			taken, err := probe.NewClaim(probe.Recording, &s.Spec).Taken(ctx, serving[0].client)
+			return taken || err != nil
+		})
 	}
 	others.Wait()
 	// The hashes come last, since they would show in the metrics.

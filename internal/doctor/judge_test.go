@@ -57,7 +57,7 @@ func healthyFacts() facts {
 	for _, name := range []string{"a", "b", "c"} {
 		f.Status.Members = append(f.Status.Members, status.Row{Name: name, Health: status.Healthy})
 		f.members = append(f.members, &memberFacts{
-			name: name, machine: name, before: &sample{committed: 100, applied: 99, leaderChanges: 3}, after: &sample{committed: 900, applied: 850, leaderChanges: 3},
+			name: name, id: name, machine: name, before: &sample{committed: 100, applied: 99, leaderChanges: 3}, after: &sample{committed: 900, applied: 850, leaderChanges: 3},
 		})
 		f.hashes = append(f.hashes, etcd.Hash{Sum: 1, Revision: 9})
 	}
@@ -77,6 +77,11 @@ func TestJudge(t *testing.T) {
 		// The odd member is ahead, so the others lack its revision.
 		"data_differs c": func(f *facts) { f.hashes[0], f.hashes[1] = etcd.Hash{}, etcd.Hash{} },
 		"data_differs ":  func(f *facts) { f.hashes, f.hashed = []etcd.Hash{{Sum: 1}, {Sum: 2}}, f.hashed[:2] },
+		"slow_peer a": func(f *facts) {
+			// c has just returned.
+			f.members[0].roundTrips = map[string]histogram{"b": observed(0.3), "c": observed(5)}
+			f.members[2].after.started = f.now.Unix() - 60
+		},
 		"backup_stale s": func(f *facts) { f.Status.Stores = []status.Store{{Address: "s", Newest: f.now.Add(-3 * day)}} },
 	} {
 		f := healthyFacts()

@@ -35,12 +35,21 @@ func speed(f facts) (found []status.Finding) {
 		slowDisk := fmt.Sprintf("member %s has a slow disk on %s", m.name, m.host)
 		add(status.SlowLogSync, true, m.after.logSync.since(m.before.logSync), logSyncLimit, slowDisk, "syncs of its log in "+f.Duration.String(), diskAdvice)
 		add(status.SlowCommit, false, m.after.commit.since(m.before.commit), commitLimit, slowDisk, "commits of its database in "+f.Duration.String(), diskAdvice)
-		for _, peer := range f.Status.Members {
-			add(status.SlowPeer, false, m.roundTrips[peer.ID], roundTripLimit, fmt.Sprintf("the network from %s to %s is slow", m.name, peer.Name), "recent round trips",
-				"Repair the network between their hosts.")
+		for _, peer := range f.members {
+			if peer.after != nil && !justReturned(f.now, m.after, peer.after) {
+				add(status.SlowPeer, false, m.roundTrips[peer.id], roundTripLimit, fmt.Sprintf("the network from %s to %s is slow", m.name, peer.name), "recent round trips",
+					"Repair the network between their hosts.")
+			}
 		}
 	}
 	return found
+}
+
+// justReturned reports whether a member may still remember its peer's outage. etcd notes a moving average of the round
+// trips, in which a probe that has waited for a host to boot lasts for minutes.
+func justReturned(now time.Time, member, peer *sample) bool {
+	const together, fading = 10, 4 * time.Minute
+	return peer.started > member.started+together && now.Sub(time.Unix(peer.started, 0)) < fading
 }
 
 // raft names no cause, since slow disks, a slow network and a lack of processor time all lead here.

@@ -29,6 +29,7 @@ const (
 	Logs       = mark + "logs" + mark
 	Doctor     = mark + "doctor" + mark
 	Watch      = mark + "watch" + mark
+	Validate   = mark + "validate" + mark
 
 	Host          = mark + "host" + mark
 	Name          = mark + "name" + mark
@@ -80,6 +81,7 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{Logs, "etcdform logs --name", "the log of the member"},
 	{Doctor, "etcdform doctor", "Config.Doctor"},
 	{Watch, "etcdform watch", "Config.Watch"},
+	{Validate, "etcdform validate", "Config.Validate"},
 	{Revision, "--revision", "SnapshotChoice.Revision"},
 	{Allow, "--allow", "WatchOptions.Allow"},
 	{Cluster, "--cluster", "ClusterOptions.Cluster"},

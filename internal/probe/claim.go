@@ -2,15 +2,18 @@ package probe
 
 import (
 	"context"
+	"fmt"
 	"hash/fnv"
 	"math"
 	"math/rand/v2"
+	"os"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/etcdform/etcdform/internal/etcd"
+	"github.com/etcdform/etcdform/internal/spec"
 )
 
 // A Claim must be renewed every ClaimPeriod, and ends claimTTL after its holder.
@@ -27,10 +30,24 @@ type Claim struct {
 	held      bool
 }
 
+// Work is what is claimed for a store.
+type Work string
+
+// The kinds of work.
+const (
+	Pushing   Work = "push"
+	Recording Work = "change log"
+)
+
 // NewClaim does not take it yet.
-func NewClaim(work string) *Claim {
+func NewClaim(work Work, s *spec.Store) *Claim {
+	// The same path on two machines may be two directories.
+	place, _ := os.Hostname() // without it, the path alone decides
+	if s.S3 != nil {
+		place = s.S3.Endpoint
+	}
 	sum := fnv.New64a()
-	sum.Write([]byte("etcdform " + work))
+	fmt.Fprint(sum, "etcdform ", work, " ", s.URL, " ", place)
 	return &Claim{work: int64(sum.Sum64()>>1) | 1, own: rand.Int64N(math.MaxInt64) | 1}
 }
 
@@ -51,7 +68,7 @@ func (c *Claim) Hold(ctx context.Context, client *etcd.Client) (bool, error) {
 	if c.held {
 		return true, nil
 	}
-	if other, err := client.TimeToLive(ctx, clientv3.LeaseID(c.work)); err != nil || other.TTL >= 0 {
+	if taken, err := c.Taken(ctx, client); err != nil || taken {
 		return false, err
 	}
 	err := client.GrantID(ctx, c.own, int64(claimTTL.Seconds()))
@@ -66,6 +83,14 @@ func (c *Claim) Hold(ctx context.Context, client *etcd.Client) (bool, error) {
 		return true, nil
 	}
 	return c.held, err
+}
+
+// Taken reports whether any process holds the claim.
+func (c *Claim) Taken(ctx context.Context, client *etcd.Client) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
+	defer cancel()
+	lease, err := client.TimeToLive(ctx, clientv3.LeaseID(c.work))
+	return err == nil && lease.TTL >= 0, err
 }
 
 // Release works also after ctx has ended. Should it fail, the leases end by themselves.

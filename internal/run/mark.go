@@ -69,7 +69,7 @@ func (p markPlace) read(ctx context.Context) markCopy {
 	return c
 }
 
-// keepMark has an apply or a destroy leave its mark before its first change, and stops an unattended run whose files are
+// keepMark has an apply, a restore or a destroy leave its mark before its first change, and stops an unattended run whose files are
 // older than the mark.
 func (r *run) keepMark(ctx context.Context, graph *engine.Graph) error {
 	unattended := r.options.Unattended
@@ -112,15 +112,17 @@ func (r *run) keepMark(ctx context.Context, graph *engine.Graph) error {
 }
 
 func outdatedFiles(last applied.Mark) error {
-	if last.Serial == 0 {
-		return change.OutdatedFiles.Errorf(change.Refused, "these files were older than the last apply, and no host says otherwise")
+	const unchanged = ", so watch changes nothing from these files. "
+	when := last.Time.Format(time.RFC3339)
+	switch {
+	case last.Serial == 0:
+		return change.OutdatedFiles.Errorf(change.Refused, "the hosts that knew of the last apply or destroy are unreachable, or empty"+unchanged+
+			"If these are the right ones, restart watch")
+	case last.Digest == "":
+		return change.OutdatedFiles.Errorf(change.Refused, "%s ran a destroy at %s"+unchanged+"To undo the destroy, run `"+hint.Apply+"`", last.By, when)
 	}
-	what := "applied other files"
-	if last.Digest == "" {
-		what = "ran a destroy"
-	}
-	return change.OutdatedFiles.Errorf(change.Refused, "%s %s at %s, so watch changes nothing from these files. "+
-		"Give it the newer files and the same variables. If these are the right ones, run `"+hint.Apply+"` with them once", last.By, what, last.Time.Format(time.RFC3339))
+	return change.OutdatedFiles.Errorf(change.Refused, "%s applied other files at %s"+unchanged+
+		"Give it the newer files and the same variables. If these are the right ones, run `"+hint.Apply+"` with them once", last.By, when)
 }
 
 // writeMark does not fail the run: an apply in an emergency must not depend on it, and one copy is enough.

@@ -65,7 +65,7 @@ func Save(file string, storage snapshot.Storage) Operation {
 
 // Restore replaces a cluster's data with a snapshot's.
 func Restore(source snapshot.Source) Operation {
-	return Operation{Name: "snapshot restore", writes: true, command: onServer(func(s server) (change.Resource, error) {
+	return Operation{Name: "snapshot restore", writes: true, marks: true, command: onServer(func(s server) (change.Resource, error) {
 		if s.cluster == nil {
 			return nil, change.Refuse("snapshot restore works on an etcd_cluster, and %s is a service: "+
 				"describe its members as a cluster, or use etcdutl snapshot restore", s.declared.Address())

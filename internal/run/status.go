@@ -28,6 +28,7 @@ func Doctor(ctx context.Context, files *config.Config, o Options, options func(a
 	return report(ctx, files, o, "doctor", func(r *run, s server) doctor.Checkup {
 		patient := doctor.Cluster{Server: s.declared, OneOfSeveral: len(files.Clusters)+len(config.GroupServices(files.Services)) > 1}
 		patient.Certificates = slices.DeleteFunc(slices.Clone(files.Certificates), func(c *config.Certificate) bool { return c.Cluster != s.declared.Address() })
+		patient.Stores = slices.DeleteFunc(slices.Clone(files.Stores), func(c *config.Store) bool { return c.Cluster != s.declared.Address() })
 		patient.Status = r.status(ctx, s)
 		// The status has any error too.
 		if s.cluster != nil {

@@ -56,6 +56,7 @@ const (
 	DamagedBackup       FindingCode = "backup_damaged"
 	FailingTimer        FindingCode = "backup_timer"
 	UnreachableStore    FindingCode = "store_unreachable"
+	ChangeLogStopped    FindingCode = "change_log_stopped"
 	DataBug             FindingCode = "data_bug"
 	NoCorruptionChecks  FindingCode = "no_corruption_checks"
 	EvenSize            FindingCode = "even_size"

@@ -125,7 +125,7 @@ func encodeSegment(header segmentHeader, revisions []snapshot.Revision, recipien
 
 // Get returns all of a segment's revisions, or an error.
 func (l Log) Get(ctx context.Context, s Segment, ids Identities) (revisions []snapshot.Revision, err error) {
-	owner := Backup{Manifest: Manifest{ID: s.Name}}
+	owner := Backup{Manifest: Manifest{ID: "segment " + s.Name}}
 	if !strings.HasSuffix(s.Name, ageSuffix) {
 		ids = nil
 	} else if len(ids) == 0 {

@@ -112,7 +112,8 @@ func (c *checker) tellFindings(ctx context.Context, checkup doctor.Checkup) {
 			slog.String("advice", f.Advice), slog.String("next", f.Command),
 		}})
 	}
-	c.tell(ctx, "findings "+checkup.Server.Address(), items...)
+	topic := "findings " + checkup.Server.Address()
+	c.tell(ctx, topic, c.news.lasting(topic, items)...)
 }
 
 // show leaves out the secrets.

@@ -125,7 +125,7 @@ func (c *converger) tellPending(ctx context.Context, files *Files, failed []moni
 	if advice := c.adviseOn(outcome.Withheld); advice != "" {
 		items = append(items, item{advice, slog.LevelWarn, advice, nil})
 	}
-	c.tell(ctx, "pending", items...)
+	c.tell(ctx, "pending", c.news.lasting("pending", items)...)
 	pending := slices.Concat(waiting, failed)
 	for i := range pending {
 		pending[i].Summary = files.Options.Hide(pending[i].Summary)

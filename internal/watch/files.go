@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/config"
+	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/monitor"
 	"github.com/etcdform/etcdform/internal/run"
 )
@@ -66,10 +67,11 @@ func (w *watch) reload(ctx context.Context) *Files {
 		}
 	}
 	if err != nil {
-		w.tell(ctx, "files", item{err.Error(), slog.LevelError, "the files are broken, so the last good ones are used", []slog.Attr{
-			slog.String("code", string(change.InvalidConfig)), slog.String("error", err.Error()),
+		why := last.Options.Hide(withoutSource(err))
+		w.tell(ctx, "files", item{why, slog.LevelError, "the files are broken, so the last good ones are used", []slog.Attr{
+			slog.String("code", string(change.InvalidConfig)), slog.String("error", why),
 		}})
-		w.board.Update(func(s *monitor.State) { s.BrokenFiles = last.Options.Hide(withoutSource(err)) })
+		w.board.Update(func(s *monitor.State) { s.BrokenFiles = why })
 		return last
 	}
 	w.tell(ctx, "files")
@@ -88,7 +90,7 @@ func (w *watch) read() (*Files, error) {
 	return files, files.prepare(w.Options)
 }
 
-// withoutSource is for the page: a snippet or a detail may have a key's value.
+// withoutSource leaves out snippets and details, which may have a secret that is not yet known as one.
 func withoutSource(err error) string {
 	invalid, is := errors.AsType[*config.Error](err)
 	if !is || len(invalid.Diagnostics) == 0 {
@@ -96,9 +98,11 @@ func withoutSource(err error) string {
 	}
 	var places []string
 	for _, d := range invalid.Diagnostics {
-		if d.Subject != nil {
-			places = append(places, fmt.Sprintf("%s, line %d", d.Subject.Filename, d.Subject.Start.Line))
+		if d.Subject == nil {
+			places = append(places, d.Summary)
+		} else {
+			places = append(places, fmt.Sprintf("%s, line %d: %s", d.Subject.Filename, d.Subject.Start.Line, d.Summary))
 		}
 	}
-	return strings.Join(append(places, "The log of watch has the details."), "\n")
+	return strings.Join(append(places, "For the details, run `"+hint.Validate+"`"), ". ")
 }

@@ -2,6 +2,7 @@ package watch
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -47,6 +48,9 @@ func (w *watch) keep(ctx context.Context, stores []*config.Store) {
 			k.cancel()
 			ending = append(ending, k)
 			delete(w.keepers, address)
+			if ctx.Err() == nil && !slices.ContainsFunc(stores, func(s *config.Store) bool { return s.Address == address }) {
+				w.log(ctx, slog.LevelWarn, "a store gets no more backups, since it has left the files or has no interval", slog.String("address", address))
+			}
 		}
 	}
 	for _, k := range ending {
@@ -55,7 +59,7 @@ func (w *watch) keep(ctx context.Context, stores []*config.Store) {
 	for _, s := range stores {
 		if k := w.keepers[s.Address]; k == nil {
 			w.keepers[s.Address] = w.startKeeper(ctx, s)
-		} else if k.block.Swap(s).Spec.Interval != s.Spec.Interval {
+		} else if old := k.block.Swap(s).Spec; old.Interval != s.Spec.Interval || !slices.Equal(old.Recipients, s.Spec.Recipients) {
 			k.askAgain()
 		}
 	}
@@ -64,6 +68,7 @@ func (w *watch) keep(ctx context.Context, stores []*config.Store) {
 func (w *watch) startKeeper(ctx context.Context, s *config.Store) *keeper {
 	k := &keeper{watch: w, cluster: w.files.Load().Config.Cluster(s.Cluster).Spec.Name, wake: make(chan struct{}, 1)}
 	k.block.Store(s)
+	w.log(ctx, slog.LevelInfo, "a store gets backups", slog.String("address", s.Address), slog.Duration("interval", s.Spec.Interval), slog.Bool("continuous", s.Spec.Continuous))
 	ctx, k.cancel = context.WithCancel(ctx)
 	k.tasks.Go(func() { k.push(ctx) })
 	if s.Spec.Continuous {

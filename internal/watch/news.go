@@ -11,6 +11,8 @@ import (
 type news struct {
 	mu      sync.Mutex
 	byTopic map[string][]item
+	// keys are those of the last round under each topic of lasting.
+	keys map[string][]string
 }
 
 // An item is a line of the log. Its key is the same for as long as it says nothing new.
@@ -27,12 +29,11 @@ func (w *watch) tell(ctx context.Context, topic string, items ...item) {
 	w.news.mu.Lock()
 	defer w.news.mu.Unlock()
 	before := w.news.byTopic[topic]
-	if w.news.byTopic == nil {
-		w.news.byTopic = map[string][]item{}
-	}
 	w.news.byTopic[topic] = items
-	for _, i := range items {
-		if !slices.ContainsFunc(before, func(told item) bool { return told.key == i.key }) {
+	for at, i := range items {
+		if told := slices.IndexFunc(before, func(told item) bool { return told.key == i.key }); told >= 0 {
+			items[at] = before[told]
+		} else {
 			w.log(ctx, i.level, i.message, i.attrs...)
 		}
 	}
@@ -42,4 +43,17 @@ func (w *watch) tell(ctx context.Context, topic string, items ...item) {
 			w.log(ctx, slog.LevelInfo, "resolved", slog.String("was", told.message), told.attrs[0])
 		}
 	}
+}
+
+// lasting leaves out the items that the last round did not have, unless this is the first. A round takes no lock, so it
+// may see the middle of a roll, or what has been repaired by its end.
+func (n *news) lasting(topic string, items []item) []item {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	before, known := n.keys[topic]
+	n.keys[topic] = nil
+	for _, i := range items {
+		n.keys[topic] = append(n.keys[topic], i.key)
+	}
+	return slices.DeleteFunc(items, func(i item) bool { return known && !slices.Contains(before, i.key) })
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -50,7 +51,7 @@ func (k *keeper) pushIfDue(ctx context.Context, endpoints []etcd.Endpoint) (next
 		return next, err
 	}
 	defer c.Close()
-	claim := backup.NewClaim("push", k.spec())
+	claim := probe.NewClaim(probe.Pushing, k.spec())
 	if held, err := claim.Hold(ctx, c); err != nil {
 		return next, errors.New(etcd.Reason(err))
 	} else if !held {
@@ -91,6 +92,10 @@ func (k *keeper) nextBackup(ctx context.Context, c *etcd.Client) (time.Time, err
 	// A backup from a clock that was far ahead must not put off all later ones.
 	if needed := k.needed.Swap(0); err != nil || newest.Revision < needed || time.Until(newest.Time) > k.spec().Interval {
 		return time.Time{}, err
+	}
+	// Otherwise a restore would need the old key for the backup, and the new one for the change log.
+	if slices.ContainsFunc(k.spec().Recipients, func(key string) bool { return !slices.Contains(newest.Recipients, key) }) {
+		return time.Time{}, nil
 	}
 	return newest.Time.Add(k.spec().Interval), nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/monitor"
+	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/snapshot"
 	"github.com/etcdform/etcdform/internal/store"
 	"github.com/etcdform/etcdform/resources/backup"
@@ -33,7 +34,7 @@ func (k *keeper) record(ctx context.Context) {
 			}
 		})
 	})
-	recorder := &backup.Recorder{Cluster: k.cluster, Spec: k.spec, Writer: writer, Claim: backup.NewClaim("change log", k.spec()), Events: events}
+	recorder := &backup.Recorder{Cluster: k.cluster, Spec: k.spec, Writer: writer, Claim: probe.NewClaim(probe.Recording, k.spec()), Events: events}
 	for retry := (backoff{}); change.Sleep(ctx, time.Until(retry.until)) == nil; retry.fail(time.Second) {
 		events.Trouble(k.connected(ctx, func(endpoints []etcd.Endpoint) error { return recorder.Follow(ctx, endpoints) }))
 		if events.worked.Swap(false) {

@@ -48,7 +48,11 @@ func (t task) ended(ctx context.Context, err error) {
 		t.watch.tell(ctx, t.topic())
 		return
 	}
-	t.watch.tell(ctx, t.topic(), item{err.Error(), slog.LevelError, t.id.Name + " failed", []slog.Attr{
+	message := t.id.Name + " failed"
+	if change.CodeOf(err) == change.OutdatedFiles {
+		message = "the files are outdated"
+	}
+	t.watch.tell(ctx, t.topic(), item{err.Error(), slog.LevelError, message, []slog.Attr{
 		slog.String("subject", t.id.Subject), slog.String("code", string(change.CodeOf(err))), slog.String("error", err.Error()),
 	}})
 }

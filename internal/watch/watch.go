@@ -87,13 +87,14 @@ func Run(ctx context.Context, first *Files, o Options) error {
 	}
 	w := &watch{Options: o, board: monitor.NewBoard(o.Version, o.Interval, names(possible)), keepers: map[string]*keeper{}}
 	w.files.Store(first)
+	w.news.byTopic, w.news.keys = map[string][]item{}, map[string][]string{}
 	w.logins.base = 2 * o.Interval
 	var listener net.Listener
 	attrs := []slog.Attr{slog.Duration("interval", o.Interval)}
 	if o.Listen != "" {
 		var err error
 		if listener, err = net.Listen("tcp", o.Listen); err != nil {
-			return change.Refuse("%w", err)
+			return change.Refuse("%w. Give an address and a port that are free, such as 127.0.0.1:9379", err)
 		}
 		attrs = append(attrs, slog.String("page", "http://"+listener.Addr().String()+"/"))
 	}

@@ -86,6 +86,10 @@ func (l Listing) withChanges(newest choice, backupID string) choice {
 
 // toMoment chooses the backup and the changes that lead to a target. id is empty, or names the backup.
 func (c *Catalog) toMoment(ctx context.Context, target store.Target, id string) (choice, error) {
+	// Most likely that is a local time, written as UTC, and the end of the log has the mistake.
+	if time.Until(target.Time) > time.Minute {
+		return choice{}, change.Refuse("%s is in the future, as it is now %s. Check the time's zone", showTime(target.Time), showTime(time.Now().Truncate(time.Second)))
+	}
 	l := c.list(ctx, noHosts)
 	unlisted := errors.Join(l.StoreErrors...)
 	spans := slices.DeleteFunc(slices.Clone(l.spans), func(s span) bool {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"time"
 
@@ -17,15 +16,6 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/store"
 )
-
-// NewClaim returns the claim on one kind of work for a store. The same path on two machines may be two directories.
-func NewClaim(work string, s *spec.Store) *probe.Claim {
-	if s.S3 != nil {
-		return probe.NewClaim(work + " " + s.URL + " " + s.S3.Endpoint)
-	}
-	machine, _ := os.Hostname() // without it, the path alone decides
-	return probe.NewClaim(work + " " + s.URL + " " + machine)
-}
 
 // RecorderEvents are how a Recorder tells of itself. They are called from several goroutines.
 type RecorderEvents interface {

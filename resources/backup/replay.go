@@ -34,6 +34,8 @@ func (f *Fetch) replay(ctx context.Context, s *snapshot.Source, c choice, ids st
 	guessed, err := f.Tools.Storage.Replay(s.Path, r.revisions(ctx))
 	if errors.Is(err, store.ErrDamaged) {
 		return change.DamagedBackup.Errorf(change.Failed, "%w\nThe change log is sound up to revision %d. To stop there, give "+hint.Revision+" %[2]d", err, r.reached.Revision)
+	} else if errors.Is(err, store.ErrNoIdentity) {
+		return fmt.Errorf("%w\nThe store's recipients changed after revision %d. Give "+hint.Identity+" once for the old key and once for the new", err, r.reached.Revision)
 	} else if err != nil {
 		return err
 	}

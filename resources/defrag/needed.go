@@ -40,9 +40,9 @@ func (d *IfNeeded) Plan(ctx context.Context) (plan change.Plan) {
 	if err != nil {
 		return plan.Fail(d.Address, err)
 	}
-	now, err := probeVoters(ctx, placements)
-	if err != nil {
-		return plan.Fail(d.Address, err)
+	now, refusal := probeVoters(ctx, placements)
+	if len(now.voters) == 0 {
+		return plan.Fail(d.Address, refusal)
 	} else if d.alarmed = len(now.alarms) > 0 && d.EndsAlarm; d.alarmed {
 		d.sizes = nil
 		return d.Defrag.Plan(ctx)
@@ -55,6 +55,8 @@ func (d *IfNeeded) Plan(ctx context.Context) (plan change.Plan) {
 		return plan
 	case !d.Maintenance.Window.Has(time.Now()):
 		return plan.Fail(d.Address, change.Errorf(change.Waiting, "a defragmentation is due, and waits for the window %s", d.Maintenance.Window.Text))
+	case refusal != nil:
+		return plan.Fail(d.Address, refusal)
 	}
 	step, err := d.nextStep(ctx, placements, now, due)
 	if err != nil {

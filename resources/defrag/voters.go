@@ -38,7 +38,7 @@ func onMember(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls
 	return nil
 }
 
-// A probed cluster has every voter up.
+// probed is what the voters that serve say.
 type probed struct {
 	// voters has the leader last.
 	voters []voter
@@ -49,7 +49,7 @@ type probed struct {
 
 func (v voter) id() uint64 { return v.status.Header.MemberId }
 
-// probeVoters fails unless the planner lets each voter be taken away.
+// probeVoters fails unless the planner lets each voter be taken away. It then still returns those that serve.
 func probeVoters(ctx context.Context, placements []site.Placement) (_ probed, err error) {
 	var voters []voter
 	var alarms []*pb.AlarmMember
@@ -95,7 +95,7 @@ func probeVoters(ctx context.Context, placements []site.Placement) (_ probed, er
 	planner.SortForRoll(voters, func(v voter) (bool, bool) { return true, v.id() == state.Leader })
 	if _, refusal := state.MayTakeAway(planner.ToDefragment, voters[0].id()); refusal != nil {
 		refusal = fmt.Errorf("%w. A member that is not in the files counts as down", refusal)
-		return probed{}, errors.Join(refusal, err, unreachable)
+		return probed{voters, alarms, state}, errors.Join(refusal, err, unreachable)
 	}
 	return probed{voters, alarms, state}, nil
 }

@@ -50,7 +50,7 @@ var (
 	duration = Type{Name: "a duration", Value: cty.String}
 	timeout  = Type{Name: "a duration", Value: cty.String, Min: 1}
 	port     = number(1, 65535)
-	ratio    = Type{Name: "a number from 0 to 1", Value: cty.Number}
+	ratio    = Type{Name: "a number between 0 and 1", Value: cty.Number}
 	size     = Type{Name: "a size", Value: cty.String}
 )
 
