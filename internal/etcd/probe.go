@@ -25,10 +25,19 @@ const ProbeTimeout = 3 * time.Second
 func (c *Client) Serves(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, ProbeTimeout)
 	defer cancel()
-	if _, err := c.Get(clientv3.WithRequireLeader(ctx), "health", clientv3.WithCountOnly()); !Denied(err) {
+	if _, err := c.Header(ctx); !Denied(err) {
 		return err
 	}
 	return nil
+}
+
+// Header returns that of a linearizable read, which has the cluster's ID and its revision.
+func (c *Client) Header(ctx context.Context) (*pb.ResponseHeader, error) {
+	read, err := c.Get(clientv3.WithRequireLeader(ctx), "health", clientv3.WithCountOnly())
+	if err != nil {
+		return nil, err
+	}
+	return read.Header, nil
 }
 
 // Alarms returns the kinds of alarm that a member's status lists as text. An alarm stops writes on every member,

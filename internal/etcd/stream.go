@@ -47,12 +47,3 @@ func (c *Client) Renew(ctx context.Context, id int64) (exists bool, err error) {
 	renewed, err := stream.Recv()
 	return renewed.GetTTL() > 0, err
 }
-
-// Header returns that of a linearizable read, which has the cluster's ID and its revision.
-func (c *Client) Header(ctx context.Context) (*pb.ResponseHeader, error) {
-	read, err := c.Get(clientv3.WithRequireLeader(ctx), "health", clientv3.WithCountOnly())
-	if err != nil {
-		return nil, err
-	}
-	return read.Header, nil
-}

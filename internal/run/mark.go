@@ -79,6 +79,8 @@ func (r *run) keepMark(ctx context.Context, graph *engine.Graph) error {
 	digest := sync.OnceValue(func() string {
 		if r.op.destroys {
 			return ""
+		} else if unattended != nil {
+			return unattended.Digest
 		}
 		return r.files.Digest()
 	})

@@ -18,6 +18,8 @@ type Unattended struct {
 	// Confirmed lets those disrupt a cluster with confirm = true.
 	Confirmed bool
 	Follower  *applied.Follower
+	// Digest is that of the files, which is slow to compute.
+	Digest string
 }
 
 // Harmless are the kinds of change that need no leave, unless they take a member away.

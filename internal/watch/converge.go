@@ -56,7 +56,7 @@ func (c *converger) round(ctx context.Context) {
 // converge returns the changes that it may make, and that are still needed.
 func (c *converger) converge(ctx context.Context, files *Files) (_ run.Outcome, needed []monitor.Change, _ error) {
 	o := files.Options
-	o.Unattended = &run.Unattended{Allow: c.Allow, Confirmed: c.Confirmed, Follower: &c.follower}
+	o.Unattended = &run.Unattended{Allow: c.Allow, Confirmed: c.Confirmed, Follower: &c.follower, Digest: files.digest}
 	plan, err := c.execute(ctx, files, o, run.Apply().Preview())
 	if plan.Result == nil {
 		return plan, nil, err
