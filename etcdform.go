@@ -31,15 +31,16 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
-	"runtime/debug"
 	"time"
 
 	"github.com/coreos/go-semver/semver"
 
+	"github.com/etcdform/etcdform/internal/bridge"
 	"github.com/etcdform/etcdform/internal/config"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/release"
 	"github.com/etcdform/etcdform/internal/run"
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // Options says what to load, and how to run it. [Load] needs only Paths.
@@ -107,14 +108,19 @@ type Builtin struct {
 }
 
 // Config is a loaded configuration. Each of its operations observes the hosts
-// afresh, and they may run concurrently.
+// again, and they may run concurrently.
 type Config struct {
-	options  Options
-	loaded   *config.Config
-	run      run.Options
-	storage  Storage
-	progress func(Event)
-	secrets  secretFilter
+	options Options
+	loaded  *config.Config
+	run     run.Options
+	secrets secretFilter
+}
+
+func init() {
+	bridge.Files = func(loaded any) (*config.Config, secret.Filter) {
+		c := loaded.(*Config)
+		return c.loaded, c.secrets.Filter
+	}
 }
 
 // Load reads and checks a configuration, and touches no host. A mistake in the
@@ -136,10 +142,9 @@ func load(o Options) (*Config, error) {
 	if err := record.ValidateWorkspace(workspace); err != nil {
 		return nil, err
 	}
-	loaded, err := run.Load(config.Options{
-		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.LookupEnv,
-		Partial: o.ObserveOnly,
-	})
+	files := o.files()
+	files.Partial = o.ObserveOnly
+	loaded, err := run.Load(files)
 	if err != nil {
 		return nil, err
 	}
@@ -151,10 +156,12 @@ func load(o Options) (*Config, error) {
 			Root: o.Root, CacheDir: o.CacheDir, RecordDir: o.RecordDir, Workspace: workspace, LockTimeout: o.LockTimeout,
 			Builtin: builtin, Logger: secrets.Logger(o.Logger), Hide: secrets.Text,
 		},
-		storage:  o.Storage,
-		progress: o.Progress,
-		secrets:  secrets,
+		secrets: secrets,
 	}, nil
+}
+
+func (o Options) files() config.Options {
+	return config.Options{FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.LookupEnv}
 }
 
 // Warnings returns what is doubtful in the files, as text with file, line and
@@ -181,25 +188,4 @@ func (b *Builtin) internal() (*release.Builtin, error) {
 		return nil, fmt.Errorf("version of the built-in etcd: %w", err)
 	}
 	return &release.Builtin{Path: b.Path, Version: *version}, nil
-}
-
-const modulePath = "github.com/etcdform/etcdform"
-
-// linkedVersion is set by `make dist VERSION=...`, for sources in which Go finds no repository.
-var linkedVersion string
-
-// Version returns the version of etcdform in the running program, or "devel"
-// where the build did not record one.
-func Version() string {
-	if linkedVersion != "" {
-		return linkedVersion
-	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
-			if module.Path == modulePath && module.Version != "" && module.Version != "(devel)" {
-				return module.Version
-			}
-		}
-	}
-	return "devel"
 }

@@ -21,9 +21,11 @@ const (
 	ResourceEnded  EventKind = "resource ended"
 	// LockAwaited comes before any step, and has only Text, which names the holder.
 	LockAwaited EventKind = "lock awaited"
+	// Warned has only Text: a warning that cannot wait for the [Result], which does not repeat it.
+	Warned EventKind = "warned"
 )
 
-// Event tells of an operation that is under way.
+// Event reports on an operation that is under way.
 type Event struct {
 	Kind EventKind
 	// Step is the same in all events of one step of an operation.
@@ -35,19 +37,31 @@ type Event struct {
 	// counts bytes in Done, and in Total if its size is known.
 	Text        string
 	Done, Total int64
-	// Status is how a step or a resource ended, and Error and Code why, if not
-	// well. A step that failed may yet be retried or ignored.
+	// Status is how a step or a resource ended, and Error and Code are the cause
+	// of any failure. A step that failed may yet be retried or ignored.
 	Status      Status
 	Error, Code string
 }
 
 // listener passes the engine's events on to the log and to Options.Progress.
 func (c *Config) listener(log operationLog) engine.Listener {
+	warned := map[string]bool{}
 	return func(e engine.Event) {
-		log.step(e)
-		if c.progress != nil {
-			c.progress(c.secrets.event(e))
+		switch warning := e.Progress.Warning; {
+		case warning == "":
+			log.step(e)
+			c.notify(c.secrets.event(e))
+		case !warned[warning]:
+			warned[warning] = true
+			log.write(slog.LevelWarn, "warning", slog.String("text", warning))
+			c.notify(Event{Kind: Warned, Text: c.secrets.Text(warning)})
 		}
+	}
+}
+
+func (c *Config) notify(e Event) {
+	if c.options.Progress != nil {
+		c.options.Progress(e)
 	}
 }
 
@@ -56,9 +70,7 @@ func (c *Config) listener(log operationLog) engine.Listener {
 func (c *Config) lockListener() func(error) {
 	var once sync.Once
 	return func(locked error) {
-		if c.progress != nil {
-			once.Do(func() { c.progress(Event{Kind: LockAwaited, Text: c.secrets.Text(locked.Error())}) })
-		}
+		once.Do(func() { c.notify(Event{Kind: LockAwaited, Text: c.secrets.Text(locked.Error())}) })
 	}
 }
 
@@ -107,7 +119,7 @@ func newOperationLog(ctx context.Context, logger *slog.Logger, operation string)
 	}}
 }
 
-// step logs a change as it happens, so that a run that is killed has told of it.
+// step logs a change as it happens, so that the log of a killed run has it.
 func (l operationLog) step(e engine.Event) {
 	if e.Summary == "" {
 		return

@@ -73,15 +73,14 @@ type ImportedMember struct {
 func (c *Config) Import(ctx context.Context, o ImportOptions) (*ImportResult, error) {
 	result := &ImportResult{Format: Format, Clusters: []ImportedCluster{}}
 	found, unreachable, err := c.runImport(ctx, o)
-	if result.Unreachable = c.secrets.hosts(unreachable); err != nil {
+	result.Unreachable = c.secrets.hosts(unreachable)
+	if err != nil {
 		err = c.secrets.error(err)
 		result.Error, result.Code = err.Error(), ErrorCode(err)
 		return result, err
 	}
 	result.File, result.Variables = o.Out, found.Variables
-	for _, warning := range found.Warnings {
-		result.Warnings = append(result.Warnings, c.secrets.Text(warning))
-	}
+	result.Warnings = c.secrets.texts(found.Warnings)
 	for _, from := range found.Clusters {
 		cluster := ImportedCluster{Name: from.Name, ID: from.ID, Version: from.Version, TLS: from.TLS, IssuesCertificates: from.IssuesCertificates}
 		for _, m := range from.Members {
@@ -95,9 +94,11 @@ func (c *Config) Import(ctx context.Context, o ImportOptions) (*ImportResult, er
 func (c *Config) runImport(ctx context.Context, o ImportOptions) (found adopt.Result, unreachable []run.Unreachable, err error) {
 	if !filepath.IsAbs(o.Out) {
 		return found, nil, change.Refuse(hint.Out+" needs the absolute path of a new file, and is %q", o.Out)
-	} else if _, err := os.Lstat(o.Out); err == nil {
+	}
+	if _, err := os.Lstat(o.Out); err == nil {
 		return found, nil, refuseOverwrite(o.Out)
-	} else if _, err := os.Stat(filepath.Dir(o.Out)); err != nil {
+	}
+	if _, err := os.Stat(filepath.Dir(o.Out)); err != nil {
 		return found, nil, change.Refuse("%s cannot be written: %w", o.Out, err)
 	}
 	hosts := make([]*spec.Host, len(o.Hosts))

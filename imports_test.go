@@ -13,7 +13,7 @@ var layers = [][]string{
 	{"cmd/etcdform"},
 	{"internal/report", "storage"},
 	{"."},
-	{"internal/watch"},
+	{"internal/watch", "internal/bridge"},
 	{"internal/run"},
 	{"resources", "resources/backup", "resources/cluster", "resources/defrag", "resources/service", "internal/engine", "internal/prune", "internal/adopt", "internal/doctor", "internal/monitor"},
 	{"internal/record/etcd", "internal/record/kubernetes", "internal/record/local", "internal/host/ssh", "internal/ctl", "internal/store", "internal/scratchetcd"},
@@ -28,7 +28,7 @@ var layers = [][]string{
 	{"internal/config/lang", "internal/converge", "internal/flags", "internal/keyspace", "internal/mounts", "internal/raftlog", "internal/record", "internal/release"},
 	{"internal/etcd", "internal/host", "internal/review", "internal/scratch"},
 	{"internal/change", "internal/localfs", "internal/parallel", "internal/pki", "internal/secret", "internal/sh"},
-	{"internal/applied", "internal/hint", "internal/snapshot", "internal/status", "internal/transport", "templates"},
+	{"internal/applied", "internal/hint", "internal/snapshot", "internal/status", "internal/textfile", "internal/transport", "templates"},
 }
 
 func layerOf(dir string) int {

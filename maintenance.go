@@ -1,12 +1,8 @@
 package etcdform
 
 import (
-	"cmp"
 	"context"
-	"io"
 
-	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/ctl"
 	"github.com/etcdform/etcdform/internal/run"
 	"github.com/etcdform/etcdform/internal/snapshot"
 )
@@ -36,7 +32,7 @@ func (c *Config) SaveSnapshot(ctx context.Context, file string, o ClusterOptions
 	if err := checkSnapshotPath(file); err != nil {
 		return c.conclude(run.Outcome{}, err)
 	}
-	return c.execute(ctx, run.Save(file, c.storage), c.clusterOptions(o))
+	return c.execute(ctx, run.Save(file, c.options.Storage), c.clusterOptions(o))
 }
 
 // PlanRestore returns what [Config.Restore] would do, and writes nothing to any host.
@@ -65,27 +61,4 @@ func (c *Config) Defrag(ctx context.Context, o ClusterOptions) (*Result, error) 
 // leadership before it defragments the leader. Outside the block's window the result is [Waiting].
 func (c *Config) DefragIfNeeded(ctx context.Context, o ClusterOptions) (*Result, error) {
 	return c.execute(ctx, run.DefragIfNeeded(true), c.clusterOptions(o))
-}
-
-// Etcdctl is one run of etcdctl. The fields are as in [os/exec.Cmd], except that a nil Env is an empty one.
-type Etcdctl struct {
-	Args, Env      []string
-	Stdin          io.Reader
-	Stdout, Stderr io.Writer
-
-	_ struct{}
-}
-
-func (e Etcdctl) command(program string) ctl.Command {
-	return ctl.Command{Program: program, Args: e.Args, Env: e.Env, Stdin: e.Stdin, Stdout: e.Stdout, Stderr: cmp.Or(e.Stderr, io.Discard)}
-}
-
-// Ctl runs the etcdctl of [Options.Builtin], connected and logged in, and returns its exit code. With a code other than
-// 0, the error may say which members were unreachable. Secrets are not removed from etcdctl's own output.
-func (c *Config) Ctl(ctx context.Context, e Etcdctl, o ClusterOptions) (code int, err error) {
-	if c.run.Builtin == nil {
-		return 1, change.Refuse("there is no etcdctl without Options.Builtin")
-	}
-	code, err = run.Ctl(ctx, c.loaded, c.clusterOptions(o), e.command(c.run.Builtin.Path))
-	return code, c.secrets.error(err)
 }

@@ -25,7 +25,7 @@ type MemberOptions struct {
 	_ struct{}
 }
 
-// RestartMember restarts a member with what the files say of it, unless that would cost the quorum. Without a name it
+// RestartMember restarts a member with its settings from the files, unless the quorum would be lost. Without a name it
 // restarts all members, one at a time.
 func (c *Config) RestartMember(ctx context.Context, o MemberOptions) (*Result, error) {
 	return c.onMember(ctx, planner.RestartMember, o)
@@ -36,7 +36,7 @@ func (c *Config) ReplaceMember(ctx context.Context, o MemberOptions) (*Result, e
 	return c.onMember(ctx, planner.ReplaceMember, o)
 }
 
-// DrainMember transfers leadership away from a member and stops it, unless that would cost the quorum. The member
+// DrainMember transfers leadership away from a member and stops it, unless the quorum would be lost. The member
 // stays stopped, through [Config.Apply] and reboots, until [Config.ResumeMember].
 func (c *Config) DrainMember(ctx context.Context, o MemberOptions) (*Result, error) {
 	return c.onMember(ctx, planner.DrainMember, o)
@@ -49,7 +49,8 @@ func (c *Config) ResumeMember(ctx context.Context, o MemberOptions) (*Result, er
 
 func (c *Config) onMember(ctx context.Context, action planner.Action, o MemberOptions) (*Result, error) {
 	op, options := run.Member(action, o.Name), c.clusterOptions(ClusterOptions{Cluster: o.Cluster, Targets: o.Targets})
-	if options.Consent = change.Consent(o.Confirmed || o.Preview); o.Preview {
+	options.Consent = change.Consent(o.Confirmed || o.Preview)
+	if o.Preview {
 		op = op.Preview()
 	}
 	return c.execute(ctx, op, o.Review.bind(op, options))

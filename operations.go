@@ -110,7 +110,8 @@ func (c *Config) conclude(outcome run.Outcome, err error) (*Result, error) {
 			o.Err = outcome.Blame(o.Err)
 			result.add(c.secrets.resource(o))
 		}
-		if result.Refused = ended.Refused; result.Refused {
+		result.Refused = ended.Refused
+		if ended.Refused {
 			result.Questions = c.secrets.questions(ended)
 		}
 		if ended.Interrupted != nil {
@@ -128,7 +129,7 @@ func (c *Config) conclude(outcome run.Outcome, err error) (*Result, error) {
 	return result, err
 }
 
-// Workspaces returns those that have a record in the configuration's backend,
+// Workspaces returns the workspaces that have a record in the configuration's backend,
 // sorted.
 func (c *Config) Workspaces(ctx context.Context) (names []string, err error) {
 	err = c.withBackend(func(b record.Backend) (err error) {

@@ -30,10 +30,9 @@ func (c *Config) Outputs(names ...string) (map[string]Output, error) {
 // LoadOutputs is [Load] and [Config.Outputs], but needs only the variables and files
 // that those outputs use, and does not check the blocks.
 func LoadOutputs(o Options, names ...string) (map[string]Output, error) {
-	loaded, err := run.Load(config.Options{
-		FS: o.FS, Paths: o.Paths, DisplayDir: o.DisplayDir, Vars: o.Vars, VarFiles: o.VarFiles, Getenv: o.LookupEnv,
-		OutputsOnly: true, Outputs: names,
-	})
+	files := o.files()
+	files.OutputsOnly, files.Outputs = true, names
+	loaded, err := run.Load(files)
 	if err != nil {
 		return nil, newSecretFilter(nil, o.CommandLine).error(err)
 	}

@@ -8,9 +8,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/engine"
-	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/run"
-	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // Format is the version of the JSON form of [Result] and [StatusResult]. New
@@ -225,12 +223,4 @@ func (f secretFilter) questions(ended *engine.Result) (questions []string) {
 		}
 	}
 	return questions
-}
-
-// A secretFilter converts everything that leaves the package, and spells its hints.
-// Addresses are not filtered, since the language keeps secrets out of them.
-type secretFilter struct{ secret.Filter }
-
-func newSecretFilter(secrets []string, commandLine bool) secretFilter {
-	return secretFilter{secret.NewFilter(secrets).After(hint.Speller(commandLine))}
 }

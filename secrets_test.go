@@ -39,7 +39,12 @@ func TestNoSecretLeaves(t *testing.T) {
 			t.Errorf("not filtered: %s", text)
 		}
 	}
-	if err := filter.error(cause); !errors.Is(err, context.Canceled) || strings.Contains(fmt.Sprint(errors.Unwrap(err), errors.Unwrap(errors.Unwrap(err)), errors.Unwrap(errors.Unwrap(errors.Unwrap(err)))), secret) {
-		t.Error("a filtered error must match its cause without giving it away")
+	if !errors.Is(filter.error(cause), context.Canceled) {
+		t.Error("a filtered error does not match its cause")
+	}
+	for err := filter.error(cause); err != nil; err = errors.Unwrap(err) {
+		if strings.Contains(err.Error(), secret) {
+			t.Errorf("unwrapping shows the secret: %v", err)
+		}
 	}
 }

@@ -55,7 +55,7 @@ type ListedSnapshot struct {
 	Fault string `json:"fault,omitempty"`
 }
 
-// ListSnapshots returns those in the cluster's stores, and those that its timers have saved on the hosts. The result is
+// ListSnapshots returns the snapshots in the cluster's stores, and those that its timers have saved on the hosts. The result is
 // never nil: along with the error of one store, it has what the other places hold.
 func (c *Config) ListSnapshots(ctx context.Context, o ClusterOptions) (*SnapshotList, error) {
 	listing, err := run.List(ctx, c.loaded, c.clusterOptions(o))

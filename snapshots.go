@@ -1,19 +1,14 @@
 package etcdform
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/ctl"
-	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/run"
 	"github.com/etcdform/etcdform/internal/scratch"
-	"github.com/etcdform/etcdform/internal/scratchetcd"
 	"github.com/etcdform/etcdform/internal/snapshot"
 	"github.com/etcdform/etcdform/internal/store"
 	"github.com/etcdform/etcdform/resources/backup"
@@ -80,13 +75,6 @@ func (f secretFilter) snapshot(s *snapshot.Source) *SnapshotInfo {
 	return info
 }
 
-func (f secretFilter) texts(all []string) (filtered []string) {
-	for _, text := range all {
-		filtered = append(filtered, f.Text(text))
-	}
-	return filtered
-}
-
 var errNoStorage = change.Refuse("a snapshot cannot be read without Options.Storage")
 
 func checkSnapshotPath(file string) error {
@@ -100,11 +88,12 @@ func checkSnapshotPath(file string) error {
 func (c *Config) OpenSnapshot(file string) (*Snapshot, error) {
 	if err := checkSnapshotPath(file); err != nil {
 		return nil, err
-	} else if c.storage == nil {
+	}
+	if c.options.Storage == nil {
 		return nil, errNoStorage
 	}
 	scratch.Sweep(filepath.Dir(file))
-	verified, err := c.storage.Open(file)
+	verified, err := c.options.Storage.Open(file)
 	if err != nil {
 		return nil, c.secrets.error(change.Refuse("%w", err))
 	}
@@ -131,16 +120,21 @@ type SnapshotChoice struct {
 }
 
 func (c *Config) newFetch(choice SnapshotChoice) (*backup.Fetch, error) {
-	given := slices.DeleteFunc([]bool{choice.File != "", choice.ID != "", choice.Latest, choice.Member != ""}, func(set bool) bool { return !set })
+	given := 0
+	for _, isSet := range []bool{choice.File != "", choice.ID != "", choice.Latest, choice.Member != ""} {
+		if isSet {
+			given++
+		}
+	}
 	target := store.Target{Revision: choice.Revision, Time: choice.At}
 	switch isMoment := choice.Revision != 0 || !choice.At.IsZero(); {
-	case len(given) > 1 || (len(given) == 0 && !isMoment):
+	case given > 1 || (given == 0 && !isMoment):
 		return nil, change.Refuse("a SnapshotChoice needs exactly one of File, ID, Latest and Member, or a Revision or At")
 	case isMoment && (choice.Revision < 0 || (choice.Revision > 0 && !choice.At.IsZero()) || choice.File+choice.Member != ""):
 		return nil, change.Refuse("a moment is either a Revision above zero or At, and cannot go with File or Member")
 	case choice.File != "" && !filepath.IsAbs(choice.File):
 		return nil, checkSnapshotPath(choice.File)
-	case c.storage == nil:
+	case c.options.Storage == nil:
 		return nil, errNoStorage
 	}
 	for _, file := range choice.IdentityFiles {
@@ -150,7 +144,7 @@ func (c *Config) newFetch(choice SnapshotChoice) (*backup.Fetch, error) {
 	}
 	return &backup.Fetch{
 		Choice: backup.Choice{File: choice.File, ID: choice.ID, Latest: choice.Latest, Member: choice.Member, Target: target, IdentityFiles: choice.IdentityFiles},
-		Tools:  backup.Tools{Storage: c.storage},
+		Tools:  backup.Tools{Storage: c.options.Storage},
 	}, nil
 }
 
@@ -165,7 +159,8 @@ func (c *Config) FetchSnapshot(ctx context.Context, choice SnapshotChoice, o Clu
 	if err == nil {
 		return &Snapshot{source: *fetch.Source, secrets: c.secrets, release: fetch.Close}, nil
 	}
-	if fetch.Close(); errors.Is(err, ErrFailed) {
+	fetch.Close()
+	if errors.Is(err, ErrFailed) {
 		// There is no result to say why.
 		err = change.Code(result.Resources[0].Code).Errorf(change.Failed, "%s", result.Resources[0].Error)
 	}
@@ -175,12 +170,12 @@ func (c *Config) FetchSnapshot(ctx context.Context, choice SnapshotChoice, o Clu
 // tools are for the operations that start a scratch etcd.
 func (c *Config) tools() (backup.Tools, error) {
 	switch {
-	case c.storage == nil:
+	case c.options.Storage == nil:
 		return backup.Tools{}, errNoStorage
 	case c.run.Builtin == nil:
 		return backup.Tools{}, change.Refuse("a snapshot cannot be restored on this machine without Options.Builtin")
 	}
-	return backup.Tools{Storage: c.storage, Etcd: c.run.Builtin.Path}, nil
+	return backup.Tools{Storage: c.options.Storage, Etcd: c.run.Builtin.Path}, nil
 }
 
 // VerifySnapshot restores each copy of a snapshot into a scratch etcd, and compares it with what was recorded when it was
@@ -214,20 +209,4 @@ func (c *Config) PushSnapshot(ctx context.Context, o ClusterOptions) (*Result, e
 		result.Snapshot = c.secrets.snapshot(push.Taken())
 	}
 	return result, err
-}
-
-// CtlSnapshot is [Config.Ctl] for a snapshot, which it restores into a scratch etcd. It takes only commands that read,
-// needs no login, and touches no cluster.
-func (c *Config) CtlSnapshot(ctx context.Context, s *Snapshot, e Etcdctl) (code int, err error) {
-	tools, err := c.tools()
-	if err := cmp.Or(err, ctl.CheckReads(e.Args)); err != nil {
-		return 1, c.secrets.error(err)
-	}
-	server, err := scratchetcd.Start(ctx, tools.Etcd, s.source.File)
-	if err != nil {
-		return 1, c.secrets.error(err)
-	}
-	defer server.Stop()
-	code, err = e.command(tools.Etcd).Run(ctx, []etcd.Endpoint{server.Client.Endpoint})
-	return code, c.secrets.error(err)
 }

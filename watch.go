@@ -28,7 +28,7 @@ type WatchOptions struct {
 	_ struct{}
 }
 
-// Watch keeps the clusters well until ctx ends, and then returns nil. In each round it loads the files again, makes the changes
+// Watch keeps the clusters healthy until ctx ends, and then returns nil. In each round it loads the files again, makes the changes
 // that disrupt nothing, and runs [Config.Doctor]. It defragments by the maintenance block, and pushes to the stores that have an
 // interval, which needs [Options.Storage] and [Options.Builtin]. It reports to [Options.Logger], and a failure does not end it.
 func (c *Config) Watch(ctx context.Context, o WatchOptions) error {

@@ -13,6 +13,8 @@ import (
 type Progress struct {
 	Text        string
 	Done, Total int64
+	// Warning is set, in place of the other fields, by Warn.
+	Warning string
 }
 
 type progressKey struct{}
@@ -29,6 +31,9 @@ func Report(ctx context.Context, p Progress) {
 		listen(p)
 	}
 }
+
+// Warn tells the operator something before the run's first change. A Note is shown only at the end.
+func Warn(ctx context.Context, text string) { Report(ctx, Progress{Warning: text}) }
 
 // Sleep waits for d, or returns the context's error.
 func Sleep(ctx context.Context, d time.Duration) error {

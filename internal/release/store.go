@@ -3,6 +3,7 @@ package release
 import (
 	"cmp"
 	"context"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"io"
@@ -59,6 +60,17 @@ func (s *Store) BuiltinVersion() *semver.Version {
 // HasBuiltin reports whether the built-in etcd is of that version and runs on p.
 func (s *Store) HasBuiltin(version semver.Version, p Platform) bool {
 	return s.builtin != nil && s.builtin.Version.Equal(version) && p == operatorPlatform()
+}
+
+// BuiltinNeedsLibraries reports whether the built-in etcd is linked to shared libraries, as a build with cgo is.
+func (s *Store) BuiltinNeedsLibraries() bool {
+	program, err := elf.Open(s.builtin.Path)
+	if err != nil {
+		return false
+	}
+	defer program.Close()
+	libraries, err := program.ImportedLibraries()
+	return err == nil && len(libraries) > 0
 }
 
 func operatorPlatform() Platform { return Platform{OS: runtime.GOOS, Arch: runtime.GOARCH} }

@@ -76,6 +76,7 @@ func (i *Installer) Install(ctx context.Context, settings providers.Installation
 	var plan change.Plan
 	if faults := desired.faults(current); len(faults) > 0 {
 		err = i.checkInstallDir(ctx, inv, desired, current)
+		i.warnOfCLibrary(ctx, inv, desired, current)
 		summary := desired.summary(current, faults)
 		plan.Changes = append(plan.Changes, change.Change{
 			Kind: change.Install, Subject: desired.target.dir,
