@@ -162,7 +162,7 @@ func (g *gate) compare(plan change.Plan) (refusals []change.Problem) {
 }
 
 func (v reviewer) outdated(differences []string) error {
-	list := "  " + review.List(differences, "\n  ")
+	list := "  - " + review.List(differences, "\n  - ")
 	if v.saved {
 		return change.OutdatedPlan.Errorf(change.Refused,
 			"the saved plan is out of date:\n%s\nSave a new plan with `"+hint.SavePlan+"`, and review that", list)

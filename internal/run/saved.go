@@ -38,7 +38,7 @@ func withSavedPlan(files *config.Config, o Options) (Options, error) {
 			": leave those out, since a saved plan brings its own")
 	}
 	differences, related := saved.Inputs.Differences(files.Inputs())
-	switch list := "  " + review.List(differences, "\n  "); {
+	switch list := "  - " + review.List(differences, "\n  - "); {
 	case !related:
 		return o, change.InvalidPlan.Errorf(change.Refused, "the plan in %s was made from other files, with none of these blocks:\n%s\n"+
 			"Name the files that it was made from", o.PlanFile, list)

@@ -88,7 +88,7 @@ func (l Listing) withChanges(newest choice, backupID string) choice {
 func (c *Catalog) toMoment(ctx context.Context, target store.Target, id string) (choice, error) {
 	// Most likely that is a local time, written as UTC, and the end of the log has the mistake.
 	if time.Until(target.Time) > time.Minute {
-		return choice{}, change.Refuse("%s is in the future, as it is now %s. Check the time's zone", showTime(target.Time), showTime(time.Now().Truncate(time.Second)))
+		return choice{}, change.Refuse("%s is in the future, as it is now %s. Check the time's zone", snapshot.FormatTime(target.Time), snapshot.FormatTime(time.Now().Truncate(time.Second)))
 	}
 	l := c.list(ctx, noHosts)
 	unlisted := errors.Join(l.StoreErrors...)
@@ -114,7 +114,7 @@ func (c *Catalog) toMoment(ctx context.Context, target store.Target, id string) 
 			return choice{}, unlisted
 		}
 		result.warnings = append(result.warnings, fmt.Sprintf("the store has nothing after revision %d, of %s. Any write between then and %s is missing",
-			chosen.To.Revision, showTime(chosen.To.Time), showTime(target.Time)))
+			chosen.To.Revision, snapshot.FormatTime(chosen.To.Time), snapshot.FormatTime(target.Time)))
 	}
 	return result, nil
 }
@@ -133,12 +133,10 @@ func (l Listing) reaches(s span, target store.Target) bool {
 	}))
 }
 
-func showTime(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.999Z") }
-
 func (c *Catalog) outsideSpans(l Listing, target store.Target) error {
 	moment := fmt.Sprint("revision ", target.Revision)
 	if target.Revision == 0 {
-		moment = showTime(target.Time)
+		moment = snapshot.FormatTime(target.Time)
 	}
 	if len(l.Spans()) == 0 {
 		return change.Refuse("cluster %s cannot be restored to %s, since its stores have no change log. That is written by `"+hint.Watch+"` for a store with "+
@@ -146,7 +144,7 @@ func (c *Catalog) outsideSpans(l Listing, target store.Target) error {
 	}
 	var list strings.Builder
 	for _, s := range l.Spans() {
-		fmt.Fprintf(&list, "\n  revisions %d to %d, from %s to %s", s.From.Revision, s.To.Revision, showTime(s.From.Time), showTime(s.To.Time))
+		list.WriteString("\n  - " + s.Describe())
 	}
 	return change.Refuse("cluster %s cannot be restored to %s, which no backup and change log lead to. Choose a moment in one of these spans:%s", c.Name, moment, &list)
 }

@@ -54,7 +54,7 @@ func (f *Fetch) replay(ctx context.Context, s *snapshot.Source, c choice, ids st
 	}
 	if r.next.Late && c.target.Revision == 0 {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("the change log was catching up, so revision %d and some after it may be from before %s. They are left out",
-			r.next.Number, showTime(c.target.Time)))
+			r.next.Number, snapshot.FormatTime(c.target.Time)))
 	}
 	return nil
 }

@@ -115,7 +115,7 @@ func (o *observation) describeRestart(before planner.State, at int) string {
 		if from.DataDir == to.DataDir {
 			what, place, old = "log", to.WAL(), from.WAL()
 		}
-		return fmt.Sprintf("move the %s of %s to %s, with the member stopped; the old files stay as %s.aside-TIME %s", what, n.Label(), place, old, margin)
+		return fmt.Sprintf("move the %s of %s to %s, with the member stopped; the old files stay as %s.aside-* %s", what, n.Label(), place, old, margin)
 	}
 	return fmt.Sprintf("restart %s: %s %s", n.Label(), cmp.Or(why, "as requested"), margin)
 }

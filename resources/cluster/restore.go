@@ -66,7 +66,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 		id := identity{Token: m.Token, ID: initialMemberID(n.declaredURL, m.Token), Roster: o.roster(), Restoring: revision}
 		summary := ": put the snapshot's data in place"
 		if n.member.HasData {
-			summary = ": rename its data to member.aside-TIME, and use the snapshot's"
+			summary = ": rename its data to member.aside-*, and use the snapshot's"
 		}
 		plan.Add(r.Cluster.Address, n.Label(), change.Change{
 			Kind: change.Restore, Subject: n.Label() + ": data",
