@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	etcdversion "go.etcd.io/etcd/api/v3/version"
 
@@ -75,6 +76,7 @@ func TestInstalling(t *testing.T) {
 			zcat /usr/share/man/man1/etcdform.1.gz | cmp - man/man1/etcdform.1
 			cmp completions/etcdform.bash /usr/share/bash-completion/completions/etcdform`)
 
+		createCluster(t, h, "etcdform")
 		o := quickstart(t, "etcdform", "/usr/share/doc/etcdform/examples/quickstart/main.hcl")
 
 		o.leavesAlone(func() { h.Sh("dpkg --purge etcdform") })
@@ -88,17 +90,25 @@ func TestInstalling(t *testing.T) {
 	})
 
 	step(t, "go install", func(t *testing.T) {
-		const tag = "v1.2.3"
-		clone, bin := cloneOfCheckout(t, tag), t.TempDir()
-		// Go stamps the version by default, but a machine's GOFLAGS may turn that off. Stripping shortens the link.
-		goCommand(t, clone, []string{"CGO_ENABLED=0", "GOBIN=" + bin}, "install", "-buildvcs=true", "-ldflags=-s -w", "./cmd/etcdform")
 		const binary = "/root/go/bin/etcdform"
-		h.Install(filepath.Join(bin, "etcdform"), binary)
-		h.Install(filepath.Join(clone, "examples/quickstart/main.hcl"), "/root/main.hcl")
-
-		equal(t, "version", printedVersion(t, h, binary), tag)
-		destroy(quickstart(t, binary, "/root/main.hcl"))
+		program, version := goInstall(t)
+		h.Install(program, binary)
+		equal(t, "version", printedVersion(t, h, binary), version)
+		createCluster(t, h, binary)
 	})
+}
+
+// createCluster does what a new user does, in an empty directory, and then removes the cluster.
+func createCluster(t *testing.T, h *rig.Host, binary string) {
+	t.Helper()
+	etcdform := "cd " + h.Sh("mktemp -d /srv/config.XXXXXX") + "; " + binary
+	h.Sh(etcdform + " init\ncat >keys.hcl <<'END'\n" + block("etcd_key", "/app/greeting", inCluster, set("value", "hello")) + "\nEND")
+	h.Sh(etcdform + " apply")
+	equal(t, "the key", h.Sh(etcdform+" ctl -- get /app/greeting --print-value-only"), "hello")
+	equal(t, "members", h.Sh(etcdform+" ctl -- member list | grep -c started"), "3")
+	h.Sh(etcdform + " plan --detailed-exitcode")
+	h.Sh(etcdform + " destroy --delete-data --yes")
+	equal(t, "members left running", h.Sh(processesScript), "")
 }
 
 // printedVersion returns etcdform's own version, and checks that of its etcd.
@@ -131,9 +141,34 @@ func checkManPages(t *testing.T, h *rig.Host) {
 	}
 }
 
-// cloneOfCheckout commits the checkout as it is now to a repository elsewhere, tags it, and clones that by its URL.
-// So it has the edits that are not yet committed, and needs no .git.
-func cloneOfCheckout(t *testing.T, tag string) string {
+// goInstall runs go install MODULE@VERSION outside the checkout. git finds the module at a file URL, and may use no other
+// protocol. The machine's module cache is used, since with another one every dependency would be compiled again.
+func goInstall(t *testing.T) (program, version string) {
+	t.Helper()
+	version = fmt.Sprintf("v0.0.1-test%d", time.Now().UnixNano())
+	origin, bin := repositoryOfCheckout(t, version), t.TempDir()
+	t.Cleanup(func() { uncacheModule(t, version) })
+	goCommand(t, t.TempDir(), []string{
+		"CGO_ENABLED=0", "GOBIN=" + bin, "GOPRIVATE=" + module, "GOPROXY=off", "GOSUMDB=off",
+		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1",
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + module,
+	}, "install", "-ldflags=-s -w", module+"/cmd/etcdform@"+version)
+	return filepath.Join(bin, "etcdform"), version
+}
+
+// uncacheModule removes a version of this module from the module cache, and Go's clone of the repository.
+func uncacheModule(t *testing.T, version string) {
+	const script = `cd "$1"
+		for info in $(grep -sl "$2\$" cache/vcs/*.info); do rm -rf "${info%.info}"*; done
+		! test -d "$2@$3" || chmod -R u+w "$2@$3"
+		rm -rf "$2@$3" "cache/download/$2/@v/$3".* "cache/download/$2/@v/list"`
+	out, err := exec.Command("sh", "-ec", `set -- "$(go env GOMODCACHE)" "$@"; `+script, "sh", module, version).CombinedOutput()
+	must(t, unless(err == nil, "%v: %s", err, out))
+}
+
+// repositoryOfCheckout commits the checkout as it is now to a bare repository elsewhere, and tags it. So it has the
+// edits that are not yet committed, and needs no .git.
+func repositoryOfCheckout(t *testing.T, tag string) string {
 	t.Helper()
 	if _, err := exec.LookPath("git"); err != nil {
 		rig.Skip(t, "git is not installed")
@@ -141,7 +176,7 @@ func cloneOfCheckout(t *testing.T, tag string) string {
 	checkout, err := filepath.Abs("..")
 	must(t, err)
 	dir := t.TempDir()
-	origin, clone := filepath.Join(dir, "origin.git"), filepath.Join(dir, "etcdform")
+	origin := filepath.Join(dir, "origin.git")
 	git := func(args ...string) {
 		t.Helper()
 		cmd := exec.CommandContext(t.Context(), "git", args...)
@@ -155,6 +190,5 @@ func cloneOfCheckout(t *testing.T, tag string) string {
 	for _, args := range [][]string{{"add", "--all"}, {"commit", "--message", "Test"}, {"tag", tag}} {
 		git(append([]string{"--git-dir", origin, "--work-tree", checkout, "-c", "user.name=Test", "-c", "user.email=test@example.com"}, args...)...)
 	}
-	git("clone", "file://"+origin, clone)
-	return clone
+	return origin
 }
