@@ -116,9 +116,9 @@ func clearOutput(dir string) error {
 }
 
 // writeChecksums also prints them, as the list of what was made.
-func writeChecksums(path string, of []string) error {
+func writeChecksums(path string, files []string) error {
 	var sums bytes.Buffer
-	for _, file := range slices.Sorted(slices.Values(of)) {
+	for _, file := range slices.Sorted(slices.Values(files)) {
 		data, err := os.ReadFile(file)
 		if err != nil {
 			return err

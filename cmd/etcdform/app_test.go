@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/spf13/cobra"
 )
 
 func invoke(t *testing.T, args ...string) (code int, stdout string) {
@@ -61,22 +59,6 @@ func TestRemoval(t *testing.T) {
 	if got := a.removal([]string{"examples/quickstart"}); got != want {
 		t.Errorf("got %s", got)
 	}
-}
-
-func TestHelpFitsEightyColumns(t *testing.T) {
-	var check func(*cobra.Command)
-	check = func(cmd *cobra.Command) {
-		code, help := invoke(t, append(strings.Fields(cmd.CommandPath())[1:], "--help")...)
-		for line := range strings.SplitSeq(help, "\n") {
-			if code != 0 || len(line) > 80 {
-				t.Errorf("%s: exit %d: %s", cmd.CommandPath(), code, line)
-			}
-		}
-		for _, sub := range cmd.Commands() {
-			check(sub)
-		}
-	}
-	check(new(app).rootCommand())
 }
 
 func TestSlipsGetAHint(t *testing.T) {

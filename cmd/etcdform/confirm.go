@@ -13,15 +13,13 @@ import (
 // confirm shows a plan, and returns nil if the operator agrees to it. command is
 // the one that asks, and effect what it would do, as in "nothing was removed".
 func (a *app) confirm(ctx context.Context, plan *etcdform.Result, question, command, effect string) error {
-	printer := a.printer()
-	if a.json {
-		printer.Out = printer.Err
-	}
+	printer := a.dialogPrinter()
 	printer.Plan(plan)
 	printer.Ask(question + "\nType yes or y to go on:")
 	answer, err := a.readLine(ctx)
 	fmt.Fprintln(a.stderr)
-	switch answer = strings.ToLower(strings.TrimSpace(answer)); {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	switch {
 	case ctx.Err() != nil:
 		return change.Interrupted.Errorf(change.Failed, "interrupted, and nothing was %s: %w", effect, context.Cause(ctx))
 	case answer == "yes" || answer == "y":

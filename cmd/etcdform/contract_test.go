@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/etcdform/etcdform/test/contract"
@@ -12,8 +11,7 @@ import (
 
 func TestCommandsKeepTheContract(t *testing.T) {
 	var offered []string
-	var walk func(*cobra.Command)
-	walk = func(cmd *cobra.Command) {
+	for _, cmd := range allCommands(new(app).rootCommand()) {
 		offered = append(offered, cmd.CommandPath())
 		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
 			names := "--" + f.Name
@@ -22,12 +20,6 @@ func TestCommandsKeepTheContract(t *testing.T) {
 			}
 			offered = append(offered, strings.Join([]string{cmd.CommandPath(), names, f.Value.Type()}, " "))
 		})
-		for _, sub := range cmd.Commands() {
-			walk(sub)
-		}
 	}
-	root := new(app).rootCommand()
-	root.InitDefaultCompletionCmd()
-	walk(root)
 	contract.Check(t, "commands", offered)
 }

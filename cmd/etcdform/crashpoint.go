@@ -12,10 +12,11 @@ import (
 	"github.com/etcdform/etcdform"
 )
 
-// withCrashPoints numbers the beginning, each part and the end of every step on
-// stderr, and kills this process at number ETCDFORM_CRASH_AT, or at the first point
-// with the words in ETCDFORM_CRASH_ON, or at the first that is not a line of the file ETCDFORM_CRASH_UNLESS. Tests use it to interrupt a run everywhere
-// without a list of its steps.
+// withCrashPoints lets tests interrupt a run everywhere, without a list of its steps. It numbers the beginning, each part
+// and the end of every step on stderr, and kills this process at the first point that:
+//   - has the number ETCDFORM_CRASH_AT,
+//   - has the words in ETCDFORM_CRASH_ON, or
+//   - is not a line of the file ETCDFORM_CRASH_UNLESS.
 func withCrashPoints(listen func(etcdform.Event)) func(etcdform.Event) {
 	last, _ := strconv.Atoi(os.Getenv("ETCDFORM_CRASH_AT"))
 	words := os.Getenv("ETCDFORM_CRASH_ON")
@@ -32,7 +33,9 @@ func withCrashPoints(listen func(etcdform.Event)) func(etcdform.Event) {
 		seen[point] = true
 		name := fmt.Sprintf("%s: %s %q %q\n", e.Address, e.Kind, e.Summary, e.Text)
 		fmt.Fprintf(os.Stderr, "crash point %d: %s", len(seen), name)
-		if len(seen) == last || (onlyPassed && !strings.Contains(string(passed), name)) || (words != "" && strings.Contains(e.Summary+"\n"+e.Text, words)) {
+		isNew := onlyPassed && !strings.Contains(string(passed), name)
+		hasWords := words != "" && strings.Contains(e.Summary+"\n"+e.Text, words)
+		if len(seen) == last || isNew || hasWords {
 			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL) // a process may always signal itself
 			select {}
 		}

@@ -16,12 +16,21 @@ func (a *app) ctlCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ctl [PATH...] -- ARGS",
 		Short: "Run the built-in etcdctl, connected and authenticated",
-		Long: `Run the built-in etcdctl, connected and authenticated.
+		Long: `Run the built-in etcdctl, connected and authenticated. The input, the output and
+the exit code are etcdctl's.
+
+etcdctl reaches each running member through a private Unix socket, and its
+tables show those sockets as the endpoints. etcdform does the SSH and the TLS,
+so no key is written to disk, and no password is in an argument list.
+
+ETCDCTL_* and proxy variables are ignored. etcdctl's --endpoints,
+--discovery-srv, --cacert, --cert and --key are refused. Its --cluster has no
+effect, since it gets all running members anyway.
 
 With --latest, --id, --file, --revision or --at it reads a snapshot, and touches
-no cluster.`,
-		Example: `  etcdform ctl -- member list
-  etcdform ctl cluster.hcl --cluster main -- get --prefix /app/
+no cluster. Then it takes only commands that read.`,
+		Example: `  etcdform ctl -- member list -w table
+  etcdform ctl prod --cluster main -- get --prefix /app/
   etcdform ctl --latest --identity backup.key -- get /app/lost`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -32,12 +41,12 @@ no cluster.`,
 			case a.json:
 				return errors.New("--json does not apply to ctl: give etcdctl -w json, after --")
 			}
-			a.delegating.Store(true)
 			a.observeOnly = true
 			etcdctl := etcdform.Etcdctl{Args: args[dash:], Env: os.Environ(), Stdin: a.stdin, Stdout: a.stdout, Stderr: a.stderr}
 			if len(f.given(cmd)) == 0 && !cmd.Flags().Changed("identity") {
 				return a.ctlCluster(cmd.Context(), args[:dash], etcdctl, f.cluster)
-			} else if err := f.resolve(cmd, nil); err != nil {
+			}
+			if err := f.resolve(cmd, nil); err != nil {
 				return err
 			}
 			return a.ctlSnapshot(cmd.Context(), args[:dash], etcdctl, f)

@@ -32,13 +32,19 @@ type unformatted struct {
 func (a *app) fmtCommand() *cobra.Command {
 	var check, diff bool
 	cmd := &cobra.Command{
-		Use:               "fmt [PATH...]",
-		Short:             "Rewrite the files in the canonical style",
+		Use:   "fmt [PATH...]",
+		Short: "Rewrite the files in the canonical style",
+		Long: `Rewrite the files in the canonical style, and list those that changed. This
+includes *.vars.hcl files, but no subdirectories.
+
+In a file that may hold a secret, --diff hides all strings.`,
+		Example: `  etcdform fmt
+  etcdform fmt --check --diff prod staging`,
 		ValidArgsFunction: completePaths,
 		RunE: func(_ *cobra.Command, paths []string) error {
 			files, err := formatAll(orHere(paths), !check && !diff, diff)
-			if showErr := a.showUnformatted(files, err); err != nil || showErr != nil {
-				return errors.Join(err, showErr)
+			if err := errors.Join(err, a.showUnformatted(files, err)); err != nil {
+				return err
 			}
 			if check && len(files) > 0 {
 				return exitCode(exitFailure)
@@ -146,7 +152,8 @@ func formatDiff(name string, before, after []byte) string {
 		return ""
 	}
 	lower := bytes.ToLower(before)
-	if strings.HasSuffix(name, ".vars.hcl") || bytes.Contains(lower, []byte("password")) || bytes.Contains(lower, []byte("sensitive")) {
+	namesSecret := bytes.Contains(lower, []byte("password")) || bytes.Contains(lower, []byte("sensitive"))
+	if strings.HasSuffix(name, ".vars.hcl") || namesSecret {
 		before, after = hideStrings(before), hideStrings(after)
 	}
 	return udiff.Unified(name, name, string(before), string(after))

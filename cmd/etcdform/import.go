@@ -11,7 +11,6 @@ import (
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/internal/config/lang"
-	"github.com/etcdform/etcdform/internal/sh"
 )
 
 func (a *app) importCommand() *cobra.Command {
@@ -26,10 +25,12 @@ cluster over, one member at a time, with the same IDs, data and version.`,
 		Example: `  etcdform import --host ops@a --host ops@b --host ops@c --out main.hcl
   etcdform apply`,
 		ValidArgsFunction: completePaths,
+		Args:              func(_ *cobra.Command, args []string) error { return checkImportHabit(args) },
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
 			if out == "" {
 				return errors.New("name the file to write with --out FILE")
-			} else if options.Out, err = filepath.Abs(out); err != nil {
+			}
+			if options.Out, err = filepath.Abs(out); err != nil {
 				return err
 			}
 			config, err := a.loadForImport(paths)
@@ -37,16 +38,18 @@ cluster over, one member at a time, with the same IDs, data and version.`,
 				return err
 			}
 			result, err := config.Import(cmd.Context(), options)
-			a.printer().ImportWarnings(result)
+			a.printer().Warn(result.Warnings...)
 			if a.json {
 				return cmp.Or(a.document(result), err)
-			} else if err == nil {
-				a.printer().Imported(result, out, a.commandFor(pathsWith(paths, out)))
+			}
+			if err == nil {
+				next := pathsWith(paths, out)
+				a.printer().Imported(result, out, a.commandLine("plan", next), a.commandLine("apply", next))
 			}
 			return err
 		},
 	}
-	cmd.Flags().StringVar(&out, "out", "", "write the new `FILE`")
+	cmd.Flags().StringVar(&out, "out", "", "write `FILE`, which must not exist")
 	cmd.Flags().StringArrayVar(&options.Hosts, "host", nil, "also read `[USER@]HOST[:PORT]`, over SSH (repeatable)")
 	cmd.Flags().StringVar(&options.Name, "name", "", "call the cluster `NAME` (default main)")
 	cmd.Flags().StringVar(&options.Cluster, "cluster", "", "of several clusters, import only the one with this `NAME` or ID")
@@ -87,15 +90,4 @@ func pathsWith(paths []string, file string) []string {
 		return []string{".", file}
 	}
 	return append(slices.Clone(paths), file)
-}
-
-// commandFor returns a function that spells one of this program's commands on the paths, for a shell.
-func (a *app) commandFor(paths []string) func(command string) []string {
-	return func(command string) []string {
-		words := slices.Concat(invocation(a.program), []string{command}, paths)
-		for i, word := range words {
-			words[i] = sh.QuoteIfNeeded(word)
-		}
-		return words
-	}
 }

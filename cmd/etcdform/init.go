@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"testing/fstest"
 	"text/template"
 
@@ -36,8 +35,10 @@ func (a *app) initCommand() *cobra.Command {
 		Short: "Write a first main.hcl, with a member on each host",
 		Long: `Write a first main.hcl in the current directory, with a member on each host.
 
-A HOST is a name or an IP address, and may end in sshd's :PORT. With no host,
-three members run on this machine. It overwrites nothing, and touches no host.`,
+A HOST is a name or an IP address, and may end in the :PORT of SSH. With no
+host, three members run on this machine. It touches no host, and refuses a
+directory that already has a configuration. Unlike Terraform's, existing files
+need no init.`,
 		Example: `  etcdform init
   etcdform init ops@10.0.0.11 ops@10.0.0.12 ops@10.0.0.13`,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -104,23 +105,11 @@ func checkFirstFile(text []byte) error {
 
 func (a *app) showNextCommands(members int) error {
 	if members%2 == 0 {
-		a.tell(fmt.Sprintf("Warning: %d members survive no more failures than %d. An odd number is better.", members, members-1))
+		a.printer().Warn(fmt.Sprintf("%d members survive no more failures than %d. An odd number is better.", members, members-1))
 	}
 	if a.json {
 		return a.document(initDocument{etcdform.Format, firstFile})
 	}
-	var text strings.Builder
-	fmt.Fprintf(&text, "Wrote %s. Next:\n\n", firstFile)
-	for _, next := range [][2]string{{"plan", "shows what would change"}, {"apply", "creates the cluster"}, {"status", "shows its health"}} {
-		words := append(invocation(a.program), next[0])
-		if a.root != "" {
-			words = append(words, "--root", a.root)
-		}
-		for i, word := range words {
-			words[i] = sh.QuoteIfNeeded(word)
-		}
-		fmt.Fprintf(&text, "  %s%*s  # %s\n", strings.Join(words, " "), len("status")-len(next[0]), "", next[1])
-	}
-	_, err := fmt.Fprint(a.stdout, text.String())
-	return err
+	a.printer().Initialized(firstFile, a.commandLine("plan", nil), a.commandLine("apply", nil), a.commandLine("status", nil))
+	return nil
 }

@@ -19,10 +19,8 @@ type firstMember struct {
 	SSHPort, ClientPort, PeerPort int
 }
 
-var (
-	// plainName is good for a member, and in a reference such as host.NAME.
-	plainName = regexp.MustCompile(`^[A-Za-z][\w-]{0,62}$`)
-)
+// plainName is good for a member, and in a reference such as host.NAME.
+var plainName = regexp.MustCompile(`^[A-Za-z][\w-]{0,62}$`)
 
 func firstMembers(hosts []string) (members []firstMember, err error) {
 	if len(hosts) == 0 {
@@ -47,7 +45,8 @@ func firstMembers(hosts []string) (members []firstMember, err error) {
 func nameMembers(members []firstMember) {
 	usable := map[string]bool{}
 	for i, m := range members {
-		if members[i].Name, _, _ = strings.Cut(m.Address, "."); plainName.MatchString(members[i].Name) {
+		members[i].Name, _, _ = strings.Cut(m.Address, ".")
+		if plainName.MatchString(members[i].Name) {
 			usable[members[i].Name] = true
 		}
 	}
@@ -65,7 +64,8 @@ func localMembers() (members []firstMember, err error) {
 		if !portIsFree(port) || !portIsFree(port+1) {
 			continue
 		}
-		if members = append(members, firstMember{ClientPort: port, PeerPort: port + 1}); len(members) == count {
+		members = append(members, firstMember{ClientPort: port, PeerPort: port + 1})
+		if len(members) == count {
 			nameMembers(members)
 			return members, nil
 		}

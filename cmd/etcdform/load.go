@@ -3,14 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -20,30 +17,6 @@ import (
 	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/storage"
 )
-
-type validateDocument struct {
-	Format int  `json:"format"`
-	Valid  bool `json:"valid"`
-	Count  int  `json:"resource_count"`
-}
-
-func (a *app) validateCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "validate [PATH...]",
-		Short:             "Check the files, touching no host",
-		ValidArgsFunction: completePaths,
-		RunE: a.withConfig(func(_ *cobra.Command, config *etcdform.Config) error {
-			if err := config.Validate(etcdform.ApplyOptions{Targets: a.targets}); err != nil {
-				return err
-			}
-			if a.json {
-				return a.document(validateDocument{Format: etcdform.Format, Valid: true, Count: config.Len()})
-			}
-			a.printer().Valid(config.Len())
-			return nil
-		}),
-	}
-}
 
 // withConfig is the RunE of a command whose arguments are the paths of the configuration.
 func (a *app) withConfig(run func(*cobra.Command, *etcdform.Config) error) func(*cobra.Command, []string) error {
@@ -62,13 +35,13 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	progress := report.NewProgress(a.stream(a.stderr), screen(a.stderr), a.verbose)
+	// With --json no summary for people follows, so the progress has to say why a step failed.
+	progress := report.NewProgress(a.stream(a.stderr), report.ProgressOptions{Screen: screen(a.stderr), Verbose: a.verbose, Causes: a.json})
 	a.progress.Store(progress)
 	handle := withCrashPoints(progress.Handle)
 	options.Progress = func(e etcdform.Event) {
 		if e.Kind == etcdform.LockAwaited {
-			// The holder's words are another machine's, and must not steer the terminal.
-			a.tell(fmt.Sprintf("Waiting up to %s: %s", a.lockTimeout, strings.Trim(strconv.Quote(e.Text), `"`)))
+			a.tell(fmt.Sprintf("Waiting up to %s: %s", a.lockTimeout, e.Text))
 			return
 		}
 		handle(e)
@@ -156,50 +129,10 @@ func parseVars(assignments []string) (map[string]string, error) {
 	return vars, nil
 }
 
-// rootDir returns where local files go. Empty means the system's own places.
-func (a *app) rootDir() (string, error) {
-	if a.root != "" {
-		return filepath.Abs(a.root)
+// observing is withConfig for a command that needs no desired state.
+func (a *app) observing(run func(*cobra.Command, *etcdform.Config) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, paths []string) error {
+		a.observeOnly = true
+		return a.withConfig(run)(cmd, paths)
 	}
-	if os.Geteuid() == 0 {
-		return "", nil
-	}
-	if data := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(data) {
-		return filepath.Join(data, "etcdform"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil || !filepath.IsAbs(home) {
-		return "", errors.New("there is no home directory to keep etcd in: set HOME or XDG_DATA_HOME, or give --root DIR")
-	}
-	return filepath.Join(home, ".local", "share", "etcdform"), nil
-}
-
-func cacheDir() (string, error) {
-	if cache, err := os.UserCacheDir(); err == nil && filepath.IsAbs(cache) && hasHome() {
-		return filepath.Join(cache, "etcdform"), nil
-	}
-	dir, err := filepath.Abs(filepath.Join(os.TempDir(), "etcdform-cache-"+strconv.Itoa(os.Geteuid())))
-	if err != nil {
-		return "", err
-	}
-	// Anyone can take a name in the temporary directory, and programs are
-	// installed from this one.
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return "", fmt.Errorf("%w; set XDG_CACHE_HOME to a directory for downloads", err)
-	}
-	if info, err := os.Lstat(dir); err != nil || !isPrivateDir(info) {
-		return "", fmt.Errorf("%s is not a private directory of this user; set XDG_CACHE_HOME to one for downloads", dir)
-	}
-	return dir, nil
-}
-
-// hasHome is false for system accounts, whose HOME often names nothing.
-func hasHome() bool {
-	_, err := os.Stat(os.Getenv("HOME"))
-	return err == nil || os.Getenv("XDG_CACHE_HOME") != ""
-}
-
-func isPrivateDir(info fs.FileInfo) bool {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	return ok && info.IsDir() && info.Mode().Perm()&0o022 == 0 && int(stat.Uid) == os.Geteuid()
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -29,7 +28,10 @@ func (a *app) watchSignals() context.Context {
 			awaitSecond(signals)
 			a.exitAtOnce()
 		}()
-		if !a.delegating.Load() {
+		if name == "SIGINT" && screen(a.stderr) != nil {
+			a.tell("") // ends the line on which the terminal has echoed ^C
+		}
+		if a.changing.Load() {
 			a.tell("Stopping: no new change will start. Interrupt again to exit at once.")
 		}
 		cancel(errors.New("received " + name))
@@ -49,15 +51,6 @@ func awaitSecond(signals <-chan os.Signal) {
 	<-signals
 }
 
-// tell prints a line from any goroutine, without disturbing the live display.
-func (a *app) tell(line string) {
-	if progress := a.progress.Load(); progress != nil {
-		progress.Say(line)
-		return
-	}
-	fmt.Fprintln(a.stderr, line)
-}
-
 func (a *app) exitAtOnce() {
 	// A reader that has stalled must not keep the process alive.
 	time.AfterFunc(time.Second, func() { os.Exit(exitFailure) })
@@ -65,7 +58,7 @@ func (a *app) exitAtOnce() {
 		progress.End()
 	}
 	err := errors.New("interrupted twice: exiting at once; run the command again to finish its work")
-	a.tell("Error: " + err.Error())
+	a.printer().Error(err)
 	if a.jsonAsked.Load() {
 		_ = a.document(a.errorDocument(err))
 	}

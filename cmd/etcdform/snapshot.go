@@ -20,7 +20,13 @@ func noFile(cmd *cobra.Command, _ []string) error {
 }
 
 func (a *app) snapshotCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "snapshot", Short: "Save, push, list, verify or restore snapshots", Args: cobra.NoArgs}
+	cmd := &cobra.Command{
+		Use:   "snapshot",
+		Short: "Save, push, list, verify or restore snapshots",
+		Example: `  etcdform snapshot save --file etcd.db
+  etcdform snapshot restore --file etcd.db`,
+		Args: cobra.NoArgs,
+	}
 	cmd.RunE = func(*cobra.Command, []string) error {
 		return errors.New("say which: snapshot save, or snapshot restore; for backups, snapshot push, list or verify")
 	}
@@ -31,14 +37,6 @@ func (a *app) snapshotCommand() *cobra.Command {
 	return cmd
 }
 
-// observing is withConfig for a command that needs no desired state.
-func (a *app) observing(run func(*cobra.Command, *etcdform.Config) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, paths []string) error {
-		a.observeOnly = true
-		return a.withConfig(run)(cmd, paths)
-	}
-}
-
 func (a *app) saveCommand(f *snapshotFlags) *cobra.Command {
 	return &cobra.Command{
 		Use:   "save [PATH...] --file FILE",
@@ -47,6 +45,7 @@ func (a *app) saveCommand(f *snapshotFlags) *cobra.Command {
 
 Without a quorum it saves the data of the voter that is furthest ahead, also
 one that is stopped, and warns that the last writes may be missing.`,
+		Example:           `  etcdform snapshot save --file etcd.db`,
 		ValidArgsFunction: completePaths,
 		PreRunE:           f.resolve,
 		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
@@ -63,9 +62,9 @@ func (a *app) pushCommand(f *snapshotFlags) *cobra.Command {
 		Short: "Prove a new snapshot, and upload it to the stores",
 		Long: `Upload a proven snapshot to each etcd_backup_store of a cluster.
 
-The snapshot is restored on this machine, and its keys are compared with the
-live cluster's. Only after the upload are old backups pruned. TMPDIR needs room
-for three copies of the database.`,
+To prove the snapshot, it is restored on this machine, and its keys are compared
+with the live cluster's. Only after the upload are old backups deleted. TMPDIR
+needs room for three copies of the database.`,
 		Example: `  etcdform snapshot push
   etcdform snapshot push --target etcd_backup_store.offsite`,
 		ValidArgsFunction: completePaths,
@@ -78,8 +77,12 @@ for three copies of the database.`,
 
 func (a *app) listCommand(f *snapshotFlags) *cobra.Command {
 	return &cobra.Command{
-		Use:               "list [PATH...]",
-		Short:             "List the snapshots in the stores and on the hosts",
+		Use:   "list [PATH...]",
+		Short: "List the snapshots in the stores and on the hosts",
+		Long: `List the snapshots in the stores and on the hosts, newest first.
+
+For a store with continuous = true, it also shows the revisions and times that
+--revision and --at can restore.`,
 		Example:           "  etcdform snapshot list",
 		ValidArgsFunction: completePaths,
 		PreRunE:           noFile,
@@ -109,7 +112,7 @@ pushed. No cluster is touched.`,
 			return f.resolve(cmd, paths)
 		},
 		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
-			result, err := a.watch(func() (*etcdform.Result, error) {
+			result, err := a.observe(func() (*etcdform.Result, error) {
 				return config.VerifySnapshot(cmd.Context(), f.choice, a.cluster(f.cluster))
 			})
 			return a.conclude(result, err, a.printer().Verified)
@@ -129,12 +132,12 @@ func (a *app) restoreCommand(f *snapshotFlags) *cobra.Command {
 It needs no quorum, and the hosts may be new. The members' old data is renamed,
 not deleted. A restore that is killed is finished by running it again.
 
-When the quorum is lost for good, --from-member takes a survivor's data in place
-of a snapshot. For a store with continuous = true, --revision and --at go back
-to one moment, and --latest to the last change that was stored.`,
+When the quorum cannot come back, --from-member takes a surviving member's data
+in place of a snapshot. For a store with continuous = true, --revision and --at
+go back to one moment, and --latest to the last change that was stored.`,
 		Example: `  etcdform snapshot restore --latest --identity backup.key
   etcdform snapshot restore --at 2030-01-31T02:15:00Z --identity backup.key
-  etcdform snapshot restore --from-member a`,
+  etcdform snapshot restore --from-member etcd1`,
 		ValidArgsFunction: completePaths,
 		PreRunE:           f.resolve,
 		RunE: a.withConfig(func(cmd *cobra.Command, config *etcdform.Config) error {
@@ -147,7 +150,7 @@ to one moment, and --latest to the last change that was stored.`,
 		}),
 	}
 	f.addChoice(cmd)
-	cmd.Flags().StringVar(&f.choice.Member, "from-member", "", "take the data of the survivor of this `NAME`, if the quorum is lost")
+	cmd.Flags().StringVar(&f.choice.Member, "from-member", "", "take the data of the surviving member `NAME`, if the quorum is lost")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not show the plan and ask")
 	return cmd
 }
@@ -158,13 +161,9 @@ func (a *app) fetch(ctx context.Context, config *etcdform.Config, f *snapshotFla
 }
 
 func (a *app) restore(ctx context.Context, config *etcdform.Config, snapshot *etcdform.Snapshot, options etcdform.ClusterOptions, yes bool) error {
-	printer := a.printer()
-	if a.json {
-		printer.Out = printer.Err
-	}
-	printer.Restoring(snapshot.Info())
+	a.dialogPrinter().Restoring(snapshot.Info())
 	if !yes {
-		plan, err := a.watch(func() (*etcdform.Result, error) { return config.PlanRestore(ctx, snapshot, options) })
+		plan, err := a.observe(func() (*etcdform.Result, error) { return config.PlanRestore(ctx, snapshot, options) })
 		if err != nil {
 			return a.conclude(plan, err, a.printer().Plan)
 		}
@@ -176,6 +175,6 @@ func (a *app) restore(ctx context.Context, config *etcdform.Config, snapshot *et
 			return err
 		}
 	}
-	result, err := a.watch(func() (*etcdform.Result, error) { return config.Restore(ctx, snapshot, options) })
+	result, err := a.change(func() (*etcdform.Result, error) { return config.Restore(ctx, snapshot, options) })
 	return a.conclude(result, err, a.printer().Restored)
 }

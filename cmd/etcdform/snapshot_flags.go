@@ -60,6 +60,7 @@ func (f *snapshotFlags) resolve(cmd *cobra.Command, _ []string) (err error) {
 			return err
 		}
 	case c.Latest || cmp.Or(c.File, c.ID, c.Member) != "":
+		// One snapshot is named.
 	case cmd.Flags().Lookup("latest") == nil:
 		return errors.New("name the snapshot with --file")
 	case cmd.Flags().Lookup("from-member") != nil:

@@ -20,7 +20,7 @@ type forwarder struct {
 	endpoint etcd.Endpoint
 
 	mu sync.Mutex
-	// failure is the latest, of which etcdctl sees only a closed connection.
+	// failure is the latest error. etcdctl sees only a closed connection.
 	failure error
 }
 

@@ -8,32 +8,30 @@ import (
 
 // Doctor prints each cluster's findings.
 func (p Printer) Doctor(result *etcdform.DoctorResult) {
-	if len(result.Clusters) == 0 {
-		p.Out.printf("The configuration declares no members.\n")
-	}
 	once := onceEach(result.Unreachable)
-	for i, name := range result.Clusters {
-		if i > 0 {
-			p.Out.printf("\n")
-		}
+	eachCluster(p.Out, result.Clusters, result.Warnings, func(name string) {
 		findings := slices.DeleteFunc(slices.Clone(result.Findings), func(f etcdform.Finding) bool { return f.Cluster != name })
-		p.Out.printf("Cluster %s: %s\n", p.Out.paint(bold, printable(name)), p.countFindings(findings))
+		p.Out.wrapf(2, "Cluster %s: %s", p.Out.paint(bold, printable(name)), p.countFindings(findings))
 		for _, f := range findings {
-			lead, leadStyle := "Warning: ", boldYellow
-			if f.Severity == etcdform.SeverityError {
-				lead, leadStyle = "Error: ", boldRed
-			}
-			p.Out.printf("\n")
-			p.Out.hanging(0, leadStyle, lead, bold, f.Summary+" ("+f.Code+")")
-			p.Out.hanging(2, dim, "Evidence: ", plain, once(f.Evidence))
-			if f.Advice != "" {
-				p.Out.hanging(2, dim, "First:    ", plain, f.Advice)
-			}
-			// A command is not wrapped, so that it can be pasted.
-			p.Out.printf("  %s\n    %s\n", p.Out.paint(dim, "Next:"), printable(f.Command))
+			f.Evidence = once(f.Evidence)
+			p.finding(f)
 		}
+	})
+}
+
+func (p Printer) finding(f etcdform.Finding) {
+	label, labelStyle := "Warning: ", boldYellow
+	if f.Severity == etcdform.SeverityError {
+		label, labelStyle = "Error: ", boldRed
 	}
-	p.trailingWarnings(result.Warnings)
+	p.Out.printf("\n")
+	p.Out.hanging(0, labelStyle, label, bold, f.Summary+" ("+f.Code+")")
+	p.Out.hanging(2, dim, "Evidence: ", plain, f.Evidence)
+	if f.Advice != "" {
+		p.Out.hanging(2, dim, "First:    ", plain, f.Advice)
+	}
+	// A command is not wrapped, so that it can be pasted.
+	p.Out.printf("  %s\n    %s\n", p.Out.paint(dim, "Next:"), printable(f.Command))
 }
 
 func (p Printer) countFindings(findings []etcdform.Finding) string {

@@ -36,22 +36,12 @@ func (p Printer) Applied(result *etcdform.Result, removal string) {
 	}
 	p.Out.printf("\n")
 	for _, hint := range hints {
-		p.hint(hint)
+		p.Out.Say(hint)
 	}
 	// The command deletes data, so it is offered only for a cluster that is new.
 	if removal != "" && CreatedCluster(result) {
 		p.Out.printf("\nTo remove it all, data included:\n")
-		p.Out.printf("  %s\n", p.Out.paint(cyan, printable(removal)))
-	}
-}
-
-// hint leaves indented lines whole, since they are there to be copied.
-func (p Printer) hint(text string) {
-	for _, line := range lines(text) {
-		if !strings.HasPrefix(line, " ") {
-			line = p.Out.wrap(line, 0)
-		}
-		p.Out.printf("%s\n", line)
+		p.Out.command(removal)
 	}
 }
 
@@ -94,7 +84,7 @@ func (p Printer) outcomes(result *etcdform.Result) {
 	if len(samples) > 0 {
 		p.Out.printf("\n")
 	}
-	p.troubles(result)
+	p.problems(result)
 }
 
 // outcome prints a resource's row. An address that is wider than its column gets a
@@ -168,51 +158,4 @@ func notes(r etcdform.Resource, kind etcdform.NoteKind) (texts []string) {
 		}
 	}
 	return texts
-}
-
-// Warnings prints the resources' warnings. The other reports include them.
-func (p Printer) Warnings(result *etcdform.Result) {
-	warned := slices.DeleteFunc(slices.Clone(result.Resources), func(r etcdform.Resource) bool {
-		return len(notes(r, etcdform.Warning)) == 0
-	})
-	for _, s := range fold(warned, p.Verbose, resourceKind) {
-		for _, warning := range notes(s.item, etcdform.Warning) {
-			p.Err.hanging(0, boldYellow, "Warning: ", plain, s.item.Address+": "+warning)
-		}
-		p.Err.omitted(0, s.omitted)
-	}
-	for i, address := range result.Orphans {
-		if i == namedOrphans && !p.Verbose {
-			p.Err.omitted(0, len(result.Orphans)-i)
-			break
-		}
-		p.Err.hanging(0, boldYellow, "Warning: ", plain, address+" was applied, and is no longer in the files: apply --prune removes it")
-	}
-	if len(warned)+len(result.Orphans) > 0 {
-		p.Err.printf("\n")
-	}
-}
-
-// namedOrphans is how many are listed without --verbose.
-const namedOrphans = 10
-
-func (p Printer) failures(result *etcdform.Result) {
-	failed := slices.DeleteFunc(slices.Clone(result.Resources), func(r etcdform.Resource) bool { return r.Error == "" })
-	for _, s := range fold(failed, p.Verbose, resourceKind) {
-		r := s.item
-		if r.Status == etcdform.Ignored {
-			p.Err.hanging(0, boldYellow, "Ignored failure: ", bold, r.Address)
-		} else {
-			p.Err.hanging(0, boldRed, "Error: ", bold, r.Address)
-		}
-		if r.Host != "" {
-			p.Err.hanging(2, dim, "host:    ", plain, r.Host)
-		}
-		if r.Action != "" {
-			p.Err.hanging(2, dim, "action:  ", plain, r.Action)
-		}
-		p.Err.hanging(2, dim, "cause:   ", plain, r.Error)
-		p.Err.omitted(0, s.omitted)
-		p.Err.printf("\n")
-	}
 }

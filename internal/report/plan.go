@@ -14,21 +14,21 @@ func (p Printer) Plan(result *etcdform.Result) {
 	notable := slices.DeleteFunc(slices.Clone(result.Resources), func(r etcdform.Resource) bool {
 		return r.Status == etcdform.Unchanged && len(notes(r, etcdform.Remark)) == 0 && !p.Verbose
 	})
-	p.lead(result)
+	p.highlights(result)
 	diffs := rollDiffs{}
 	for _, s := range foldResources(notable, p.Verbose) {
 		p.planned(s.item, diffs)
 		p.Out.omitted(0, s.omitted)
 		p.Out.printf("\n")
 	}
-	p.troubles(result)
+	p.problems(result)
 	p.summary(result, "Plan", "to change")
 }
 
 // Saved says where a plan has been saved.
 func (p Printer) Saved(file string) {
-	p.Out.printf("\nThe plan is saved. To make these changes and no others, give the same files and variables to:\n")
-	p.Out.printf("  %s\n", p.Out.paint(cyan, "etcdform apply --plan "+printable(sh.QuoteIfNeeded(file))))
+	p.Out.Say("\nThe plan is saved. To make these changes and no others, give the same files and variables to:")
+	p.Out.command("etcdform apply --plan " + sh.QuoteIfNeeded(file))
 }
 
 func (p Printer) planned(r etcdform.Resource, diffs rollDiffs) {
@@ -129,4 +129,20 @@ func (p Printer) diffLines(diff string) (shown []string, remark string) {
 		return append(shown[:longDiff], fmt.Sprintf("… and %s (--verbose shows all)", count(len(shown)-longDiff, "more line"))), ""
 	}
 	return shown, ""
+}
+
+// isRoutine reports whether a change only sets up a file, a directory, a user or a unit. An edit of a file has a diff
+// to read, and so is not routine.
+func isRoutine(c etcdform.Change) bool {
+	return c.Kind == "configure" && (c.Diff == "" || strings.Contains(c.Diff, "\n@@ -0,0 "))
+}
+
+// withoutRoutine leaves out the routine changes, if there are several, and counts them.
+func (p Printer) withoutRoutine(changes []etcdform.Change) (rest []etcdform.Change, routine int) {
+	rest = slices.DeleteFunc(slices.Clone(changes), isRoutine)
+	routine = len(changes) - len(rest)
+	if routine < 2 || p.Verbose {
+		return changes, 0
+	}
+	return rest, routine
 }

@@ -27,8 +27,7 @@ const (
 // Progress shows a run while it is under way. It is safe for concurrent use.
 type Progress struct {
 	out     Stream
-	screen  func() (columns, rows int)
-	verbose bool
+	options ProgressOptions
 
 	mu      sync.Mutex
 	running map[int64]*step
@@ -40,8 +39,10 @@ type Progress struct {
 	similar      map[string]int
 	unshown      int
 	unshownSince time.Time
-	drawn        int
 	printed      bool
+	// warned has the warnings that were shown, since a plan and its apply have the same ones.
+	warned map[string]bool
+	live   liveArea
 	// ended keeps the live lines from being drawn again.
 	ended bool
 }
@@ -52,10 +53,19 @@ type step struct {
 	began, remindAt time.Time
 }
 
-// NewProgress returns a Progress that writes to out. screen gives the size of
-// the terminal, and is nil if out is not one.
-func NewProgress(out Stream, screen func() (columns, rows int), verbose bool) *Progress {
-	return &Progress{out: out, screen: screen, verbose: verbose, running: map[int64]*step{}, similar: map[string]int{}}
+// ProgressOptions say how a run is shown.
+type ProgressOptions struct {
+	// Screen gives the size of the terminal, and is nil without one.
+	Screen func() (columns, rows int)
+	// Verbose gives each of many similar steps its line.
+	Verbose bool
+	// Causes adds the error to the line of a step that failed, where no summary will have it.
+	Causes bool
+}
+
+// NewProgress returns a Progress that writes to out.
+func NewProgress(out Stream, o ProgressOptions) *Progress {
+	return &Progress{out: out, options: o, running: map[int64]*step{}, similar: map[string]int{}, warned: map[string]bool{}}
 }
 
 // During keeps the display up to date while operation runs, and clears it.
@@ -96,6 +106,8 @@ func (p *Progress) Handle(e etcdform.Event) {
 	defer p.mu.Unlock()
 	s := p.running[e.Step]
 	switch {
+	case e.Kind == etcdform.Warned:
+		p.warn(e.Text)
 	case e.Kind == etcdform.StepBegan:
 		now := time.Now()
 		p.running[e.Step] = &step{event: e, began: now, remindAt: now.Add(firstReminder)}
@@ -120,7 +132,27 @@ func (p *Progress) Write(text []byte) (int, error) {
 }
 
 // Say prints a message above the live lines, wrapped to fit.
-func (p *Progress) Say(message string) { _, _ = fmt.Fprintln(p, p.out.wrap(message, 2)) }
+func (p *Progress) Say(message string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.above().Say(message)
+	p.flush()
+}
+
+// above queues what is written for the place above the live lines.
+func (p *Progress) above() Stream {
+	s := p.out
+	s.Writer = &p.pending
+	return s
+}
+
+func (p *Progress) warn(text string) {
+	if !p.warned[text] {
+		p.warned[text], p.printed = true, true
+		p.above().warn(text)
+		p.flush()
+	}
+}
 
 // End erases the live lines for good, for a process that exits amid an operation.
 func (p *Progress) End() {
@@ -133,8 +165,9 @@ func (p *Progress) End() {
 func (p *Progress) finished(e etcdform.Event, took time.Duration) {
 	kind := lang.TypeOf(e.Address) + " " + string(e.Status) + " " + e.ChangeKind
 	p.similar[kind]++
-	if !p.verbose && p.similar[kind] > foldAbove {
-		if p.unshown++; p.unshown == 1 {
+	if !p.options.Verbose && p.similar[kind] > foldAbove {
+		p.unshown++
+		if p.unshown == 1 {
 			p.unshownSince = time.Now()
 		}
 		return
@@ -142,21 +175,25 @@ func (p *Progress) finished(e etcdform.Event, took time.Duration) {
 	mark, colour := statusStyle(e.Status)
 	text := printable(e.Summary)
 	if e.Error != "" {
-		text += p.out.paint(colour, fmt.Sprintf(": %s: %s", e.Status, firstLine(e.Error)))
+		end := ": " + string(e.Status)
+		if p.options.Causes {
+			end += ": " + firstLine(e.Error)
+		}
+		text += p.out.paint(colour, end)
 	}
 	if took >= time.Second {
 		text += p.out.paint(dim, fmt.Sprintf(" (%s)", took.Round(100*time.Millisecond)))
 	}
 	p.line(p.out.paint(colour, mark), p.out.paint(dim, printable(e.Address)+":")+" "+text)
 	// A log must be complete even if the run is killed.
-	if p.screen == nil {
+	if p.options.Screen == nil {
 		p.flush()
 	}
 }
 
 // line queues a line that stays. Only a terminal gets its mark.
 func (p *Progress) line(mark, text string) {
-	if p.screen != nil {
+	if p.options.Screen != nil {
 		text = p.out.wrap(mark+" "+text, 4)
 	}
 	p.pending.WriteString(text + "\n")
@@ -173,7 +210,7 @@ func (p *Progress) tellUnshown() {
 func (p *Progress) tick() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.screen == nil {
+	if p.options.Screen == nil {
 		p.remind()
 	}
 	p.flush()
@@ -189,7 +226,8 @@ func (p *Progress) remind() {
 			continue
 		}
 		s.remindAt = time.Now().Add(reminderInterval)
-		if told++; told <= maxActive {
+		told++
+		if told <= maxActive {
 			p.line("", fmt.Sprintf("%s (%s%s so far)", s.title(), s.amount(", "), s.elapsed()))
 		}
 	}
@@ -199,20 +237,16 @@ func (p *Progress) oldestFirst() []*step {
 	return slices.SortedFunc(maps.Values(p.running), func(a, b *step) int { return cmp.Compare(a.event.Step, b.event.Step) })
 }
 
-// flush replaces the live lines in one write, which keeps them from flickering.
+// flush prints the pending lines, and replaces the live ones.
 func (p *Progress) flush() {
-	var frame bytes.Buffer
-	if p.drawn > 0 {
-		fmt.Fprintf(&frame, "\r\x1b[%dA\x1b[J", p.drawn)
+	defer p.pending.Reset()
+	text := p.pending.String()
+	if p.options.Screen != nil {
+		columns, rows := p.options.Screen()
+		text = p.live.frame(text, p.liveLines(columns-1, rows), screenSize{columns, rows})
 	}
-	_, _ = p.pending.WriteTo(&frame)
-	live := p.liveLines()
-	for _, line := range live {
-		frame.WriteString(line + "\n")
-	}
-	p.drawn = len(live)
-	if frame.Len() > 0 {
-		_, _ = frame.WriteTo(p.out)
+	if text != "" {
+		p.out.printf("%s", text)
 	}
 }
 
@@ -221,18 +255,18 @@ const (
 	barWidth = 20
 	// minTitle is the room that a bar must leave for saying what it measures.
 	minTitle = 24
+	// minRows has room for one step, the count of the others, and the line break after them.
+	minRows = 3
 )
 
 // liveLines draws the running steps. No line may wrap or scroll out of reach,
 // or the next frame could not erase it.
-func (p *Progress) liveLines() (live []string) {
-	if p.screen == nil || p.ended {
+func (p *Progress) liveLines(columns, rows int) (live []string) {
+	if p.ended || rows < minRows {
 		return nil
 	}
-	columns, rows := p.screen()
-	columns--
 	steps := p.oldestFirst()
-	shown := min(len(steps), maxActive, max(rows-3, 1))
+	shown := min(len(steps), maxActive, max(rows-minRows, 1))
 	for _, s := range steps[:shown] {
 		live = append(live, p.liveLine(s, columns))
 	}

@@ -19,7 +19,7 @@ func download(p *Progress) {
 func TestPipedProgress(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var log strings.Builder
-		p := NewProgress(Stream{Writer: &log}, nil, false)
+		p := NewProgress(Stream{Writer: &log}, ProgressOptions{})
 		p.During(func() {
 			download(p)
 			time.Sleep(21 * time.Second)
@@ -37,7 +37,7 @@ etcd_installation.x: install etcd (21s)
 func TestLiveLinesFitAndAreErased(t *testing.T) {
 	for columns := 4; columns <= 120; columns++ {
 		var screen strings.Builder
-		p := NewProgress(Stream{Writer: &screen}, func() (int, int) { return columns, 24 }, false)
+		p := NewProgress(Stream{Writer: &screen}, ProgressOptions{Screen: func() (int, int) { return columns, 24 }})
 		p.During(func() {
 			download(p)
 			p.tick()
@@ -46,7 +46,7 @@ func TestLiveLinesFitAndAreErased(t *testing.T) {
 		if width(line) >= columns || columns >= 80 && !strings.Contains(line, "█████░") {
 			t.Errorf("in %d columns: %s", columns, line)
 		}
-		if !strings.HasSuffix(screen.String(), "\x1b[1A\x1b[J") {
+		if !strings.HasSuffix(screen.String(), eraseBelow) {
 			t.Errorf("the live line was left: %q", screen.String())
 		}
 	}
@@ -54,12 +54,22 @@ func TestLiveLinesFitAndAreErased(t *testing.T) {
 
 func TestNothingLiveFollowsTheEnd(t *testing.T) {
 	var screen strings.Builder
-	p := NewProgress(Stream{Writer: &screen}, func() (int, int) { return 80, 24 }, false)
+	p := NewProgress(Stream{Writer: &screen}, ProgressOptions{Screen: func() (int, int) { return 80, 24 }})
 	download(p)
 	p.tick()
 	p.End()
 	p.Say("goodbye")
-	if !strings.HasSuffix(screen.String(), "\x1b[1A\x1b[Jgoodbye\n") {
+	if !strings.HasSuffix(screen.String(), eraseBelow+"goodbye\n") {
 		t.Errorf("the live line was left: %q", screen.String())
+	}
+}
+
+func TestACauseIsLeftToTheSummary(t *testing.T) {
+	for causes, want := range map[bool]string{false: "etcd_key.k: set k: failed\n", true: "etcd_key.k: set k: failed: denied\n"} {
+		var log strings.Builder
+		p := NewProgress(Stream{Writer: &log}, ProgressOptions{Causes: causes})
+		p.Handle(etcdform.Event{Kind: etcdform.StepBegan})
+		p.Handle(etcdform.Event{Kind: etcdform.StepEnded, Address: "etcd_key.k", Summary: "set k", Status: etcdform.Failed, Error: "denied"})
+		expect(t, log.String(), want)
 	}
 }

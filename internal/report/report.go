@@ -34,6 +34,13 @@ func (p Printer) Error(err error) {
 	p.Err.hanging(0, boldRed, "Error: ", plain, err.Error())
 }
 
+// Warn prints warnings that belong to no resource.
+func (p Printer) Warn(warnings ...string) {
+	for _, warning := range warnings {
+		p.Err.warn(warning)
+	}
+}
+
 // Diagnostics prints rendered errors and warnings about the files.
 func (p Printer) Diagnostics(text string) {
 	if text == "" {
@@ -41,9 +48,11 @@ func (p Printer) Diagnostics(text string) {
 	}
 	for _, line := range lines(text) {
 		if rest, ok := strings.CutPrefix(line, "Error:"); ok {
-			line = p.Err.paint(boldRed, "Error:") + p.Err.paint(bold, rest)
+			line = p.Err.wrap(p.Err.paint(boldRed, "Error:")+p.Err.paint(bold, rest), len("Error: "))
 		} else if rest, ok := strings.CutPrefix(line, "Warning:"); ok {
-			line = p.Err.paint(boldYellow, "Warning:") + p.Err.paint(bold, rest)
+			line = p.Err.wrap(p.Err.paint(boldYellow, "Warning:")+p.Err.paint(bold, rest), len("Warning: "))
+		} else if strings.HasPrefix(line, "  on ") {
+			line = p.Err.wrap(line, len("  on "))
 		}
 		p.Err.printf("%s\n", line)
 	}

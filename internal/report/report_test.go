@@ -173,7 +173,7 @@ hint
 func TestThousandsAreSummarised(t *testing.T) {
 	result := &etcdform.Result{}
 	var log strings.Builder
-	progress := NewProgress(Stream{Writer: &log}, nil, false)
+	progress := NewProgress(Stream{Writer: &log}, ProgressOptions{})
 	progress.During(func() {
 		for i := range 5000 {
 			address, kind, summary := fmt.Sprintf("etcd_key.k%d", i), "put", "set it"
@@ -218,21 +218,29 @@ b       local  -        -       stopped  -       -        -
 ! b: it exited
 `)
 	result.Clusters[0].Members[1] = etcdform.Member{
-		Name: strings.Repeat("长", 50), Role: "follower", Health: "unreachable", Alarms: []string{"NOSPACE", "CORRUPT"},
+		Name: strings.Repeat("长", 20), Role: "follower", Health: "unreachable", Alarms: []string{"NOSPACE", "CORRUPT"},
 	}
-	for _, line := range lines(render(false, func(p Printer) { p.Status(result) })) {
-		if width(line) > tableWidth {
-			t.Errorf("too wide: %s", line)
-		}
+	var screen strings.Builder
+	Printer{Out: Stream{Writer: &screen, Columns: 80}}.Status(result)
+	expect(t, screen.String(), `
+Cluster main: unhealthy
+
+MEMBER      VERSION  ROLE      HEALTH       ALARMS           DB SIZE  CERT UNTIL
+a           3.6.17   leader    healthy      -                20 KiB   2030-01-02
+长长长长长长长长长长长长长长长长长长长长
+            -        follower  unreachable  NOSPACE,CORRUPT  -        -
+`)
+	if piped := render(false, func(p Printer) { p.Status(result) }); !strings.Contains(piped, strings.Repeat("长", 20)+"  -        follower") {
+		t.Errorf("a piped row is not whole:\n%s", piped)
 	}
 }
 
 func TestStatusWithoutMembersHasNoTable(t *testing.T) {
-	result := &etcdform.StatusResult{Clusters: []etcdform.Cluster{{Name: "main", Problems: []string{"it has not been founded"}}}}
+	result := &etcdform.StatusResult{Clusters: []etcdform.Cluster{{Name: "main", Problems: []string{"it has not been created"}}}}
 	expect(t, render(true, func(p Printer) { p.Status(result) }), `
 Cluster main: unhealthy
 
-! it has not been founded
+! it has not been created
 `)
 }
 

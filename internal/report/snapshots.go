@@ -9,13 +9,12 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform"
+	"github.com/etcdform/etcdform/internal/snapshot"
 )
-
-func moment(t time.Time) string { return t.UTC().Format(time.DateTime + " MST") }
 
 // Snapshot prints what a snapshot holds, and a blank line.
 func (p Printer) Snapshot(s etcdform.SnapshotInfo) {
-	when := fmt.Sprintf("%s, %s ago", moment(s.Time), backupAge(max(0, time.Since(s.Time))))
+	when := fmt.Sprintf("%s, %s ago", moment(s.Time), formatAge(max(0, time.Since(s.Time))))
 	if s.Survivor != "" {
 		when += " (when the data was copied)"
 	} else if !s.Dated {
@@ -62,24 +61,24 @@ func (p Printer) Verified(result *etcdform.Result) {
 func (p Printer) Restoring(s etcdform.SnapshotInfo) {
 	p.Snapshot(s)
 	if s.Survivor != "" {
-		p.Out.wrapf(0, "All writes that did not reach member %s will be lost.\n", printable(s.Survivor))
+		p.Out.wrapf(0, "All writes that did not reach member %s will be lost.", printable(s.Survivor))
 	} else {
-		p.Out.wrapf(0, "All writes after %s will be lost.\n", moment(s.Time))
+		p.Out.wrapf(0, "All writes after %s will be lost.", moment(s.Time))
 	}
+	p.Out.printf("\n")
 }
 
 // Restored prints the end of a restore.
 func (p Printer) Restored(result *etcdform.Result) {
-	if p.Finished(result, "Restore", "changed"); result.Summary.Changed > 0 && result.Error == "" {
+	p.Finished(result, "Restore", "changed")
+	if result.Summary.Changed > 0 && result.Error == "" {
 		p.Out.wrapf(0, "The data is back. Run `etcdform apply` for the rest of your files, and then take a new backup.")
 	}
 }
 
 // Reading says, apart from etcdctl's output, which snapshot that is from.
 func (p Printer) Reading(s etcdform.SnapshotInfo, warnings []string) {
-	for _, warning := range warnings {
-		p.Err.hanging(0, boldYellow, "Warning: ", plain, warning)
-	}
+	p.Warn(warnings...)
 	p.Err.wrapf(2, "Reading the snapshot of %s, at revision %d.", moment(s.Time), s.Revision)
 }
 
@@ -103,14 +102,12 @@ func (p Printer) Snapshots(list *etcdform.SnapshotList) {
 		p.table(p.snapshotColumns(own))
 		for _, s := range own {
 			if s.Fault != "" {
-				p.Out.hanging(0, yellow, "! ", plain, s.ID+" is not proven: "+s.Fault)
+				p.Out.problem(s.ID + " is not proven: " + s.Fault)
 			}
 		}
 		p.spans(slices.DeleteFunc(slices.Clone(list.Spans), func(s etcdform.Span) bool { return s.Address != address }))
 	}
-	for _, warning := range list.Warnings {
-		p.Err.hanging(0, boldYellow, "Warning: ", plain, warning)
-	}
+	p.Warn(list.Warnings...)
 }
 
 func (p Printer) spans(spans []etcdform.Span) {
@@ -118,9 +115,8 @@ func (p Printer) spans(spans []etcdform.Span) {
 		p.Out.printf("\nWith the change log, --revision and --at restore any moment of:\n")
 	}
 	for _, s := range spans {
-		// Both times lie inside the span, so that --at takes them.
-		from, to := s.FromTime.Add(time.Second-1).UTC().Format(time.RFC3339), s.ToTime.UTC().Format(time.RFC3339)
-		p.Out.printf("  %s to %s\n    revisions %d to %d\n", min(from, to), to, s.FromRevision, s.ToRevision)
+		from, to := snapshot.Moment{Revision: s.FromRevision, Time: s.FromTime}, snapshot.Moment{Revision: s.ToRevision, Time: s.ToTime}
+		p.Out.Say(listItem + snapshot.Span{From: from, To: to}.Describe())
 	}
 }
 
@@ -129,7 +125,7 @@ func (p Printer) snapshotColumns(snapshots []etcdform.ListedSnapshot) []column {
 	columns := columnsOf(snapshots, headings, func(s etcdform.ListedSnapshot) []string {
 		var age, revision, keys, stored string
 		if !s.Time.IsZero() {
-			age = backupAge(max(0, time.Since(s.Time)))
+			age = formatAge(max(0, time.Since(s.Time)))
 		}
 		if s.Revision > 0 {
 			revision = strconv.FormatInt(s.Revision, 10)
@@ -151,20 +147,4 @@ func (p Printer) snapshotColumns(snapshots []etcdform.ListedSnapshot) []column {
 		columns = columns[:len(columns)-1]
 	}
 	return columns
-}
-
-func (p Printer) stores(stores []etcdform.Store) {
-	if len(stores) > 0 {
-		p.Out.printf("\n")
-	}
-	for _, s := range stores {
-		newest := "the age of its newest proven backup is unknown"
-		if s.AgeSeconds != nil {
-			newest = "the newest proven backup is " + backupAge(time.Duration(*s.AgeSeconds)*time.Second) + " old"
-		}
-		p.Out.wrapf(2, "Store %s: %s", printable(s.Name), newest)
-		if s.Detail != "" {
-			p.Out.hanging(0, yellow, "! ", plain, s.Detail)
-		}
-	}
 }

@@ -10,53 +10,29 @@ import (
 	"github.com/etcdform/etcdform"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
-	var options etcdform.DoctorOptions
-	cmd := &cobra.Command{
-		Use:   "doctor [PATH...]",
-		Short: "Find what is wrong before it fails; exit with 1 on an error",
-		Long: `Find what is wrong with the clusters, and change nothing.
-
-It compares the members' keys, measures their disks and their network, and
-checks the quota, certificates, backups and more. Each finding has its evidence
-and the next command. It exits with 1 if a finding is an error.`,
-		Example: `  etcdform doctor
-  etcdform doctor --duration 1m --json`,
-		ValidArgsFunction: completePaths,
-		RunE: a.observing(func(cmd *cobra.Command, config *etcdform.Config) error {
-			if options.Targets = a.targets; options.Duration <= 0 {
-				return errors.New("--duration must be longer than zero")
-			}
-			result, err := config.Doctor(cmd.Context(), options)
-			if err != nil {
-				return err
-			}
-			return a.verdict(result, result.HasErrors(), func() { a.printer().Doctor(result) })
-		}),
-	}
-	cmd.Flags().DurationVar(&options.Duration, "duration", 5*time.Second, "measure etcd's metrics for `DURATION`")
-	cmd.Flags().StringVar(&options.Cluster, "cluster", "", "check only the cluster of this `NAME`")
-	return cmd
-}
-
 func (a *app) watchCommand() *cobra.Command {
 	var options etcdform.WatchOptions
 	cmd := &cobra.Command{
 		Use:   "watch [PATH...]",
-		Short: "Keep the clusters well, until it is stopped",
-		Long: `Keep the clusters well, until it is stopped.
+		Short: "Keep the clusters healthy, until it is stopped",
+		Long: `Keep the clusters healthy, until it is stopped.
 
 In each round it reads the files again, makes the changes that disrupt nothing,
 and runs doctor. Other changes wait, unless --allow names their kinds. It also
 pushes backups, writes the change log, and defragments by the maintenance block.
-It never creates a cluster, restores, or does what apply --prune does.`,
+It never creates a cluster, restores, or does what apply --prune does.
+
+It logs one line for each event: on stderr, or with --json as objects on stdout.
+Without --listen it opens no port.`,
 		Example: `  etcdform watch --listen 127.0.0.1:9379
   etcdform watch --interval 5m --allow restart`,
 		ValidArgsFunction: completePaths,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			if options.Targets = a.targets; options.Interval <= 0 {
+			options.Targets = a.targets
+			if options.Interval <= 0 {
 				return errors.New("--interval must be longer than zero")
-			} else if cmd.Flags().Changed("listen") && options.Listen == "" {
+			}
+			if cmd.Flags().Changed("listen") && options.Listen == "" {
 				return errors.New("--listen is empty; it needs an address, such as 127.0.0.1:9379")
 			}
 			load, err := a.options(paths)

@@ -14,8 +14,8 @@ type highlight struct {
 	change  etcdform.Change
 }
 
-// lead opens a plan with the steps that disrupt, and those that cannot be undone.
-func (p Printer) lead(result *etcdform.Result) {
+// highlights opens a plan with the steps that disrupt, and those that cannot be undone.
+func (p Printer) highlights(result *etcdform.Result) {
 	var disruptive, irreversible []highlight
 	for _, r := range result.Resources {
 		for _, c := range r.Changes {
@@ -49,19 +49,4 @@ func (p Printer) lead(result *etcdform.Result) {
 
 func (p Printer) highlight(mark, action, address string) {
 	p.Out.wrapf(2+len(mark), "  %s%s  %s", mark, printable(action), p.Out.paint(dim, printable(address)))
-}
-
-// isRoutine reports whether a change only sets up a file, a directory, a user or a unit. An edit of a file has a diff
-// to read, and so is not routine.
-func isRoutine(c etcdform.Change) bool {
-	return c.Kind == "configure" && (c.Diff == "" || strings.Contains(c.Diff, "\n@@ -0,0 "))
-}
-
-// withoutRoutine leaves out the routine changes, if there are several, and counts them.
-func (p Printer) withoutRoutine(changes []etcdform.Change) (rest []etcdform.Change, routine int) {
-	rest = slices.DeleteFunc(slices.Clone(changes), isRoutine)
-	if routine = len(changes) - len(rest); routine < 2 || p.Verbose {
-		return changes, 0
-	}
-	return rest, routine
 }
