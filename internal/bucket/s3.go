@@ -8,13 +8,13 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/minio/minio-go/v7"
 
 	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/internal/textfile"
 )
 
 const (
@@ -47,7 +47,7 @@ func OpenS3(ctx context.Context, s *spec.S3, folder string) (Bucket, error) {
 	}
 	roots := s.CAs
 	if s.CABundle != "" {
-		bundle, err := os.ReadFile(s.CABundle)
+		bundle, err := textfile.Read(s.CABundle)
 		if err != nil {
 			return nil, fmt.Errorf("AWS_CA_BUNDLE: %w", err)
 		}

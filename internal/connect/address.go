@@ -11,6 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/textfile"
 )
 
 // Address is a Route to servers given by URL, connected to from Host. The files are
@@ -88,7 +89,7 @@ func (a Address) read(ctx context.Context, attribute, path string) ([]byte, erro
 	if err != nil {
 		return nil, fmt.Errorf("read %s on %s: %w", attribute, a.Host.Name(), err)
 	}
-	return content, nil
+	return textfile.Decode(content), nil
 }
 
 func endpointUsesTLS(url string) bool {

@@ -15,6 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/localfs"
+	"github.com/etcdform/etcdform/internal/textfile"
 )
 
 // Saved is a plan with all that it was made from.
@@ -84,7 +85,7 @@ func readRegular(file string) ([]byte, error) {
 	if info, err := os.Stat(file); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", file)
 	}
-	return os.ReadFile(file)
+	return textfile.Read(file)
 }
 
 // Write replaces file atomically.

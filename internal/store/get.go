@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/hint"
+	"github.com/etcdform/etcdform/internal/textfile"
 )
 
 // ErrDamaged is in the error of a backup whose bytes are not those that were uploaded.
@@ -34,7 +34,7 @@ var lineBreak = regexp.MustCompile(`\s*[\r\n]\s*`)
 // ReadIdentities reads files as age-keygen writes them.
 func ReadIdentities(files []string) (all Identities, err error) {
 	for _, file := range files {
-		text, err := os.ReadFile(file)
+		text, err := textfile.Read(file)
 		if err != nil {
 			return nil, change.Refuse(hint.Identity+": %w", err)
 		}

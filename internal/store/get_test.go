@@ -16,7 +16,7 @@ func TestAKeyAsPeoplePasteIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	file := filepath.Join(t.TempDir(), "backup.key")
-	for _, form := range []string{"KEY", "# a comment\r\nKEY\r\n", "# a comment\rKEY\r", "  # a comment \n \n\tKEY  \n \n"} {
+	for _, form := range []string{"KEY", "\uFEFFKEY", "# a comment\r\nKEY\r\n", "# a comment\rKEY\r", "  # a comment \n \n\tKEY  \n \n"} {
 		if err := os.WriteFile(file, []byte(strings.Replace(form, "KEY", key.String(), 1)), 0o600); err != nil {
 			t.Fatal(err)
 		}

@@ -2,13 +2,13 @@
 package etcd
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -20,6 +20,7 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/record/remote"
+	"github.com/etcdform/etcdform/internal/textfile"
 )
 
 // attemptLimit leaves time to renew a lock through another member, after one
@@ -179,7 +180,7 @@ func (b *backend) Workspaces(ctx context.Context) ([]string, error) {
 func tlsConfig(c record.Etcd) (*tls.Config, error) {
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if c.CAFile != "" {
-		roots, err := os.ReadFile(c.CAFile)
+		roots, err := textfile.Read(c.CAFile)
 		if err != nil {
 			return nil, record.BadSetting("ca_file", "cannot be read: %v", err)
 		}
@@ -188,8 +189,10 @@ func tlsConfig(c record.Etcd) (*tls.Config, error) {
 		}
 	}
 	if c.CertFile != "" {
-		pair, err := tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
-		if err != nil {
+		cert, certErr := textfile.Read(c.CertFile)
+		key, keyErr := textfile.Read(c.KeyFile)
+		pair, err := tls.X509KeyPair(cert, key)
+		if err = cmp.Or(certErr, keyErr, err); err != nil {
 			return nil, record.BadSetting("cert_file", "and key_file cannot be used: %v", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
