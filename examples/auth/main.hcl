@@ -4,12 +4,10 @@
 #   etcdform apply examples/auth
 
 variable "root_password" {
-  default   = "change-me-root"
   sensitive = true
 }
 
 variable "app_password" {
-  default   = "change-me-app"
   sensitive = true
 }
 
