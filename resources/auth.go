@@ -77,8 +77,8 @@ func (a *Auth) Destroy(ctx context.Context, deleteData bool) change.Plan {
 // LoginPending reports whether a user cannot be expected to get in until the planned
 // changes are made.
 func (a *Auth) LoginPending(username string) bool {
-	_, unsettled := a.pendingLogins.Load(username)
-	return unsettled && !a.begun.Load()
+	_, pending := a.pendingLogins.Load(username)
+	return pending && !a.begun.Load()
 }
 
 func (a *Auth) createsAnything() bool {
@@ -103,13 +103,14 @@ func (a *Auth) planUnobserved() change.Plan {
 func (a *Auth) observe(ctx context.Context, availability connect.Availability, compare func(*authSession, authState) change.Plan) (plan change.Plan) {
 	s := &authSession{Auth: a, link: a.Connection.LinkFor(availability, !a.checked.Swap(true), a.Timeout)}
 	found, err := s.read(ctx)
-	if down := (*connect.UnreachableError)(nil); errors.As(err, &down) && availability == connect.Failed {
+	if down, ok := errors.AsType[*connect.UnreachableError](err); ok && availability == connect.Failed {
 		err = change.Errorf(change.Skipped, "its server is not ready: %s", down.Reason)
 	}
 	if err != nil {
 		return plan.Fail("", err)
 	}
-	if plan = compare(s, found); len(plan.Changes) == 0 {
+	plan = compare(s, found)
+	if len(plan.Changes) == 0 {
 		return plan
 	}
 	if err := s.checkOneMinor(ctx); err != nil {
@@ -161,7 +162,8 @@ func (a *Auth) planOn(plan *change.Plan, s *authSession, found authState) {
 			"apply once with enabled = false, then with enabled = true"))
 	case found.enabled:
 		changes := root.changes(s, found)
-		if plan.Add(root.Address, "", changes...); len(changes) > 0 {
+		plan.Add(root.Address, "", changes...)
+		if len(changes) > 0 {
 			a.pendingLogins.Store(spec.Root, true)
 		}
 	case len(plan.Problems) > 0:

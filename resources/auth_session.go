@@ -39,8 +39,8 @@ func (s *authSession) attempt(ctx context.Context, call authCall) error {
 	return err
 }
 
-// ask repeats a question until it is answered.
-func (s *authSession) ask(ctx context.Context, doing string, call authCall) error {
+// retry repeats a read until it is answered.
+func (s *authSession) retry(ctx context.Context, doing string, call authCall) error {
 	return s.explain(doing, change.Poll(ctx, s.Timeout, func() (bool, error) {
 		err := s.attempt(ctx, call)
 		return !etcd.Transient(err), err
@@ -100,7 +100,7 @@ type authState struct {
 func (s *authSession) read(ctx context.Context) (authState, error) {
 	found := authState{roles: map[string][]spec.Permission{}, users: map[string]userState{}}
 	var users []string
-	err := s.ask(ctx, "list users and roles", func(ctx context.Context, c *etcd.Client) (err error) {
+	err := s.retry(ctx, "list users and roles", func(ctx context.Context, c *etcd.Client) (err error) {
 		if found.enabled, err = c.AuthEnabled(ctx); err != nil {
 			return err
 		}

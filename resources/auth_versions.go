@@ -48,7 +48,7 @@ func (s *authSession) everyMember(ctx context.Context) ([]etcd.Endpoint, error) 
 	if err != nil {
 		return nil, err
 	}
-	err = s.ask(ctx, "list the members", func(ctx context.Context, c *etcd.Client) error {
+	err = s.retry(ctx, "list the members", func(ctx context.Context, c *etcd.Client) error {
 		list, err := c.MemberList(ctx)
 		if err != nil || len(list.Members) <= len(endpoints) {
 			return err
@@ -64,7 +64,7 @@ func (s *authSession) everyMember(ctx context.Context) ([]etcd.Endpoint, error) 
 	return endpoints, err
 }
 
-// minorsAt returns what the members that answer say of themselves and of the cluster.
+// minorsAt returns the minor versions that the reachable members report, for themselves and for the cluster.
 func minorsAt(ctx context.Context, endpoints []etcd.Endpoint) (servers, clusters []string) {
 	minor := func(v semver.Version) string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 	answers, _ := parallel.TryMap(endpoints, func(e etcd.Endpoint) (etcd.Versions, error) { return versionsAt(ctx, e) })

@@ -132,7 +132,7 @@ func (c *Certificate) changes(ctx context.Context, credentials pki.Credentials) 
 		return nil, false, err
 	}
 	ca := credentials.Signer(pair.Cert)
-	// Early in a rotation, a certificate from an old CA that has no key has to do as it is.
+	// Early in a rotation, a certificate from an old CA that has no key is kept as it is.
 	if ca == nil || (ca.Key == nil && (credentials.Next == nil || credentials.Due(pair, c.Request, time.Now()) != "")) {
 		return nil, false, errors.New("the private key of the cluster's client CA was not found")
 	}
@@ -144,7 +144,7 @@ func (c *Certificate) changes(ctx context.Context, credentials pki.Credentials) 
 	why := credentials.Due(pair, c.Request, now)
 	if why == "" {
 		changes, err := converge.All(ctx, c.Host, c.files(credentials.Trusted, pair, owner)...)
-		return c.endingPending(changes), !bytes.Equal(trusted, credentials.Trusted), err
+		return c.clearPendingFirst(changes), !bytes.Equal(trusted, credentials.Trusted), err
 	}
 	// Members trust the issuing CA itself, so a fault further up the chain does not keep this client out.
 	if err := ca.Check(c.Request, now); err != nil && !pki.Tolerable(err) {
@@ -166,10 +166,10 @@ func (c *Certificate) changes(ctx context.Context, credentials pki.Credentials) 
 	if c.Checkout != "" && host.Within(place, c.Checkout) {
 		subject = "." + strings.TrimPrefix(place, strings.TrimSuffix(c.Checkout, "/"))
 	}
-	return c.endingPending([]change.Change{{Kind: change.IssueCertificate, Subject: subject, Summary: summary, Do: issue}}), true, nil
+	return c.clearPendingFirst([]change.Change{{Kind: change.IssueCertificate, Subject: subject, Summary: summary, Do: issue}}), true, nil
 }
 
-func (c *Certificate) endingPending(changes []change.Change) []change.Change {
+func (c *Certificate) clearPendingFirst(changes []change.Change) []change.Change {
 	return beforeFirst(changes, func(context.Context) error {
 		c.pending.Store(false)
 		return nil
@@ -192,13 +192,13 @@ func beforeFirst(changes []change.Change, prepare func(context.Context) error) [
 	return changes
 }
 
-func (c *Certificate) owner(ctx context.Context, coming bool) (*converge.Account, error) {
+func (c *Certificate) owner(ctx context.Context, clusterStarting bool) (*converge.Account, error) {
 	if c.Owner == "" {
 		return nil, nil
 	}
 	owner, err := converge.LookUp(ctx, c.Host, c.Owner)
-	// A cluster that is coming may bring the user with it.
-	if err == nil && !owner.Exists() && !coming {
+	// A cluster that this run starts may create the user.
+	if err == nil && !owner.Exists() && !clusterStarting {
 		return nil, fmt.Errorf("the owner %s is not a user of %s: create the user, or choose another", c.Owner, c.Host.Name())
 	}
 	return owner, err

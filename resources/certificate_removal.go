@@ -33,7 +33,7 @@ func (r CertificateRemoval) Destroy(ctx context.Context, _ bool) (plan change.Pl
 		if info, err := r.Host.Stat(ctx, file); err == nil && info.Mode.IsDir() || slices.Contains(r.Spared, file) {
 			continue
 		}
-		switch spared, err := r.sparedName(ctx, file); {
+		switch spared, err := r.keptName(ctx, file); {
 		case err != nil:
 			return plan.Fail(r.Address, err)
 		case spared != "":
@@ -51,8 +51,8 @@ func (r CertificateRemoval) Destroy(ctx context.Context, _ bool) (plan change.Pl
 
 const sameFileScript = `file=$1; shift; for other; do if [ "$file" -ef "$other" ]; then echo "$other"; break; fi; done`
 
-// sparedName returns the spared path that leads to the same file through links, or "".
-func (r CertificateRemoval) sparedName(ctx context.Context, file string) (string, error) {
+// keptName returns the spared path that leads to the same file through links, or "".
+func (r CertificateRemoval) keptName(ctx context.Context, file string) (string, error) {
 	if len(r.Spared) == 0 {
 		return "", nil
 	}

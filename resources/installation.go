@@ -23,11 +23,11 @@ type Installation struct {
 
 func (i *Installation) Plan(ctx context.Context) change.Plan {
 	if i.Delete {
-		return i.own(i.uninstall(ctx, false))
+		return i.withAddress(i.uninstall(ctx, false))
 	}
 	method, err := i.Site.Method(ctx, i.Spec.Method)
 	if err != nil {
-		return i.own(change.Plan{}, err)
+		return i.withAddress(change.Plan{}, err)
 	}
 	var plan change.Plan
 	if i.moved(ctx, method) {
@@ -41,11 +41,11 @@ func (i *Installation) Plan(ctx context.Context) change.Plan {
 	if i.Site.Installer(method).OnHost() && len(plan.Changes) > 0 && slices.ContainsFunc(i.Site.Installations, elsewhere) {
 		plan.Notef("", change.Remark, "the links in every bin_dir of this host follow its highest version, whichever block installs it")
 	}
-	return i.own(plan, err)
+	return i.withAddress(plan, err)
 }
 
 func (i *Installation) Destroy(ctx context.Context, _ bool) change.Plan {
-	return i.own(i.uninstall(ctx, true))
+	return i.withAddress(i.uninstall(ctx, true))
 }
 
 func (i *Installation) uninstall(ctx context.Context, destroying bool) (change.Plan, error) {
@@ -69,7 +69,7 @@ func (i *Installation) moved(ctx context.Context, method string) bool {
 	return err == nil && binary.InstallDir(facts.Layout, i.Former.InstallDir) != binary.InstallDir(facts.Layout, i.Spec.InstallDir)
 }
 
-func (i *Installation) own(part change.Plan, err error) (plan change.Plan) {
+func (i *Installation) withAddress(part change.Plan, err error) (plan change.Plan) {
 	if err != nil {
 		return plan.Fail(i.Spec.Address, err)
 	}

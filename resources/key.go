@@ -34,7 +34,7 @@ type Keys struct {
 func (k *Keys) Plan(ctx context.Context) change.Plan {
 	var plan change.Plan
 	first, availability := !k.checked.Swap(true), k.Connection.Availability()
-	keys := k.admit(&plan, availability)
+	keys := k.checkOffline(&plan, availability)
 	switch {
 	case len(keys) == 0 || k.watched.Load():
 	case availability == connect.Starting:
@@ -62,9 +62,9 @@ func (k *Keys) Destroy(ctx context.Context, deleteData bool) change.Plan {
 	return plan
 }
 
-// admit returns the keys that need the server, and refuses those that the files
+// checkOffline returns the keys that need the server, and refuses those that the files
 // alone show to be wrong.
-func (k *Keys) admit(plan *change.Plan, availability connect.Availability) []*Key {
+func (k *Keys) checkOffline(plan *change.Plan, availability connect.Availability) []*Key {
 	limit := k.Connection.Limits().Txn.OrDefaults().RequestBytes
 	keys := make([]*Key, 0, len(k.Keys))
 	deleted := map[string]bool{}

@@ -245,7 +245,15 @@ func TestKeyDiff(t *testing.T) {
 		{Key{Action: "delete", Sensitive: true}, "a", "-(sensitive value)\n"},
 		{Key{Value: []byte("b\nc\n")}, "a\nc\n", "-a\n+b\n c\n"},
 		{Key{Value: []byte("\x1b[2J")}, "a", "+(binary, 4 bytes, sha256 "},
-		{Key{Value: []byte(strings.Repeat("x", 300))}, "a", "+(text, 300 bytes, sha256 "},
+		{Key{Value: []byte(strings.Repeat("x", 229))}, "a", `+"` + strings.Repeat("x", 229) + `"`},
+		{Key{Value: []byte(strings.Repeat("x\n", 4000))}, "a", "+x\n+x\n"},
+		{Key{Value: []byte(strings.Repeat("x", 20_000))}, "a", "+(text, 20000 bytes, sha256 "},
+		{Key{Value: []byte("می\u200cخواهم")}, "a", "+\"می\u200cخواهم\"\n"},
+		{Key{Value: []byte("b\nمی\u200cخواهم\n")}, "a", "+b\n+می\u200cخواهم\n"},
+		{Key{Value: []byte("👩\u200d💻")}, "a", "+\"👩\u200d💻\"\n"},
+		{Key{Value: []byte("a\u200cb")}, "ab", `+"a\u200cb"`},
+		{Key{Value: []byte("\ufeffa\r\nb\u00ad")}, "a", `+"\ufeffa\r\nb\u00ad"`},
+		{Key{Value: []byte("a\n\u202eb\n")}, "a", `+"a\n\u202eb\n"`},
 		{Key{Value: []byte("a"), TTL: time.Minute}, "a", "+ttl 60s\n"},
 	} {
 		if got := test.key.diff(keyspace.Entry{Value: []byte(test.old), Revision: 1}, 0); !strings.Contains(got, test.want) {

@@ -115,8 +115,8 @@ func (k *Keys) planUnobserved(plan *change.Plan, keys []*Key) {
 	k.schedule(plan, steps, k.Connection.Await(0).Limits(), k.readAndCommit)
 }
 
-// readAndCommit takes steps that were planned unseen. The server may have come up
-// with data.
+// readAndCommit takes steps that were planned before the server ran. The server may
+// have started with data.
 func (k *Keys) readAndCommit(ctx context.Context, store *keyspace.Store, steps []keyStep) []error {
 	keys := make([]*Key, len(steps))
 	for i, step := range steps {
@@ -147,7 +147,7 @@ func (k *Keys) readAndCommit(ctx context.Context, store *keyspace.Store, steps [
 func (k *Keys) watch(key *Key) change.Change {
 	goal := "change"
 	if key.HasValue {
-		goal = "be " + showValue(key.Value, key.Sensitive)
+		goal = "be " + showValue(key.Value, key.Sensitive, summaryValueBytes)
 	}
 	return change.Change{
 		Kind: change.Wait, Subject: key.name(),

@@ -26,8 +26,8 @@ type Prefix struct {
 	Prunes func(key string) bool
 
 	checked bool
-	// unreportedDelete and unreportedSet are changes that were overtaken part of
-	// the way. The next plan finishes them under the same description, or it would
+	// unreportedDelete and unreportedSet are changes that met another client's
+	// write half-way. The next plan finishes them under the same description, or it would
 	// leave out what this run has already written.
 	unreportedDelete, unreportedSet change.Change
 }
@@ -85,10 +85,10 @@ func (p *Prefix) fitsDeclaredLimit() error {
 // data, so the change reads before it writes.
 func (p *Prefix) planUnobserved() change.Plan {
 	var plan change.Plan
-	switch unsettled := p.Connection.AwaitsLogin(); {
-	case unsettled && p.Prunes != nil:
+	switch pending := p.Connection.AwaitsLogin(); {
+	case pending && p.Prunes != nil:
 		plan.NoteUnobserved(p.Address, "the keys cannot be read until their user or their certificate is ready, so what there is to set or prune is not yet known")
-	case unsettled:
+	case pending:
 		plan.NoteUnobserved(p.Address, "the keys cannot be read until their user or their certificate is ready, and may turn out to need no change")
 	case p.Prunes != nil:
 		plan.NoteUnobserved(p.Address, "what there is to prune is only known once the server runs")
@@ -183,7 +183,7 @@ func deletion(key string, found keyspace.Entry) keyStep {
 	return keyStep{Key: &Key{Key: key, Action: spec.KeyDelete}, revision: found.Revision}
 }
 
-// refuseLargeSteps is refuseLargeKeys for keys that stand or fall together.
+// refuseLargeSteps is refuseLargeKeys for the keys of one change.
 func refuseLargeSteps(ctx context.Context, store *keyspace.Store, sets []keyStep) error {
 	if len(sets) == 0 {
 		return nil

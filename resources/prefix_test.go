@@ -25,7 +25,8 @@ func TestPrefixBesideAnotherWriter(t *testing.T) {
 	}
 	connection := &connect.Connection{Route: s.address()}
 	t.Cleanup(connection.Close)
-	p := &Prefix{Address: "p", Prefix: "/many/", Connection: connection, Keys: parallel.Map(keysToSet(300, "ours"), func(k Key) spec.Key { return spec.Key(k) }), Timeout: 30 * time.Second}
+	keys := parallel.Map(keysToSet(300, "ours"), func(k Key) spec.Key { return spec.Key(k) })
+	p := &Prefix{Address: "p", Prefix: "/many/", Connection: connection, Keys: keys, Timeout: 30 * time.Second}
 	last := p.Keys[299].Key
 
 	p.Plan(ctx)
@@ -35,7 +36,7 @@ func TestPrefixBesideAnotherWriter(t *testing.T) {
 	// Nothing is left to write, but the run has still to report what it wrote.
 	plan = p.Plan(ctx)
 	if len(plan.Changes) != 1 || plan.Changes[0].Summary != "set 300 keys under /many/" {
-		t.Fatalf("the plan after being overtaken: %+v", plan)
+		t.Fatalf("the plan after the conflict: %+v", plan)
 	}
 	keyMust(t, plan.Changes[0].Do(ctx))
 	if plan = p.Plan(ctx); len(plan.Changes)+len(plan.Problems) != 0 {

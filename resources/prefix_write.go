@@ -34,8 +34,8 @@ func (p *Prefix) schedule(plan *change.Plan, steps []keyStep, unreported *change
 	plan.Add(p.Address, "", step)
 }
 
-// write sends no further batch after a failure. It goes on past a key that was
-// overtaken, so that one busy key does not hold up the rest.
+// write sends no further batch after a failure. It goes on past a key that another
+// client wrote, so that one busy key does not hold up the rest.
 func (p *Prefix) write(ctx context.Context, steps []keyStep) error {
 	store := p.Connection.Await(p.Timeout)
 	var (
@@ -83,7 +83,7 @@ func (p *Prefix) write(ctx context.Context, steps []keyStep) error {
 const prefixDiffKeys = 1000
 
 // describe returns a change, without Do, for steps that all set or all delete.
-// Deleted values are not shown: they are somebody else's, and may be secret.
+// Deleted values are not shown: another client wrote them, and they may be secret.
 func (p *Prefix) describe(steps []keyStep) change.Change {
 	under := Key{Key: p.Prefix}
 	switch len(steps) {

@@ -17,7 +17,7 @@ import (
 type Role spec.Role
 
 func (r Role) read(ctx context.Context, s *authSession) (current []spec.Permission, err error) {
-	err = s.ask(ctx, "read role "+r.Name, func(ctx context.Context, c *etcd.Client) error {
+	err = s.retry(ctx, "read role "+r.Name, func(ctx context.Context, c *etcd.Client) error {
 		role, err := c.RoleGet(ctx, r.Name)
 		if err != nil {
 			return err
@@ -62,8 +62,7 @@ func (r Role) adjust(current, extra []spec.Permission) (calls []authCall) {
 	var revoked []spec.Permission
 	for _, p := range extra {
 		sharesKey := slices.ContainsFunc(slices.Concat(current, r.Permissions), func(o spec.Permission) bool {
-			return o.Key == p.Key &&
-				o.End != p.End
+			return o.Key == p.Key && o.End != p.End
 		})
 		twice := slices.ContainsFunc(current, func(o spec.Permission) bool { return o.SameKeys(p) && o != p })
 		inPlace := slices.ContainsFunc(r.Permissions, p.SameKeys) && !sharesKey && !twice

@@ -34,12 +34,13 @@ const (
 )
 
 func (u User) read(ctx context.Context, s *authSession, authOn bool) (current userState, err error) {
-	err = s.ask(ctx, "read user "+u.Name, func(ctx context.Context, c *etcd.Client) error {
+	err = s.retry(ctx, "read user "+u.Name, func(ctx context.Context, c *etcd.Client) error {
 		user, err := c.UserGet(ctx, u.Name)
 		if err != nil {
 			return err
 		}
-		if current.roles = user.Roles; authOn && !u.Delete {
+		current.roles = user.Roles
+		if authOn && !u.Delete {
 			current.login, err = u.checkLogin(ctx, c)
 		}
 		return err

@@ -34,12 +34,12 @@ type pending struct {
 	err   error
 }
 
-var errOvertaken = change.Errorf(change.Outdated, "another client wrote the key after it was read")
+var errConflict = change.Errorf(change.Outdated, "another client wrote the key after it was read")
 
 // Commit makes one batch of writes to distinct keys, and returns the error of
 // each. It takes one transaction, and more only to keep one key's failure from
 // the others or to fit the server's limits. An error is of class Outdated when the
-// key must be read again: it was overtaken, or the outcome is unknown.
+// key must be read again: another client wrote it, or the outcome is unknown.
 func (s *Store) Commit(ctx context.Context, writes []Write) []error {
 	batch := make([]*pending, len(writes))
 	for i, w := range writes {
@@ -61,8 +61,8 @@ func (s *Store) commit(ctx context.Context, writes []*pending) {
 		err := s.transact(ctx, writes, size)
 		switch several := len(writes) > 1; {
 		case several && etcd.Is(err, rpctypes.ErrPermissionDenied):
-			parts = singly(writes)
-		case several && errors.Is(err, errOvertaken), s.shrink(err, len(writes), size):
+			parts = oneByOne(writes)
+		case several && errors.Is(err, errConflict), s.shrink(err, len(writes), size):
 			parts = halves(writes)
 		default:
 			for _, w := range writes {
@@ -106,7 +106,7 @@ func send(ctx context.Context, c *etcd.Client, writes []*pending) error {
 	}
 	succeeded, err := c.Transact(ctx, &pb.TxnRequest{Compare: guards, Success: ops})
 	if err == nil && !succeeded {
-		return errOvertaken
+		return errConflict
 	}
 	return err
 }
