@@ -34,7 +34,6 @@ func TestAdviceOnSettings(t *testing.T) {
 			either(`initial_cluster = "a=http://localhost:2380"`, `initial_cluster_state = "new"`, `initial_cluster_token = "new"`)},
 		{advice.Words("leave it out for etcd's default"), inService, `log_level = ""`, either("")},
 		{advice.Words("Keep the gate"), `etcd_service "a" { feature_gates = "InitialCorruptCheck=true"; … }`, "experimental_initial_corrupt_check = true", either("")},
-		{advice.Words("check for an extra comma"), `etcd_service "a" { log_outputs = "…" }`, "stderr,,stdout", either("stderr,stdout")},
 	})
 }
 

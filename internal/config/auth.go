@@ -12,7 +12,7 @@ import (
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// AuthBlock is an etcd_role, an etcd_user or an etcd_auth: one pointer is set.
+// AuthBlock is an etcd_role, an etcd_user or an etcd_auth: one of Role, User and Switch is set.
 type AuthBlock struct {
 	*Block
 	Connection Connection
@@ -80,7 +80,8 @@ func decodeUser(r *reader) {
 	if slices.Contains(b.User.Roles, "") {
 		r.invalid("roles", "A role's name must not be empty.")
 	}
-	if b.User.Name, b.User.Delete = r.nameAndAction(); b.User.Delete {
+	b.User.Name, b.User.Delete = r.nameAndAction()
+	if b.User.Delete {
 		b.User.Roles = nil
 	}
 }
@@ -124,7 +125,7 @@ func (b *AuthBlock) Name() string {
 type AuthGroup struct {
 	// Server has no members if the files do not declare them.
 	Server Server
-	// Blocks starts with the one whose connection all of them use.
+	// Every block uses the connection of Blocks[0].
 	Blocks       []*AuthBlock
 	Auth         *AuthBlock
 	roles, Users map[string]*AuthBlock
@@ -174,7 +175,7 @@ func (c *Config) AuthGroupOf(via Connection) *AuthGroup {
 	return nil
 }
 
-// add returns the block that had the same place, if any.
+// add returns an earlier block for the same role, user or etcd_auth, if any.
 func (g *AuthGroup) add(b *AuthBlock) (other *AuthBlock) {
 	at := len(g.Blocks)
 	switch {
@@ -211,7 +212,7 @@ func (g *AuthGroup) check() (diags hcl.Diagnostics) {
 }
 
 // Logins are the administrators' logins to try. There are several because a run may
-// find the password that it is about to set, or the one before.
+// find either the old or the new password.
 func (g *AuthGroup) Logins() (logins []etcd.Login) {
 	add := func(username, password string) {
 		if l := (etcd.Login{Username: username, Password: password}); password != "" && !slices.Contains(logins, l) {

@@ -44,7 +44,8 @@ func decodeCertificate(r *reader) {
 	r.checkIssuer(r.config.Cluster(c.Cluster))
 	for _, f := range certificateFiles {
 		written := writtenFile{by: c, attribute: f.attribute, path: r.certificateFile(f, c.Block), at: r.at("directory")}
-		if written.chosen = r.has(f.attribute); written.chosen {
+		written.chosen = r.has(f.attribute)
+		if written.chosen {
 			written.at = r.at(f.attribute)
 		}
 		c.written = append(c.written, written)
@@ -93,7 +94,8 @@ func (r *reader) absoluteClientFile(name string, res *Block) string {
 func (r *reader) units(name string) (units []string) {
 	for _, given := range r.list(name) {
 		unit, err := systemd.ParseUnit(given)
-		if r.invalidIf(name, err); err == nil && !slices.Contains(units, unit) {
+		r.invalidIf(name, err)
+		if err == nil && !slices.Contains(units, unit) {
 			units = append(units, unit)
 		}
 	}

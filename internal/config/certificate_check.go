@@ -29,7 +29,7 @@ type FilePlace struct{ address, path string }
 // PlaceOf returns the place of a path on a host.
 func (c *Config) PlaceOf(on, path string) FilePlace { return FilePlace{c.AddressOf(on), path} }
 
-// noteAuthorityFiles remembers where a cluster has the operator's own CAs.
+// noteAuthorityFiles stores the paths of the CA files that a cluster names.
 func (r *reader) noteAuthorityFiles() {
 	for _, b := range r.block.Blocks {
 		for _, a := range b.Attributes {
@@ -100,7 +100,7 @@ func (c *Config) collision(f writtenFile, byPlace map[FilePlace][]writtenFile) *
 	return nil
 }
 
-// overwrite refuses a chosen path that holds what a cluster cannot do without.
+// overwrite refuses a chosen path that holds a cluster's CA or a member's file.
 func (c *Config) overwrite(f writtenFile, neighbours []*spec.Member) *hcl.Diagnostic {
 	if !f.chosen {
 		return nil

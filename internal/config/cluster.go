@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,12 +38,14 @@ func decodeCluster(r *reader) {
 	}
 	if r.known("adopt") != nil {
 		id, err := strconv.ParseUint(r.text("adopt"), 16, 64)
-		if c.Spec.Adopt = strconv.FormatUint(id, 16); err != nil || id == 0 {
+		c.Spec.Adopt = strconv.FormatUint(id, 16)
+		if err != nil || id == 0 {
 			r.invalid("adopt", "adopt takes a cluster's ID in hexadecimal, such as \"cdf818194e3a8c32\", as `"+hint.Import+"` writes it.")
 		}
 	}
 	c.Spec.TLS, c.Spec.Maintenance = r.single(schema.TLS).tls(), r.single(schema.Maintenance).maintenance()
 	var readers []*reader
+	table := schema.Member.Attributes()
 	for _, b := range r.block.Blocks {
 		if b.Type != "member" {
 			continue
@@ -53,12 +56,16 @@ func decodeCluster(r *reader) {
 				merged.Attributes = append(slices.Clip(merged.Attributes), a)
 			}
 		}
-		readers = append(readers, r.nested(&merged, schema.Member))
-		c.Spec.Members = append(c.Spec.Members, readers[len(readers)-1].clusterMember(c))
-		c.Spec.Members[len(readers)-1].Spec.AllowMove = r.boolean("allow_move")
+		memberReader := &reader{block: &merged, table: table, config: r.config, diags: r.diags}
+		memberReader.warnOfPasswordsFromFiles()
+		m := memberReader.clusterMember(c)
+		m.Spec.AllowMove = r.boolean("allow_move")
+		readers, c.Spec.Members = append(readers, memberReader), append(c.Spec.Members, m)
 	}
 	c.checkMembers(r, readers)
 	r.config.Clusters = append(r.config.Clusters, c)
+	r.config.clusterByAddress[c.Address] = c
+	r.config.clusterByName[c.Spec.Name] = cmp.Or(r.config.clusterByName[c.Spec.Name], c)
 }
 
 func (r *reader) clusterMember(c *Cluster) *spec.ClusterMember {
@@ -108,19 +115,25 @@ func (c *Cluster) checkMembers(r *reader, readers []*reader) {
 	case size%2 == 0:
 		r.warnf("", "An even number of members", "%d members survive no more failures than %d. Use an odd number.", size, size-1)
 	}
-	initial := spec.InitialMembers(c.Spec.Members, c.Spec.TLS.Enabled)
+	type hostPort struct {
+		host string
+		port int
+	}
+	clientPortUsers := map[hostPort]int{}
+	for _, m := range c.Spec.Members {
+		clientPortUsers[hostPort{m.Spec.Host, m.ClientPort}]++
+	}
+	byPeerURL := map[string]*spec.ClusterMember{}
 	for i, m := range c.Spec.Members {
-		m.Loopback = !slices.ContainsFunc(c.Spec.Members, func(other *spec.ClusterMember) bool {
-			return other != m && other.Spec.Host == m.Spec.Host && other.ClientPort == m.ClientPort
-		})
+		m.Loopback = clientPortUsers[hostPort{m.Spec.Host, m.ClientPort}] == 1
 		first, mr := c.Spec.Members[0], readers[i]
-		samePeerURL := func(other *spec.ClusterMember) bool { return other.PeerURL(true) == m.PeerURL(true) }
-		if at := slices.IndexFunc(c.Spec.Members[:i], samePeerURL); at >= 0 {
+		if other := byPeerURL[m.PeerURL(true)]; other != nil {
 			mr.errorf("", "Two members share a port",
 				"Members %s and %s both have the peer address %s:%d. Give each its own host, or its own client_port and peer_port.",
-				c.Spec.Members[at].Spec.Name, m.Spec.Name, m.Address, m.PeerPort)
+				other.Spec.Name, m.Spec.Name, m.Address, m.PeerPort)
 			return
 		}
+		byPeerURL[m.PeerURL(true)] = m
 		if m.Spec.Host != first.Spec.Host && (spec.IsLoopback(m.PeerURL(true)) || spec.IsLoopback(first.PeerURL(true))) {
 			mr.errorf("address", "Members cannot reach each other",
 				"Members %s and %s are on different machines, and one has a loopback address. "+
@@ -132,11 +145,14 @@ func (c *Cluster) checkMembers(r *reader, readers []*reader) {
 			}
 		}
 	}
-	// Only now, or a mistake above would show as one in a setting derived from it.
+	// The settings come last. A mistake above would otherwise be reported again, in a derived setting.
 	for i, m := range c.Spec.Members {
-		if !r.diags.HasErrors() {
-			readers[i].checkSettings(m.Spec, spec.BootstrapSettings(m.Settings(c.Spec.TLS.Goal(), host.Layout{}), initial, c.Spec.Name))
+		if r.diags.HasErrors() {
+			return
 		}
+		// The other members' entries in initial_cluster are checked with those members.
+		initial := spec.InitialMembers(c.Spec.Members[i:i+1], c.Spec.TLS.Enabled)
+		readers[i].checkSettings(m.Spec, spec.BootstrapSettings(m.Settings(c.Spec.TLS.Goal(), host.Layout{}), initial, c.Spec.Name))
 	}
 }
 
@@ -144,20 +160,10 @@ func (c *Cluster) checkMembers(r *reader, readers []*reader) {
 func (c *Cluster) Named(name string) bool { return name == c.Spec.Name || name == c.Address }
 
 // Cluster returns the block at an address, or nil.
-func (c *Config) Cluster(address string) *Cluster {
-	if at := slices.IndexFunc(c.Clusters, func(b *Cluster) bool { return b.Address == address }); at >= 0 {
-		return c.Clusters[at]
-	}
-	return nil
-}
+func (c *Config) Cluster(address string) *Cluster { return c.clusterByAddress[address] }
 
 // ClusterNamed returns the block that hosts know by a name, or nil.
-func (c *Config) ClusterNamed(name string) *Cluster {
-	if at := slices.IndexFunc(c.Clusters, func(b *Cluster) bool { return b.Spec.Name == name }); at >= 0 {
-		return c.Clusters[at]
-	}
-	return nil
-}
+func (c *Config) ClusterNamed(name string) *Cluster { return c.clusterByName[name] }
 
 // Confirming returns the name of each cluster with confirm = true, by the address of each block that can disrupt it.
 func (c *Config) Confirming() map[string]string {

@@ -11,10 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/etcdform/etcdform/internal/config/lang"
-	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/secret"
 	"github.com/etcdform/etcdform/internal/spec"
-	"github.com/etcdform/etcdform/providers"
 )
 
 // Options say where the files and the variables come from.
@@ -23,8 +21,8 @@ type Options = lang.Options
 // HostLookup returns the name or address that ~/.ssh/config gives a host, without connecting.
 type HostLookup func(*spec.Host) (hostName string, err error)
 
-// remembered looks each host block up once.
-func (lookUp HostLookup) remembered() HostLookup {
+// cached looks each host block up once.
+func (lookUp HostLookup) cached() HostLookup {
 	known := map[string]string{}
 	return func(h *spec.Host) (hostName string, err error) {
 		if hostName = known[h.Name]; hostName == "" {
@@ -55,7 +53,7 @@ type Config struct {
 	secrets  []string
 	// partial says that the files could not be loaded in full.
 	partial bool
-	// Incomplete is why not, and StoresLeftOut has the addresses of the stores that are missing for that reason.
+	// Incomplete is the error of the full load. StoresLeftOut has the addresses of the stores that a partial load lacks.
 	Incomplete    error
 	StoresLeftOut []string
 
@@ -70,6 +68,9 @@ type Config struct {
 	Keys          []*Key
 	Prefixes      []*Prefix
 	claims        claims
+	index         index
+	// These two are filled while the blocks are decoded.
+	clusterByAddress, clusterByName map[string]*Cluster
 	// authorityFiles has, for each file of this machine that holds an operator's CA, the address of its cluster.
 	authorityFiles map[string]string
 	AuthBlocks     []*AuthBlock
@@ -81,7 +82,7 @@ type Config struct {
 // Load reads, evaluates and checks the files. With Options.Partial the result is only for observing: if the files
 // cannot be loaded in full, it goes without the blocks and attributes that observing does not use.
 func Load(o Options, lookUp HostLookup) (*Config, error) {
-	lookUp = lookUp.remembered()
+	lookUp = lookUp.cached()
 	if o.OutputsOnly {
 		return loadOutputs(o, lookUp)
 	}
@@ -101,11 +102,15 @@ func Load(o Options, lookUp HostLookup) (*Config, error) {
 }
 
 func load(o Options, lookUp HostLookup, partial bool) (*Config, error) {
-	c := &Config{Options: o, lookUp: lookUp, partial: partial, Hosts: map[string]*spec.Host{}, authorityFiles: map[string]string{}}
+	c := &Config{
+		Options: o, lookUp: lookUp, partial: partial, Hosts: map[string]*spec.Host{}, authorityFiles: map[string]string{},
+		clusterByAddress: map[string]*Cluster{}, clusterByName: map[string]*Cluster{},
+	}
 	o.Partial = partial
 	blocks, files, diags := lang.Load(o, newDeriver(o, lookUp).blockTypes())
 	c.files, c.StoresLeftOut = files, files.Unexpanded(storeType)
 	c.decode(blocks, &diags)
+	c.index = newIndex(c)
 	for _, m := range c.Members() {
 		m.Installations = c.InstallationsOn(m.Host)
 	}
@@ -115,17 +120,23 @@ func load(o Options, lookUp HostLookup, partial bool) (*Config, error) {
 		diags = append(diags, c.groupAuth()...)
 		diags = append(diags, c.checkPlainText()...)
 	}
-	if err := c.conclude(diags); err != nil {
+	if err := c.keepWarnings(diags); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// conclude returns the errors among diags, or else keeps the warnings.
-func (c *Config) conclude(diags hcl.Diagnostics) error {
+// keepWarnings stores the warnings among diags. If there are errors, it returns all of diags as one error.
+func (c *Config) keepWarnings(diags hcl.Diagnostics) error {
 	diags = distinct(diags)
+	// The language does not know of c.secrets, such as a password in a URL. Callers get the details without rendering, too.
+	if len(diags) > 0 {
+		filter := secret.NewDiagnosticFilter(c.Secrets())
+		for _, d := range diags {
+			d.Detail = filter.Text(d.Detail)
+		}
+	}
 	if diags.HasErrors() {
-		// The language does not know of c.secrets, such as a password in a URL.
 		return &Error{Text: secret.NewFilter(c.secrets).Text(c.files.Render(diags)), Diagnostics: diags}
 	}
 	c.warnings = diags
@@ -175,93 +186,6 @@ func (c *Config) WithoutSecrets() func(string) string {
 			return ""
 		}
 		return text
-	}
-}
-
-// decoders has a function for each of schema.Blocks.
-var decoders = map[string]func(*reader){
-	"host":                         decodeHost,
-	"backend":                      decodeBackend,
-	"etcd_cluster":                 func(r *reader) { decodeCluster(r); r.noteAuthorityFiles() },
-	"etcd_certificate":             decodeCertificate,
-	"etcd_backup":                  decodeBackup,
-	storeType:                      decodeStore,
-	"etcd_key":                     decodeKey,
-	"etcd_prefix":                  decodePrefix,
-	"etcd_role":                    decodeRole,
-	"etcd_user":                    decodeUser,
-	"etcd_auth":                    decodeAuth,
-	"etcd_installation":            decodeInstallation(""),
-	"etcd_installation_binary":     decodeInstallation(providers.Binary),
-	"etcd_installation_docker":     decodeInstallation(providers.Docker),
-	"etcd_service":                 decodeService(""),
-	"etcd_service_manager":         decodeService(""),
-	"etcd_service_manager_systemd": decodeService(providers.Systemd),
-	"etcd_service_manager_docker":  decodeService(providers.Docker),
-}
-
-// BlockTypes returns every type of top-level block.
-func BlockTypes() (types []lang.BlockType) {
-	for _, b := range schema.Blocks {
-		types = append(types, b.Syntax())
-	}
-	return types
-}
-
-func (c *Config) decode(blocks []*lang.Block, diags *hcl.Diagnostics) {
-	tables, optional := map[string]map[string]schema.Attribute{}, map[string]bool{}
-	for _, b := range schema.Blocks {
-		tables[b.Name], optional[b.Name] = b.Attributes(), b.Optional
-	}
-	var noPassword hcl.Diagnostics
-	for i, b := range blocks {
-		for _, a := range b.Attributes {
-			if !a.Value.IsKnown() && b.Type != storeType && tables[b.Type][a.Name].Traits&schema.Secret != 0 {
-				noPassword = append(noPassword, diagnostic(hcl.DiagWarning, a.Range, "Going on without "+a.Name,
-					"It cannot be evaluated, as when a variable has no value. If etcd refuses the login, give the variable a value."))
-			}
-		}
-		r := &reader{block: b, table: tables[b.Type], config: c, diags: diags}
-		if c.partial && optional[b.Type] {
-			r.decodeOrLeaveOut()
-		} else {
-			decoders[b.Type](r)
-		}
-		blocks[i] = nil // frees its values
-	}
-	if c.mayNeedPassword() {
-		*diags = append(*diags, noPassword...)
-	}
-}
-
-// mayNeedPassword is false if etcdform can log in to every member with a certificate from a generated CA.
-func (c *Config) mayNeedPassword() bool {
-	for _, block := range c.Clusters {
-		for _, m := range block.Spec.Members {
-			if !block.Spec.TLS.Enabled || m.Spec.Settings.Has("cert_file") {
-				return true
-			}
-		}
-	}
-	return len(c.Services) > 0
-}
-
-// decodeOrLeaveOut takes an optional block out again if it has an error, or lacks an attribute that observing uses.
-func (r *reader) decodeOrLeaveOut() {
-	before := *r.config
-	r.diags = new(hcl.Diagnostics)
-	decoders[r.block.Type](r)
-	unknown := func(a lang.Attribute) bool { return !a.Value.IsKnown() }
-	lacks := slices.ContainsFunc(r.block.Attributes, func(a lang.Attribute) bool { return unknown(a) && r.table[a.Name].Traits&schema.Observed != 0 })
-	isStore := r.block.Type == storeType
-	// With the defaults in place of an unknown keep block, a push would delete too much.
-	lacks = lacks || (isStore && slices.ContainsFunc(r.block.Blocks, func(b *lang.Block) bool { return slices.ContainsFunc(b.Attributes, unknown) }))
-	if !r.diags.HasErrors() && !lacks {
-		return
-	}
-	before.secrets = r.config.secrets
-	if *r.config = before; isStore {
-		r.config.StoresLeftOut = append(r.config.StoresLeftOut, r.block.Address)
 	}
 }
 

@@ -29,7 +29,8 @@ func decodeHost(r *reader) {
 	if r.has("sudo") {
 		c.Sudo = new(r.boolean("sudo"))
 	}
-	if c.SudoPassword = r.text("sudo_password"); strings.ContainsAny(c.SudoPassword, "\r\n") {
+	c.SudoPassword = r.text("sudo_password")
+	if strings.ContainsAny(c.SudoPassword, "\r\n") {
 		r.invalid("sudo_password", "sudo_password must not contain a line break. For a password from a file, use chomp(file(...)).")
 	}
 	if c.SudoPassword != "" && (c.Sudo == nil && c.User == "root" || c.Sudo != nil && !*c.Sudo) {

@@ -23,7 +23,8 @@ func ParseHost(text string) (*spec.Host, error) {
 	m := &spec.Host{}
 	m.Address = strings.TrimPrefix(text, "ssh://")
 	if at := strings.LastIndex(m.Address, "@"); at >= 0 {
-		if m.User, m.Address = m.Address[:at], m.Address[at+1:]; !validUser(m.User) {
+		m.User, m.Address = m.Address[:at], m.Address[at+1:]
+		if !validUser(m.User) {
 			// What follows a colon may be a password.
 			return nil, fmt.Errorf("what comes before @%s is not the name of a user", strings.Trim(strconv.Quote(m.Address), `"`))
 		}
@@ -31,7 +32,8 @@ func ParseHost(text string) (*spec.Host, error) {
 	given := m.Address
 	if address, port, err := net.SplitHostPort(given); err == nil && !strings.Contains(given, "/") {
 		n, err := strconv.ParseUint(port, 10, 16)
-		switch m.Address, m.Port = address, int(n); {
+		m.Address, m.Port = address, int(n)
+		switch {
 		case err != nil || n == 0:
 			return nil, fmt.Errorf("%q has no port from 1 to 65535 after its colon", given)
 		case n == 2379 || n == 2380:
@@ -48,7 +50,8 @@ func ParseHost(text string) (*spec.Host, error) {
 	case !hostName.MatchString(m.Address) || onlyDigits.MatchString(m.Address) || strings.HasSuffix(m.Address, ".hcl"):
 		return nil, fmt.Errorf("%q is not a host's name or IP address. A host is given as [USER@]HOST[:PORT]", given)
 	}
-	if m.Name = m.Address; m.Port != 0 {
+	m.Name = m.Address
+	if m.Port != 0 {
 		m.Name = given
 	}
 	return m, nil

@@ -20,17 +20,17 @@ import (
 )
 
 // Inputs yields what the files ask for, whatever their layout and whichever checkout they are in. It leaves out how
-// this operator logs in to the hosts and to the backend, which may differ from one who made a plan to one who applies it.
+// this operator logs in to the hosts and to the backend, which may differ between plan and apply.
 func (c *Config) Inputs() iter.Seq[review.Input] {
 	hide, dir := c.WithoutSecrets(), c.Dir()+"/"
 	return func(yield func(review.Input) bool) {
-		going := true
+		more := true
 		in := inputs{add: func(in review.Input) {
 			if hide(in.Name) == "" {
 				in.Name, in.Value, in.Secret = "a key with a sensitive name", in.Name+"="+in.Value, true
 			}
 			in.Secret = in.Secret || hide(in.Value) != in.Value || hide(in.Absolute) != in.Absolute
-			going = going && yield(in)
+			more = more && yield(in)
 		}}
 		if dir != "//" && dir != "./" {
 			in.checkout = dir
@@ -65,7 +65,8 @@ func (c *Config) Inputs() iter.Seq[review.Input] {
 	}
 }
 
-// Digest is the same for files that ask the same of the hosts and the clusters. Stores are each machine's own affair.
+// Digest is the same for files that ask the same of the hosts and the clusters. It leaves out the stores, which may differ
+// from one operator's machine to another.
 // It is slow to compute, as the hash of a password is, since it covers secrets.
 func (c *Config) Digest() string {
 	var all [sha256.Size]byte

@@ -11,6 +11,7 @@ import (
 
 	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/host"
+	"github.com/etcdform/etcdform/internal/secret"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 )
@@ -84,7 +85,7 @@ func (r *reader) version() *semver.Version {
 	if text == "" {
 		return nil
 	}
-	v, err := semver.NewVersion(strings.TrimPrefix(text, "v"))
+	v, err := semver.NewVersion(strings.TrimPrefix(strings.TrimSpace(text), "v"))
 	if err != nil || v.Major < 3 || (v.Major == 3 && v.Minor < 2) {
 		r.invalid("version", `version must be a release of etcd 3.2 or later, with its patch number, such as "3.6.17".`)
 		return nil
@@ -98,17 +99,24 @@ func (r *reader) location(name string) string {
 	if text == "" {
 		return ""
 	}
+	r.hideURLPassword(text)
 	if !strings.Contains(text, "://") {
 		return r.config.files.Resolve(r.block.Dir, text)
 	}
-	if u, err := url.Parse(text); err != nil || (u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "file") {
+	switch u, err := url.Parse(text); {
+	case err != nil && secret.URLPassword(text) != "":
+		r.invalid(name, "%s is not a valid URL. If its password has characters such as / ? # or %%, pass the password through urlencode().", name)
+	case err != nil || (u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "file"):
 		r.invalid(name, "%s must be a path, or an http, https or file URL.", name)
 	}
-	r.hideURLPassword(text)
 	return text
 }
 
+// hideURLPassword makes a secret of a URL's password, both as typed and as decoded.
 func (r *reader) hideURLPassword(text string) {
+	if password := secret.URLPassword(text); password != "" {
+		r.config.secrets = append(r.config.secrets, password)
+	}
 	if u, err := url.Parse(text); err == nil {
 		if password, ok := u.User.Password(); ok {
 			r.config.secrets = append(r.config.secrets, password, u.User.String())
@@ -118,12 +126,22 @@ func (r *reader) hideURLPassword(text string) {
 
 // InstallationsFor returns the blocks that may put a member's etcd on its host.
 func (c *Config) InstallationsFor(m *spec.Member, of *Block) (bases []string) {
-	for _, i := range c.Installations {
+	for _, i := range c.index.installationsOn[m.Host] {
 		fits := i.Spec.Offers(m.Installation.Version)
 		// An installation that the files order after the service stays there.
-		if i.Host == m.Host && !i.Delete && fits && m.Program == "" && !slices.Contains(i.Needs, of.Base) {
+		if !i.Delete && fits && m.Program == "" && !slices.Contains(i.Needs, of.Base) {
 			bases = append(bases, i.Base)
 		}
 	}
 	return bases
+}
+
+// InstallationsOn returns the installations that the files create on a host.
+func (c *Config) InstallationsOn(on string) (declared []spec.Installation) {
+	for _, i := range c.index.installationsOn[on] {
+		if !i.Delete {
+			declared = append(declared, i.Spec)
+		}
+	}
+	return declared
 }

@@ -25,7 +25,8 @@ func (r *reader) listen(m *spec.ClusterMember) {
 	if !m.Bridged() {
 		return
 	}
-	if r.exclusive("port", "listen_address"); len(m.Spec.Container.Ports) > 0 {
+	r.exclusive("port", "listen_address")
+	if len(m.Spec.Container.Ports) > 0 {
 		return
 	}
 	for _, port := range []int{m.ClientPort, m.PeerPort} {

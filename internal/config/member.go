@@ -14,7 +14,6 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
-	"github.com/etcdform/etcdform/providers/docker"
 	"github.com/etcdform/etcdform/providers/systemd"
 )
 
@@ -77,7 +76,8 @@ func (r *reader) settings() (s flags.Settings, sensitive []string) {
 		}
 		decoded, diags := s.Decode(a.Name, a.Value, a.Range)
 		r.report(diags)
-		if s = decoded; a.Sensitive {
+		s = decoded
+		if a.Sensitive {
 			sensitive = append(sensitive, a.Name)
 		}
 	}
@@ -116,7 +116,7 @@ func (r *reader) checkSettings(s spec.Member, settings flags.Settings) {
 	if !settings.Has("data_dir") {
 		settings = settings.With("data_dir", host.Layout{}.Data(s.Name))
 	}
-	r.report(settings.Check())
+	r.report(settings.Check(s.ConfigFile != ""))
 	if v := s.Installation.Version; v != nil {
 		_, diags := settings.Render(*v, s.ConfigFile != "")
 		if diags.HasErrors() {
@@ -147,7 +147,7 @@ func (r *reader) extraFlags(settings flags.Settings) []string {
 	return extra
 }
 
-// ownsSetting lists the settings on which the guards depend.
+// ownsSetting reports whether etcdform's safety checks depend on a setting.
 func ownsSetting(name string) bool {
 	return slices.Contains([]string{"name", "data_dir", "wal_dir", "config_file", "force_new_cluster", "version"}, name) ||
 		strings.HasPrefix(name, "initial_cluster") || strings.HasSuffix(name, "_peer_urls") || strings.HasSuffix(name, "_client_urls")
@@ -228,65 +228,4 @@ func (c *Config) Members() (all []*spec.Member) {
 		}
 	}
 	return all
-}
-
-// dockerName is Docker's rule for the names of containers and networks.
-var dockerName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]+$`)
-
-func (r *reader) checkImage(i providers.Installation) {
-	if err := docker.CheckImage(i.Repo, ""); r.known("repo") != nil && err != nil {
-		r.invalid("repo", "%v.", err)
-	} else if err := docker.CheckImage(i.Repo, i.Tag); r.known("tag") != nil && err != nil {
-		r.invalid("tag", "%v.", err)
-	}
-}
-
-// checkDockerAttributes reports attributes of the side that was not chosen. With
-// neither chosen, the plan does so once the host has decided.
-func (r *reader) checkDockerAttributes(isDocker, isNot bool) {
-	for _, name := range append(schema.Image.Names(), schema.Container.Names()...) {
-		if isNot && r.has(name) {
-			r.errorf(name, name+" needs Docker", "This block does not use Docker, so %s would have no effect.", name)
-		}
-	}
-	for _, name := range append(schema.Download.Names(), "unit_options") {
-		if isDocker && r.has(name) {
-			r.errorf(name, name+" does not apply to Docker", "This block uses Docker, so %s would have no effect.", name)
-		}
-	}
-}
-
-func (r *reader) container(s *spec.Member) {
-	isDocker := s.Manager == providers.Docker || s.InstallMethod == providers.Docker
-	isNot := !slices.Contains([]string{"", providers.Auto, providers.Docker}, s.Manager) || s.InstallMethod == providers.Binary
-	if isDocker && isNot {
-		r.errorf("install_method", "Conflicting attributes",
-			"An image runs only under Docker, and a binary only outside it. "+
-				"Give install_method or service_manager, and the other follows.")
-		return
-	}
-	r.checkDockerAttributes(isDocker, isNot)
-	r.exclusive("default_service_name", "container_name")
-	s.ContainerName = r.text("container_name")
-	s.HostDataPath = r.dataDirectory("host_data_path")
-	s.Container = providers.Container{NetworkMode: r.text("network_mode"), Ports: r.commaList("port"), Volumes: r.list("volumes")}
-	if r.has("container_name") && !dockerName.MatchString(s.ContainerName) {
-		r.invalid("container_name", "A container's name has two or more letters, digits, and after the first character _ . and -.")
-	}
-	mode := cmp.Or(s.Container.NetworkMode, "host")
-	if !dockerName.MatchString(mode) || mode == "none" {
-		r.invalid("network_mode",
-			`network_mode must be "host", "bridge" or the name of a Docker network: etcdform has to reach the member.`)
-	}
-	for _, port := range s.Container.Ports {
-		r.invalidIf("port", docker.CheckPort(port))
-	}
-	for _, volume := range s.Container.Volumes {
-		r.invalidIf("volumes", docker.CheckVolume(volume))
-	}
-	if mode == "host" && len(s.Container.Ports) > 0 && !isNot {
-		r.warnf("port", "port has no effect",
-			`On the host's network etcd listens at its own URLs. Remove port, or set network_mode = "bridge".`)
-		s.Container.Ports = nil
-	}
 }

@@ -20,7 +20,7 @@ func loadOutputs(o Options, lookUp HostLookup) (*Config, error) {
 	d := newDeriver(o, lookUp)
 	_, files, diags := lang.Load(o, d.blockTypes())
 	c := &Config{Options: o, files: files, secrets: d.config.secrets}
-	if err := c.conclude(append(diags, d.diags...)); err != nil {
+	if err := c.keepWarnings(append(diags, d.diags...)); err != nil {
 		return nil, err
 	}
 	if _, err := c.Outputs(o.Outputs); !errors.Is(err, errUnknownOutput) {

@@ -17,6 +17,7 @@ import (
 	"github.com/etcdform/etcdform/internal/config/lang"
 	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/internal/textfile"
 )
 
 // reader decodes a block's attributes by its table. A getter that finds a mistake
@@ -221,11 +222,13 @@ func (r *reader) list(name string) (items []string) {
 	return items
 }
 
-// commaList also splits each string at its commas.
+// commaList also splits each string at its commas, and leaves out empty items, as after a last comma.
 func (r *reader) commaList(name string) (items []string) {
 	for _, text := range r.list(name) {
 		for item := range strings.SplitSeq(text, ",") {
-			items = append(items, strings.TrimSpace(item))
+			if item = strings.TrimSpace(item); item != "" {
+				items = append(items, item)
+			}
 		}
 	}
 	return items
@@ -317,6 +320,14 @@ func (r *reader) login(passwordAttribute string) (username, password string) {
 		return "", ""
 	}
 	return r.text("username"), r.text(passwordAttribute)
+}
+
+// pemFile reads a certificate or a key. Go's parser would skip one that follows a byte order mark.
+func (r *reader) pemFile(name string) []byte {
+	if content := r.file(name); content != nil {
+		return append([]byte{}, textfile.Decode(content)...)
+	}
+	return nil
 }
 
 // file reads one of the operator's files.

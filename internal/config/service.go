@@ -23,7 +23,7 @@ func decodeService(manager string) func(*reader) {
 		s.Spec.MayInstall = slices.Contains(actions, spec.ActionCreate) && s.Spec.InstallMethod != providers.None
 		s.Action = spec.ActionCreate
 		for _, action := range actions {
-			// A restart also starts, and a start after a stop is one.
+			// A start after a stop or a restart amounts to a restart.
 			switch {
 			case action == spec.ActionStart && (s.Action == spec.ActionStop || s.Action == spec.ActionRestart):
 				s.Action = spec.ActionRestart
@@ -64,8 +64,8 @@ func (s *Service) Runs() bool {
 	return s.Action == spec.ActionStart || s.Action == spec.ActionRestart
 }
 
-// clusterMarks are what two services of one cluster have in common.
-func (s *Service) clusterMarks() (marks []string) {
+// clusterIdentifiers are the peer URLs and discovery settings that two services of one cluster have in common.
+func (s *Service) clusterIdentifiers() (ids []string) {
 	settings := s.Spec.Settings
 	urls := settings.URLs("initial_advertise_peer_urls")
 	for _, m := range spec.InitialCluster(settings) {
@@ -75,14 +75,14 @@ func (s *Service) clusterMarks() (marks []string) {
 		if spec.IsLoopback(u) {
 			u = s.Host + " " + u
 		}
-		marks = append(marks, u)
+		ids = append(ids, u)
 	}
 	for _, name := range []string{"discovery", "discovery_token", "discovery_srv"} {
 		if settings.Has(name) {
-			marks = append(marks, name+" "+settings.Text(name)+" "+settings.Text("discovery_srv_name"))
+			ids = append(ids, name+" "+settings.Text(name)+" "+settings.Text("discovery_srv_name"))
 		}
 	}
-	return marks
+	return ids
 }
 
 // GroupServices splits services into clusters, keeping their order.
@@ -91,10 +91,10 @@ func GroupServices(services []*Service) (groups [][]*Service) {
 	first := map[string]int{}
 	for i, s := range services {
 		group[i] = i
-		for _, mark := range s.clusterMarks() {
-			j, seen := first[mark]
+		for _, id := range s.clusterIdentifiers() {
+			j, seen := first[id]
 			if !seen {
-				first[mark] = i
+				first[id] = i
 				continue
 			}
 			from, to := max(group[i], group[j]), min(group[i], group[j])

@@ -17,6 +17,7 @@ import (
 	"github.com/etcdform/etcdform/internal/config/schema"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/spec"
+	"github.com/etcdform/etcdform/internal/textfile"
 )
 
 const storeType = "etcd_backup_store"
@@ -42,7 +43,8 @@ func decodeStore(r *reader) {
 		r.errorf("on", "on does not apply to a store", "etcdform reaches a store from your machine, and no host gets its credentials.")
 	}
 	s.Spec = spec.Store{Recipients: r.recipients(), Interval: r.duration("interval"), Keep: r.keep()}
-	if s.Spec.Continuous = r.boolean("continuous"); s.Spec.Continuous {
+	s.Spec.Continuous = r.boolean("continuous")
+	if s.Spec.Continuous {
 		// A restore replays all changes since the last snapshot.
 		s.Spec.Interval = cmp.Or(s.Spec.Interval, time.Hour)
 	}
@@ -113,7 +115,7 @@ func (r *reader) s3(s *spec.S3) {
 	}
 	if r.has("ca_file") {
 		s.CAs = x509.NewCertPool()
-		if bundle := r.file("ca_file"); bundle != nil && !s.CAs.AppendCertsFromPEM(bundle) {
+		if bundle := r.pemFile("ca_file"); bundle != nil && !s.CAs.AppendCertsFromPEM(bundle) {
 			r.invalid("ca_file", "This file has no certificate in PEM form.")
 		}
 	} else {
@@ -123,9 +125,11 @@ func (r *reader) s3(s *spec.S3) {
 
 func (r *reader) s3Endpoint(fromEnvironment string) string {
 	given := r.textOr("endpoint", fromEnvironment)
-	if r.hideURLPassword(given); given == "" && !r.has("endpoint") {
+	r.hideURLPassword(given)
+	if given == "" && !r.has("endpoint") {
 		return ""
-	} else if !strings.Contains(given, "://") {
+	}
+	if !strings.Contains(given, "://") {
 		given = "https://" + given
 	}
 	u, err := url.Parse(strings.TrimSuffix(given, "/"))
@@ -142,6 +146,7 @@ func (r *reader) s3Endpoint(fromEnvironment string) string {
 // recipients takes each string as the lines of one of age's recipients files.
 func (r *reader) recipients() (keys []string) {
 	for _, text := range r.list("recipients") {
+		text = string(textfile.Decode([]byte(text)))
 		secrets := ageSecret.FindAllString(text, -1)
 		r.config.secrets = append(r.config.secrets, secrets...)
 		if _, err := age.ParseRecipients(strings.NewReader(text)); secrets != nil {

@@ -62,10 +62,11 @@ func (r *reader) authorityIfUsable(prefix string) *pki.Authority {
 
 func (r *reader) authority(prefix string) *pki.Authority {
 	cert, key := prefix+"ca_cert_file", prefix+"ca_key_file"
-	if r.together(cert, key); !r.has(cert) || !r.has(key) {
+	r.together(cert, key)
+	if !r.has(cert) || !r.has(key) {
 		return nil
 	}
-	pair := pki.Pair{Cert: r.file(cert), Key: r.file(key)}
+	pair := pki.Pair{Cert: r.pemFile(cert), Key: r.pemFile(key)}
 	if pair.Cert == nil || pair.Key == nil {
 		return nil
 	}

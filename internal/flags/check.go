@@ -11,7 +11,8 @@ import (
 
 // Check reports what every version of etcd would refuse, and warns of what
 // starts but is surely wrong. A diagnostic about derived settings has no Subject.
-func (s Settings) Check() hcl.Diagnostics {
+// asFile says that etcd will read the settings from a configuration file.
+func (s Settings) Check(asFile bool) hcl.Diagnostics {
 	f := &findings{settings: s}
 	for _, name := range s.Set() {
 		if _, err := row(name).parse(s.Text(name)); err != nil {
@@ -24,7 +25,7 @@ func (s Settings) Check() hcl.Diagnostics {
 	f.checkSynonyms()
 	f.checkPaths()
 	f.checkListeners()
-	f.checkAdvertised()
+	f.checkAdvertised(asFile)
 	f.checkTLS()
 	f.checkBootstrap()
 	f.checkTiming()
@@ -42,11 +43,11 @@ func (f *findings) checkSynonyms() {
 			continue
 		}
 		if f.settings.Has(def.successor) {
-			f.refuse(f.blame(name, def.successor), "Conflicting settings",
+			f.refuse(f.firstWritten(name, def.successor), "Conflicting settings",
 				"%s is an older name for %s, and both are set. Keep only %[2]s.", name, def.successor)
 		}
 		if _, ok := f.settings.gates()[def.gate]; ok {
-			f.refuse(f.blame(name, "feature_gates"), "Conflicting settings",
+			f.refuse(f.firstWritten(name, "feature_gates"), "Conflicting settings",
 				"%s is an older name for %s in feature_gates, and both are set. Keep the gate.", name, def.gate)
 		}
 	}
@@ -67,7 +68,7 @@ func (f *findings) checkListeners() {
 		for _, second := range listeners[i+1:] {
 			for _, e := range f.settings.endpoints(first) {
 				if slices.ContainsFunc(f.settings.endpoints(second), e.collides) {
-					f.refuse(f.blame(second, first), "Two listeners on one address",
+					f.refuse(f.firstWritten(second, first), "Two listeners on one address",
 						"%s (%s) and %s (%s) overlap. Give each a port of its own.",
 						first, f.settings.effective(first), second, f.settings.effective(second))
 					break
@@ -77,8 +78,9 @@ func (f *findings) checkListeners() {
 	}
 }
 
-func (f *findings) checkAdvertised() {
-	if f.settings.Has("listen_client_urls") && !f.settings.Has("advertise_client_urls") && !f.settings.isProxy() {
+func (f *findings) checkAdvertised(asFile bool) {
+	// With a file, etcd starts and advertises its default.
+	if !asFile && f.settings.Has("listen_client_urls") && !f.settings.Has("advertise_client_urls") && !f.settings.isProxy() {
 		f.refuse("listen_client_urls", "Missing advertise_client_urls",
 			"With listen_client_urls set, etcd needs advertise_client_urls: the URLs at which clients reach this member.")
 	}
@@ -99,7 +101,7 @@ func (s Settings) isProxy() bool { return s.effective("proxy") != "off" }
 func (f *findings) checkTiming() {
 	heartbeat, election := f.settings.number("heartbeat_interval"), f.settings.number("election_timeout")
 	if election < 5*heartbeat {
-		f.refuse(f.blame("election_timeout", "heartbeat_interval"), "Election timeout too short",
+		f.refuse(f.firstWritten("election_timeout", "heartbeat_interval"), "Election timeout too short",
 			"election_timeout (%d ms) must be at least 5 times heartbeat_interval (%d ms).", election, heartbeat)
 	}
 }
@@ -107,7 +109,7 @@ func (f *findings) checkTiming() {
 func (f *findings) checkStorage() {
 	_, err := strconv.Atoi(f.settings.effective("auto_compaction_retention"))
 	if err != nil && f.settings.Text("auto_compaction_mode") == "revision" {
-		f.refuse(f.blame("auto_compaction_retention", "auto_compaction_mode"), "Retention is not a number of revisions",
+		f.refuse(f.firstWritten("auto_compaction_retention", "auto_compaction_mode"), "Retention is not a number of revisions",
 			`With auto_compaction_mode = "revision", auto_compaction_retention counts revisions. `+
 				`Give a number, or use the mode "periodic".`)
 	}
@@ -117,7 +119,7 @@ func (f *findings) checkStorage() {
 			"Persisting lease checkpoints needs the gate LeaseCheckpoint, or experimental_enable_lease_checkpoint, as well.")
 	}
 	if f.settings.Bool("enable_v2") && f.settings.Has("v2_deprecation") && f.settings.Text("v2_deprecation") != "not-yet" {
-		f.refuse(f.blame("enable_v2", "v2_deprecation"), "Conflicting settings",
+		f.refuse(f.firstWritten("enable_v2", "v2_deprecation"), "Conflicting settings",
 			`enable_v2 serves the v2 store, which v2_deprecation disables unless it is "not-yet".`)
 	}
 }
@@ -166,7 +168,7 @@ func (f *findings) checkTransport(prefix string, listeners ...string) {
 	cert, key, auto := prefix+"cert_file", prefix+"key_file", prefix+"auto_tls"
 	if !f.settings.Bool(auto) && (!f.settings.Has(cert) || !f.settings.Has(key)) {
 		if i := slices.IndexFunc(listeners, f.settings.listensWithTLS); i >= 0 {
-			f.refuse(f.blame(listeners[i], cert, key), "TLS listener without a certificate",
+			f.refuse(f.firstWritten(listeners[i], cert, key), "TLS listener without a certificate",
 				"%s has a TLS URL, which needs both %s and %s, or %s.", listeners[i], cert, key, auto)
 		}
 	}
@@ -176,7 +178,7 @@ func (f *findings) checkTransport(prefix string, listeners ...string) {
 	name, ok := f.settings.firstSet(cert, key, auto, prefix+"client_cert_auth", prefix+"trusted_ca_file", prefix+"ca_file")
 	// A cluster on its way to https derives both, and says so itself.
 	if plain && ok && (f.settings.Range(name) != nil || f.settings.Range(listeners[0]) != nil) {
-		f.warn(f.blame(name, listeners[0]), "Certificates on a plain-text listener",
+		f.warn(f.firstWritten(name, listeners[0]), "Certificates on a plain-text listener",
 			"%s does not apply to the http:// URLs in %s (%s): traffic there is neither encrypted nor authenticated. Use https://.",
 			name, listeners[0], f.settings.effective(listeners[0]))
 	}
@@ -213,8 +215,8 @@ func (f *findings) warn(name, summary, format string, args ...any) {
 	f.add(hcl.DiagWarning, name, summary, format, args...)
 }
 
-// blame picks, among settings that are wrong together, one that the user wrote.
-func (f *findings) blame(names ...string) string {
+// firstWritten picks, among settings that are wrong together, one that is in the files.
+func (f *findings) firstWritten(names ...string) string {
 	for _, name := range names {
 		if f.settings.Range(name) != nil {
 			return name

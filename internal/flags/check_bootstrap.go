@@ -22,7 +22,7 @@ func (f *findings) checkBootstrap() {
 	methods = slices.DeleteFunc(methods, func(name string) bool { return !f.settings.Has(name) })
 	switch {
 	case len(methods) > 1:
-		f.refuse(f.blame(methods...), "Conflicting settings",
+		f.refuse(f.firstWritten(methods...), "Conflicting settings",
 			"%s each say how to find the cluster. Keep one.", english.WordSeries(methods, "and"))
 	case f.settings.isProxy():
 		// A proxy is no member of the cluster that it names.
@@ -61,7 +61,7 @@ func (f *findings) checkInitialCluster() {
 	if pairUp(endpoints(listed), advertised, mayResolveAlike) {
 		severity = hcl.DiagWarning
 	}
-	f.add(severity, f.blame("initial_cluster", "initial_advertise_peer_urls"), "Peer URLs differ",
+	f.add(severity, f.firstWritten("initial_cluster", "initial_advertise_peer_urls"), "Peer URLs differ",
 		"initial_cluster has %s at %s, but initial_advertise_peer_urls is %s. etcd starts only if they resolve to the same addresses.",
 		name, strings.Join(listed, ","), f.settings.effective("initial_advertise_peer_urls"))
 }

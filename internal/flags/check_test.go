@@ -76,15 +76,15 @@ func TestCheck(t *testing.T) {
 		{`auto_compaction_mode = "revision"; auto_compaction_retention = 1000`, ""},
 	} {
 		t.Run(tc.source, func(t *testing.T) {
-			expectOne(t, settings(t, tc.source).With("name", "a").Check(), tc.want)
+			expectOne(t, settings(t, tc.source).With("name", "a").Check(false), tc.want)
 		})
 	}
 }
 
 func TestCheckDerivedSettings(t *testing.T) {
 	peer := settings(t, `initial_advertise_peer_urls = "http://10.0.0.1:2380"`)
-	expectOne(t, peer.Check(), "error at initial_advertise_peer_urls: Missing initial_cluster")
-	expectOne(t, peer.With("name", "default").Check(), `error at initial_advertise_peer_urls…"default=http://10.0.0.1:2380"`)
-	expectOne(t, peer.With("name", "a,b").Check(), "error at the block: Invalid member name")
-	expectOne(t, Settings{}.With("listen_peer_urls", "http://a.test:1").Check(), "error at the block…no IP address")
+	expectOne(t, peer.Check(false), "error at initial_advertise_peer_urls: Missing initial_cluster")
+	expectOne(t, peer.With("name", "default").Check(false), `error at initial_advertise_peer_urls…"default=http://10.0.0.1:2380"`)
+	expectOne(t, peer.With("name", "a,b").Check(false), "error at the block: Invalid member name")
+	expectOne(t, Settings{}.With("listen_peer_urls", "http://a.test:1").Check(false), "error at the block…no IP address")
 }

@@ -19,24 +19,24 @@ const (
 
 // fullHashPeriodOf is empty if neither name of the setting is set.
 func (s Settings) fullHashPeriodOf() string {
-	old, _ := formerly(fullHashTime)
+	old, _ := predecessor(fullHashTime)
 	name, _ := s.firstSet(fullHashTime, old.name)
 	return s.Text(name)
 }
 
-// WithCorruptionChecks turns on, in the words of etcd v, each check that s does not mention. existing has the settings
+// WithCorruptionChecks turns on, under the names that etcd v has, each check that s does not mention. existing has the settings
 // of members that have data. If there are any, a check is added only where one of them has it, since a new one would restart them.
 func (s Settings) WithCorruptionChecks(v semver.Version, existing []Settings) Settings {
 	inherits := func(has func(Settings) bool) bool { return len(existing) == 0 || slices.ContainsFunc(existing, has) }
 	r := releaseOf(v)
 	if s.fullHashPeriodOf() == "" && inherits(func(e Settings) bool { return e.fullHashPeriodOf() == fullHashPeriod }) {
 		name := fullHashTime
-		if old, _ := formerly(name); r < v36 {
+		if old, _ := predecessor(name); r < v36 {
 			name = old.name
 		}
 		s = s.With(name, fullHashPeriod)
 	}
-	old, _ := formerly(compactHashGate)
+	old, _ := predecessor(compactHashGate)
 	switch {
 	case s.mentions(old) || r < soundCompactHash || !inherits(Settings.checksCompactions):
 		return s
@@ -61,7 +61,7 @@ func (s Settings) ChecksCorruption() bool {
 
 // MentionsCorruptionChecks reports whether s turns one of those checks on or off.
 func (s Settings) MentionsCorruptionChecks() bool {
-	old, _ := formerly(compactHashGate)
+	old, _ := predecessor(compactHashGate)
 	return s.fullHashPeriodOf() != "" || s.mentions(old)
 }
 

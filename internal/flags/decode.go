@@ -82,12 +82,13 @@ func listItems(list cty.Value) ([]string, error) {
 		switch {
 		case !ok:
 			return nil, errors.New("must have only strings as items")
-		case item == "":
-			return nil, errEmptyItem
 		case strings.Contains(item, ","):
 			return nil, errors.New("has an item with a comma, which etcd would read as two items")
 		}
 		items = append(items, item)
+	}
+	if len(items) == 1 && items[0] == "" {
+		return nil, errOnlyEmptyItems
 	}
 	return items, nil
 }
@@ -100,11 +101,11 @@ func pairs(mapping cty.Value) (string, error) {
 			return "", errors.New("has a name with a comma or an equals sign")
 		}
 		joined, err := setting{kind: kindList}.fromCty(element)
-		if err != nil || joined == "" {
+		if joined = tidyList(joined); err != nil || joined == "" {
 			return "", errors.New("must give each name a value")
 		}
 		for _, item := range split(joined) {
-			items = append(items, key.AsString()+"="+strings.TrimSpace(item))
+			items = append(items, key.AsString()+"="+item)
 		}
 	}
 	return strings.Join(items, ","), nil

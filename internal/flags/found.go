@@ -10,14 +10,13 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// This file is for settings that were found on a host, and that somebody else wrote.
+// This file is for settings that were found on a host, and that another tool wrote.
 
 // Tidy removes the empty items from lists, as after a last comma.
 func (s Settings) Tidy() Settings {
 	for _, name := range s.Set() {
 		if row(name).kind.isList() {
-			items := slices.DeleteFunc(s.List(name), func(item string) bool { return strings.TrimSpace(item) == "" })
-			s = s.With(name, strings.Join(items, ","))
+			s = s.With(name, tidyList(s.Text(name)))
 		}
 	}
 	return s

@@ -230,7 +230,7 @@ func FuzzCommandLine(f *testing.F) {
 		args := strings.Split(line, " ")
 		checkArgs(t, args)
 		s, _, _ := parseArgs(args)
-		valid := !s.Check().HasErrors()
+		valid := !s.Check(false).HasErrors()
 		s.Paths()
 		for _, v := range probed() {
 			_, _ = s.Render(version(v), true)

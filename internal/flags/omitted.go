@@ -44,7 +44,7 @@ func (s Settings) Omitted(desired Settings, v semver.Version) []string {
 // mentions reports whether s sets the setting, under any of its names.
 func (s Settings) mentions(def setting) bool {
 	synonyms := []string{def.name, def.successor}
-	if old, ok := formerly(def.name); ok {
+	if old, ok := predecessor(def.name); ok {
 		synonyms = append(synonyms, old.name)
 	}
 	switch def.name {
@@ -65,7 +65,7 @@ func (s Settings) omittedGates(desired Settings, r release) string {
 	lost := s.gates()
 	maps.DeleteFunc(lost, func(name, state string) bool {
 		g, known := lookupGate(name)
-		old, _ := formerly(name)
+		old, _ := predecessor(name)
 		_, kept := desired.gates()[name]
 		return kept || desired.Has(old.name) || known && (!g.in.has(r) || state == strconv.FormatBool(g.on))
 	})

@@ -146,3 +146,16 @@ func TestRealEtcdObeys(t *testing.T) {
 		}
 	})
 }
+
+func TestRealEtcdNeedsAnAdvertisedURLOnlyWithFlags(t *testing.T) {
+	eachServer(t, func(t *testing.T, s *server) {
+		with := s.base().Without("advertise_client_urls")
+		if !s.asFile {
+			expectOne(t, with.Check(false), "error at listen_client_urls: Missing advertise_client_urls")
+			return
+		}
+		if rendering, _ := s.start(with); bytes.Contains(rendering.File, []byte("advertise-client-urls")) {
+			t.Errorf("the file has an advertised URL:\n%s", rendering.File)
+		}
+	})
+}

@@ -87,7 +87,7 @@ func versionsCell(def setting) string {
 	if def.in.first == nil && def.in.gone == 0 {
 		text = "all"
 	}
-	if old, ok := formerly(def.name); ok && old.kind == def.kind && len(def.in.first) > 0 {
+	if old, ok := predecessor(def.name); ok && old.kind == def.kind && len(def.in.first) > 0 {
 		text += "; by its older name " + old.in.String()
 	}
 	return text

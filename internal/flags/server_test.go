@@ -144,7 +144,7 @@ func (s *server) start(with Settings) (rendering Rendering, stop func()) {
 	t := s.t
 	t.Helper()
 	rendering, diags := with.Render(version(s.version), s.asFile)
-	if diags = append(diags, with.Check()...); diags.HasErrors() {
+	if diags = append(diags, with.Check(s.asFile)...); diags.HasErrors() {
 		t.Fatal(describe(diags))
 	}
 	args := rendering.Args

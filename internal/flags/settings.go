@@ -1,7 +1,6 @@
 package flags
 
 import (
-	"errors"
 	"maps"
 	"slices"
 	"strconv"
@@ -117,110 +116,4 @@ func split(text string) []string {
 		return nil
 	}
 	return strings.Split(text, ",")
-}
-
-// A Path is a file or directory on the host that a setting names.
-type Path struct {
-	Setting, Path       string
-	Directory, Writable bool
-}
-
-// Paths returns every path that the settings name, ordered by setting.
-func (s Settings) Paths() []Path {
-	var paths []Path
-	for _, name := range s.Set() {
-		switch def := row(name); {
-		case def.kind == kindFile:
-			paths = append(paths, Path{Setting: name, Path: s.Text(name)})
-		case def.kind == kindDirectory:
-			paths = append(paths, Path{Setting: name, Path: s.Text(name), Directory: true, Writable: true})
-		case def.kind == kindAuthToken:
-			for _, option := range s.List(name) {
-				if key, file, _ := strings.Cut(option, "="); key == "pub-key" || key == "priv-key" {
-					paths = append(paths, Path{Setting: name, Path: file})
-				}
-			}
-		case name == "log_outputs" || name == "log_output":
-			for _, file := range logFiles(s.List(name)) {
-				paths = append(paths, Path{Setting: name, Path: file, Writable: true})
-			}
-		}
-	}
-	return paths
-}
-
-// SoleLogFile returns the file that etcd logs to when it logs to no stream, or "".
-func (s Settings) SoleLogFile() string {
-	outputs := slices.Concat(s.List("log_outputs"), s.List("log_output"))
-	if files := logFiles(outputs); len(files) > 0 && !slices.ContainsFunc(outputs, isLogStream) {
-		return files[0]
-	}
-	return ""
-}
-
-func isLogStream(output string) bool {
-	return output == "default" || output == "stdout" || output == "stderr"
-}
-
-func logFiles(outputs []string) []string {
-	return slices.DeleteFunc(slices.Clone(outputs), func(output string) bool {
-		return isLogStream(output) || output == "systemd/journal"
-	})
-}
-
-// gateValues maps the names of feature gates to "true" or "false".
-type gateValues map[string]string
-
-func lookupGate(name string) (gate, bool) {
-	i := slices.IndexFunc(gates, func(g gate) bool { return g.name == name })
-	if i < 0 {
-		return gate{}, false
-	}
-	return gates[i], true
-}
-
-func parseGates(text string) (string, error) {
-	values := gateValues{}
-	for _, item := range split(text) {
-		name, state, _ := strings.Cut(item, "=")
-		name = strings.TrimSpace(name)
-		on, err := strconv.ParseBool(strings.TrimSpace(state))
-		if name == "" || err != nil {
-			return "", errors.New("must give each gate as NAME=true or NAME=false")
-		}
-		if earlier, ok := values[name]; ok && earlier != strconv.FormatBool(on) {
-			return "", errors.New("turns one gate both on and off")
-		}
-		values[name] = strconv.FormatBool(on)
-	}
-	return values.String(), nil
-}
-
-func (s Settings) gates() gateValues {
-	values := gateValues{}
-	for _, item := range s.List("feature_gates") {
-		if name, state, _ := strings.Cut(item, "="); name != "" {
-			values[name] = state
-		}
-	}
-	return values
-}
-
-func (g gateValues) names() []string { return slices.Sorted(maps.Keys(g)) }
-
-func (g gateValues) String() string {
-	var items []string
-	for _, name := range g.names() {
-		items = append(items, name+"="+g[name])
-	}
-	return strings.Join(items, ",")
-}
-
-// gateOn reports whether a gate is turned on, in feature_gates or by the flag
-// that it replaced, and by which of the two.
-func (s Settings) gateOn(name string) (by string, on bool) {
-	if old, ok := formerly(name); ok && s.Has(old.name) {
-		return old.name, s.Bool(old.name)
-	}
-	return "feature_gates", s.gates()[name] == "true"
 }

@@ -53,7 +53,7 @@ func (t *translation) translate() {
 
 // replace deals with a setting that the release lacks.
 func (t *translation) replace(def setting, text string) {
-	old, renamed := formerly(def.name)
+	old, renamed := predecessor(def.name)
 	switch name := def.name; {
 	case name == "debug" && text == "true":
 		t.rename(name, "log_level", "debug")
@@ -88,7 +88,7 @@ func (t *translation) translateGates() {
 	values := t.in.gates()
 	for _, name := range values.names() {
 		g, known := lookupGate(name)
-		old, wasFlag := formerly(name)
+		old, wasFlag := predecessor(name)
 		switch {
 		case known && g.in.has(t.release), !known && t.release.series() > newest:
 			t.setGate(name, values[name])
@@ -150,7 +150,7 @@ func (t *translation) dropOrRefuse(def setting, text string) {
 		t.drop(def.name, text)
 		return
 	}
-	synonym, ok := formerly(def.name)
+	synonym, ok := predecessor(def.name)
 	if def.successor != "" {
 		synonym, ok = row(def.successor), true
 	}

@@ -16,7 +16,8 @@ import (
 	"unicode/utf8"
 )
 
-var errEmptyItem = errors.New("has an empty item; check for an extra comma")
+// errOnlyEmptyItems keeps a list of empty variables from turning a restriction off.
+var errOnlyEmptyItems = errors.New("has only empty items")
 
 // parse checks a value and returns its canonical spelling. An error continues a
 // sentence that starts with the setting's name, and never repeats the value.
@@ -73,14 +74,10 @@ func (d setting) parse(text string) (string, error) {
 func (d setting) tidy(text string) (string, error) {
 	switch {
 	case text == "":
-	case d.kind.isList():
-		items := split(text)
-		for i, item := range items {
-			if items[i] = strings.TrimSpace(item); items[i] == "" {
-				return "", errEmptyItem
-			}
+	case d.kind.isList(), d.kind == kindAuthToken:
+		if text = tidyList(text); text == "" {
+			return "", errOnlyEmptyItems
 		}
-		return strings.Join(items, ","), nil
 	case d.kind == kindJSON:
 		var compact bytes.Buffer
 		if json.Compact(&compact, []byte(text)) != nil || compact.Bytes()[0] != '{' {
@@ -89,6 +86,17 @@ func (d setting) tidy(text string) (string, error) {
 		return compact.String(), nil
 	}
 	return text, nil
+}
+
+// tidyList removes the space around items, and empty items, as after a last comma.
+func tidyList(text string) string {
+	var items []string
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return strings.Join(items, ",")
 }
 
 func checkAuthToken(text string) error {

@@ -35,13 +35,15 @@ func (b *builder) open(via config.Connection, route connect.Route) (c *connect.C
 	c = &connect.Connection{Route: route, LoginPending: pending}
 	b.run.onClose(c.Close)
 	for _, s := range b.run.servers {
-		node := b.serverNodes[s.declared.Address()]
 		if s.declared.ReachedBy(via) {
+			node := b.serverNodes[s.declared.Address()]
 			c.Server, c.Destroying = s.resource, b.run.op.destroys && node != nil
 			return c, append(certificates, node)
 		}
-		// A name or a proxy may lead to any server.
-		after = append(after, node)
+	}
+	// A name or a proxy may lead to any server.
+	for _, s := range b.run.servers {
+		after = append(after, b.serverNodes[s.declared.Address()])
 	}
 	return c, append(after, certificates...)
 }

@@ -103,7 +103,8 @@ func Reference(v cty.Value) (address string, ok bool) {
 		return "", false
 	}
 	id, ok := member(v, idAttribute)
-	if id, _ = id.Unmark(); !ok || id.Type() != cty.String || id.IsNull() || !id.IsKnown() {
+	id, _ = id.Unmark()
+	if !ok || id.Type() != cty.String || id.IsNull() || !id.IsKnown() {
 		return "", false
 	}
 	a, ok := parseAddress(id.AsString())

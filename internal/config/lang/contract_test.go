@@ -9,5 +9,5 @@ import (
 )
 
 func TestFunctionsKeepTheContract(t *testing.T) {
-	contract.Check(t, "functions", slices.Collect(maps.Keys(NewFiles(Options{}).functions("/"))))
+	contract.Check(t, "functions", slices.Collect(maps.Keys(new(evaluator).functions("/"))))
 }

@@ -2,6 +2,7 @@ package lang
 
 import (
 	"path/filepath"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -13,9 +14,10 @@ import (
 
 // loader is the state of one call of Load.
 type loader struct {
-	files    *Files
-	problems problems
-	partial  bool
+	files     *Files
+	evaluator *evaluator
+	problems  problems
+	partial   bool
 	// outputsOnly evaluates only the asked outputs, or all if none is asked for.
 	outputsOnly bool
 	asked       []string
@@ -36,8 +38,8 @@ type loader struct {
 	// nodes are the locals, outputs and blocks in file order.
 	nodes []*node
 	dirs  map[string]*directory
-	// misspelt holds the ROOT or ROOT.NAME of declarations that were refused.
-	misspelt map[string]bool
+	// refused holds the ROOT or ROOT.NAME of declarations that were refused.
+	refused map[string]bool
 }
 
 // kind is a top-level block type and the blocks of that type.
@@ -75,8 +77,9 @@ func newLoader(o Options, types []BlockType) *loader {
 		locals:    map[string]*node{},
 		outputs:   map[string]*node{},
 		dirs:      map[string]*directory{},
-		misspelt:  map[string]bool{},
+		refused:   map[string]bool{},
 	}
+	l.evaluator = &evaluator{files: l.files}
 	l.files.addSecretAttributes(types)
 	for i := range types {
 		l.kinds[types[i].Name] = &kind{schema: &types[i], byLabel: map[string]*node{}}
@@ -115,7 +118,7 @@ func (l *loader) parse(path string, values bool) (configFile, bool) {
 		l.dirs[dir] = &directory{
 			path:      dir,
 			paths:     cty.ObjectVal(map[string]cty.Value{"module": cty.StringVal(filepath.Join("/", dir))}),
-			functions: l.files.functions(dir),
+			functions: l.evaluator.functions(dir),
 		}
 	}
 	return configFile{l.dirs[dir], body}, true
@@ -147,34 +150,52 @@ func (l *loader) declare(file configFile) {
 // declareUnknown reports a block of no known type. If the type looks like a
 // misspelling, references to the block that was meant are not errors as well.
 func (l *loader) declareUnknown(block *hclsyntax.Block) {
-	if block.Type == "resource" && len(block.Labels) == 2 {
-		l.problems.errorf(block.TypeRange, "Unknown block type",
-			`A block begins with its type, without "resource": write %s %q { ... }.`, block.Labels[0], block.Labels[1])
-		l.misspelt[block.Labels[0]+"."+block.Labels[1]] = true
+	if block.Type == "resource" {
+		l.declareResource(block)
+		return
+	}
+	if advice := terraformBlockAdvice[block.Type]; advice != "" {
+		l.problems.errorf(block.TypeRange, "Unknown block type", "%s", advice)
+		l.refused[block.Type] = block.Type != "terraform" // terraform.workspace is a mistake of its own
 		return
 	}
 	known := append(sortedKeys(l.kinds), "variable", "locals", "output")
 	l.problems.errorf(block.TypeRange, "Unknown block type", "There is no block type named %q.%s",
 		block.Type, Suggest(block.Type, known))
-	l.misspelt[block.Type] = true
+	l.refused[block.Type] = true
 	switch meant := nearest(block.Type, known); {
 	case meant == "locals":
 		for name := range block.Body.Attributes {
-			l.misspelt["local."+name] = true
+			l.refused["local."+name] = true
 		}
 	case len(block.Labels) == 0:
 	case meant == "variable":
-		l.misspelt["var."+block.Labels[0]] = true
+		l.refused["var."+block.Labels[0]] = true
 	default:
-		l.misspelt[meant+"."+block.Labels[0]] = true
+		l.refused[meant+"."+block.Labels[0]] = true
 	}
+}
+
+// declareResource reports a block in Terraform's form.
+func (l *loader) declareResource(block *hclsyntax.Block) {
+	blockType, label := "TYPE", "NAME"
+	if len(block.Labels) == 2 {
+		blockType, label = block.Labels[0], block.Labels[1]
+		l.refused[blockType+"."+label] = true
+	}
+	if len(block.Labels) == 2 && l.kinds[blockType] == nil {
+		l.problems.errorf(block.TypeRange, "Unknown block type", `A block begins with its type, without "resource", and there is no type %q. The types are: %s.`,
+			blockType, strings.Join(sortedKeys(l.kinds), ", "))
+		return
+	}
+	l.problems.errorf(block.TypeRange, "Unknown block type", `A block begins with its type, without "resource": write %s %q { ... }.`, blockType, label)
 }
 
 func (l *loader) declareLocals(block *hclsyntax.Block, dir *directory) {
 	l.checkLabels(block, false)
 	for _, nested := range block.Body.Blocks {
 		l.problems.errorf(nested.TypeRange, "Unexpected block", "A locals block holds only attributes: write %s = { ... }.", nested.Type)
-		l.misspelt["local."+nested.Type] = true
+		l.refused["local."+nested.Type] = true
 	}
 	for _, attr := range attributesInOrder(block.Body) {
 		name := cty.NormalizeString(attr.Name)

@@ -17,8 +17,13 @@ func (l *loader) value(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret b
 
 // markedValue also reports whether any part of the value is sensitive.
 func (l *loader) markedValue(expr hclsyntax.Expression, ctx *hcl.EvalContext, secret bool) (v cty.Value, marked, ok bool) {
+	l.evaluator.surprises = nil
 	v, diags := evaluateSafely(expr, ctx)
+	if surprises := l.evaluator.surprises; len(surprises) > 0 {
+		l.problems.add(warningsAbout(surprises, expr.Range(), secret || involvesSecrets(expr, ctx))...)
+	}
 	if len(diags) > 0 {
+		diags = outermostLoop(diags)
 		if secret || involvesSecrets(expr, ctx) {
 			withhold(diags)
 		}
@@ -84,7 +89,8 @@ func (l *loader) expand(n *node) {
 	if !n.isBlock() || n.invalid {
 		return
 	}
-	if n.instances = l.repeat(n.body, l.context(n)); n.instances == nil {
+	n.instances = l.repeat(n.body, l.context(n))
+	if n.instances == nil {
 		n.failed, n.invalid = true, true
 	} else if len(n.body.dependsOn) > 0 && !l.outputsOnly {
 		l.computedDependencies(n)
@@ -103,7 +109,13 @@ func (l *loader) evaluateBlock(n *node) {
 	if repeated {
 		n.keys = make([]string, 0, len(n.instances.keys))
 	}
+	meter := l.evaluator.meter(len(n.instances.keys))
 	for key, ctx := range n.instances.all() {
+		if !meter.next() {
+			l.problems.add(loopTooLarge(n.header))
+			n.failed = true
+			return
+		}
 		l.problems.instance++
 		b := &Block{
 			Type: n.kind.schema.Name, Label: n.label, Name: n.label, Address: n.address, Base: n.address,
@@ -126,6 +138,9 @@ func (l *loader) evaluateBlock(n *node) {
 		}
 		if l.problems.full() {
 			return
+		}
+		for _, a := range b.Attributes {
+			meter.text += int64(textLength(a.Value))
 		}
 		if n.referred {
 			exposed[idAttribute] = cty.StringVal(b.Address)
@@ -172,7 +187,8 @@ func (l *loader) fill(b *Block, body *body, ctx *hcl.EvalContext, exposed map[st
 		}
 		secret := slices.Contains(body.schema.Secret, attr.Name)
 		v, marked, known := l.markedValue(attr.Expr, ctx, secret)
-		if ok = ok && known; !known || v.IsNull() {
+		ok = ok && known
+		if !known || v.IsNull() {
 			continue
 		}
 		if secret {
@@ -199,7 +215,12 @@ func (l *loader) fillNested(parent *Block, body *body, ctx *hcl.EvalContext) boo
 	if instances == nil {
 		return false
 	}
+	meter := l.evaluator.meter(len(instances.keys))
 	for key, ctx := range instances.all() {
+		if !meter.next() {
+			l.problems.add(loopTooLarge(body.header))
+			return false
+		}
 		b := &Block{Type: body.schema.Name, Label: body.label, Name: body.label, Range: body.header, Dir: parent.Dir}
 		switch {
 		case body.labels != nil:
@@ -229,7 +250,7 @@ func (l *loader) dynamicLabel(expr hclsyntax.Expression, ctx *hcl.EvalContext) (
 		return "", false
 	}
 	if list, err := Convert(v, cty.List(cty.String)); err == nil && !list.IsNull() && list.LengthInt() == 1 {
-		if label, _ := asString(list.Index(cty.Zero)); label != "" {
+		if label, _ := AsString(list.Index(cty.Zero)); label != "" {
 			return label, true
 		}
 	}

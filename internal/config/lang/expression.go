@@ -1,26 +1,34 @@
 package lang
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/function"
 )
 
 // large is the number of elements above which cty takes too long to unify types.
 const large = 256
 
-// prepare readies a parsed expression for evaluation. It reports unknown
-// functions, which try() or an empty for_each would hide, and replaces each
-// conditional with ours.
-func prepare(expr hclsyntax.Expression, functions map[string]function.Function) hcl.Diagnostics {
+// prepare readies a parsed expression for evaluation. It reports unknown functions, which try() or an empty for_each
+// would hide, and replaces HCL's conditionals, for expressions and arithmetic with ours.
+func (e *evaluator) prepare(expr hclsyntax.Expression, functions functionTable) hcl.Diagnostics {
 	var conditionals []*hclsyntax.ConditionalExpr
+	var loops []*hclsyntax.ForExpr
 	diags := hclsyntax.VisitAll(expr, func(n hclsyntax.Node) hcl.Diagnostics {
 		switch n := n.(type) {
 		case *hclsyntax.ConditionalExpr:
 			conditionals = append(conditionals, n)
+		case *hclsyntax.ForExpr:
+			loops = append(loops, n)
+		case *hclsyntax.BinaryOpExpr:
+			n.Op = cmp.Or(checkedOperations[n.Op], n.Op)
+		case *hclsyntax.UnaryOpExpr:
+			n.Op = cmp.Or(checkedOperations[n.Op], n.Op)
+		case *hclsyntax.ObjectConsExpr:
+			return warnOfRepeatedKeys(n)
 		case *hclsyntax.FunctionCallExpr:
 			if _, ok := functions[n.Name]; !ok {
 				return hcl.Diagnostics{errorAt(n.NameRange, "Unknown function",
@@ -34,27 +42,69 @@ func prepare(expr hclsyntax.Expression, functions map[string]function.Function) 
 		// to pass its true branch through: an unknown false branch converts nothing.
 		original := *c
 		c.Condition = literal(cty.True, c.Condition)
-		c.TrueResult = conditional{&hclsyntax.ParenthesesExpr{Expression: &original, SrcRange: c.SrcRange}, &original}
+		c.TrueResult = intercept(&original, conditional)
 		c.FalseResult = literal(cty.DynamicVal, c.FalseResult)
 	}
+	for _, loop := range loops {
+		e.meterLoop(loop)
+	}
 	return diags
+}
+
+// warnOfRepeatedKeys finds the first constant key that an object has twice. The snippet shows the key, unless it is secret.
+func warnOfRepeatedKeys(object *hclsyntax.ObjectConsExpr) hcl.Diagnostics {
+	lines := make(map[string]int, len(object.Items))
+	for _, item := range object.Items {
+		name, constant := constantKey(item.KeyExpr)
+		at := item.KeyExpr.Range()
+		if first, repeated := lines[name]; constant && repeated {
+			return hcl.Diagnostics{warningAt(at, repeatedKey.summary, "This key is also in line %d. %s", first, repeatedKey.advice)}
+		}
+		if constant {
+			lines[name] = at.Start.Line
+		}
+	}
+	return nil
+}
+
+func constantKey(expr hclsyntax.Expression) (string, bool) {
+	key, ok := expr.(*hclsyntax.ObjectConsKeyExpr)
+	if !ok {
+		return "", false
+	}
+	if template, ok := key.Wrapped.(*hclsyntax.TemplateExpr); ok && template.IsStringLiteral() {
+		return AsString(template.Parts[0].(*hclsyntax.LiteralValueExpr).Val)
+	}
+	name := hcl.ExprAsKeyword(key)
+	return name, name != ""
 }
 
 func literal(v cty.Value, at hclsyntax.Expression) hclsyntax.Expression {
 	return &hclsyntax.LiteralValueExpr{Val: v, SrcRange: at.Range()}
 }
 
-// conditional is HCL's conditional, except that it does not unify the types of
-// the two results if one holds blocks or is large. The types of blocks differ with
-// the attributes that are set, and unifying takes quadratic time.
-type conditional struct {
+type interceptor func(hclsyntax.Expression, *hcl.EvalContext) (cty.Value, hcl.Diagnostics)
+
+// intercepted is an expression that an interceptor evaluates.
+type intercepted struct {
 	// The parentheses let HCL's walkers reach the original.
 	*hclsyntax.ParenthesesExpr
-	original *hclsyntax.ConditionalExpr
+	evaluate interceptor
 }
 
-func (c conditional) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	e := *c.original
+func intercept(expr hclsyntax.Expression, evaluate interceptor) hclsyntax.Expression {
+	return intercepted{&hclsyntax.ParenthesesExpr{Expression: expr, SrcRange: expr.Range()}, evaluate}
+}
+
+func (i intercepted) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	return i.evaluate(i.Expression, ctx)
+}
+
+// conditional evaluates HCL's conditional, except that it does not unify the types of
+// the two results if one holds blocks or is large. The types of blocks differ with
+// the attributes that are set, and unifying takes quadratic time.
+func conditional(original hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
+	e := *original.(*hclsyntax.ConditionalExpr)
 	condition, diags := e.Condition.Value(ctx)
 	if diags.HasErrors() || !condition.IsKnown() {
 		return cty.DynamicVal, diags
@@ -100,7 +150,7 @@ func suggestMembers(diags hcl.Diagnostics, expr hclsyntax.Expression, ctx *hcl.E
 		if e, ok := d.Expression.(*hclsyntax.IndexExpr); ok && d.Summary == "Invalid index" {
 			collection, _ := e.Collection.Value(d.EvalContext)
 			key, _ := e.Key.Value(d.EvalContext)
-			if name, ok := asString(key); ok {
+			if name, ok := AsString(key); ok {
 				d.Detail += Suggest(name, memberNames(collection))
 			}
 			continue

@@ -110,7 +110,15 @@ func (f *Files) Tree(dir, name string) (fs.FS, error) {
 	return os.DirFS(path), nil
 }
 
+// read returns a file that the configuration uses, and notes when it was changed.
 func (f *Files) read(path string) ([]byte, error) {
+	if info, err := f.stat(path); err == nil {
+		f.noteModified(info.ModTime())
+	}
+	return f.readRegular(path)
+}
+
+func (f *Files) readRegular(path string) ([]byte, error) {
 	// Opening a FIFO blocks, so the kind of file is checked first.
 	info, err := f.stat(path)
 	switch {
@@ -123,7 +131,6 @@ func (f *Files) read(path string) ([]byte, error) {
 	case info.Size() > maxFileSize:
 		return nil, f.pathError(path, errTooLarge)
 	}
-	f.noteModified(info.ModTime())
 	file, err := f.open(path)
 	if err != nil {
 		return nil, f.pathError(path, err)
@@ -202,75 +209,3 @@ func (f *Files) display(path string) string {
 	}
 	return path
 }
-
-// discover returns the files that paths stand for, each once.
-func (f *Files) discover(paths []string) ([]string, error) {
-	if len(paths) == 0 {
-		return nil, errors.New("no file or directory was given")
-	}
-	var names []string
-	seen := map[string]bool{}
-	for _, path := range paths {
-		found, err := f.filesAt(filepath.Clean(path))
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range found {
-			if id := f.identity(name); !seen[id] {
-				seen[id] = true
-				names = append(names, name)
-			}
-		}
-	}
-	if len(names) == 0 {
-		return nil, fmt.Errorf("there are no configuration files (*.hcl) in %s", strings.Join(paths, ", "))
-	}
-	return names, nil
-}
-
-// identity is the same for two paths to one file.
-func (f *Files) identity(name string) string {
-	if f.fsys != nil {
-		return inside(name)
-	}
-	if target, err := filepath.EvalSymlinks(name); err == nil {
-		return target
-	}
-	return name
-}
-
-func (f *Files) filesAt(path string) ([]string, error) {
-	info, err := f.stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case !info.IsDir() && isVarFile(path):
-		// A shell's *.hcl names these along with the configuration.
-		return nil, nil
-	case !info.IsDir():
-		return []string{path}, nil
-	}
-	tree, err := f.Tree("", path)
-	if err != nil {
-		return nil, err
-	}
-	entries, err := fs.ReadDir(tree, ".")
-	if err != nil {
-		return nil, f.pathError(path, err)
-	}
-	var names []string
-	for _, entry := range entries {
-		if !entry.IsDir() && IsConfiguration(entry.Name()) {
-			names = append(names, filepath.Join(path, entry.Name()))
-		}
-	}
-	return names, nil
-}
-
-// IsConfiguration reports whether a file of a directory is loaded with it. It leaves out
-// hidden files and those that editors leave behind.
-func IsConfiguration(name string) bool {
-	return strings.HasSuffix(name, ".hcl") && !isVarFile(name) && !strings.ContainsAny(name[:1], ".#~")
-}
-
-func isVarFile(name string) bool { return strings.HasSuffix(name, ".vars.hcl") }

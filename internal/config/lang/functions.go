@@ -16,14 +16,13 @@ import (
 type functionTable = map[string]function.Function
 
 // functions returns the functions for the files in dir.
-func (f *Files) functions(dir string) functionTable {
+func (e *evaluator) functions(dir string) functionTable {
 	table := functionTable{
 		"abs": stdlib.AbsoluteFunc, "ceil": stdlib.CeilFunc, "floor": stdlib.FloorFunc,
 		"log": stdlib.LogFunc, "max": stdlib.MaxFunc, "min": stdlib.MinFunc,
-		"parseint": stdlib.ParseIntFunc, "pow": stdlib.PowFunc, "signum": stdlib.SignumFunc,
+		"pow": stdlib.PowFunc, "signum": stdlib.SignumFunc,
 
-		"chomp": stdlib.ChompFunc, "format": stdlib.FormatFunc, "formatlist": stdlib.FormatListFunc,
-		"join": stdlib.JoinFunc, "lower": stdlib.LowerFunc, "upper": stdlib.UpperFunc,
+		"chomp": stdlib.ChompFunc, "lower": stdlib.LowerFunc, "upper": stdlib.UpperFunc,
 		"regex": stdlib.RegexFunc, "regexall": stdlib.RegexAllFunc, "split": stdlib.SplitFunc,
 		"strrev": stdlib.ReverseFunc, "substr": stdlib.SubstrFunc, "title": stdlib.TitleFunc,
 		"trim": stdlib.TrimFunc, "trimprefix": stdlib.TrimPrefixFunc, "trimsuffix": stdlib.TrimSuffixFunc,
@@ -36,20 +35,21 @@ func (f *Files) functions(dir string) functionTable {
 		"sort": stdlib.SortFunc, "zipmap": stdlib.ZipmapFunc, "setunion": stdlib.SetUnionFunc,
 		"setintersection": stdlib.SetIntersectionFunc, "setsubtract": stdlib.SetSubtractFunc,
 
-		"csvdecode": stdlib.CSVDecodeFunc, "jsonencode": stdlib.JSONEncodeFunc, "yamlencode": yaml.YAMLEncodeFunc,
+		"csvdecode": e.decoder(csvDecode), "jsondecode": e.decoder(jsonDecode), "yamldecode": e.decoder(yamlDecode),
+		"jsonencode": stdlib.JSONEncodeFunc, "yamlencode": yaml.YAMLEncodeFunc,
 
 		"tostring": converter(cty.String), "tonumber": converter(cty.Number), "tobool": converter(cty.Bool),
 		"tolist": converter(cty.List(cty.DynamicPseudoType)), "toset": converter(cty.Set(cty.DynamicPseudoType)),
 		"tomap": converter(cty.Map(cty.DynamicPseudoType)),
 	}
 	maps.Copy(table, textFunctions())
-	maps.Copy(table, collectionFunctions())
-	maps.Copy(table, f.fileFunctions(dir))
+	maps.Copy(table, e.collectionFunctions())
+	maps.Copy(table, e.fileFunctions(dir))
 	for name, fn := range table {
 		table[name] = adapt(fn)
 	}
-	maps.Copy(table, f.controlFunctions())
-	table["templatefile"] = f.templateFunction(dir, maps.Clone(table))
+	maps.Copy(table, e.files.controlFunctions())
+	table["templatefile"] = e.templateFunction(dir, maps.Clone(table))
 	return table
 }
 
@@ -75,8 +75,8 @@ func anything(name string) *function.Parameter {
 	return &function.Parameter{Name: name, Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true}
 }
 
-// adapt wraps a function. The wrapper converts collections with Convert, returns an
-// unknown value if an argument has unknown parts, and keeps Go's stack traces out of errors.
+// adapt wraps a function. The wrapper converts collections with Convert, and returns an
+// unknown value if an argument has unknown parts.
 func adapt(fn function.Function) function.Function {
 	strict, strictRest := fn.Params(), fn.VarParam()
 	loose, looseRest := fn.Params(), fn.VarParam()
@@ -101,12 +101,25 @@ func adapt(fn function.Function) function.Function {
 				return cty.NilVal, function.NewArgError(i, err)
 			}
 		}
-		v, err := fn.Call(converted)
-		if _, panicked := errors.AsType[function.PanicError](err); panicked {
-			err = errors.New("it cannot work with these arguments")
-		}
-		return v, err
+		return callChecked(fn, converted)
 	})
+}
+
+// callChecked refuses huge numbers among the arguments and as the result, and keeps Go's stack traces out of errors.
+func callChecked(fn function.Function, args []cty.Value) (cty.Value, error) {
+	for _, arg := range args {
+		if err := checkNumber(arg); err != nil {
+			return cty.NilVal, publicError{err}
+		}
+	}
+	v, err := fn.Call(args)
+	switch {
+	case errors.As(err, new(function.PanicError)):
+		return cty.NilVal, errors.New("it cannot work with these arguments")
+	case err != nil:
+		return cty.NilVal, err
+	}
+	return v, checkNumber(v)
 }
 
 func loosen(p *function.Parameter) {

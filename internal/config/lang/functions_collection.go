@@ -14,7 +14,7 @@ import (
 	"github.com/zclconf/go-cty/cty/function/stdlib"
 )
 
-func collectionFunctions() functionTable {
+func (e *evaluator) collectionFunctions() functionTable {
 	list := param("list", cty.DynamicPseudoType)
 	number := param("numbers", cty.Number)
 	bools := params(param("list", cty.List(cty.Bool)))
@@ -28,8 +28,8 @@ func collectionFunctions() functionTable {
 		"distinct":   define(params(param("list", cty.List(cty.DynamicPseudoType))), nil, distinct),
 		"index":      define(params(list, *anything("value")), nil, indexOf),
 		"one":        define(params(list), nil, one),
-		"range":      define(params(number), &number, numberRange),
-		"setproduct": define(params(list), &list, setProduct),
+		"range":      define(params(number), &number, e.counted(numberRange)),
+		"setproduct": define(params(list), &list, e.counted(setProduct)),
 		"sum":        define(params(param("list", cty.List(cty.Number))), nil, sum),
 		"alltrue": define(bools, nil, func(args []cty.Value) (cty.Value, error) {
 			return cty.BoolVal(!slices.ContainsFunc(args[0].AsValueSlice(), func(v cty.Value) bool { return !cty.True.RawEquals(v) })), nil

@@ -18,7 +18,8 @@ import (
 	"github.com/zclconf/go-cty/cty/function"
 )
 
-func (f *Files) fileFunctions(dir string) functionTable {
+func (e *evaluator) fileFunctions(dir string) functionTable {
+	f := e.files
 	ofFile := func(impl func(path string, data []byte) (string, error)) function.Function {
 		return ofText("path", func(name string) (cty.Value, error) {
 			data, err := f.ReadFile(dir, name)
@@ -32,9 +33,10 @@ func (f *Files) fileFunctions(dir string) functionTable {
 	return functionTable{
 		"file": ofFile(func(path string, data []byte) (string, error) {
 			if !utf8.Valid(data) {
-				return "", publicError{f.pathError(path, errors.New("not UTF-8 text; filebase64 reads any file"))}
+				return "", publicError{f.pathError(path, errors.New("not UTF-8 text: save it as UTF-8; filebase64 reads any file"))}
 			}
-			return string(data), nil
+			e.lastFile.name, e.lastFile.text = f.display(path), cty.NormalizeString(string(data))
+			return e.lastFile.text, nil
 		}),
 		"filebase64": ofFile(func(_ string, data []byte) (string, error) {
 			return base64.StdEncoding.EncodeToString(data), nil
@@ -105,7 +107,7 @@ func (f *Files) fileDigest(path string) (cty.Value, error) {
 
 // templateFunction makes templatefile. Templates can call the given
 // functions, and the table is modified.
-func (f *Files) templateFunction(dir string, functions functionTable) function.Function {
+func (e *evaluator) templateFunction(dir string, functions functionTable) function.Function {
 	functions["templatefile"] = define(nil, anything("arguments"), func([]cty.Value) (cty.Value, error) {
 		return cty.NilVal, errors.New("a template cannot call templatefile")
 	})
@@ -116,9 +118,9 @@ func (f *Files) templateFunction(dir string, functions functionTable) function.F
 		if ty := args[1].Type(); !ty.IsObjectType() && !ty.IsMapType() {
 			return cty.NilVal, function.NewArgErrorf(1, "a map or an object is required")
 		}
-		path := f.Resolve(dir, args[0].AsString())
+		path := e.files.Resolve(dir, args[0].AsString())
 		if parsed[path] == nil {
-			template, err := f.readTemplate(path, functions)
+			template, err := e.readTemplate(path, functions)
 			if err != nil {
 				return cty.NilVal, err
 			}
@@ -135,14 +137,14 @@ func (f *Files) templateFunction(dir string, functions functionTable) function.F
 	}))
 }
 
-func (f *Files) readTemplate(path string, functions functionTable) (hclsyntax.Expression, error) {
-	raw, err := f.read(path)
+func (e *evaluator) readTemplate(path string, functions functionTable) (hclsyntax.Expression, error) {
+	raw, err := e.files.read(path)
 	if err != nil {
 		return nil, publicError{err}
 	}
-	template, problem := parseTemplate(f.display(path), raw)
+	template, problem := parseTemplate(e.files.display(path), raw)
 	if problem == nil {
-		problem = firstError(prepare(template, functions))
+		problem = firstError(e.prepare(template, functions))
 	}
 	if problem != nil {
 		return nil, publicError{templateError(problem)}

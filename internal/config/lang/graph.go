@@ -149,6 +149,7 @@ func (l *loader) evaluate(n *node) {
 
 // inherit gives n the failures and the blocks of the nodes that n needs.
 func (l *loader) inherit(n *node) {
+	var lists [][]string
 	seen := map[*node]bool{}
 	for _, e := range n.edges {
 		if e.to.failed || !l.checkInstance(e) {
@@ -156,13 +157,20 @@ func (l *loader) inherit(n *node) {
 		}
 		switch {
 		case seen[e.to]:
+		case e.to.isBlock() && e.to.kind.schema.Passive:
 		case e.to.isBlock():
-			n.blocks = append(n.blocks, e.to.address)
-		default:
-			n.blocks = append(n.blocks, e.to.blocks...)
+			lists = append(lists, []string{e.to.address})
+		case len(e.to.blocks) > 0:
+			lists = append(lists, e.to.blocks)
 		}
 		seen[e.to] = true
 	}
+	if len(lists) == 1 {
+		// Thousands of blocks may need one local that refers to thousands of others.
+		n.blocks = lists[0]
+		return
+	}
+	n.blocks = slices.Concat(lists...)
 	slices.Sort(n.blocks)
 	n.blocks = slices.Clip(slices.Compact(n.blocks))
 }

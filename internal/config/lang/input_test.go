@@ -181,7 +181,7 @@ func TestJSONReadsAsInCty(t *testing.T) {
 		`{"a": [1, -2.5e3, null, true, {}], "é": {"b": []}, "c": "e\u0301\n"}`, ` null `, `12345678901234567890.5`, `{"a": 1, "a": 2}`,
 		``, `{"a": 1, "a": "2"}`, `[1,]`, `{"a":1,}`, `{"a"}`, `{"a":}`, `{1: 2}`, `[1 2]`, `[1}`, `[`, `{"a": 1`, `]`, `1 2`, `nul`,
 	} {
-		got, err := jsonDecode(text)
+		got, err := jsonDecode(text, func(*surpriseKind, int, string) {})
 		want, wantErr := stdlib.JSONDecode(cty.StringVal(text))
 		if (err == nil) != (wantErr == nil) || err == nil && !got.RawEquals(want) {
 			t.Errorf("%s: got %#v, %v; want %#v, %v", text, got, err, want, wantErr)

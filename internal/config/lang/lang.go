@@ -61,6 +61,8 @@ type BlockType struct {
 	// Single allows at most one such block. It takes no for_each or
 	// depends_on and cannot be referred to.
 	Single bool
+	// Passive says that such a block only describes something. Nothing waits for it, so it is in no DependsOn.
+	Passive bool
 	// Derive, if set, is called for each instance that an expression refers to,
 	// after those that the instance itself refers to. A reference can read the
 	// attributes that it returns, in place of any of the same name.
@@ -115,7 +117,8 @@ func Load(o Options, types []BlockType) ([]*Block, *Files, hcl.Diagnostics) {
 	if l.derived && slices.ContainsFunc(l.problems.diags, mayComeFromDerived) {
 		plain := newLoader(o, types)
 		plain.underived = true
-		if plain.run(o); plain.problems.errors == 0 {
+		plain.run(o)
+		if plain.problems.errors == 0 {
 			l = plain
 		}
 	}
@@ -136,6 +139,7 @@ func isCallFailure(d *hcl.Diagnostic) bool {
 func (l *loader) run(o Options) {
 	l.partial, l.outputsOnly, l.asked = o.Partial || o.OutputsOnly, o.OutputsOnly, o.Outputs
 	files := l.parseAll(o.Paths)
+	l.warnOfUnreadConfiguration(o)
 	if l.problems.errors == 0 {
 		for _, file := range files {
 			l.declare(file)

@@ -4,12 +4,9 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -49,13 +46,16 @@ func (f *Files) parseFile(name string, raw []byte, values bool) (*hclsyntax.Body
 	if problem := checkSyntaxLimits(name, text, hclsyntax.LexConfig, true); problem != nil {
 		return nil, problem
 	}
+	if problem := checkLineEnds(name, text); problem != nil {
+		return nil, problem
+	}
 	// HCL wants a line end after a closing heredoc marker.
 	if !bytes.HasSuffix(text, []byte("\n")) {
 		text = append(slices.Clip(text), '\n')
 	}
 	file, diags := hclsyntax.ParseConfig(text, name, hcl.InitialPos)
 	if diags.HasErrors() {
-		return nil, nameInvisible(firstError(diags), text)
+		return nil, explainSyntaxError(firstError(diags), text)
 	}
 	src.parsed = true
 	body := file.Body.(*hclsyntax.Body)
@@ -64,18 +64,6 @@ func (f *Files) parseFile(name string, raw []byte, values bool) (*hclsyntax.Body
 		src.headers = append(src.headers, header{span{r.Start.Byte, r.End.Byte}, block.Type, block.Labels})
 	}
 	return body, nil
-}
-
-// nameInvisible says which character is invalid where a snippet cannot show it.
-func nameInvisible(d *hcl.Diagnostic, text []byte) *hcl.Diagnostic {
-	if d.Summary != "Invalid character" || d.Subject == nil {
-		return d
-	}
-	if c, _ := utf8.DecodeRune(text[d.Subject.Start.Byte:]); !unicode.IsPrint(c) {
-		d.Detail = fmt.Sprintf("Column %d holds the invisible character %U, which may have come with pasted text. "+
-			"Delete it, or type a plain space.", d.Subject.Start.Column, c)
-	}
-	return d
 }
 
 func parseExpression(name string, text []byte) (hclsyntax.Expression, *hcl.Diagnostic) {

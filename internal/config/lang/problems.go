@@ -2,12 +2,9 @@ package lang
 
 import (
 	"fmt"
-	"iter"
 	"maps"
 	"slices"
-	"strings"
 
-	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
 )
 
@@ -80,59 +77,12 @@ func errorAt(subject hcl.Range, summary, format string, args ...any) *hcl.Diagno
 	return d
 }
 
+func warningAt(subject hcl.Range, summary, format string, args ...any) *hcl.Diagnostic {
+	d := errorAt(subject, summary, format, args...)
+	d.Severity = hcl.DiagWarning
+	return d
+}
+
 func place(r hcl.Range) string { return fmt.Sprintf("%s line %d", r.Filename, r.Start.Line) }
-
-// Suggest returns ` Did you mean "x"?` for the known name nearest to given, or
-// "" if none is near.
-func Suggest(given string, known []string) string {
-	if name := nearest(given, known); name != "" {
-		return fmt.Sprintf(" Did you mean %q?", name)
-	}
-	return ""
-}
-
-// SuggestAddress is like Suggest, but names the nearest however far it is: the
-// addresses of one type have much in common, and a label is easily misremembered.
-func SuggestAddress(given string, known iter.Seq[string]) string {
-	if len(given) > longestName {
-		return ""
-	}
-	best, bestDistance := "", 0
-	for address := range known {
-		distance := levenshtein.Distance(given, address, nil)
-		if TypeOf(address) != TypeOf(given) {
-			distance += longestName
-		}
-		if best == "" || distance < bestDistance || distance == bestDistance && address < best {
-			best, bestDistance = address, distance
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return " Did you mean " + best + "?"
-}
-
-// longestName bounds the time that a suggestion takes.
-const longestName = 256
-
-func nearest(given string, known []string) string {
-	if len(given) > longestName {
-		return ""
-	}
-	folded := strings.ToLower(given)
-	limit := min(2+len(given)/10, max(len(given)-1, 1), 4)
-	best, bestDistance := "", limit+1
-	for _, name := range known {
-		if name == given || len(name) > len(given)+limit || len(name) < len(given)-limit {
-			continue
-		}
-		distance := levenshtein.Distance(folded, strings.ToLower(name), nil)
-		if distance < bestDistance || distance == bestDistance && name < best {
-			best, bestDistance = name, distance
-		}
-	}
-	return best
-}
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

@@ -41,7 +41,7 @@ func (s scope) expression(expr hclsyntax.Expression) {
 	if _, literal := expr.(*hclsyntax.LiteralValueExpr); literal {
 		return
 	}
-	if !s.loader.problems.add(prepare(expr, s.node.dir.functions)...) {
+	if !s.loader.problems.add(s.loader.evaluator.prepare(expr, s.node.dir.functions)...) {
 		s.abandon()
 	}
 	for _, traversal := range hclsyntax.Variables(expr) {
@@ -63,7 +63,7 @@ func (s scope) reference(t hcl.Traversal) {
 	case root == "each":
 		s.unresolved(at, "Reference to each without for_each",
 			"each can be used only inside a block that has for_each, and not in for_each itself.")
-	case s.loader.misspelt[root] || s.loader.misspelt[root+"."+name]:
+	case s.loader.refused[root] || s.loader.refused[root+"."+name]:
 		s.abandon()
 	case root == "path":
 		if name != "module" {
@@ -95,7 +95,7 @@ func step(t hcl.Traversal, i int) (string, bool) {
 	case hcl.TraverseAttr:
 		return cty.NormalizeString(s.Name), true
 	case hcl.TraverseIndex:
-		return asString(s.Key)
+		return AsString(s.Key)
 	}
 	return "", false
 }
@@ -120,7 +120,7 @@ func (s scope) block(k *kind, label string, at hcl.Range) *node {
 	to := k.byLabel[label]
 	switch {
 	case to != nil:
-	case s.loader.misspelt[k.schema.Name+"."+label]:
+	case s.loader.refused[k.schema.Name+"."+label]:
 		s.abandon()
 	default:
 		s.unresolved(at, "Unknown block", "No %s named %q is declared.%s", k.schema.Name, label, Suggest(label, sortedKeys(k.byLabel)))
@@ -169,6 +169,8 @@ func (s scope) unknownRoot(t hcl.Traversal) {
 		hint = ` Did you mean "var.` + root + `"?`
 	case s.loader.locals[root] != nil:
 		hint = ` Did you mean "local.` + root + `"?`
+	case terraformReferenceAdvice[root] != "" && len(t) > 1:
+		hint = " " + terraformReferenceAdvice[root]
 	case s.secret && (len(t) == 1 || hint == ""):
 		// The name is likely to be the secret itself, without its quotes.
 		s.unresolved(at, "Unknown name", "This is not the name of anything. Text needs double quotes.")

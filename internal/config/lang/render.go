@@ -87,7 +87,8 @@ func (r *renderer) snippet(at hcl.Range) {
 		end := lineEnd(text, start)
 		line := r.secrets.Text(masked(text, span{start, end}, r.masks[src]))
 		r.printf("%4d: %s\n", at.Start.Line+i, printable(cut(line, from-start, maxSnippetWidth)))
-		if start = end + 1; start >= min(at.End.Byte, len(text)) {
+		start = end + 1
+		if start >= min(at.End.Byte, len(text)) {
 			break
 		}
 	}
@@ -154,7 +155,7 @@ func (r *renderer) values(d *hcl.Diagnostic) {
 }
 
 func (r *renderer) describe(v cty.Value) string {
-	text, primitive := asString(v)
+	text, primitive := AsString(v)
 	switch {
 	case v.IsNull():
 		return "set to null"

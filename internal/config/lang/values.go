@@ -69,8 +69,8 @@ func toString(v cty.Value) (cty.Value, error) {
 	return convert.Convert(v, cty.String)
 }
 
-// asString returns a string, number or bool as text, unless it is sensitive.
-func asString(v cty.Value) (string, bool) {
+// AsString returns a string, number or bool as text, unless it is sensitive.
+func AsString(v cty.Value) (string, bool) {
 	v, err := toString(v)
 	if err != nil || v.IsMarked() || v.IsNull() || !v.IsKnown() {
 		return "", false
@@ -85,7 +85,8 @@ func anyPart(v cty.Value, depth int, test func(part cty.Value, depth int) bool) 
 	if test(v, depth) {
 		return true
 	}
-	switch v, _ = v.Unmark(); {
+	v, _ = v.Unmark()
+	switch {
 	case v.IsNull() || !v.IsKnown() || !v.CanIterateElements():
 	case v.Type().IsObjectType():
 		for name := range v.Type().AttributeTypes() {
