@@ -1,4 +1,4 @@
-// Package parallel calls a function for all items of a list at once, and waits for every call.
+// Package parallel runs calls in goroutines, and waits for their results.
 package parallel
 
 import (

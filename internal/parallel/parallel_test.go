@@ -1,12 +1,29 @@
 package parallel
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 )
+
+func TestAnAbandonedCallDoesNotHoldUpItsCaller(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tooLate := errors.New("too late")
+		ctx, cancel := context.WithTimeoutCause(t.Context(), time.Second, tooLate)
+		defer cancel()
+		if n, err := Abandonable(ctx, func() (int, error) { return 1, nil }); n != 1 || err != nil {
+			t.Errorf("a quick call gives %d, %v", n, err)
+		}
+		release := make(chan struct{})
+		defer close(release)
+		if n, err := Abandonable(ctx, func() (int, error) { <-release; return 1, nil }); n != 0 || !errors.Is(err, tooLate) {
+			t.Errorf("a call that hangs gives %d, %v", n, err)
+		}
+	})
+}
 
 func TestCallsOverlapAndKeepTheirOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
