@@ -40,7 +40,8 @@ func ReadLogFile(ctx context.Context, h host.Host, file, cursor string, last int
 	const mostAtFirst = 16 << 20
 	from := max(0, info.Size-mostAtFirst)
 	if position, first, resumes := strings.Cut(cursor, " "); resumes {
-		if from, _ = strconv.ParseInt(position, 10, 64); first != string(head) || from > info.Size {
+		from, _ = strconv.ParseInt(position, 10, 64)
+		if first != string(head) || from > info.Size {
 			from = 0
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"path"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -152,15 +151,4 @@ func (s State) Abs(p string) string {
 		return path.Clean(p)
 	}
 	return path.Join("/", s.WorkDir, p)
-}
-
-// Locks serialises the work on each of several named things. The zero value is ready.
-type Locks struct{ byName sync.Map }
-
-// Lock waits for the name's turn.
-func (l *Locks) Lock(name string) (unlock func()) {
-	entry, _ := l.byName.LoadOrStore(name, new(sync.Mutex))
-	mutex := entry.(*sync.Mutex)
-	mutex.Lock()
-	return mutex.Unlock
 }

@@ -3,10 +3,6 @@ package providers
 import (
 	"context"
 	"net/netip"
-	"slices"
-	"strings"
-
-	"github.com/etcdform/etcdform/internal/flags"
 )
 
 // A Sandbox confines services that use the host's files and network. They run with their user's groups, and without root's
@@ -50,34 +46,3 @@ type BootUnit struct {
 	// DisableCommand stops the unit, and keeps it from starting at boot.
 	DisableCommand string
 }
-
-// ProxyVariables send etcd's connections to its peers through a proxy. NO_PROXY is not among them: it only exempts addresses.
-var ProxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"}
-
-// Unrequested reports whether a variable, given as NAME or NAME=VALUE, would change what etcd does and is not in env. A manager keeps
-// such a variable of the host or the image from the process.
-func Unrequested(variable string, env []string) bool {
-	name, _, _ := strings.Cut(variable, "=")
-	return (strings.HasPrefix(name, "ETCD_") || slices.Contains(ProxyVariables, name)) &&
-		!slices.ContainsFunc(env, func(entry string) bool { return strings.HasPrefix(entry, name+"=") })
-}
-
-// Settings reads a service's settings the way etcd does.
-func (s Service) Settings() flags.Settings {
-	settings, file, _ := flags.ParseCommand(s.Args, s.Env)
-	if file != "" && s.Config != nil {
-		if fromFile, err := flags.ParseFile([]byte(s.Config.Content)); err == nil {
-			return fromFile
-		}
-	}
-	return settings
-}
-
-// LocksMemory reports whether etcd locks its database in memory.
-func (s Service) LocksMemory() bool {
-	settings := s.Settings()
-	return settings.Bool("memory_mlock") || settings.Bool("experimental_memory_mlock")
-}
-
-// RotatesLog reports whether etcd replaces its log file, and gives the new file the owner of the old one.
-func (s Service) RotatesLog() bool { return s.Settings().Bool("enable_log_rotation") }

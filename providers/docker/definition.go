@@ -25,7 +25,7 @@ const noSELinuxLabel = "label=disable"
 
 const stopSeconds = int(providers.StopTimeout / time.Second)
 
-// A definition is all of a container that takes a new one to change.
+// A definition has the properties of a container that change only by creating a new container.
 type definition struct {
 	Name    string            `json:"name"`
 	Image   string            `json:"image"`
@@ -87,7 +87,11 @@ func (d definition) show() string {
 	add("network", d.Network)
 	add("port", d.Ports...)
 	for _, m := range d.Mounts {
-		add("mount", m.Source+":"+m.Target+map[bool]string{false: ":ro"}[m.Writable])
+		if m.Writable {
+			add("mount", m.Source+":"+m.Target)
+		} else {
+			add("mount", m.Source+":"+m.Target+":ro")
+		}
 	}
 	add("volume", d.Volumes...)
 	add("env", providers.HideValues(d.Env)...)

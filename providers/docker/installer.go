@@ -137,7 +137,8 @@ func (g goal) accept(held semver.Version) error {
 // observe returns the image's ID if the host has it, and its version if that is
 // known without running it.
 func (i *Installer) observe(ctx context.Context, g goal) (id string, known *semver.Version, err error) {
-	if id, err = i.engine.imageID(ctx, g.image); id == "" {
+	id, err = i.engine.imageID(ctx, g.image)
+	if id == "" {
 		return "", nil, err
 	}
 	if v, ok := i.versions.Load(id + g.program); ok {
@@ -167,7 +168,7 @@ func (i *Installer) verify(ctx context.Context, g goal) error {
 		return g.accept(*known)
 	}
 	version, err := i.askVersion(ctx, id, g.program)
-	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
+	if _, exited := errors.AsType[*host.ExitError](err); exited {
 		return change.Refuse("the image %s has no working etcd at %s: check repo and tag, or name the program with etcd_bin (%v)",
 			g.image, g.program, err)
 	} else if err != nil {
@@ -242,7 +243,8 @@ func (i *Installer) Uninstall(ctx context.Context, desired providers.Installatio
 }
 
 func (i *Installer) usersOf(ctx context.Context, name string) (id string, users []container.Summary, err error) {
-	if id, err = i.engine.imageID(ctx, name); id == "" {
+	id, err = i.engine.imageID(ctx, name)
+	if id == "" {
 		return "", nil, err
 	}
 	all, err := i.engine.containers(ctx)

@@ -58,3 +58,25 @@ func (c *inspected) logs(ctx context.Context, options container.LogsOptions) (st
 	}
 	return log.String(), err
 }
+
+func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, c, err := m.find(ctx, s)
+	if c == nil {
+		return "", err
+	}
+	if !c.alive() && c.State.Error != "" {
+		return "etcdform: the container did not start: " + c.State.Error + "\n", nil
+	}
+	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "500"}
+	// The engine sets StartedAt late, when the process may have written its last lines already.
+	if ended, err := time.Parse(time.RFC3339Nano, c.State.FinishedAt); err == nil && !ended.IsZero() && c.running() {
+		options.Since = c.State.FinishedAt
+	}
+	log, err := c.logs(ctx, options)
+	if err != nil {
+		return log, fmt.Errorf("read the log of %s: %w", s.Unit, err)
+	}
+	return log, nil
+}

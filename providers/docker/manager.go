@@ -90,7 +90,7 @@ func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 		return err
 	}
 	d, err := definitionOf(s)
-	// One that keeps crashing runs for a moment at each try, which is no reason to
+	// A container that keeps crashing runs for a moment at each try, which is no reason to
 	// leave it on an earlier definition.
 	if err != nil || c.running() && (c.RestartCount == 0 || c.madeFrom(d) || c.foreign()) {
 		return err
@@ -100,7 +100,7 @@ func (m *Manager) Start(ctx context.Context, s providers.Service) error {
 	} else if guard.blocks() {
 		return guard.refusal
 	}
-	// One that keeps crashing may be up to a minute from its next try.
+	// A container that keeps crashing may be up to a minute from its next try.
 	if err := c.stop(ctx); err != nil {
 		return err
 	}
@@ -126,7 +126,8 @@ func (m *Manager) Stop(ctx context.Context, s providers.Service) error {
 	if err := c.stop(ctx); err != nil {
 		return err
 	}
-	if c, err = m.engine.inspect(ctx, s.Unit); c == nil || !c.endedBadly() {
+	c, err = m.engine.inspect(ctx, s.Unit)
+	if c == nil || !c.endedBadly() {
 		return err
 	}
 	// The engine does not show whether an exit was asked for.

@@ -28,7 +28,14 @@ func CheckPort(text string) error {
 func parsePort(text string) ([]nat.PortMapping, error) {
 	spec := text
 	if m := cookbookPort.FindStringSubmatch(text); m != nil {
-		spec = map[string]string{"4": "0.0.0.0:", "6": "[::]:"}[m[3]] + m[1] + ":" + m[4] + "/" + m[2]
+		hostPort, protocol, ipVersion, port := m[1], m[2], m[3], m[4]
+		spec = hostPort + ":" + port + "/" + protocol
+		switch ipVersion {
+		case "4":
+			spec = "0.0.0.0:" + spec
+		case "6":
+			spec = "[::]:" + spec
+		}
 	}
 	mappings, err := nat.ParsePortSpec(spec)
 	if err != nil || slices.ContainsFunc(mappings, func(m nat.PortMapping) bool { return m.Port.Int() == 0 }) {
@@ -72,11 +79,12 @@ func (m *Manager) Address(ctx context.Context, listen string, names ...string) (
 		return "", err
 	}
 	for _, name := range names {
-		if c, err := m.engine.inspect(ctx, name); err != nil {
+		switch c, err := m.engine.inspect(ctx, name); {
+		case err != nil:
 			return "", err
-		} else if c.running() && c.HostConfig.NetworkMode == hostNetwork {
+		case c.running() && c.HostConfig.NetworkMode == hostNetwork:
 			return listen, nil
-		} else if c.running() {
+		case c.running():
 			return c.address(port)
 		}
 	}
@@ -88,8 +96,11 @@ func (m *Manager) Address(ctx context.Context, listen string, names ...string) (
 func (c *inspected) address(port string) (string, error) {
 	if bindings := c.NetworkSettings.Ports[nat.Port(port+"/tcp")]; len(bindings) > 0 {
 		ip := bindings[0].HostIP
-		if loopback, ok := map[string]string{"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}[ip]; ok {
-			ip = loopback
+		switch ip {
+		case "", "0.0.0.0":
+			ip = "127.0.0.1"
+		case "::":
+			ip = "::1"
 		}
 		return net.JoinHostPort(ip, bindings[0].HostPort), nil
 	}

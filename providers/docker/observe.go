@@ -8,9 +8,6 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/docker/docker/api/types/container"
 
 	"github.com/etcdform/etcdform/internal/converge"
 	"github.com/etcdform/etcdform/internal/host"
@@ -83,28 +80,6 @@ func (c *inspected) endedBadly() bool {
 // ending tells one end of the container from another.
 func (c *inspected) ending() string {
 	return fmt.Sprintln(c.ID, c.State.StartedAt, c.State.Error)
-}
-
-func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	_, c, err := m.find(ctx, s)
-	if c == nil {
-		return "", err
-	}
-	if !c.alive() && c.State.Error != "" {
-		return "etcdform: the container did not start: " + c.State.Error + "\n", nil
-	}
-	options := container.LogsOptions{ShowStdout: true, ShowStderr: true, Tail: "500"}
-	// StartedAt is noted when the process may have said its last words already.
-	if ended, err := time.Parse(time.RFC3339Nano, c.State.FinishedAt); err == nil && !ended.IsZero() && c.running() {
-		options.Since = c.State.FinishedAt
-	}
-	log, err := c.logs(ctx, options)
-	if err != nil {
-		return log, fmt.Errorf("read the log of %s: %w", s.Unit, err)
-	}
-	return log, nil
 }
 
 // taint says which mounted file the container sees otherwise than the host does.

@@ -147,7 +147,8 @@ func (e *Engine) runOnce(ctx context.Context, config *container.Config, hostConf
 func collect(ctx context.Context, stream types.HijackedResponse) (stdout []byte, stderr string, err error) {
 	defer context.AfterFunc(ctx, stream.Close)()
 	var out, errs bytes.Buffer
-	if _, err = stdcopy.StdCopy(&out, &errs, stream.Reader); ctx.Err() != nil {
+	_, err = stdcopy.StdCopy(&out, &errs, stream.Reader)
+	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	return out.Bytes(), errs.String(), err

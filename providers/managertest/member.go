@@ -13,7 +13,7 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
-const patience = 45 * time.Second
+const waitLimit = 45 * time.Second
 
 // A Member is a one-member cluster that a test works on. Its methods fail that
 // test on error.
@@ -122,7 +122,7 @@ func (m *Member) Log() string {
 // Await returns the first state for which reached is true.
 func (m *Member) Await(what string, reached func(providers.State) bool) (state providers.State) {
 	m.t.Helper()
-	err := change.Poll(m.t.Context(), patience, func() (bool, error) {
+	err := change.Poll(m.t.Context(), waitLimit, func() (bool, error) {
 		state = m.Observe()
 		return reached(state), nil
 	})

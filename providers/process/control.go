@@ -103,7 +103,8 @@ func (m *Manager) checkGuard(ctx context.Context, s providers.Service, at places
 	if guarded, err := host.Exists(ctx, m.host, at.marker); !guarded {
 		return err
 	}
-	return cmp.Or(providers.CheckData(ctx, m.host, s))
+	refusal, err := providers.CheckData(ctx, m.host, s)
+	return cmp.Or(refusal, err)
 }
 
 func (m *Manager) Stop(ctx context.Context, s providers.Service) error {

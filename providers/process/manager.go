@@ -5,7 +5,6 @@ package process
 
 import (
 	"context"
-	"errors"
 	"path"
 	"regexp"
 	"slices"
@@ -32,21 +31,6 @@ var _ providers.ServiceManager = (*Manager)(nil)
 func New(h host.Host) *Manager { return &Manager{host: h} }
 
 func (m *Manager) Properties() providers.Properties { return providers.Properties{} }
-
-// Log implements providers.ServiceManager. Each start begins a new log.
-func (m *Manager) Log(ctx context.Context, s providers.Service) (string, error) {
-	at, err := m.locate(ctx, s)
-	if err != nil {
-		return "", err
-	}
-	out, err := m.host.Run(ctx, "tail", "-n", "500", at.log)
-	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
-		if there, statErr := host.Exists(ctx, m.host, at.log); !there {
-			return "", statErr
-		}
-	}
-	return string(out), err
-}
 
 func (m *Manager) Tool(ctx context.Context, s providers.Service, program string, args ...string) ([]byte, error) {
 	return m.host.Run(ctx, append([]string{path.Join(path.Dir(s.Program), program)}, args...)...)

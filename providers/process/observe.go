@@ -154,7 +154,7 @@ var printable = regexp.MustCompile(`[\w/.,:=@+-]+`)
 
 func (m *Manager) phaseFromPS(ctx context.Context, pid int, argv []string) (phase, error) {
 	out, err := m.host.Run(ctx, "ps", "-ww", "-o", "stat=", "-o", "command=", "-p", strconv.Itoa(pid))
-	if exit := (*host.ExitError)(nil); errors.As(err, &exit) && exit.Code == 1 && strings.TrimSpace(exit.Stderr) == "" {
+	if exit, exited := errors.AsType[*host.ExitError](err); exited && exit.Code == 1 && strings.TrimSpace(exit.Stderr) == "" {
 		return gone, nil
 	} else if err != nil {
 		return gone, fmt.Errorf("observe process %d: %w", pid, err)
@@ -166,7 +166,8 @@ func (m *Manager) phaseFromPS(ctx context.Context, pid int, argv []string) (phas
 	rest := command
 	for _, piece := range printable.FindAllString(strings.Join(argv[min(1, len(argv)-1):], " "), -1) {
 		var found bool
-		if _, rest, found = strings.Cut(rest, piece); !found {
+		_, rest, found = strings.Cut(rest, piece)
+		if !found {
 			return gone, nil
 		}
 	}
