@@ -35,6 +35,10 @@ func (s State) covers(instance int) bool {
 	}
 }
 
+func (s State) chosen() []int {
+	return s.instances(func(_ int, n Instance) bool { return n.Chosen })
+}
+
 func (s State) drained(e Entry) bool {
 	at := s.InstanceOf(e)
 	return at != None && s.Instances[at].Drained
@@ -42,7 +46,7 @@ func (s State) drained(e Entry) bool {
 
 // act chooses the next step of an Action. It leaves every other member as it is, whatever the files say of that member.
 func (s State) act() Step {
-	chosen := s.instances(func(_ int, n Instance) bool { return n.Chosen })
+	chosen := s.chosen()
 	for _, i := range chosen {
 		if n := s.Instances[i]; !n.Reachable {
 			return stopWith(change.Unreachable, change.Held, "cannot %s %s: its host is unreachable", s.Action, n.Name)
@@ -86,10 +90,10 @@ func (s State) act() Step {
 	return step
 }
 
-// actWithoutQuorum only starts what is stopped. A member that runs may be one that a quorum, unseen from here, rests on.
+// actWithoutQuorum only starts stopped members. A running member may be a part of a quorum that etcdform cannot reach.
 func (s State) actWithoutQuorum() Step {
 	if s.Action == RestartMember || s.Action == ResumeMember {
-		if step := s.recover(); step.Kind != Stop {
+		if step := s.startWithoutQuorum(); step.Kind != Stop {
 			return step
 		}
 	}
@@ -109,7 +113,7 @@ func (s State) restartMoved() Step {
 }
 
 func (s State) checkRestart() Step {
-	one := len(s.instances(func(_ int, n Instance) bool { return n.Chosen })) == 1
+	one := len(s.chosen()) == 1
 	for i, n := range s.Instances {
 		switch e := s.EntryOf(i); {
 		case !n.Chosen || (n.Drained && !one):

@@ -30,7 +30,7 @@ func (w *world) act(action Action, chosen []*machine, late, between func()) Step
 }
 
 func (w *world) declared() []*machine {
-	return slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return !m.wanted })
+	return slices.DeleteFunc(slices.Clone(w.machines), func(m *machine) bool { return !m.declared })
 }
 
 func (w *world) drawAction() (Action, []*machine) {
@@ -92,7 +92,7 @@ func TestActionsOnAHealthyClusterGoThroughAsForecast(t *testing.T) {
 			w.require(taken == 0 && change.CodeOf(end.Err) == change.QuorumAtRisk, "a member that cannot be spared: %v", end.Err)
 			return
 		}
-		w.require(end.Kind == Done && w.handovers <= 1, "after %d handovers: %v", w.handovers, end.Err)
+		w.require(end.Kind == Done && w.transfers <= 1, "after %d transfers: %v", w.transfers, end.Err)
 		w.requireConverged()
 		w.require((m.id != id) == (action == ReplaceMember) && m.drained == (action == DrainMember), "after %s: %+v", action, *m)
 		for _, m := range chosen {
@@ -151,7 +151,7 @@ func TestWithoutDisruptionOnlyStoppedMembersStart(t *testing.T) {
 		stopped := rapid.SampledFrom(w.machines).Draw(t, "stopped")
 		stopped.running, w.noDisruption = false, true
 		end := w.run(nil, func() {})
-		w.require(stopped.running || !stopped.data || !stopped.wanted || stopped.wantURL != stopped.runURL, "%+v was not started", *stopped)
+		w.require(stopped.running || !stopped.data || !stopped.declared || stopped.desiredURL != stopped.runURL, "%+v was not started", *stopped)
 		if end.Kind == Done {
 			w.requireConverged()
 		} else {

@@ -21,7 +21,7 @@ const (
 	ToDrain Absence = "drain"
 	// ToRemove takes the member off the member list.
 	ToRemove Absence = "remove"
-	// ToUpgrade is a restart into the next minor. Like the two after it, it needs every voter up.
+	// ToUpgrade is a restart into the next minor. ToUpgrade, ToDowngrade and ToDefragment need every voter up.
 	ToUpgrade    Absence = "upgrade"
 	ToDowngrade  Absence = "downgrade"
 	ToDefragment Absence = "defragment"
@@ -33,7 +33,7 @@ type Margin struct{ Size, Up int }
 // Quorum is the number of voters that a write needs.
 func Quorum(size int) int { return size/2 + 1 }
 
-// Outvoted returns the indexes of the answers that no quorum of size voters shares. Without a majority, that is all.
+// Outvoted returns the indexes of the answers that no quorum of size voters shares. Without a majority, it returns every index.
 func Outvoted[Answer comparable](answers []Answer, size int) (odd []int) {
 	alike := map[Answer]int{}
 	for _, answer := range answers {

@@ -18,8 +18,8 @@ func troubledWorld(t *rapid.T) *world {
 	w := healthyWorld(t)
 	if rapid.Bool().Draw(t, "learner") {
 		m := w.addMachine()
-		it := w.addMember(m.name, m.wantURL)
-		it.learner, it.served, m.id, m.data, m.running = true, true, it.id, true, true
+		it := w.addMember(m.name, m.desiredURL)
+		it.learner, it.joined, m.id, m.data, m.running = true, true, it.id, true, true
 	}
 	for range rapid.IntRange(0, 2).Draw(t, "down") {
 		rapid.SampledFrom(w.machines).Draw(t, "stopped").running = false

@@ -37,7 +37,7 @@ func (s State) apartFromDowngrade() Step {
 		"set version back to %s, make that change, and then lower version again", s.Downgrade.From)
 }
 
-// checkDowngrade starts none on a cluster that would go through it with fewer members than the files declare.
+// checkDowngrade refuses to begin a downgrade together with a change of membership.
 func (s State) checkDowngrade() Step {
 	if !s.lowers() || s.Downgrade.Enabled {
 		return Step{}
@@ -59,7 +59,7 @@ func (s State) endDowngrade() Step {
 	return Step{}
 }
 
-// beginDowngrade needs every member, since the leader lowers the version only when all have told theirs.
+// beginDowngrade needs every member, since the leader lowers the version only when every member has reported its version.
 func (s State) beginDowngrade() Step {
 	if !s.lowers() || s.mayLower() {
 		return Step{}

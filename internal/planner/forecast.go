@@ -42,7 +42,9 @@ func (s State) After(step Step) State {
 		case Promote:
 			e.Learner, e.Up = false, true
 		case Uninstall:
-			*n = Instance{Name: n.Name, Declared: n.Declared, Reachable: true, PeerURL: n.PeerURL, DesiredLink: n.DesiredLink, Chosen: n.Chosen, Manual: n.Manual}
+			*n = Instance{
+				Name: n.Name, Declared: n.Declared, Reachable: true, PeerURL: n.PeerURL, DesiredLink: n.DesiredLink, Chosen: n.Chosen, Manual: n.Manual,
+			}
 		case Drain:
 			n.Drained, n.Enabled, n.Running, n.Answers = true, false, false, false
 			if e != nil {
@@ -125,12 +127,12 @@ func (s *State) outdateAll() {
 }
 
 // list gives an instance an entry, under an ID that nothing else has.
-func (s *State) list(node int) *Entry {
+func (s *State) list(instance int) *Entry {
 	id := uint64(1)
 	for s.Entry(id).ID == id || s.Some(func(n Instance) bool { return n.ID == id }) {
 		id++
 	}
-	s.Entries = append(s.Entries, Entry{ID: id, Name: s.Instances[node].Name, PeerURLs: []string{s.Instances[node].PeerURL}, Ours: true})
+	s.Entries = append(s.Entries, Entry{ID: id, Name: s.Instances[instance].Name, PeerURLs: []string{s.Instances[instance].PeerURL}, Ours: true})
 	return &s.Entries[len(s.Entries)-1]
 }
 
@@ -140,7 +142,8 @@ func (s *State) regainQuorum() {
 		s.Entries[i].Up = n != None && s.Instances[n].Running
 	}
 	size, up := s.Voters(0)
-	if s.Quorum = up >= Quorum(size); s.Quorum {
+	s.Quorum = up >= Quorum(size)
+	if s.Quorum {
 		s.Leader = s.successor()
 	}
 }

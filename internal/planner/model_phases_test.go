@@ -42,7 +42,7 @@ func (w *world) rotate() {
 // writeFiles is at once in force for the certificate, which etcd reads at each handshake.
 func (w *world) writeFiles() {
 	for _, m := range w.machines {
-		if m.wantTLS = w.files; m.seen && m.wanted && !m.blocked {
+		if m.desiredTLS = w.files; m.reachable && m.declared && !m.blocked {
 			m.runTLS.issuer = w.files.issuer
 		}
 	}
@@ -70,22 +70,22 @@ func (w *world) observePhases(s State) State {
 	s.Goal, s.Stage = w.goal, min(w.goal, transport.Prepared)
 	for i, m := range w.machines {
 		if w.member(m.id) != nil && m.data {
-			allOlder, someOlder = allOlder && m.older && m.seen, someOlder || m.older
+			allOlder, someOlder = allOlder && m.older && m.reachable, someOlder || m.older
 		}
 		n := &s.Instances[i]
-		if !m.seen {
+		if !m.reachable {
 			continue
 		}
 		n.TrustsNew, n.TrustsOld = !m.running || strings.Contains(m.runTLS.trusts, "b"), strings.Contains(m.runTLS.trusts, "a")
-		s.Rotation.Expired = s.Rotation.Expired || (w.expired && m.wanted && !n.TrustsNew)
-		n.Stage, n.Relocates = m.stage, m.relocates && m.wanted && m.data
+		s.Rotation.Expired = s.Rotation.Expired || (w.expired && m.declared && !n.TrustsNew)
+		n.Stage, n.Relocates = m.stage, m.relocates && m.declared && m.data
 		if m.data {
 			s.Stage = max(s.Stage, m.stage)
 		}
-		otherMinor := m.wanted && m.data && m.older != w.lowering
+		otherMinor := m.declared && m.data && m.older != w.lowering
 		n.Lowers, n.Converted = otherMinor && w.lowering, m.converted && m.running
 		n.Upgrades, n.NextMinor = n.Upgrades || otherMinor, n.NextMinor || (otherMinor && !w.lowering)
-		n.Stale = n.Stale || (m.wanted && m.running && (otherMinor || n.Relocates))
+		n.Stale = n.Stale || (m.declared && m.running && (otherMinor || n.Relocates))
 	}
 	if s.Quorum && w.enabled {
 		s.Downgrade = Downgrade{Enabled: true, Unwanted: !w.lowering, Complete: allOlder && len(s.Down()) == 0}
@@ -102,17 +102,17 @@ func (w *world) observePhases(s State) State {
 		s.Stage = max(s.Stage, transport.Mixed)
 	}
 	for i, m := range w.machines {
-		if m.wanted {
-			s.Instances[i].PeerURL = urlAt(strings.Replace(m.wantURL, "https:", "http:", 1), s.Stage)
+		if m.declared {
+			s.Instances[i].PeerURL = urlAt(strings.Replace(m.desiredURL, "https:", "http:", 1), s.Stage)
 		}
 	}
 	s = s.Staged()
 	w.stage = s.Stage
 	for i, m := range w.machines {
-		if n := &s.Instances[i]; m.wanted {
-			m.wantURL = n.PeerURL
-			n.Moved = m.seen && m.data && m.runURL != m.wantURL
-			n.Stale = m.seen && m.running && (n.Stale || n.Moved || m.stage != s.Stage)
+		if n := &s.Instances[i]; m.declared {
+			m.desiredURL = n.PeerURL
+			n.Moved = m.reachable && m.data && m.runURL != m.desiredURL
+			n.Stale = m.reachable && m.running && (n.Stale || n.Moved || m.stage != s.Stage)
 		}
 	}
 	return s
@@ -126,7 +126,7 @@ func (w *world) startPhases(m *machine, joins bool) {
 	}
 	if joins && w.lowering {
 		leader := slices.IndexFunc(w.machines, func(other *machine) bool { return other.id == w.leader })
-		w.require(leader < 0 || w.machines[leader].older || !w.machines[leader].wanted || !w.machines[leader].seen || !w.machines[leader].data,
+		w.require(leader < 0 || w.machines[leader].older || !w.machines[leader].declared || !w.machines[leader].reachable || !w.machines[leader].data,
 			"%s replays a log with the newer version", m.name)
 	}
 	m.older, m.stage, m.relocates = w.lowering, w.stage, false
@@ -144,7 +144,7 @@ func (w *world) takePhases(step Step) {
 		w.client = peerTLS{"b", "ab"}
 	case ReissueMembers:
 		w.require(!w.keepOld, "a client with only the old CA is shut out")
-		everyMember(func(m *machine) bool { return m.seen }, "the members are reissued")
+		everyMember(func(m *machine) bool { return m.reachable }, "the members are reissued")
 		w.files.issuer = "b"
 		w.writeFiles()
 	case DropOldCA:
@@ -152,7 +152,7 @@ func (w *world) takePhases(step Step) {
 		w.files.trusts = "b"
 		w.writeFiles()
 	case FinishRotation:
-		everyMember(func(m *machine) bool { return m.seen && (!m.running || m.runTLS == peerTLS{"b", "b"}) }, "the old keys are deleted")
+		everyMember(func(m *machine) bool { return m.reachable && (!m.running || m.runTLS == peerTLS{"b", "b"}) }, "the old keys are deleted")
 		w.rotating = false
 	case Revoke:
 		for _, m := range w.machines {
@@ -184,7 +184,8 @@ func (w *world) requirePhases() {
 		if it := w.member(m.id); !m.running || it == nil || it.learner || w.expired {
 			continue
 		}
-		w.require(w.client == peerTLS{} || (w.client.accepts(m.runTLS) && m.runTLS.accepts(w.client)), "the client (%v) is shut out of %s (%v)", w.client, m.name, m.runTLS)
+		w.require(w.client == peerTLS{} || (w.client.accepts(m.runTLS) && m.runTLS.accepts(w.client)),
+			"the client (%v) is shut out of %s (%v)", w.client, m.name, m.runTLS)
 		for _, other := range w.members {
 			w.require(m.stage > transport.Plain || !strings.HasPrefix(other.url, "https:"), "%s has no certificate to reach %s", m.name, other.name)
 		}

@@ -22,7 +22,7 @@ type world struct {
 	corrupt, unsafeLog bool
 	// recordLost is true for an operator with an old copy of the files.
 	recordLost bool
-	handovers  int
+	transfers  int
 	// action and noDisruption are the options of the run.
 	action       Action
 	noDisruption bool
@@ -35,23 +35,23 @@ type world struct {
 }
 
 type machine struct {
-	name, wantURL, runURL  string
-	wanted, seen           bool
-	running, data, guarded bool
+	name, desiredURL, runURL string
+	declared, reachable      bool
+	running, data, guarded   bool
 	// id is in the identity file, which outlasts a wiped data directory.
 	id              uint64
 	stale, upgrades bool
 	// damaged data makes every start fail; crashed is true once one has, and failed once this run has seen it.
 	damaged, crashed, failed bool
-	// retired is what a removal leaves on the host. An undeclared host is not in the files at all.
-	retired, undeclared bool
+	// uninstalled is what a removal leaves on the host. An undeclared host is not in the files at all.
+	uninstalled, undeclared bool
 	// blocked is a fault of the host that no start gets past.
 	blocked bool
 	// A drained machine does not start at boot. The action is for the chosen ones, and done counts its effect on each.
 	drained, chosen bool
 	done            int
-	// runTLS is what the process has, and wantTLS what the files ask for.
-	runTLS, wantTLS peerTLS
+	// runTLS is what the process has, and desiredTLS what the files ask for.
+	runTLS, desiredTLS peerTLS
 	// Another tool runs a foreign machine, until it is disarmed. With forces, its next start would split the cluster.
 	foreign, disarmed, forces bool
 	// stops counts how often a step has ended a process that ran.
@@ -95,16 +95,16 @@ func (w *world) requireMesh() {
 type modelMember struct {
 	id                     uint64
 	name, url              string
-	learner, served, alien bool
+	learner, joined, alien bool
 	// voteless is a learner to Raft, and a voter in the list.
 	voteless bool
 }
 
 func (w *world) addMachine() *machine {
 	name := fmt.Sprintf("m%d", len(w.machines))
-	m := &machine{name: name, wantURL: "http://" + name, runURL: "http://" + name, wanted: true, seen: true}
+	m := &machine{name: name, desiredURL: "http://" + name, runURL: "http://" + name, declared: true, reachable: true}
 	if len(w.machines) > 0 {
-		m.wantTLS = w.machines[0].wantTLS
+		m.desiredTLS = w.machines[0].desiredTLS
 	}
 	w.machines = append(w.machines, m)
 	return m
@@ -158,7 +158,7 @@ func (w *world) elect() {
 func (w *world) visibleCuts() (cuts []Cut) {
 	votes := func(m *machine) bool {
 		it := w.member(m.id)
-		return m.seen && it != nil && !it.learner && w.alive(it)
+		return m.reachable && it != nil && !it.learner && w.alive(it)
 	}
 	for _, cut := range w.cuts {
 		if votes(cut[0]) && votes(cut[1]) {
@@ -173,30 +173,30 @@ func (w *world) observe() State {
 	s := State{Recorded: !w.recordLost, Prune: w.prune, Snapshotted: w.snapshotted, Action: w.action, NoDisruption: w.noDisruption, OnlyStarts: w.onlyStarts}
 	listed := false
 	for _, m := range w.machines {
-		n := Instance{Name: m.name, Declared: m.wanted, Reachable: m.seen, PeerURL: m.wantURL}
-		s.HostUnreachable = s.HostUnreachable || (!m.seen && !m.undeclared)
-		if m.seen {
+		n := Instance{Name: m.name, Declared: m.declared, Reachable: m.reachable, PeerURL: m.desiredURL}
+		s.HostUnreachable = s.HostUnreachable || (!m.reachable && !m.undeclared)
+		if m.reachable {
 			n.ID, n.HasData, n.Running, n.Present = m.id, m.data, m.running, m.id != 0
-			n.RanBefore, n.Moved = m.guarded && n.Present, m.data && m.runURL != m.wantURL
-			n.Stale = m.wanted && m.running && (m.stale || m.foreign || m.upgrades || m.runURL != m.wantURL || m.runTLS != m.wantTLS)
+			n.RanBefore, n.Moved = m.guarded && n.Present, m.data && m.runURL != m.desiredURL
+			n.Stale = m.declared && m.running && (m.stale || m.foreign || m.upgrades || m.runURL != m.desiredURL || m.runTLS != m.desiredTLS)
 			if m.running {
 				n.Link = m.runTLS.link()
 			}
-			if m.wanted {
-				n.DesiredLink = m.wantTLS.link()
+			if m.declared {
+				n.DesiredLink = m.desiredTLS.link()
 			}
-			n.Upgrades, n.NextMinor = m.wanted && m.upgrades, m.wanted && m.upgrades
+			n.Upgrades, n.NextMinor = m.declared && m.upgrades, m.declared && m.upgrades
 			n.Answers, n.Failed, n.Damaged = m.running, m.failed && m.data && !m.running, m.damaged && m.crashed && m.data
-			n.Drained = m.drained && m.wanted
+			n.Drained = m.drained && m.declared
 			n.Foreign, n.Disarmed = m.foreign, m.disarmed || (m.forces && !m.running)
-			n.Blocked = m.blocked && m.wanted && w.action == "" && n.RanBefore && !m.running && !m.drained
-			n.Removed = m.retired || (m.crashed && m.data && w.member(m.id) == nil)
+			n.Blocked = m.blocked && m.declared && w.action == "" && n.RanBefore && !m.running && !m.drained
+			n.Removed = m.uninstalled || (m.crashed && m.data && w.member(m.id) == nil)
 			if it := w.member(m.id); m.running && it != nil {
 				listed = true
 				s.Quorum = s.Quorum || (w.quorum() && !it.learner && w.alive(it))
 			}
-		} else if !m.wanted {
-			// A host that is neither declared for a member nor seen shows nothing.
+		} else if !m.declared {
+			// A host that is neither declared for a member nor reachable shows nothing.
 			n = Instance{}
 		}
 		n.Chosen = m.chosen
@@ -205,7 +205,10 @@ func (w *world) observe() State {
 	}
 	for _, m := range w.members {
 		if listed {
-			s.Entries = append(s.Entries, Entry{ID: m.id, Name: m.name, PeerURLs: []string{m.url}, Learner: m.learner, Joined: m.served, Up: s.Quorum && w.alive(m), Ours: !m.alien, Voteless: s.Quorum && m.voteless})
+			s.Entries = append(s.Entries, Entry{
+				ID: m.id, Name: m.name, PeerURLs: []string{m.url}, Learner: m.learner, Joined: m.joined,
+				Up: s.Quorum && w.alive(m), Ours: !m.alien, Voteless: s.Quorum && m.voteless,
+			})
 		}
 	}
 	if s.Quorum {
@@ -263,9 +266,9 @@ func (w *world) take(step Step) {
 	w.require(!w.onlyStarts || step.Kind == Start || step.Kind == AwaitVersion, "a step that is no start: %+v", step)
 	for _, at := range step.Instances {
 		m := w.machines[at]
-		w.require(m.seen, "a step on %s, which cannot be seen", m.name)
+		w.require(m.reachable, "a step on %s, which is unreachable", m.name)
 		w.require(w.action == "" || m.chosen, "%s is changed by an action on another member", m.name)
-		w.require(!m.drained || !m.wanted || w.action == ReplaceMember || step.Kind == Drain || step.Kind == Resume, "a step on the drained %s", m.name)
+		w.require(!m.drained || !m.declared || w.action == ReplaceMember || step.Kind == Drain || step.Kind == Resume, "a step on the drained %s", m.name)
 		w.require(!m.blocked || !slices.Contains(starts, step.Kind), "%s is started on a host that would stop it", m.name)
 		if w.action == RestartMember {
 			m.done++
@@ -279,22 +282,22 @@ func (w *world) take(step Step) {
 		case Resume:
 			m.drained = false
 		case Bootstrap:
-			w.require(false, "a cluster that exists is founded again")
+			w.require(false, "a cluster that exists is created again")
 		case Start:
 			w.require(m.data, "%s is started without data", m.name)
 			w.require(!m.failed, "%s is started again after it failed", m.name)
 			w.require(!m.disarmed && !m.forces, "%s is started by an owner that cannot, or must not", m.name)
 			w.boot(m)
-			m.stale, m.failed, m.runTLS = false, !m.running, m.wantTLS
-			if m.wanted && m.runURL == m.wantURL && !m.upgrades && !m.relocates && m.older == w.lowering {
+			m.stale, m.failed, m.runTLS = false, !m.running, m.desiredTLS
+			if m.declared && m.runURL == m.desiredURL && !m.upgrades && !m.relocates && m.older == w.lowering {
 				m.stage = w.stage
 			}
 		case RestartAll:
 			w.require(w.expired, "%s is restarted with no regard for the quorum", m.name)
-			m.stops, m.runTLS = m.stops+1, m.wantTLS
+			m.stops, m.runTLS = m.stops+1, m.desiredTLS
 		case Restart, TakeOver, MoveData:
 			w.require(m.relocates == (step.Kind == MoveData), "%s starts on the wrong directories", m.name)
-			w.require(m.wanted, "%s is restarted, and has no definition", m.name)
+			w.require(m.declared, "%s is restarted, and has no definition", m.name)
 			if m.foreign && !had && !m.running && it == nil {
 				// Without a quorum nobody says that it has been removed.
 				w.boot(m)
@@ -306,7 +309,7 @@ func (w *world) take(step Step) {
 			w.require(!m.foreign || w.snapshotted || (!had && !w.alive(it)), "%s is taken over without a snapshot", m.name)
 			w.require(!m.upgrades || w.snapshotted || !had, "%s is upgraded without a snapshot", m.name)
 			w.require(it.id != w.leader || size == 1 || !had, "the leader %s is restarted", m.name)
-			w.require(!it.learner || it.url == m.wantURL, "the learner %s is updated, and will never vote", m.name)
+			w.require(!it.learner || it.url == m.desiredURL, "the learner %s is updated, and will never vote", m.name)
 			w.require(!had || !w.unsafeLog, "%s is restarted on a log that it cannot replay", m.name)
 			w.require(!had || !w.corrupt || !w.alive(it) || it.learner, "%s is restarted under the CORRUPT alarm", m.name)
 			if m.running {
@@ -315,8 +318,8 @@ func (w *world) take(step Step) {
 			m.running = false
 			w.require(!had || w.quorum() || (size <= 2 && up == size), "the restart of %s costs the quorum", m.name)
 			if w.boot(m); m.running {
-				m.stale, m.upgrades, m.runURL, it.url = false, false, m.wantURL, m.wantURL
-				m.runTLS, m.guarded = m.wantTLS, true
+				m.stale, m.upgrades, m.runURL, it.url = false, false, m.desiredURL, m.desiredURL
+				m.runTLS, m.guarded = m.desiredTLS, true
 				m.leaveOwner()
 				w.startPhases(m, false)
 			}
@@ -324,22 +327,22 @@ func (w *world) take(step Step) {
 		case AddLearner:
 			w.require(had && up == size, "etcd refuses an add while a voter is down")
 			w.require(!slices.ContainsFunc(w.members, func(m *modelMember) bool { return m.learner }), "a second learner")
-			w.require(!slices.ContainsFunc(w.members, func(other *modelMember) bool { return other.url == m.wantURL }), "a peer URL twice")
-			w.addMember(m.name, m.wantURL).learner = true
+			w.require(!slices.ContainsFunc(w.members, func(other *modelMember) bool { return other.url == m.desiredURL }), "a peer URL twice")
+			w.addMember(m.name, m.desiredURL).learner = true
 		case Join:
-			at := slices.IndexFunc(w.members, func(other *modelMember) bool { return other.url == m.wantURL })
-			w.require(at >= 0 && !w.members[at].served && !m.data, "%s joins as a member that has served", m.name)
-			w.members[at].served, m.runTLS = true, m.wantTLS
+			at := slices.IndexFunc(w.members, func(other *modelMember) bool { return other.url == m.desiredURL })
+			w.require(at >= 0 && !w.members[at].joined && !m.data, "%s joins as a member that has run before", m.name)
+			w.members[at].joined, m.runTLS = true, m.desiredTLS
 			m.leaveOwner()
 			w.startPhases(m, true)
-			m.damaged, m.crashed, m.failed, m.retired, m.drained = false, false, false, false, false
-			m.id, m.data, m.running, m.guarded, m.runURL, m.stale, m.upgrades = w.members[at].id, true, true, true, m.wantURL, false, false
+			m.damaged, m.crashed, m.failed, m.uninstalled, m.drained = false, false, false, false, false
+			m.id, m.data, m.running, m.guarded, m.runURL, m.stale, m.upgrades = w.members[at].id, true, true, true, m.desiredURL, false, false
 		case Promote:
 			w.require(had && it != nil && it.learner && w.alive(it), "%s is promoted, and is no live learner", m.name)
 			it.learner = false
 		case Uninstall:
-			w.require(it == nil, "the data of member %s is set aside", m.name)
-			m.id, m.data, m.running, m.failed, m.retired = 0, false, false, false, m.guarded
+			w.require(it == nil, "the data of member %s is renamed", m.name)
+			m.id, m.data, m.running, m.failed, m.uninstalled = 0, false, false, false, m.guarded
 			m.drained = false
 			m.leaveOwner()
 		}
@@ -356,7 +359,7 @@ func (w *world) take(step Step) {
 		w.require(!slices.ContainsFunc(w.visibleCuts(), func(cut Cut) bool { return cut[0] == it.id || cut[1] == it.id }),
 			"leadership goes to %s, which a voter cannot follow", it.name)
 		w.leader = it.id
-		w.handovers++
+		w.transfers++
 	case Remove:
 		w.require(had && it != nil && it.id != w.leader, "the leader is removed")
 		w.require(!it.alien || w.prune, "a foreign member is removed")
@@ -372,15 +375,15 @@ func (w *world) take(step Step) {
 		for _, m := range w.machines {
 			if m.id == it.id {
 				m.running = false
-				rejoins := m.seen && (!m.data || it.learner || it.voteless)
+				rejoins := m.reachable && (!m.data || it.learner || it.voteless)
 				w.require(w.action == "" || m.chosen, "%s is removed by an action on another member", m.name)
 				// Data that seems lost may be on a disk that is not mounted.
-				w.require(!m.blocked || !m.wanted || !m.guarded || w.action != "", "%s is removed for a fault of its host", m.name)
+				w.require(!m.blocked || !m.declared || !m.guarded || w.action != "", "%s is removed for a fault of its host", m.name)
 				if w.action == ReplaceMember && !rejoins {
 					w.require(!wasUp || (up == size && !w.corrupt), "%s is removed while it serves, and cannot be added again", m.name)
 					continue
 				}
-				w.require(!m.wanted || rejoins, "%s is removed, though it is wanted and has its data and its vote", m.name)
+				w.require(!m.declared || rejoins, "%s is removed, though it is declared and has its data and its vote", m.name)
 				w.require(!w.corrupt || !wasUp || rejoins || it.learner, "%s is removed under the CORRUPT alarm", m.name)
 			}
 		}

@@ -123,7 +123,7 @@ func (s State) onlyStart(step Step) Step {
 	case Bootstrap:
 		return Step{Kind: Stop, Err: ErrDeferred}
 	}
-	start := s.recover()
+	start := s.startWithoutQuorum()
 	if s.Quorum {
 		start = s.firstOf(s.start)
 	}
@@ -146,7 +146,7 @@ func (s State) converge() Step {
 	case s.Revocation.Pending:
 		return Step{Kind: Revoke}
 	case !s.Quorum:
-		return s.recover()
+		return s.startWithoutQuorum()
 	case s.UnsafeLog:
 		return Step{Kind: RaftSnapshot}
 	}
@@ -211,7 +211,7 @@ func (s State) uninstall() Step {
 
 func (s State) start() Step {
 	stopped := s.instances(func(i int, n Instance) bool {
-		// Any other gets its new peer URL or owner by a restart, which a downgrade would hold up.
+		// A member with a new peer URL or owner needs a restart instead, unless a downgrade would delay that restart.
 		e := s.EntryOf(i)
 		return n.Declared && s.covers(i) && n.startable() && e != nil && ((!n.Foreign && e.HasURL(n.PeerURL)) || (n.Lowers && !n.Disarmed))
 	})
@@ -237,7 +237,7 @@ func (s State) finishJoining() Step {
 func (s State) add() Step {
 	step := s.first(AddLearner, func(i int, n Instance) bool { return n.Declared && n.Reachable && s.EntryOf(i) == nil })
 	if step.Kind == Done || s.defersJoining() || (s.Rotation.Phase == TrustBoth && s.Rotation.OldKeyMissing && !s.AllTrustNew()) {
-		// In a rotation, its certificate is then from a CA that not all members trust yet.
+		// Without the old CA's key, a new member's certificate would be from a CA that not all members trust yet.
 		return Step{}
 	}
 	n := s.Instances[step.Instances[0]]

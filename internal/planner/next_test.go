@@ -28,8 +28,8 @@ func healthyWorld(t *rapid.T) *world {
 	w := &world{t: t}
 	for range rapid.IntRange(1, 5).Draw(t, "size") {
 		m := w.addMachine()
-		it := w.addMember(m.name, m.wantURL)
-		it.served, m.id, m.data, m.running, m.guarded = true, it.id, true, true, true
+		it := w.addMember(m.name, m.desiredURL)
+		it.joined, m.id, m.data, m.running, m.guarded = true, it.id, true, true, true
 	}
 	w.elect()
 	return w
@@ -41,8 +41,8 @@ func (w *world) edit() {
 	case "add":
 		w.addMachine()
 	case "drop":
-		if slices.ContainsFunc(w.machines, func(other *machine) bool { return other != m && other.wanted }) {
-			m.wanted, m.wantURL = false, m.runURL
+		if slices.ContainsFunc(w.machines, func(other *machine) bool { return other != m && other.declared }) {
+			m.declared, m.desiredURL = false, m.runURL
 		}
 	case "setting":
 		for _, m := range w.machines {
@@ -53,12 +53,12 @@ func (w *world) edit() {
 			m.upgrades = m.data
 		}
 	case "port":
-		if m.wanted {
-			m.wantURL += "'"
+		if m.declared {
+			m.desiredURL += "'"
 		}
 	case "foreign":
 		it := w.addMember("foreign", "foreign"+strings.Repeat("'", int(w.lastID)))
-		it.alien, it.served = true, true
+		it.alien, it.joined = true, true
 	case "prune":
 		w.prune = true
 	}
@@ -85,11 +85,11 @@ func (w *world) fail() {
 	case "new disk":
 		m.running, m.data, m.guarded, m.id = false, false, false, 0
 	case "power":
-		m.running, m.seen = false, false
+		m.running, m.reachable = false, false
 	case "ssh":
-		m.seen = false
+		m.reachable = false
 	case "return":
-		if m.seen = !m.undeclared; !m.running && m.startsByItself() {
+		if m.reachable = !m.undeclared; !m.running && m.startsByItself() {
 			w.boot(m)
 		}
 	case "damage":
@@ -135,7 +135,8 @@ func (w *world) run(late, between func()) Step {
 			w.requireGentleAdvice(state, step)
 			return step
 		}
-		if late != nil && state.Quorum && slices.Contains([]Kind{TransferLeadership, Restart, TakeOver, MoveData, EnableDowngrade, AddLearner, Promote, Remove, Drain}, step.Kind) {
+		probedFirst := []Kind{TransferLeadership, Restart, TakeOver, MoveData, EnableDowngrade, AddLearner, Promote, Remove, Drain}
+		if late != nil && state.Quorum && slices.Contains(probedFirst, step.Kind) {
 			if late(); !state.Holds(step, w.probe()) {
 				continue
 			}
@@ -184,10 +185,11 @@ func (w *world) requireConverged() {
 	for _, m := range w.machines {
 		it := w.member(m.id)
 		switch {
-		case !m.seen:
-		case m.wanted && (m.drained || m.blocked):
-		case m.wanted:
-			w.require(it != nil && !it.learner && !it.voteless && w.alive(it) && m.data && !m.stale && !m.upgrades && it.url == m.wantURL, "%+v is not as wanted", *m)
+		case !m.reachable:
+		case m.declared && (m.drained || m.blocked):
+		case m.declared:
+			w.require(it != nil && !it.learner && !it.voteless && w.alive(it) && m.data && !m.stale && !m.upgrades && it.url == m.desiredURL,
+				"%+v is not as desired", *m)
 			w.require(!m.foreign, "%s still belongs to another tool", m.name)
 		default:
 			w.require(it == nil && !m.running && !m.data, "%+v is left over", *m)
@@ -195,26 +197,31 @@ func (w *world) requireConverged() {
 	}
 }
 
+// runAmid runs after some edits and failures. After about one step in odds, up to three times, one of the surprises happens.
+func (w *world) runAmid(mostEdits, odds int, surprises ...func()) {
+	for range rapid.IntRange(0, mostEdits).Draw(w.t, "edits") {
+		w.edit()
+	}
+	for range rapid.IntRange(0, 2).Draw(w.t, "failures") {
+		w.fail()
+	}
+	left := 3
+	end := w.run(w.crashLate, func() {
+		if left > 0 && rapid.IntRange(0, odds-1).Draw(w.t, "surprise") == 0 {
+			left--
+			rapid.SampledFrom(surprises).Draw(w.t, "which")()
+		}
+	})
+	if end.Kind == Done {
+		w.requireConverged()
+	}
+}
+
 func TestNoStepCostsAQuorumAndTheStepsEnd(t *testing.T) {
 	explore(t, func(t *rapid.T) {
 		w := healthyWorld(t)
 		w.harm()
-		for range rapid.IntRange(0, 4).Draw(t, "edits") {
-			w.edit()
-		}
-		for range rapid.IntRange(0, 2).Draw(t, "failures") {
-			w.fail()
-		}
-		surprises := 3
-		end := w.run(w.crashLate, func() {
-			if surprises > 0 && rapid.IntRange(0, 7).Draw(t, "surprise") == 0 {
-				surprises--
-				rapid.SampledFrom([]func(){w.edit, w.fail}).Draw(t, "which")()
-			}
-		})
-		if end.Kind == Done {
-			w.requireConverged()
-		}
+		w.runAmid(4, 8, w.edit, w.fail)
 	})
 }
 
@@ -231,7 +238,7 @@ func TestEveryEditOfAHealthyClusterGoesThroughAsForecast(t *testing.T) {
 		w.requireConverged()
 		w.require(taken == foreseen, "%d steps were foreseen, and %d taken", foreseen, taken)
 		// A sole survivor that needs a restart can only lend leadership to one that leaves.
-		w.require(w.handovers <= 1 || (len(w.members) == 1 && w.handovers == 2), "leadership moved %d times", w.handovers)
+		w.require(w.transfers <= 1 || (len(w.members) == 1 && w.transfers == 2), "leadership moved %d times", w.transfers)
 	})
 }
 
@@ -271,22 +278,22 @@ func TestFollowingTheAdviceConverges(t *testing.T) {
 	})
 }
 
-// The model fails any step that founds a cluster.
+// The model fails any step that creates a cluster.
 func TestOldFilesNeverCreateASecondCluster(t *testing.T) {
 	explore(t, func(t *rapid.T) {
 		w := healthyWorld(t)
 		old := slices.Clone(w.machines)
 		for _, m := range old {
 			if rapid.IntRange(0, 3).Draw(t, "moves") > 0 {
-				m.wanted = false
+				m.declared = false
 				w.addMachine()
 			}
 		}
 		w.run(nil, func() {})
 		w.recordLost = true
 		for _, m := range w.machines {
-			m.wanted = slices.Contains(old, m)
-			m.seen, m.undeclared = m.wanted, !m.wanted
+			m.declared = slices.Contains(old, m)
+			m.reachable, m.undeclared = m.declared, !m.declared
 		}
 		for range rapid.IntRange(0, 2).Draw(t, "stopped") {
 			rapid.SampledFrom(w.machines).Draw(t, "machine").running = false
@@ -297,23 +304,23 @@ func TestOldFilesNeverCreateASecondCluster(t *testing.T) {
 
 func TestWhenNoClusterIsCreated(t *testing.T) {
 	empty := Instance{Declared: true, Reachable: true}
-	wiped, founding := empty, empty
-	wiped.RanBefore, founding.Bootstrapping = true, true
+	wiped, bootstrapping := empty, empty
+	wiped.RanBefore, bootstrapping.Bootstrapping = true, true
 	for name, c := range map[string]struct {
-		state  State
-		founds bool
+		state   State
+		creates bool
 	}{
 		"fresh hosts":                     {State{Instances: []Instance{empty}}, true},
 		"a host is silent":                {State{Instances: []Instance{empty, {Declared: true}}, HostUnreachable: true, RecreateEmpty: true}, false},
 		"the record knows it":             {State{Instances: []Instance{empty}, Recorded: true}, false},
 		"a host remembers it":             {State{Instances: []Instance{empty, wiped}}, false},
-		"a member was retired here":       {State{Instances: []Instance{{Declared: true, Reachable: true, Removed: true}}}, false},
+		"a member was removed here":       {State{Instances: []Instance{{Declared: true, Reachable: true, Removed: true}}}, false},
 		"a learner was about to join":     {State{Instances: []Instance{{Declared: true, Reachable: true, ID: 7}}}, false},
-		"refounded":                       {State{Instances: []Instance{empty, wiped}, Recorded: true, RecreateEmpty: true}, true},
-		"a refounding that was cut short": {State{Instances: []Instance{empty, founding}, Recorded: true}, true},
+		"recreated empty":                 {State{Instances: []Instance{empty, wiped}, Recorded: true, RecreateEmpty: true}, true},
+		"a recreation that was cut short": {State{Instances: []Instance{empty, bootstrapping}, Recorded: true}, true},
 	} {
 		step := Next(c.state)
-		if (step.Kind == Bootstrap) != c.founds || (!c.founds && change.ClassOf(step.Err) != change.Refused) {
+		if (step.Kind == Bootstrap) != c.creates || (!c.creates && change.ClassOf(step.Err) != change.Refused) {
 			t.Errorf("%s: got %+v", name, step)
 		}
 	}

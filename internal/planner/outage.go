@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -31,13 +32,14 @@ func (s State) bootstrap() Step {
 			"or create an empty cluster with "+hint.RecreateEmpty+" %s", s.Name)
 	case s.Adopts && !begun:
 		return stopWith(change.DataMissing, change.Refused, "adopt names a cluster, but no member's host has its data in data_dir. "+
-			"If the hosts and the directories are right, and the disks are mounted, restore a backup with `"+hint.Restore+" "+hint.File+" FILE` or "+hint.Latest+", "+
+			"If the hosts and the directories are right, and the disks are mounted, "+
+			"restore a backup with `"+hint.Restore+" "+hint.File+" FILE` or "+hint.Latest+", "+
 			"or remove adopt to create an empty cluster")
 	}
 	return on(Bootstrap, s.instances(func(_ int, n Instance) bool { return n.Declared })...)
 }
 
-// Moved answers files that are older than the cluster's last move.
+// Moved refuses files that are older than the cluster's last move to other hosts.
 func (s State) Moved() Step {
 	where := "other hosts"
 	if len(s.Elsewhere) > 0 {
@@ -52,9 +54,9 @@ func (s State) Moved() Step {
 	return stop(change.Refused, "%s", text)
 }
 
-// recover does what needs no quorum, and may bring one.
-func (s State) recover() Step {
-	// Any other member that another tool runs starts as it was, and is taken over after a snapshot.
+// startWithoutQuorum does what needs no quorum, and may bring one.
+func (s State) startWithoutQuorum() Step {
+	// Only a member whose owner is disarmed is taken over now. Any other starts under its owner, and is taken over after a snapshot.
 	if step := s.first(TakeOver, func(i int, n Instance) bool { return n.startable() && s.covers(i) && n.Disarmed && n.Declared }); step.Kind != Done {
 		return step
 	}
@@ -77,8 +79,8 @@ func (s State) recover() Step {
 	return s.outage()
 }
 
-// outage says why there is nothing to do without a quorum. Only a voter that answers can show that there is none, and
-// only then is there any word of a restore.
+// outage says why there is nothing to do without a quorum. Only a voter that answers can show that the quorum is
+// lost, and only then is a restore advised.
 func (s State) outage() Step {
 	var size, possible int
 	var survivors, unreachable []string
@@ -104,15 +106,15 @@ func (s State) outage() Step {
 		return s.silence()
 	case s.Some(func(n Instance) bool { return n.SeeksVotes }):
 		return stopWith(change.NoQuorum, change.Refused, "%s is the only voter, but waits for the vote of a member that was removed, "+
-			"because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.RebuildAdvice())
+			"because it crashed before it had stored that removal. It cannot recover by itself, so %s", survivors[0], s.rebuildAdvice())
 	case possible < Quorum(size):
 		return stopWith(change.DataMissing, change.Refused, "only %d of %d members have their data, too few for a quorum. "+
-			"If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.RebuildAdvice())
+			"If the other disks are not mounted, mount them. Otherwise %s", possible, size, s.rebuildAdvice())
 	case possible-len(unreachable) < Quorum(size):
 		return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, as far as %s can tell, "+
 			"because these members are unreachable: %s. Bring them back. "+
 			"Only if they are lost for good, give those members other hosts in the files, %s",
-			survivors[0], strings.Join(unreachable, ", "), s.RebuildAdvice())
+			survivors[0], strings.Join(unreachable, ", "), s.rebuildAdvice())
 	}
 	return stopWith(change.NoQuorum, change.Held, "the cluster has no quorum, and no change is safe without one. "+
 		"Enough members have their data, so fix what keeps them from running or from reaching each other, then apply again")
@@ -157,26 +159,34 @@ func (s State) silence() Step {
 	return stop(change.Failed, "no member can start")
 }
 
-// RebuildAdvice is for a quorum that is lost for good, beside a member whose data is sound.
-func (s State) RebuildAdvice() string {
+// rebuildAdvice is for a quorum that is lost for good, beside a member whose data is sound.
+func (s State) rebuildAdvice() string {
 	return fmt.Sprintf("rebuild the cluster from %s, the survivor with the newest data:\n"+
-		"  "+hint.Restore+" "+hint.Cluster+" %s "+hint.FromMember+" %[1]s", s.BestSurvivor(), s.Name)
+		"  "+hint.Restore+" "+hint.Cluster+" %s "+hint.FromMember+" %[1]s", s.bestSurvivor(), s.Name)
 }
 
-// BestSurvivor names the voter whose log reaches furthest. It prefers data that its member can start on.
-func (s State) BestSurvivor() string {
-	rank := func(i int) []uint64 {
-		n, e := s.Instances[i], s.EntryOf(i)
-		var fitness uint64
-		for _, fit := range []bool{n.HasData || n.Answers, !n.Damaged, !n.Removed && e != nil && !e.Learner} {
-			if fitness <<= 1; fit {
-				fitness++
-			}
-		}
-		return []uint64{fitness, n.LogTerm, n.LogIndex}
+// bestSurvivor names the voter whose log reaches furthest. It prefers data that its member can start on.
+func (s State) bestSurvivor() string {
+	hasData := func(i int) bool { return s.Instances[i].HasData || s.Instances[i].Answers }
+	sound := func(i int) bool { return !s.Instances[i].Damaged }
+	votes := func(i int) bool {
+		e := s.EntryOf(i)
+		return !s.Instances[i].Removed && e != nil && !e.Learner
 	}
 	all := s.instances(func(int, Instance) bool { return true })
-	return s.Instances[slices.MaxFunc(all, func(a, b int) int { return slices.Compare(rank(a), rank(b)) })].Name
+	best := slices.MaxFunc(all, func(a, b int) int {
+		for _, preferred := range []func(int) bool{hasData, sound, votes} {
+			switch {
+			case preferred(a) && !preferred(b):
+				return 1
+			case preferred(b) && !preferred(a):
+				return -1
+			}
+		}
+		x, y := s.Instances[a], s.Instances[b]
+		return cmp.Or(cmp.Compare(x.LogTerm, y.LogTerm), cmp.Compare(x.LogIndex, y.LogIndex))
+	})
+	return s.Instances[best].Name
 }
 
 // SaveAdvice is for data that may be unreadable, or that only a process has. Saving tries every member.
@@ -185,7 +195,7 @@ func (s State) SaveAdvice() string {
 		"  "+hint.Save+" "+hint.Cluster+" %s "+hint.File+" survivor.db\n  "+hint.Restore+" "+hint.Cluster+" %[1]s "+hint.File+" survivor.db", s.Name)
 }
 
-// Lost reports whether a member's host was seen, and has no data that the member can start on.
+// Lost reports whether a member's host is reachable, and has no data that the member can start on.
 func (s State) Lost(e Entry) bool {
 	if at := s.InstanceOf(e); at != None {
 		n := s.Instances[at]
@@ -206,20 +216,16 @@ const (
 	Rebuild
 )
 
-// RemedyFor chooses the least destructive one that works.
-func (s State) RemedyFor(node int) Remedy {
-	switch n := s.Instances[node]; {
+// RemedyFor chooses the least destructive remedy that works.
+func (s State) RemedyFor(instance int) Remedy {
+	switch n := s.Instances[instance]; {
 	case !n.Damaged || !n.Declared:
-	case s.Quorum && s.EntryOf(node) != nil && !s.EntryOf(node).Learner:
+	case s.Quorum && s.EntryOf(instance) != nil && !s.EntryOf(instance).Learner:
 		return Replace
 	case !s.Quorum && !s.HostUnreachable && !s.AnswersElsewhere && !s.Some(func(n Instance) bool { return n.HasData && !n.Damaged && !n.Removed }):
 		return Rebuild
 	}
 	return NoRemedy
-}
-
-func (s State) Some(condition func(Instance) bool) bool {
-	return slices.ContainsFunc(s.Instances, condition)
 }
 
 // MayBeElecting reports whether there is no quorum although enough members answer.

@@ -19,7 +19,7 @@ func TestBestSurvivor(t *testing.T) {
 		other, entry := Instance{Name: "other", ID: 2, Reachable: true, HasData: true, LogTerm: 3, LogIndex: 60}, Entry{ID: 2}
 		c.edit(&other, &entry)
 		for _, instances := range [][]Instance{{behind, other}, {other, behind}} {
-			if got := (State{Instances: instances, Entries: []Entry{{ID: 1}, entry}}).BestSurvivor(); got != c.want {
+			if got := (State{Instances: instances, Entries: []Entry{{ID: 1}, entry}}).bestSurvivor(); got != c.want {
 				t.Errorf("beside %s: got %s, want %s", name, got, c.want)
 			}
 		}

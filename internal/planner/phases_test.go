@@ -56,7 +56,7 @@ func TestAChangeInPhasesGoesThroughAsForecast(t *testing.T) {
 		end := w.run(nil, func() {})
 		w.require(end.Kind == Done, "%s: %v", c.name, end.Err)
 		w.require(slices.Equal(foreseen, w.taken), "%s: foreseen %v, taken %v", c.name, foreseen, w.taken)
-		w.require(w.handovers <= c.stops && !w.enabled, "%s: leadership moved %d times", c.name, w.handovers)
+		w.require(w.transfers <= c.stops && !w.enabled, "%s: leadership moved %d times", c.name, w.transfers)
 		for _, m := range w.machines {
 			w.require(c.done(w, m) && m.stops == c.stops, "%s: %+v", c.name, *m)
 		}
@@ -91,11 +91,11 @@ func TestAChangeInPhasesEndsOnceEveryMemberIsBack(t *testing.T) {
 		lost, after := rapid.SampledFrom(w.machines).Draw(t, "lost"), rapid.IntRange(0, 12).Draw(t, "after")
 		end := w.run(nil, func() {
 			if after--; after == 0 {
-				lost.running, lost.seen = false, false
+				lost.running, lost.reachable = false, false
 			}
 		})
 		w.require(end.Kind == Done || change.ClassOf(end.Err) == change.Held || len(w.machines) == 1, "%s: %v", c.name, end.Err)
-		lost.seen = true
+		lost.reachable = true
 		end = w.run(nil, func() {})
 		w.require(end.Kind == Done, "%s: %v", c.name, end.Err)
 		for _, m := range w.machines {

@@ -27,7 +27,7 @@ func (s State) held(err error, advice string) Step {
 
 const downAdvice = "Bring back each member that is down, or remove its member block"
 
-// restartDown asks too, because a member that only seems down may be the one that the quorum rests on.
+// restartDown also asks MayTakeAway, because the quorum may depend on a member that only seems down.
 func (s State) restartDown() Step {
 	step := s.first(Restart, func(i int, n Instance) bool {
 		if !s.needsRestart(i, n) {
@@ -81,7 +81,7 @@ func (s State) rollOf(pending []int) Step {
 
 func (s State) role(e Entry) (up, leads bool) { return e.Up, e.ID == s.Leader }
 
-// ErrUnmoved stands for each instance's own words on how to move its data.
+// ErrUnmoved is replaced by the caller with the instance's own advice on how to move its data.
 var ErrUnmoved = change.Refuse("the data has to be moved by hand")
 
 // awaitMove asks the operator to stop a member only when etcdform itself would.

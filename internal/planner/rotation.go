@@ -8,7 +8,7 @@ import (
 )
 
 // A Phase is how far a rotation of the CAs has come. etcd reads its CAs when it starts, and its own certificates at each
-// handshake, so the first and the last phase take a restart of each member, and the one between takes none.
+// handshake, so the first and the last phase restart each member, and the middle phase restarts none.
 type Phase int
 
 // The phases, in order.

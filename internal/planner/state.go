@@ -6,8 +6,8 @@ import (
 	"github.com/etcdform/etcdform/internal/transport"
 )
 
-// State is all that the choice of the next step depends on: what the files
-// want and what was observed, with nothing in it that can act.
+// State is all that the choice of the next step depends on: the desired state
+// and the current state, as plain values.
 type State struct {
 	// Name is the cluster's, for messages. With OneOfSeveral, a command has to name it.
 	Name         string
@@ -19,7 +19,7 @@ type State struct {
 	// Quorum is true when some member has just served a linearizable read.
 	Quorum bool
 	Leader uint64
-	// Cuts are looked for only where leadership would move.
+	// Cuts are probed only if leadership would move.
 	Cuts []Cut
 	// VersionLags is true when the cluster has yet to adopt its members' minor.
 	VersionLags bool
@@ -35,7 +35,7 @@ type State struct {
 	Rotation   Rotation
 	Revocation Revocation
 	Downgrade  Downgrade
-	// Stage is the one that the members are to have now, on the way to Goal.
+	// Stage is the desired stage of the members for now, on the way to Goal.
 	Stage, Goal transport.Stage
 
 	// HostUnreachable is true when a declared host, which may hold the cluster, is unreachable.
@@ -88,8 +88,8 @@ type Instance struct {
 	Unmoved bool
 	// Blocked is true when the instance is down, and something on its host would keep it from starting.
 	Blocked bool
-	// Foreign is true until the instance has been taken over from another tool. Disarmed adds that that tool can no
-	// longer start it, or must not.
+	// Foreign is true until the instance has been taken over from another tool. Disarmed is true if that tool can
+	// no longer start the instance, or must not.
 	Foreign, Disarmed bool
 	// Drained is true when the instance is to stay stopped. Enabled is true when its manager would start it.
 	Drained, Enabled bool
@@ -154,7 +154,7 @@ type Probe struct {
 	Leader uint64
 }
 
-// Holds reports whether what the choice of a step rested on is still so.
+// Holds reports whether the facts from which a step was chosen are still true.
 func (s State) Holds(step Step, now Probe) bool {
 	return now.Leader == s.Leader && !slices.ContainsFunc(s.Entries, func(e Entry) bool {
 		needed := e.Up || (step.Kind == Promote && e.ID == step.Member)
@@ -189,8 +189,8 @@ func (s State) listsURL(url string) bool {
 }
 
 // EntryOf returns the instance's entry, or nil.
-func (s State) EntryOf(node int) *Entry {
-	if at := slices.IndexFunc(s.Entries, func(e Entry) bool { return s.InstanceOf(e) == node }); at != None {
+func (s State) EntryOf(instance int) *Entry {
+	if at := slices.IndexFunc(s.Entries, func(e Entry) bool { return s.InstanceOf(e) == instance }); at != None {
 		return &s.Entries[at]
 	}
 	return nil
@@ -276,7 +276,7 @@ func (s State) instances(condition func(int, Instance) bool) (found []int) {
 
 // Exists reports whether any host shows that the cluster has run before.
 func (s State) Exists() bool {
-	return slices.ContainsFunc(s.Instances, func(n Instance) bool { return n.HasData && (n.RanBefore || !n.Bootstrapping) }) ||
+	return s.Some(func(n Instance) bool { return n.HasData && (n.RanBefore || !n.Bootstrapping) }) ||
 		slices.ContainsFunc(s.Entries, func(e Entry) bool { return e.Joined })
 }
 
@@ -311,4 +311,9 @@ func (s State) WhyRemoved(e Entry) string {
 		return ", which is down"
 	}
 	return ""
+}
+
+// Some reports whether any instance meets a condition.
+func (s State) Some(condition func(Instance) bool) bool {
+	return slices.ContainsFunc(s.Instances, condition)
 }

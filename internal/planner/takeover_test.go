@@ -76,21 +76,6 @@ func TestAKilledTakeoverIsFinished(t *testing.T) {
 func TestNoTakeoverCostsAQuorum(t *testing.T) {
 	explore(t, func(t *rapid.T) {
 		w := foreignWorld(t)
-		for range rapid.IntRange(0, 2).Draw(t, "edits") {
-			w.edit()
-		}
-		for range rapid.IntRange(0, 2).Draw(t, "failures") {
-			w.fail()
-		}
-		surprises := 3
-		end := w.run(w.crashLate, func() {
-			if surprises > 0 && rapid.IntRange(0, 4).Draw(t, "surprise") == 0 {
-				surprises--
-				rapid.SampledFrom([]func(){w.edit, w.fail, w.killTakeover}).Draw(t, "which")()
-			}
-		})
-		if end.Kind == Done {
-			w.requireConverged()
-		}
+		w.runAmid(2, 5, w.edit, w.fail, w.killTakeover)
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 func (w *world) desire(p peerTLS) {
 	for _, m := range w.machines {
-		m.wantTLS = p
+		m.desiredTLS = p
 	}
 }
 

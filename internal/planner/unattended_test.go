@@ -18,7 +18,7 @@ func TestWithOnlyStartsStoppedMembersStart(t *testing.T) {
 		stopped := rapid.SampledFrom(w.machines).Draw(t, "stopped")
 		stopped.running, w.noDisruption, w.onlyStarts = false, true, true
 		end := w.run(nil, func() {})
-		held := w.lowering || w.unsafeLog || !stopped.data || !stopped.wanted || stopped.wantURL != stopped.runURL || w.goal != w.stage
+		held := w.lowering || w.unsafeLog || !stopped.data || !stopped.declared || stopped.desiredURL != stopped.runURL || w.goal != w.stage
 		w.require(stopped.running || held, "%+v was not started: %v", *stopped, end.Err)
 		for range rapid.IntRange(1, 3).Draw(t, "failures") {
 			w.fail()

@@ -21,9 +21,9 @@ type Versions struct {
 	Complete bool
 	// Cluster is the version that the cluster reports, or nil.
 	Cluster *semver.Version
-	// Target is that of a downgrade which is enabled, or nil.
+	// Target is the target version of an enabled downgrade, or nil.
 	Target *semver.Version
-	// MayDowngrade is the operator's word that one may be enabled.
+	// MayDowngrade is true if the files allow a downgrade.
 	MayDowngrade bool
 	// Uncoordinated is true for services, whose downgrade etcdform does not carry out.
 	Uncoordinated bool
@@ -98,4 +98,5 @@ func (v Versions) Lowers(from, to semver.Version) bool {
 	return Minor(to).LessThan(Minor(from)) && (v.Target != nil || (known && Minor(to).LessThan(level)))
 }
 
+// Minor drops the patch from a version.
 func Minor(v semver.Version) semver.Version { return semver.Version{Major: v.Major, Minor: v.Minor} }
