@@ -22,7 +22,7 @@ type side struct {
 	keepsFiles string
 }
 
-// certificate returns a member's own for a side, and the CAs that it trusts there.
+// certificate returns a member's certificate for a side, and the CAs that it trusts there.
 func (m *found) certificate(side int) (cert, trusted []byte) {
 	if side == spec.ClientSide {
 		return m.access.Cert, m.access.CAs
@@ -62,7 +62,7 @@ func (c *cluster) sharedAuthority(side int) (ca *pki.Authority, why string) {
 		switch own := pki.IssuerIn(trusted, cert); {
 		case own == nil:
 			return nil, "they do not come from a CA that the members trust"
-		case ca != nil && (own.ID() != ca.ID() || !slices.Equal(slices.Sorted(slices.Values(pki.IDs(own.Cert))), slices.Sorted(slices.Values(pki.IDs(ca.Cert))))):
+		case ca != nil && (own.ID() != ca.ID() || !slices.Equal(sortedIDs(own.Cert), sortedIDs(ca.Cert))):
 			return nil, "the members do not have the same CAs"
 		default:
 			ca = own
@@ -70,6 +70,8 @@ func (c *cluster) sharedAuthority(side int) (ca *pki.Authority, why string) {
 	}
 	return ca, ""
 }
+
+func sortedIDs(bundle []byte) []string { return slices.Sorted(slices.Values(pki.IDs(bundle))) }
 
 // pinning are the settings that tie a side to certificates which etcdform would not issue.
 var pinning = [len(spec.Sides)][]string{{"client_cert_allowed_hostname", "client_cert_file"}, {"peer_cert_allowed_cn", "peer_client_cert_file"}}
@@ -100,7 +102,7 @@ func (c *cluster) issues(side int) bool {
 	return c.secure && c.sides[side].keepsFiles == ""
 }
 
-// logIn finds a certificate for each port where the member's own does not do. One that is made here is never stored.
+// logIn finds a certificate for each port that rejects the member's own certificate. A certificate that is issued here is never stored.
 func (c *cluster) logIn(ctx context.Context, m *found) error {
 	a := &m.access
 	forAnHour := func(side int, cert []byte) (pair pki.Pair) {
@@ -119,16 +121,18 @@ func (c *cluster) logIn(ctx context.Context, m *found) error {
 	pair := forAnHour(spec.ClientSide, a.Cert)
 	if c.sides[spec.ClientSide].keepsFiles != "" {
 		clients := m.Clients(ctx, m.host.Site, a.CAs)
-		if len(clients) > 0 {
+		switch {
+		case len(clients) > 0:
 			m.client, pair = clients[0], clients[0].Pair
-		} else if pki.EndsBefore(a.Cert, time.Now()) {
+		case pki.EndsBefore(a.Cert, time.Now()):
 			return change.Refuse("its certificate has expired, and %s: renew %s as before", c.sides[spec.ClientSide].keepsFiles, m.Settings.Text("cert_file"))
-		} else {
+		default:
 			return change.Refuse("its host has no client certificate that it accepts: put one beside %s, as client.crt and client.key",
 				m.Settings.Text("trusted_ca_file"))
 		}
 	}
-	if a.Client.TLS = probe.TLSConfig(a.CAs, a.Cert, pair); a.Peer.ClientPort != nil {
+	a.Client.TLS = probe.TLSConfig(a.CAs, a.Cert, pair)
+	if a.Peer.ClientPort != nil {
 		a.Peer.ClientPort = new(a.Client)
 	}
 	return nil
@@ -165,7 +169,7 @@ func (c *cluster) readAccess(ctx context.Context, m *found) error {
 	return nil
 }
 
-// modeAllowsRoot judges as for any other user.
+// modeAllowsRoot judges by the mode alone, without root's special rights.
 func modeAllowsRoot(info host.Info, right uint32) bool {
 	switch {
 	case info.UID == 0:

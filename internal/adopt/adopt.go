@@ -26,11 +26,11 @@ type Host struct {
 	Spec     *spec.Host
 	Declared bool
 
-	survey foreign.Survey
+	running foreign.Observation
 	// own are the members that etcdform has on the host.
 	own []*member.Description
 	err error
-	// label is that of the block that is written for the host.
+	// label names the block that is written for the host.
 	label string
 }
 
@@ -109,7 +109,7 @@ func (h *Host) read(ctx context.Context) error {
 	if facts.Systemd && !facts.Local {
 		h.Site.Systemd().Connect(ctx)
 	}
-	if h.survey, err = foreign.Running(ctx, h.Site.Machine); err == nil && len(h.survey.Own) > 0 {
+	if h.running, err = foreign.Running(ctx, h.Site.Machine); err == nil && len(h.running.Own) > 0 {
 		h.own, err = h.Site.Describe(ctx, false)
 	}
 	if err != nil {
@@ -121,10 +121,10 @@ func (h *Host) read(ctx context.Context) error {
 // group sorts the members that run by their clusters. strays are those whose cluster cannot be told.
 func group(hosts []*Host) (clusters []*cluster, strays []error) {
 	for _, h := range hosts {
-		if h.survey.Embedded != nil && len(h.survey.Etcds) == 0 {
-			strays = append(strays, fmt.Errorf("%s: %w", h.Site.Name(), h.survey.Embedded))
+		if h.running.Embedded != nil && len(h.running.Etcds) == 0 {
+			strays = append(strays, fmt.Errorf("%s: %w", h.Site.Name(), h.running.Embedded))
 		}
-		for _, e := range h.survey.Etcds {
+		for _, e := range h.running.Etcds {
 			if e.ClusterID == 0 {
 				why := cmp.Or(e.Refusal, change.Refuse("process %d has no Raft log in %s, so its cluster is unknown", e.PID, e.DataDir()))
 				strays = append(strays, fmt.Errorf("%s: %w", h.Site.Name(), why))
@@ -132,7 +132,8 @@ func group(hosts []*Host) (clusters []*cluster, strays []error) {
 			}
 			at := slices.IndexFunc(clusters, func(c *cluster) bool { return c.id == member.ClusterID(e) })
 			if at < 0 {
-				at, clusters = len(clusters), append(clusters, &cluster{id: member.ClusterID(e)})
+				at = len(clusters)
+				clusters = append(clusters, &cluster{id: member.ClusterID(e)})
 			}
 			clusters[at].add(h, e)
 		}
@@ -151,11 +152,13 @@ func explainNothing(ctx context.Context, hosts []*Host, strays []error) error {
 				h.Site.Name(), cmp.Or(h.own[at].Cluster, h.own[at].Service.Name))
 		}
 		// This only improves the message.
-		if stopped, _ := foreign.Stopped(ctx, h.Site.Machine, h.survey); len(stopped) > 0 {
-			return change.Refuse("%s on %s is stopped, and so are all other members. import needs one that runs, for the member list: start the members as before",
+		if stopped, _ := foreign.Stopped(ctx, h.Site.Machine, h.running); len(stopped) > 0 {
+			return change.Refuse("%s on %s is stopped, and so are all other members. "+
+				"import needs one that runs, for the member list: start the members as before",
 				stopped[0].Owner, h.Site.Name())
 		}
 		names = append(names, h.Site.Name())
 	}
-	return change.Refuse("no etcd runs on %s: name the hosts of the cluster's members with "+hint.Host, cmp.Or(strings.Join(names, ", "), "a host that answers"))
+	return change.Refuse("no etcd runs on %s: name the hosts of the cluster's members with "+hint.Host,
+		cmp.Or(strings.Join(names, ", "), "a host that answers"))
 }

@@ -41,7 +41,7 @@ const (
 
 var urlSettings = []string{"listen_client_urls", "listen_peer_urls", "advertise_client_urls"}
 
-// settingsOf returns those that the file keeps as they are, and the names of those that etcd ignores.
+// settingsOf returns the settings that the file keeps unchanged, and the names of the settings that etcd ignores.
 func (c *cluster) settingsOf(m *found) (kept flags.Settings, ignored []string) {
 	kept, ignored = m.Settings.InEffect(m.version, m.ConfigFile != "")
 	kept = kept.Without(append([]string{"name", "data_dir", "initial_advertise_peer_urls", "auto_tls", "peer_auto_tls"}, urlSettings...)...)
@@ -95,7 +95,8 @@ func (w *writer) attributesOf(c *cluster, m *found) []attribute {
 		all = append(all, a)
 	}
 	if m.client.CertFile != "" {
-		all = append(all, text("etcdctl_client_cert_file", m.client.CertFile, certificateGroup), text("etcdctl_client_key_file", m.client.KeyFile, certificateGroup))
+		all = append(all, text("etcdctl_client_cert_file", m.client.CertFile, certificateGroup),
+			text("etcdctl_client_key_file", m.client.KeyFile, certificateGroup))
 	}
 	if len(m.UnknownFlags) > 0 {
 		all = append(all, attribute{name: "extra_flags", value: list(m.UnknownFlags), group: settingsGroup, comment: "etcdform does not know these flags."})
@@ -123,7 +124,8 @@ func (m *found) declared() spec.ClusterMember {
 	var first int
 	for _, raw := range m.clientURLs() {
 		address, port := hostAndPort(raw)
-		if first = cmp.Or(first, port); address == d.Address {
+		first = cmp.Or(first, port)
+		if address == d.Address {
 			d.ClientPort = cmp.Or(d.ClientPort, port)
 		}
 	}
@@ -158,8 +160,13 @@ func (c *cluster) placeOf(m *found) (all []attribute) {
 	})
 	urls := c.urlsBeyond(m, d)
 	for _, l := range spec.Listeners(m.Settings) {
-		if d.ListenAddress = l.IP.String(); !d.Bridged() && len(c.urlsBeyond(m, d))+1 <= len(urls) && l.Setting == "listen_peer_urls" {
-			urls = append([]attribute{text("listen_address", d.ListenAddress, runGroup)}, c.urlsBeyond(m, d)...)
+		if d.Bridged() || l.Setting != "listen_peer_urls" {
+			continue
+		}
+		// listen_address is written only if it replaces at least one URL.
+		d.ListenAddress = l.IP.String()
+		if rest := c.urlsBeyond(m, d); len(rest) < len(urls) {
+			urls = append([]attribute{text("listen_address", d.ListenAddress, runGroup)}, rest...)
 			break
 		}
 	}
@@ -197,8 +204,9 @@ func runOf(m *found) []attribute {
 		add("tag", tag, "")
 		add("etcd_bin", m.Program, "/usr/local/bin/etcd")
 		add("network_mode", m.Container.NetworkMode, "host")
-		if d := m.declared(); d.Bridged() && !slices.Equal(m.Container.Ports, []string{fmt.Sprintf("%d:%[1]d", d.ClientPort), fmt.Sprintf("%d:%[1]d", d.PeerPort)}) &&
-			len(m.Container.Ports) > 0 {
+		d := m.declared()
+		defaultPorts := []string{fmt.Sprintf("%d:%[1]d", d.ClientPort), fmt.Sprintf("%d:%[1]d", d.PeerPort)}
+		if d.Bridged() && len(m.Container.Ports) > 0 && !slices.Equal(m.Container.Ports, defaultPorts) {
 			all = append(all, attribute{name: "port", value: list(m.Container.Ports), group: runGroup})
 		}
 		usualUser = spec.Root

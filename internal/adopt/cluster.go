@@ -76,9 +76,11 @@ func (c *cluster) read(ctx context.Context, hosts []*Host) error {
 	if len(c.absent(list)) > 0 {
 		if err := c.addStopped(ctx, hosts); err != nil {
 			return err
-		} else if absent := c.absent(list); len(absent) > 0 {
+		}
+		if absent := c.absent(list); len(absent) > 0 {
 			return c.explainAbsent(absent, hosts)
-		} else if err := c.readMembers(ctx, hosts); err != nil {
+		}
+		if err := c.readMembers(ctx, hosts); err != nil {
 			return err
 		}
 	}
@@ -110,7 +112,10 @@ func (c *cluster) readMembers(ctx context.Context, hosts []*Host) error {
 }
 
 func (m *found) refusal() error {
-	if m.Refusal == nil && (m.Settings.Bool("peer_auto_tls") && !m.Settings.Has("peer_cert_file") || m.Settings.Bool("auto_tls") && !m.Settings.Has("cert_file")) {
+	selfSigned := func(side spec.Side) bool {
+		return m.Settings.Bool(side.Prefix+"auto_tls") && !side.BroughtBy(m.Settings)
+	}
+	if m.Refusal == nil && slices.ContainsFunc(spec.Sides[:], selfSigned) {
 		return change.Refuse("it makes its own certificates (auto-tls), which nobody can verify. An etcd_cluster needs certificates from a CA, or plain HTTP")
 	}
 	return m.Refusal
@@ -161,7 +166,7 @@ func (c *cluster) absent(list []etcd.ListedMember) []etcd.ListedMember {
 }
 
 func (c *cluster) addStopped(ctx context.Context, hosts []*Host) error {
-	lists, err := parallel.TryMap(hosts, func(h *Host) ([]*foreign.Etcd, error) { return foreign.Stopped(ctx, h.Site.Machine, h.survey) })
+	lists, err := parallel.TryMap(hosts, func(h *Host) ([]*foreign.Etcd, error) { return foreign.Stopped(ctx, h.Site.Machine, h.running) })
 	for i, stopped := range lists {
 		for _, e := range stopped {
 			if member.ClusterID(e) == c.id && !slices.ContainsFunc(c.members, func(m *found) bool { return m.MemberID == e.MemberID }) {
@@ -173,7 +178,7 @@ func (c *cluster) addStopped(ctx context.Context, hosts []*Host) error {
 }
 
 func (c *cluster) explainAbsent(absent []etcd.ListedMember, hosts []*Host) error {
-	var names, flags, ids []string
+	var names, flags []string
 	user := ""
 	if at := slices.IndexFunc(hosts, func(h *Host) bool { return h.Spec != nil && h.Spec.User != "" }); at >= 0 {
 		user = hosts[at].Spec.User + "@"
@@ -187,7 +192,7 @@ func (c *cluster) explainAbsent(absent []etcd.ListedMember, hosts []*Host) error
 				}
 			}
 		}
-		names, ids = append(names, entry.Label()+" at "+entry.PeerURLs[0]), append(ids, fmt.Sprintf("%x", entry.ID))
+		names = append(names, entry.Label()+" at "+entry.PeerURLs[0])
 		u, err := url.Parse(entry.PeerURLs[0])
 		if err == nil && !slices.ContainsFunc(hosts, func(h *Host) bool { return h.Spec != nil && h.Spec.HostName == u.Hostname() }) {
 			flags = append(flags, hint.Host+" "+sh.QuoteIfNeeded(user+u.Hostname()))
@@ -198,7 +203,7 @@ func (c *cluster) explainAbsent(absent []etcd.ListedMember, hosts []*Host) error
 	for _, h := range hosts {
 		if slices.ContainsFunc(c.members, func(m *found) bool { return m.host == h }) {
 			continue
-		} else if slices.ContainsFunc(h.survey.Etcds, func(e *foreign.Etcd) bool { return e.ClusterID == 0 && e.Refusal != nil }) {
+		} else if slices.ContainsFunc(h.running.Etcds, func(e *foreign.Etcd) bool { return e.ClusterID == 0 && e.Refusal != nil }) {
 			// That refusal is shown too, and has the advice.
 			return change.Refuse("%s", text)
 		}
@@ -210,7 +215,7 @@ func (c *cluster) explainAbsent(absent []etcd.ListedMember, hosts []*Host) error
 	if len(flags) > 0 {
 		text += fmt.Sprintf("\nFor members on other hosts, add this to the command:\n  %s", strings.Join(slices.Compact(flags), " "))
 	}
-	return change.Refuse("%s\nOnly if a member is lost for good, remove it first, with `etcdctl member remove %s`", text, ids[0])
+	return change.Refuse("%s\nOnly if a member is lost for good, remove it first, with `etcdctl member remove %x`", text, absent[0].ID)
 }
 
 // matchList goes by IDs, since a name may differ from the list's, and two members may share one.
@@ -247,9 +252,10 @@ func (c *cluster) matchList(ctx context.Context, list []etcd.ListedMember) error
 		}
 		if programs := m.Programs(); m.PID == 0 && programs != nil {
 			installed, err := m.host.Site.Binary.Inspect(ctx, programs.Server)
-			if m.version = installed.Version; host.UnlessAbsent(err) != nil {
+			if host.UnlessAbsent(err) != nil {
 				return err
 			}
+			m.version = installed.Version
 		}
 		m.version = cmp.Or(m.version, known)
 		return spec.CheckVersion(m.version)
@@ -263,7 +269,8 @@ func (c *cluster) readAuth(ctx context.Context) {
 			continue
 		}
 		on, err := client.AuthEnabled(ctx)
-		if client.Close(); err == nil {
+		client.Close()
+		if err == nil {
 			c.auth = &on
 			return
 		}

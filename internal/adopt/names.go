@@ -68,15 +68,15 @@ func listClusters(clusters []*cluster) string {
 	var list strings.Builder
 	for _, c := range clusters {
 		first := c.members[0]
-		fmt.Fprintf(&list, "\n  %s: ID %s, port %d, %s on %s", c.name, c.id, c.port(), first.Owner, first.host.Site.Name())
+		fmt.Fprintf(&list, "\n  - %s: ID %s, port %d, %s on %s", c.name, c.id, c.port(), first.Owner, first.host.Site.Name())
 	}
 	return "To import one of the clusters alone, give its name or ID to " + hint.Cluster + ":" + list.String()
 }
 
-// port is the first that the cluster serves clients on.
+// port is the cluster's first client port.
 func (c *cluster) port() int {
-	for _, l := range spec.Listeners(c.members[0].Settings) {
-		return l.Port
+	if listeners := spec.Listeners(c.members[0].Settings); len(listeners) > 0 {
+		return listeners[0].Port
 	}
 	return 0
 }

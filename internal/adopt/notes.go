@@ -37,7 +37,8 @@ func (c *cluster) shared(texts func(*found) []string) (all []string) {
 func (c *cluster) notes() []string {
 	notes := c.shared(func(m *found) (notes []string) {
 		_, ignored := c.settingsOf(m)
-		if ignored = slices.Concat(ignored, m.Unread); len(ignored) > 0 {
+		ignored = slices.Concat(ignored, m.Unread)
+		if len(ignored) > 0 {
 			notes = append(notes, fmt.Sprintf("Left out, since etcd %s ignores them: %s.", m.version, strings.Join(ignored, ", ")))
 		}
 		if len(m.Dropped) > 0 {
@@ -53,7 +54,8 @@ func (c *cluster) notes() []string {
 			notes = append(notes, m.NewerFile()+".")
 		}
 		if len(m.Edited) > 0 {
-			notes = append(notes, fmt.Sprintf("The old files have changed since etcd started (%s). This file has what etcd runs with.", strings.Join(m.Edited, ", ")))
+			notes = append(notes, fmt.Sprintf("The old files have changed since etcd started (%s). This file has what etcd runs with.",
+				strings.Join(m.Edited, ", ")))
 		}
 		return notes
 	})

@@ -35,7 +35,8 @@ func (r *Result) write(clusters []*cluster, hosts []*Host, o Options) {
 		}
 	}
 	for _, c := range clusters {
-		blocks, r.Clusters = append(blocks, w.clusterBlock(c)), append(r.Clusters, c.summary())
+		blocks = append(blocks, w.clusterBlock(c))
+		r.Clusters = append(r.Clusters, c.summary())
 		if slices.Contains(o.Declared, c.name) {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("the files have an etcd_cluster %q already. If that block was meant for this cluster, remove it; "+
 				"otherwise rename the new one", c.name))
@@ -105,13 +106,14 @@ func (w *writer) clusterBlock(c *cluster) string {
 	return block("etcd_cluster", c.name, strings.Join(parts, "\n"))
 }
 
-// hoist takes out of the members' attributes those that all of them set, and that most of them set alike.
+// hoist moves an attribute from the members to the cluster if every member sets it, and most members set the same value.
 func hoist(own [][]attribute) (shared []attribute) {
 	for _, candidate := range slices.Concat(own...) {
 		set, alike := 0, 0
 		for _, attributes := range own {
 			if at := slices.IndexFunc(attributes, func(a attribute) bool { return a.name == candidate.name }); at >= 0 {
-				if set++; attributes[at] == candidate {
+				set++
+				if attributes[at] == candidate {
 					alike++
 				}
 			}
@@ -143,7 +145,8 @@ func (c *cluster) tlsBlock() string {
 		for side := range spec.Sides {
 			if cert, _ := m.certificate(side); c.issues(side) && len(pki.ParseChain(cert)) > 0 {
 				leaf := pki.ParseChain(cert)[0]
-				names, validity = append(names, pki.NamesOf(cert)...), max(validity, min(leaf.NotAfter.Sub(leaf.NotBefore).Truncate(day), 36500*day))
+				names = append(names, pki.NamesOf(cert)...)
+				validity = max(validity, min(leaf.NotAfter.Sub(leaf.NotBefore).Truncate(day), 36500*day))
 			}
 		}
 	}

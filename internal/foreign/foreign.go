@@ -11,6 +11,7 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/raftlog"
+	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/providers/resolve"
 )
@@ -61,7 +62,12 @@ type Etcd struct {
 // DataDir is a path of the host.
 func (e *Etcd) DataDir() string { return e.Settings.Text("data_dir") }
 
-// Name is the member's own.
+// directories is a service that has only the member's DataDir and WALDir.
+func (e *Etcd) directories() providers.Service {
+	return providers.Service{DataDir: e.DataDir(), WALDir: e.Settings.Text("wal_dir")}
+}
+
+// Name is etcd's name for the member.
 func (e *Etcd) Name() string { return nameIn(e.Settings) }
 
 // Programs says where the host has the member's programs, and is nil for a stopped container or pod.
@@ -81,8 +87,8 @@ func CanFind(facts host.Facts) bool {
 	return facts.OS == "linux" && facts.UID == 0 && facts.Layout.Root == ""
 }
 
-// A Survey is what runs on a host.
-type Survey struct {
+// An Observation has the etcd servers that run on a host.
+type Observation struct {
 	Etcds []*Etcd
 	// Own are the members that etcdform runs. Only their PID and Settings are set.
 	Own []*Etcd
@@ -92,12 +98,12 @@ type Survey struct {
 
 // Running finds the members that run. It trusts their processes, and reads an owner's files only for what a process
 // does not show.
-func Running(ctx context.Context, machine *resolve.Machine) (Survey, error) {
+func Running(ctx context.Context, machine *resolve.Machine) (Observation, error) {
 	f, err := newFinder(ctx, machine)
 	if err != nil {
-		return Survey{}, err
+		return Observation{}, err
 	}
-	var s Survey
+	var s Observation
 	var others []process
 	for _, p := range f.processes.members() {
 		if p.isOwn() {
@@ -117,7 +123,7 @@ func Running(ctx context.Context, machine *resolve.Machine) (Survey, error) {
 }
 
 // Stopped finds the members that are defined on a host, have data there, and are not among those that run.
-func Stopped(ctx context.Context, machine *resolve.Machine, running Survey) ([]*Etcd, error) {
+func Stopped(ctx context.Context, machine *resolve.Machine, running Observation) ([]*Etcd, error) {
 	f, err := newFinder(ctx, machine)
 	if err != nil {
 		return nil, err
@@ -142,7 +148,7 @@ func Stopped(ctx context.Context, machine *resolve.Machine, running Survey) ([]*
 	return stopped, nil
 }
 
-// A finder is one look at a host.
+// A finder is one observation of a host.
 type finder struct {
 	machine   *resolve.Machine
 	facts     host.Facts
@@ -164,7 +170,7 @@ func (f *finder) running(ctx context.Context, p process) (e *Etcd, err error) {
 	} else if e, err = f.inContainer(ctx, p); e == nil && err == nil {
 		e, err = f.inPod(ctx, p)
 	}
-	if err != nil || (e.Settings.Has("proxy") && e.Settings.Text("proxy") != "off") {
+	if err != nil || spec.IsProxy(e.Settings) {
 		return nil, err
 	}
 	if err := f.checkLoaded(ctx, e, p); err != nil {
@@ -181,8 +187,7 @@ func (f *finder) running(ctx context.Context, p process) (e *Etcd, err error) {
 
 func (f *finder) identify(ctx context.Context, e *Etcd) (err error) {
 	if e.DataDir() != "" {
-		s := providers.Service{DataDir: e.DataDir(), WALDir: e.Settings.Text("wal_dir")}
-		e.MemberID, e.ClusterID, err = raftlog.Files{Host: f.machine, WALDir: s.WAL()}.IDs(ctx)
+		e.MemberID, e.ClusterID, err = raftlog.Files{Host: f.machine, WALDir: e.directories().WAL()}.IDs(ctx)
 	}
 	return err
 }

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/providers"
 )
 
 // describeLoaded takes a process, its configuration file, its database and the directory of its log. It prints when the
@@ -18,12 +17,12 @@ if has "$3" && has "$4"/*.wal; then open=true; else open=false; fi
 echo $(sed -n 's/^btime //p' /proc/stat) $(stat -L -c '%Y %Z' "$2") $open`
 
 // checkLoaded finds a configuration file that is newer than its process. etcd does not show what it has loaded, so only
-// the directories can be verified. A wrong one would make the member seem to have lost its data.
+// the directories can be verified. A wrong directory would make the member seem to have lost its data.
 func (f *finder) checkLoaded(ctx context.Context, e *Etcd, p process) error {
 	if e.ConfigFile == "" || e.Refusal != nil {
 		return nil
 	}
-	s := providers.Service{DataDir: e.DataDir(), WALDir: e.Settings.Text("wal_dir")}
+	s := e.directories()
 	out, err := f.machine.Run(ctx, "sh", "-c", describeLoaded, "sh", strconv.Itoa(p.pid), e.ConfigFile, s.Database(), s.WAL())
 	var booted, written, replaced int64
 	var open bool
@@ -35,7 +34,8 @@ func (f *finder) checkLoaded(ctx context.Context, e *Etcd, p process) error {
 	}
 	// The kernel cuts the time of the boot to whole seconds.
 	started := booted + int64(p.sinceBoot.Seconds()) + 1
-	if e.FileIsNewer = written > started; replaced > started && !open {
+	e.FileIsNewer = written > started
+	if replaced > started && !open {
 		e.Refusal = change.Refuse("%s has changed since etcd started, and names other directories than etcd has open: "+
 			"set data-dir and wal-dir there as they were", e.ConfigFile)
 	}

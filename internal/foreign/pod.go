@@ -57,7 +57,8 @@ func (m manifest) launch() (l launch, in podContainer, ok bool) {
 		}
 		values := map[string]string{}
 		for _, v := range in.Env {
-			c.Env, values["$("+v.Name+")"] = append(c.Env, v.Name+"="+v.Value), v.Value
+			c.Env = append(c.Env, v.Name+"="+v.Value)
+			values["$("+v.Name+")"] = v.Value
 		}
 		for i, arg := range c.Argv {
 			c.Argv[i] = podVariable.ReplaceAllStringFunc(arg, func(reference string) string { return cmp.Or(values[reference], reference) })
@@ -139,7 +140,8 @@ func (f *finder) pods(ctx context.Context) (pods []pod, err error) {
 			return nil, err
 		}
 		if at := slices.IndexFunc(pods, func(p pod) bool { return p.DataDir() == e.DataDir() }); at >= 0 {
-			pods[at].Owner.Manifests, pods[at].Forces = append(pods[at].Owner.Manifests, m.file), pods[at].Forces || e.Forces
+			pods[at].Owner.Manifests = append(pods[at].Owner.Manifests, m.file)
+			pods[at].Forces = pods[at].Forces || e.Forces
 			continue
 		}
 		e.Owner.Manifests, e.Image, e.User, e.Restart, e.Origin = []string{m.file}, in.Image, "root", "always", Kubeadm

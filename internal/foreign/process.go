@@ -156,7 +156,7 @@ func (p process) launch(mounts []providers.Mount) launch {
 	return launch{Command: Command{Argv: p.argv, Env: p.env, Dir: p.dir}, contained: p.container != "", mounts: mounts}
 }
 
-// withPriorities adds those that a wrapper or the kubelet gave the process.
+// withPriorities adds the priorities that a wrapper or the kubelet gave the process.
 func (p process) withPriorities(options []providers.UnitOption, isPod bool) []providers.UnitOption {
 	add := func(name string, value int) {
 		if value < 0 && !slices.ContainsFunc(options, func(o providers.UnitOption) bool { return o.Name == name }) {
@@ -188,7 +188,8 @@ func (p process) flagValue(flag string) string {
 func userName(ctx context.Context, h host.Host, user string) (string, error) {
 	if user == "" || user == "0" {
 		return "root", nil
-	} else if _, err := strconv.Atoi(user); err != nil {
+	}
+	if _, err := strconv.Atoi(user); err != nil {
 		return user, nil
 	}
 	out, err := h.Run(ctx, "id", "-nu", user)

@@ -9,7 +9,7 @@ import (
 	"github.com/etcdform/etcdform/internal/host"
 )
 
-// An etcdctl or an `etcd --version` can end at any moment of a look at the host.
+// An etcdctl or an `etcd --version` can end at any moment of an observation of the host.
 func TestAProcessThatEndsWhileItIsRead(t *testing.T) {
 	for range 20 {
 		life, end := context.WithTimeout(t.Context(), 50*time.Millisecond)

@@ -23,9 +23,11 @@ type launch struct {
 
 // hostPath takes a path as etcd would.
 func (l launch) hostPath(setting, name string) (string, error) {
-	if name = absolute(l.Dir, name); !l.contained || host.Within(name, "/dev") {
+	name = absolute(l.Dir, name)
+	if !l.contained || host.Within(name, "/dev") {
 		return name, nil
-	} else if _, source := providers.Behind(l.mounts, name); source != "" {
+	}
+	if _, source := providers.Behind(l.mounts, name); source != "" {
 		return source, nil
 	}
 	return "", change.Refuse("its %s, %s, is inside its container and on no volume, so it would be lost with that container", setting, name)

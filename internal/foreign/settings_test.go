@@ -42,7 +42,8 @@ var launches = []struct {
 	{name: "a file hides flags and variables", args: "--config-file etcd.yml --max-wals=7 --newer", env: "ETCD_NAME=a", file: "wal-dir: wal",
 		settings: "--data-dir=/srv/default.etcd --wal-dir=/srv/wal"},
 	{name: "CRLF, nulls and retired keys", env: "ETCD_CONFIG_FILE=/srv/etcd.yml",
-		file:     "\ufeffname: 'a'  \r\nwal-dir:\r\ncors: ~\r\nmax-wals: null\r\nca-file: /ca\r\npeer-transport-security:\r\n  min-tls: x # old\r\n  cert-file:\r\n",
+		file: "\ufeffname: 'a'  \r\nwal-dir:\r\ncors: ~\r\nmax-wals: null\r\n" +
+			"ca-file: /ca\r\npeer-transport-security:\r\n  min-tls: x # old\r\n  cert-file:\r\n",
 		settings: "--name=a --data-dir=/srv/a.etcd", rest: "ca-file peer-transport-security.min-tls"},
 	{name: "a file that is gone", args: "--config-file /other.yml", rest: "it is gone"},
 	{name: "a damaged file", args: "--config-file etcd.yml", file: "discovery-password: [hunter2", rest: "not valid YAML"},

@@ -3,7 +3,6 @@ package foreign
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"path"
 	"regexp"
 	"slices"
@@ -51,7 +50,7 @@ func commandOf(u systemd.ForeignUnit) Command {
 	return Command{Argv: u.Argv, Env: u.Env, Dir: u.WorkDir}
 }
 
-// stoppedUnits has the enabled ones first, which win where two have the same data.
+// stoppedUnits puts the enabled units first, so an enabled unit is chosen if two units have the same data.
 func (f *finder) stoppedUnits(ctx context.Context) ([]*Etcd, error) {
 	units, err := f.namedUnits(ctx)
 	if err != nil {
@@ -104,7 +103,13 @@ func (f *finder) namedUnits(ctx context.Context) ([]systemd.ForeignUnit, error) 
 	})
 	units = slices.DeleteFunc(units, func(u systemd.ForeignUnit) bool { return u.Name == "" || u.Ours })
 	slices.SortStableFunc(units, func(a, b systemd.ForeignUnit) int {
-		return cmp.Compare(strconv.FormatBool(b.Enabled), strconv.FormatBool(a.Enabled))
+		switch {
+		case a.Enabled == b.Enabled:
+			return 0
+		case a.Enabled:
+			return -1
+		}
+		return 1
 	})
 	return units, err
 }
@@ -183,7 +188,7 @@ func refuseSharedUnits(all []*Etcd) {
 	for _, e := range all {
 		at := slices.IndexFunc(all, func(other *Etcd) bool { return other != e && other.Owner.Unit == e.Owner.Unit })
 		if e.Owner.Unit != "" && at >= 0 {
-			e.Refusal = change.Refuse("%s also runs %s, and the two cannot be stopped one at a time", e.Owner.Unit, fmt.Sprint("process ", all[at].PID))
+			e.Refusal = change.Refuse("%s also runs process %d, and the two cannot be stopped one at a time", e.Owner.Unit, all[at].PID)
 		}
 	}
 }
