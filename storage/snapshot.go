@@ -14,7 +14,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/coreos/go-semver/semver"
 	bolt "go.etcd.io/bbolt"
@@ -85,23 +84,6 @@ func verify(path string) error {
 	return err
 }
 
-func view(database string, read func(*bolt.Tx) error) error {
-	db, err := bolt.Open(database, 0o400, &bolt.Options{ReadOnly: true, Timeout: time.Second})
-	if err != nil {
-		return err
-	}
-	defer db.Close()
-	return db.View(read)
-}
-
-// survivePanic is deferred around the reading of a database: bolt and etcd's storage panic on damaged data.
-func survivePanic(faulted bool, err *error) {
-	debug.SetPanicOnFault(faulted)
-	if cause := recover(); cause != nil {
-		*err = fmt.Errorf("the database is damaged: %v", cause)
-	}
-}
-
 // inspect returns the revision of the last write that has not been compacted away.
 func inspect(s *snapshot.File) (lastWrite int64, err error) {
 	defer survivePanic(debug.SetPanicOnFault(true), &err)
@@ -115,9 +97,9 @@ func inspect(s *snapshot.File) (lastWrite int64, err error) {
 		s.Compacted = snapshot.MainRevision(value(tx, "meta", snapshot.CompactionKey))
 		s.Revision = max(1, lastWrite, s.Compacted)
 		s.Alarms, s.Keys, s.Members = alarms(tx), countKeys(keys), members(tx)
-		for _, at := range [][2]string{{"cluster", "clusterVersion"}, {"meta", "storageVersion"}} {
+		for _, stored := range [][]byte{value(tx, "cluster", "clusterVersion"), value(tx, "meta", "storageVersion")} {
 			// 3.0 stands in while a cluster has not agreed on a version.
-			v, err := semver.NewVersion(string(value(tx, at[0], at[1])))
+			v, err := semver.NewVersion(string(stored))
 			if err == nil && (v.Major > 3 || v.Minor > 0) && s.Minor.LessThan(*v) {
 				s.Minor = *v
 			}
@@ -127,7 +109,7 @@ func inspect(s *snapshot.File) (lastWrite int64, err error) {
 	return lastWrite, err
 }
 
-// countKeys leaves out those that were deleted. It holds a hash of each name, a small part of what etcd's index takes.
+// countKeys leaves out deleted keys. It holds a hash of each name, a small part of what etcd's index takes.
 func countKeys(revisions *bolt.Bucket) int64 {
 	live, seed, cursor := map[uint64]struct{}{}, maphash.MakeSeed(), revisions.Cursor()
 	for revision, entry := cursor.First(); revision != nil; revision, entry = cursor.Next() {

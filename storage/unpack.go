@@ -21,7 +21,7 @@ func unpack(file string, lastWrite int64, dir string, m snapshot.Target) (err er
 	defer survivePanic(debug.SetPanicOnFault(true), &err)
 	config := etcdutl.RestoreConfig{
 		SnapshotPath: file, OutputDataDir: dir, Name: m.Name, PeerURLs: []string{m.PeerURL},
-		InitialCluster: m.Founders, InitialClusterToken: m.Token,
+		InitialCluster: m.InitialCluster, InitialClusterToken: m.Token,
 		// A scratch copy is of a file that was verified a moment ago.
 		SkipHashCheck: m.Scratch,
 	}

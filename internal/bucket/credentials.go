@@ -13,6 +13,7 @@ import (
 	"github.com/minio/minio-go/v7/pkg/credentials"
 	"gopkg.in/ini.v1"
 
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
@@ -63,21 +64,7 @@ func instanceRole(ctx context.Context, getenv func(string) string) (*credentials
 
 // retrieve gives up on a credential_process, which the library cannot interrupt.
 func retrieve(ctx context.Context, creds *credentials.Credentials) (credentials.Value, error) {
-	ctx, _, release := patient(ctx)
-	defer release()
-	type answer struct {
-		value credentials.Value
-		err   error
-	}
-	answered := make(chan answer, 1)
-	go func() {
-		value, err := creds.GetWithContext(nil)
-		answered <- answer{value, err}
-	}()
-	select {
-	case a := <-answered:
-		return a.value, a.err
-	case <-ctx.Done():
-		return credentials.Value{}, context.Cause(ctx)
-	}
+	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, errNoAnswer)
+	defer cancel()
+	return parallel.Abandonable(ctx, func() (credentials.Value, error) { return creds.GetWithContext(nil) })
 }

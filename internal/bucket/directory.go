@@ -50,7 +50,7 @@ func (d Directory) Put(ctx context.Context, name string, content io.Reader, _ in
 	}
 	defer partial.Remove()
 	return localfs.Replace(d.path(name), filepath.Join(partial.Path, name), 0o600, func(f *os.File) error {
-		_, err := io.Copy(f, change.Meter{From: content, Count: func(int) error { return context.Cause(ctx) }})
+		_, err := io.Copy(f, change.Interruptible(ctx, content))
 		return err
 	})
 }

@@ -71,8 +71,8 @@ func OpenS3(ctx context.Context, s *spec.S3, folder string) (Bucket, error) {
 
 func (b *s3) Close() { b.transport.CloseIdleConnections() }
 
-// patient returns a context that ends after answerTimeout, unless the timer is stopped or reset.
-func patient(ctx context.Context) (_ context.Context, timer *time.Timer, release func()) {
+// withAnswerTimer returns a context that ends after answerTimeout, unless the timer is stopped or reset.
+func withAnswerTimer(ctx context.Context) (_ context.Context, timer *time.Timer, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer = time.AfterFunc(answerTimeout, func() { cancel(errNoAnswer) })
 	return ctx, timer, func() {
@@ -82,10 +82,11 @@ func patient(ctx context.Context) (_ context.Context, timer *time.Timer, release
 }
 
 func (b *s3) List(ctx context.Context) (objects []Object, err error) {
-	ctx, timer, release := patient(ctx)
+	ctx, timer, release := withAnswerTimer(ctx)
 	defer release()
 	for o := range b.client.ListObjectsIter(ctx, b.bucket, minio.ListObjectsOptions{Prefix: b.prefix}) {
-		if timer.Reset(answerTimeout); o.Err != nil {
+		timer.Reset(answerTimeout)
+		if o.Err != nil {
 			return nil, b.explain(ctx, o.Err)
 		}
 		if name := strings.TrimPrefix(o.Key, b.prefix); name != "" && !strings.Contains(name, "/") {
@@ -97,9 +98,10 @@ func (b *s3) List(ctx context.Context) (objects []Object, err error) {
 }
 
 func (b *s3) Get(ctx context.Context, name string) (io.ReadCloser, error) {
-	ctx, timer, release := patient(ctx)
+	ctx, timer, release := withAnswerTimer(ctx)
 	body, _, _, err := b.client.GetObject(ctx, b.bucket, b.prefix+name, minio.GetObjectOptions{})
-	if timer.Stop(); err != nil {
+	timer.Stop()
+	if err != nil {
 		defer release()
 		return nil, b.explain(ctx, err)
 	}
@@ -128,14 +130,14 @@ func (b *s3) Put(ctx context.Context, name string, content io.Reader, size int64
 }
 
 func (b *s3) Delete(ctx context.Context, name string) error {
-	ctx, _, release := patient(ctx)
-	defer release()
+	ctx, cancel := context.WithTimeoutCause(ctx, answerTimeout, errNoAnswer)
+	defer cancel()
 	return b.explain(ctx, b.client.RemoveObject(ctx, b.bucket, b.prefix+name, minio.RemoveObjectOptions{}))
 }
 
 func (b *s3) Sweep(ctx context.Context, ours func(string) bool) {
-	ctx, _, release := patient(ctx)
-	defer release()
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
 	for upload := range b.client.ListIncompleteUploads(ctx, b.bucket, b.prefix, true) {
 		if upload.Err == nil && ours(strings.TrimPrefix(upload.Key, b.prefix)) && time.Since(upload.Initiated) > abandonedAge {
 			_ = b.client.AbortMultipartUpload(ctx, b.bucket, upload.Key, upload.UploadID)

@@ -32,8 +32,8 @@ func newTransport(roots *x509.CertPool) *http.Transport {
 	}
 }
 
-// A stallWatch ends the requests of a context when one fails, and none has been answered for the time of two stalls. The
-// client would otherwise make all its tries, each until the timeout.
+// A stallWatch ends the requests of a context when a request fails, and no request has been answered for two stall timeouts.
+// The client would otherwise make all its tries, each until the timeout.
 type stallWatch struct {
 	cancel context.CancelCauseFunc
 	// answered is in Unix nanoseconds.

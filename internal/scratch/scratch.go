@@ -46,7 +46,7 @@ func New(parent string) (*Dir, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		// On a filesystem without locks, no Sweep gets one either.
+		// On a filesystem without locks, Sweep cannot take a lock either.
 		if err := localfs.Lock(lock); !errors.Is(err, localfs.ErrLocked) && !errors.Is(err, fs.ErrNotExist) {
 			return &Dir{Path: path, lock: lock}, nil
 		}

@@ -27,7 +27,7 @@ import (
 // lifeline is a variable that makes the built-in etcd end with its standard input.
 const lifeline = "ETCDFORM_SCRATCH_ETCD"
 
-// FollowParent is called by the built-in etcd before it starts. If Start has started it, it ends when that process does.
+// FollowParent is called by the built-in etcd before it starts. A server that Start has started then ends with its parent process.
 func FollowParent() {
 	if os.Getenv(lifeline) == "" {
 		return
@@ -69,7 +69,7 @@ func Start(ctx context.Context, program string, file snapshot.File) (_ *Server, 
 	change.Report(ctx, change.Progress{Text: "restoring into a scratch etcd"})
 	// A member alone connects to no peer.
 	const name, peerURL = "scratch", "http://localhost:2380"
-	target := snapshot.Target{Name: name, PeerURL: peerURL, Founders: name + "=" + peerURL, Token: name, Scratch: true}
+	target := snapshot.Target{Name: name, PeerURL: peerURL, InitialCluster: name + "=" + peerURL, Token: name, Scratch: true}
 	if err := file.Unpack(s.data.Path, target); err != nil {
 		return nil, fmt.Errorf("restore it in %s: %w", os.TempDir(), err)
 	}
@@ -79,7 +79,8 @@ func Start(ctx context.Context, program string, file snapshot.File) (_ *Server, 
 	}
 	// This process only waits from here on, and would hold the buffers of the download beside the server's index.
 	debug.FreeOSMemory()
-	err = s.start(program, memoryLimit(file.Keys), "--name", name, "--data-dir", s.data.Path, "--listen-client-urls", socket, "--advertise-client-urls", socket,
+	err = s.start(program, memoryLimit(file.Keys), "--name", name, "--data-dir", s.data.Path,
+		"--listen-client-urls", socket, "--advertise-client-urls", socket,
 		"--listen-peer-urls", "unix://"+filepath.Join(s.sockets.Path, "peer"), "--enable-grpc-gateway=false",
 		"--heartbeat-interval", "10", "--election-timeout", "50", "--unsafe-no-fsync", "--log-level", "error")
 	if err != nil {
@@ -88,7 +89,7 @@ func Start(ctx context.Context, program string, file snapshot.File) (_ *Server, 
 	return s, s.await(ctx)
 }
 
-// memoryLimit makes etcd collect its garbage sooner. Below the size of its index, it would do little else.
+// memoryLimit makes etcd collect its garbage sooner. With a limit below the size of its index, etcd would do little else.
 func memoryLimit(keys int64) int64 {
 	const least, bytesPerKey = 128 << 20, 290
 	return max(least, keys*bytesPerKey)
@@ -117,7 +118,7 @@ func (s *Server) await(ctx context.Context) error {
 	return change.PollOften(ctx, startTimeout, func() (bool, error) {
 		select {
 		case <-s.ended:
-			return true, fmt.Errorf("the built-in etcd does not start on it (%s): %s", s.process.ProcessState, lastWords(s.log.String()))
+			return true, fmt.Errorf("the built-in etcd does not start on it (%s): %s", s.process.ProcessState, causeIn(s.log.String()))
 		default:
 		}
 		if err := s.Client.Serves(ctx); err != nil {
@@ -127,8 +128,8 @@ func (s *Server) await(ctx context.Context) error {
 	})
 }
 
-// lastWords finds the cause in etcd's log: a panic, or else the last entry.
-func lastWords(log string) (cause string) {
+// causeIn finds the cause in etcd's log: a panic, or else the last entry.
+func causeIn(log string) (cause string) {
 	for line := range strings.Lines(log) {
 		var entry struct{ Msg, Error string }
 		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {

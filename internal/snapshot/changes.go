@@ -5,7 +5,7 @@ import "time"
 // A Revision is all that one transaction has changed. It is a line of the change log, and so a stored format.
 type Revision struct {
 	Number int64 `json:"revision"`
-	// Time is when watch received it, since etcd keeps no time. With Late it may be much older than that.
+	// Time is when watch received the revision, since etcd keeps no time. With Late, the revision may be much older.
 	Time    time.Time   `json:"time"`
 	Late    bool        `json:"late,omitempty"`
 	Changes []KeyChange `json:"changes"`
@@ -21,7 +21,7 @@ type KeyChange struct {
 	TTL int64 `json:"ttl,omitempty"`
 }
 
-// GuessedTTL is given to a lease whose own is not known.
+// GuessedTTL is given to a lease whose TTL is not known.
 const GuessedTTL = time.Minute
 
 // A Moment is a revision, and when the cluster had it.

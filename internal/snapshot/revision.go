@@ -45,7 +45,8 @@ func RevisionOf(file io.ReaderAt) (revision int64, err error) {
 	if err := errors.Join(keysErr, metaErr); err != nil {
 		return 0, err
 	}
-	if revision = max(1, MainRevision(meta.get(CompactionKey))); keys.count() > 0 {
+	revision = max(1, MainRevision(meta.get(CompactionKey)))
+	if keys.count() > 0 {
 		last, _ := keys.entry(keys.count() - 1)
 		revision = max(revision, MainRevision(last))
 	}
@@ -70,7 +71,7 @@ type boltFile struct {
 	pageSize int64
 }
 
-// A page has a header, and then an element for each entry. All of those have 16 bytes.
+// A page has a header, and then an element for each entry. The header and each element have 16 bytes.
 type page []byte
 
 const elementSize = 16

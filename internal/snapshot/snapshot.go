@@ -42,30 +42,30 @@ type Member struct {
 	Name string
 }
 
-// Target is who a restored data directory belongs to.
+// Target describes the member that a restored data directory belongs to.
 type Target struct {
-	Name, PeerURL, Founders, Token string
-	// Revision is where the data goes on, with all before it compacted. It is above the snapshot's.
+	Name, PeerURL, InitialCluster, Token string
+	// Revision is the first revision of the restored data, and is above the snapshot's. Earlier revisions are compacted.
 	Revision int64
 	// Scratch is for a copy that is only read. It keeps its revision and its history, needs no login, and no lease ends.
 	Scratch bool
 }
 
-// A Source is a snapshot on this machine that a command has chosen, with what came along.
+// A Source is a snapshot on this machine that a command has chosen, with what was stored beside it.
 type Source struct {
 	File
 	// ID is empty unless it was listed. Location is where it came from.
 	ID, Location string
-	// Hash is that of its keys when it was proven, or nil.
+	// Hash is the hash of the keys when the snapshot was proven, or nil.
 	Hash *uint32
 	// CAs is an archive that package resources/cluster writes and reads, or nil.
 	CAs []byte
 	// Survivor is the member whose data it is, if it was taken for a cluster without a quorum.
 	Survivor string
-	// Replayed counts the revisions from the change log. With any, Time is that of the last, and SnapshotTime the snapshot's own.
+	// Replayed counts the revisions from the change log. If there are any, Time is the last revision's, and SnapshotTime the snapshot's.
 	Replayed     int64
 	SnapshotTime time.Time
-	// Warnings are on the choice, and outlast the operation that made it.
+	// Warnings are about the choice of this snapshot. The operation that uses the snapshot shows them.
 	Warnings []string
 }
 
@@ -79,11 +79,11 @@ type Entry struct {
 	Revision, Keys, Size int64
 	Version, ClusterID   string
 	Proven, Encrypted    bool
-	// Fault is why it is never the latest, or empty.
+	// Fault is why the snapshot is never chosen as the latest, or empty.
 	Fault string
 }
 
-// NoteSuffix turns a snapshot's path into that of its SnapshotNote.
+// NoteSuffix turns a snapshot's path into the path of its Note.
 const NoteSuffix = ".json"
 
 // Note is what a snapshot does not say of itself.
@@ -101,7 +101,8 @@ func (f *File) Annotate(note Note) {
 		f.Time, f.Dated = note.Time, true
 	}
 	if server, err := semver.NewVersion(note.EtcdVersion); err == nil {
-		if f.Server = server; f.Minor.Major == 0 {
+		f.Server = server
+		if f.Minor.Major == 0 {
 			f.Minor = semver.Version{Major: server.Major, Minor: server.Minor}
 		}
 	}
@@ -147,12 +148,13 @@ type Position struct {
 	Committed, Last uint64
 }
 
-func (s Position) Compare(other Position) int {
+// Compare puts a voter above any other member, and then the longer log above the shorter.
+func (p Position) Compare(other Position) int {
 	switch {
-	case s.Voter && !other.Voter:
+	case p.Voter && !other.Voter:
 		return 1
-	case !s.Voter && other.Voter:
+	case !p.Voter && other.Voter:
 		return -1
 	}
-	return cmp.Or(cmp.Compare(s.Committed, other.Committed), cmp.Compare(s.Last, other.Last))
+	return cmp.Or(cmp.Compare(p.Committed, other.Committed), cmp.Compare(p.Last, other.Last))
 }

@@ -77,7 +77,7 @@ func (s Store) Get(ctx context.Context, b Backup, ids Identities, snapshot io.Wr
 	case !b.Encrypted():
 		ids = nil
 	}
-	// Whatever fails on the way, a fault of the disk is not one of the backup.
+	// A failed write to the disk must not be reported as a damaged backup.
 	to := &failureWriter{to: snapshot}
 	err = s.getPart(ctx, b, b.Object, b.Data, ids, func(from io.Reader) error { return decompress(to, from) })
 	if err := cmp.Or(to.failure, err); err != nil {
@@ -104,7 +104,7 @@ func wrongIdentity(b Backup, ids Identities) error {
 	return change.Refuse("wrong key for backup %s: %w%s\n"+hint.Identity+" has the key for: %s", b.ID, ErrNoIdentity, keys, abridge(ids.publicKeys()))
 }
 
-// abridge leaves whole all but post-quantum keys, which have about 2,000 characters.
+// abridge shortens only post-quantum keys, which have about 2,000 characters.
 func abridge(keys []string) string {
 	var short []string
 	for _, key := range keys {

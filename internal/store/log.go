@@ -27,13 +27,19 @@ type Log struct{ folder Store }
 // OpenLog sends nothing to the store yet. Close the result.
 func OpenLog(ctx context.Context, s *spec.Store, cluster string) (Log, error) {
 	folder, err := Open(ctx, s, cluster+"/changes")
-	return Log{folder}, err
+	if err != nil {
+		return Log{}, err
+	}
+	return Log{folder}, nil
 }
 
 // Close ends the connections. The zero Log has none.
-func (l Log) Close() {
-	if l.folder.Bucket != nil {
-		l.folder.Bucket.Close()
+func (l Log) Close() { l.folder.Close() }
+
+// Close ends the connections. The zero Store has none.
+func (s Store) Close() {
+	if s.Bucket != nil {
+		s.Bucket.Close()
 	}
 }
 
@@ -42,7 +48,7 @@ func (l Log) Close() {
 type Segment struct {
 	Name, ClusterID string
 	First, Last     int64
-	// Time is that of Last.
+	// Time is when the revision Last was received.
 	Time time.Time
 }
 
@@ -99,7 +105,8 @@ func (l Log) Put(ctx context.Context, clusterID string, revisions []snapshot.Rev
 	object, err := encodeSegment(header, revisions, recipients)
 	if err != nil {
 		return err
-	} else if err := l.folder.Bucket.Put(ctx, name, object, int64(object.Len())); err != nil {
+	}
+	if err := l.folder.Bucket.Put(ctx, name, object, int64(object.Len())); err != nil {
 		return fmt.Errorf("upload to %s: %w", l.folder.URL, err)
 	}
 	return nil
@@ -162,7 +169,7 @@ func (l Log) Get(ctx context.Context, s Segment, ids Identities) (revisions []sn
 func (l Log) Delete(ctx context.Context, segments []Segment) error {
 	l.folder.Bucket.Sweep(ctx, segmentName.MatchString)
 	for _, s := range segments {
-		if err := l.folder.remove(ctx, s.Name, ""); err != nil {
+		if err := l.folder.remove(ctx, s.Name); err != nil {
 			return err
 		}
 	}

@@ -27,7 +27,7 @@ type LogWriter struct {
 
 	mu        sync.Mutex
 	clusterID string
-	// waiting are those that are not stored yet, and size is their memory.
+	// waiting are the revisions that are not stored yet, and size is their memory.
 	waiting []snapshot.Revision
 	size    int
 	stored  int64
@@ -47,7 +47,7 @@ func sizeOf(revisions []snapshot.Revision) (size int) {
 	return size
 }
 
-// Restart says that the store has a cluster's revisions up to one. Flush first.
+// Restart says that the store has a cluster's revisions up to the given revision. Call Flush first.
 func (w *LogWriter) Restart(clusterID string, revision int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -58,7 +58,9 @@ func (w *LogWriter) Restart(clusterID string, revision int64) {
 func (w *LogWriter) Add(revisions []snapshot.Revision) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.waiting, w.size = append(w.waiting, revisions...), w.size+sizeOf(revisions); w.size >= flushSize {
+	w.waiting = append(w.waiting, revisions...)
+	w.size += sizeOf(revisions)
+	if w.size >= flushSize {
 		w.Hurry()
 	}
 }
@@ -123,7 +125,9 @@ func (w *LogWriter) Run(ctx context.Context, report func(error)) {
 		}
 		if ctx.Err() != nil {
 			return
-		} else if report(err); err == nil {
+		}
+		report(err)
+		if err == nil {
 			w.drop(revisions)
 			continue
 		}
@@ -137,6 +141,6 @@ func (w *LogWriter) drop(stored []snapshot.Revision) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stored, w.size = stored[len(stored)-1].Number, w.size-sizeOf(stored)
-	// A copy frees the values of those that are stored.
+	// A copy frees the values of the stored revisions.
 	w.waiting = append([]snapshot.Revision(nil), w.waiting[len(stored):]...)
 }

@@ -11,8 +11,8 @@ import (
 
 // Expired returns the backups that may go, now that pushed is in the store. all is newest first.
 //
-// Only a manifest shows whose a backup is, so one without a manifest always stays. So does one that is not older than
-// pushed: two runs at once then never delete each other's, and a clock that was wrong costs no backup.
+// Only a manifest shows which cluster a backup belongs to, so a backup without a manifest always stays. So does a backup
+// that is not older than pushed: two runs at once then never delete each other's backups, and a wrong clock costs no backup.
 func Expired(all []Backup, pushed Manifest, keep spec.Keep) (expired []Backup) {
 	own := slices.DeleteFunc(slices.Clone(all), func(b Backup) bool {
 		return b.Cluster != pushed.Cluster || b.ClusterID != pushed.ClusterID || b.Time.After(pushed.Time)
@@ -26,7 +26,7 @@ func Expired(all []Backup, pushed Manifest, keep spec.Keep) (expired []Backup) {
 	// The backups from a long alarm must not take the places of those from before it.
 	markTiers(kept, slices.DeleteFunc(proven, func(b Backup) bool { return len(b.Alarms) > 0 }), keep)
 	for _, b := range slices.Backward(own) {
-		// A manifest without its snapshot is what a killed prune leaves. Any other fault is for the operator to look at.
+		// A manifest without its snapshot is what a killed prune leaves. Any other fault is for the operator to check.
 		if !kept[b.ID] && b.Time.Before(pushed.Time) && (b.Fault == nil || b.Object == "") {
 			expired = append(expired, b)
 		}
@@ -54,16 +54,19 @@ func markTiers(kept map[string]bool, backups []Backup, keep spec.Keep) {
 
 // Delete removes the manifest last, so that the next prune finishes one that was killed.
 func (s Store) Delete(ctx context.Context, b Backup) error {
-	suffixes := slices.DeleteFunc([]string{plainSuffix, encryptedSuffix, casSuffix, manifestSuffix}, func(suffix string) bool {
-		return b.objects[suffix].Name == ""
-	})
-	return s.remove(ctx, b.ID, suffixes...)
+	var names []string
+	for _, suffix := range []string{plainSuffix, encryptedSuffix, casSuffix, manifestSuffix} {
+		if object, listed := b.objects[suffix]; listed {
+			names = append(names, object.Name)
+		}
+	}
+	return s.remove(ctx, names...)
 }
 
-func (s Store) remove(ctx context.Context, id string, suffixes ...string) error {
-	for _, suffix := range suffixes {
-		if err := s.Bucket.Delete(ctx, id+suffix); err != nil {
-			return fmt.Errorf("delete %s/%s: %w", s.URL, id+suffix, err)
+func (s Store) remove(ctx context.Context, names ...string) error {
+	for _, name := range names {
+		if err := s.Bucket.Delete(ctx, name); err != nil {
+			return fmt.Errorf("delete %s/%s: %w", s.URL, name, err)
 		}
 	}
 	return nil

@@ -18,8 +18,9 @@ import (
 	"github.com/etcdform/etcdform/internal/change"
 )
 
-// Put uploads a proven snapshot, which Compress has written to a file. It fills in the manifest's Format, Data and CAs. cas is stored only if the manifest has
-// recipients, and may be nil. The manifest goes last, so a run that is killed leaves nothing that counts as a backup.
+// Put uploads a proven snapshot, which Compress has written to a file. It fills in the manifest's Format, Data and CAs.
+// cas is stored only if the manifest has recipients, and may be nil.
+// The manifest goes last, so a run that is killed leaves nothing that counts as a backup.
 func (s Store) Put(ctx context.Context, m Manifest, compressed string, cas []byte) (_ Manifest, err error) {
 	snapshot, err := os.Open(compressed)
 	if err != nil {
@@ -32,10 +33,11 @@ func (s Store) Put(ctx context.Context, m Manifest, compressed string, cas []byt
 	}
 	s.Bucket.Sweep(ctx, objectName.MatchString)
 	recipients, err := parseRecipients(m.Recipients)
-	suffix := plainSuffix
 	if err != nil {
 		return m, err
-	} else if recipients != nil {
+	}
+	suffix := plainSuffix
+	if recipients != nil {
 		suffix = encryptedSuffix
 	}
 	count := change.Transfer(ctx, change.Progress{Text: "uploading", Total: info.Size()})
@@ -45,12 +47,13 @@ func (s Store) Put(ctx context.Context, m Manifest, compressed string, cas []byt
 	if recipients != nil && cas != nil {
 		m.CAs, err = s.putPart(ctx, m.ID+casSuffix, recipients, bytes.NewReader(cas))
 	}
-	if m.Format = manifestFormat; err == nil {
+	m.Format = manifestFormat
+	if err == nil {
 		err = s.putManifest(ctx, m)
 	}
 	if err != nil {
 		// What cannot be removed is listed as unproven.
-		_ = s.remove(context.WithoutCancel(ctx), m.ID, suffix, casSuffix, manifestSuffix)
+		_ = s.remove(context.WithoutCancel(ctx), m.ID+suffix, m.ID+casSuffix, m.ID+manifestSuffix)
 	}
 	return m, err
 }

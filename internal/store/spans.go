@@ -28,7 +28,8 @@ func Spans(backups []Backup, segments []Segment) (spans []Span) {
 			spans = append(spans, spanFrom(b, segments))
 		}
 		s := &spans[len(spans)-1]
-		if s.Backups = append(s.Backups, b); b.Time.After(s.To.Time) {
+		s.Backups = append(s.Backups, b)
+		if b.Time.After(s.To.Time) {
 			s.To.Time = b.Time
 		}
 	}
@@ -94,15 +95,16 @@ func (s Span) Between(revision int64, t Target) (needed []Segment) {
 		if segment.Last <= revision || t.Revision == revision {
 			continue
 		}
-		if needed = append(needed, segment); !t.Includes(segment.Last+1, segment.Time) {
+		needed = append(needed, segment)
+		if !t.Includes(segment.Last+1, segment.Time) {
 			break
 		}
 	}
 	return needed
 }
 
-// ExpiredSegments returns those that may go once kept are the store's backups. Any moment of the last keep.Hourly hours
-// stays restorable, as far as a backup from before that moment stays.
+// ExpiredSegments returns the segments that may be deleted when only the backups in kept are left.
+// Any moment of the last keep.Hourly hours stays restorable, as far as a backup from before that moment stays.
 func ExpiredSegments(segments []Segment, kept []Backup, pushed Manifest, keep spec.Keep) []Segment {
 	horizon, oldest := pushed.Time.Add(-time.Duration(min(keep.Hourly, 1e6))*time.Hour), pushed.Revision
 	for _, b := range kept {
@@ -110,7 +112,8 @@ func ExpiredSegments(segments []Segment, kept []Backup, pushed Manifest, keep sp
 			continue
 		}
 		// kept is newest first.
-		if oldest = min(oldest, b.Revision); !b.Time.After(horizon) {
+		oldest = min(oldest, b.Revision)
+		if !b.Time.After(horizon) {
 			break
 		}
 	}

@@ -149,7 +149,9 @@ func TestASegmentThatIsNotWhatItsNameSays(t *testing.T) {
 	} {
 		var compressed bytes.Buffer
 		dir := filepath.Join(t.TempDir(), "main/changes")
-		if err := errors.Join(Compress(&compressed, strings.NewReader(text)), os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, name), compressed.Bytes(), 0o600)); err != nil {
+		err := errors.Join(Compress(&compressed, strings.NewReader(text)), os.MkdirAll(dir, 0o700),
+			os.WriteFile(filepath.Join(dir, name), compressed.Bytes(), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 		log, segments := logIn(t, filepath.Join(dir, "../.."))

@@ -1,3 +1,5 @@
+// Package backup takes, stores, lists and fetches snapshots: the etcd_backup and etcd_backup_store blocks, the snapshot
+// commands, and the recorder of the change log.
 package backup
 
 import (
@@ -28,7 +30,7 @@ type Catalog struct {
 // An item is a snapshot in one place.
 type item struct {
 	snapshot.Entry
-	// member is the label of the one that saved it, for a timer's snapshot.
+	// member is the label of the member whose timer saved the snapshot, or empty.
 	member string
 	broken bool
 	// fetch writes the snapshot to a file, and returns what came with it.
@@ -41,7 +43,7 @@ type fetched struct {
 	cas      []byte
 }
 
-// A Listing is all that could be seen.
+// A Listing has the snapshots of the stores and hosts that answered.
 type Listing struct {
 	// items are newest first. Among the copies of one backup, they are in the order of the stores.
 	items []item
@@ -78,16 +80,19 @@ func (c *Catalog) list(ctx context.Context, onHosts depth) (l Listing) {
 	for _, s := range c.Stores {
 		places = append(places, func() Listing { return s.listing(ctx) })
 	}
-	for _, t := range c.Timers {
-		for _, on := range t.Sites {
-			if onHosts != noHosts {
+	if onHosts != noHosts {
+		for _, t := range c.Timers {
+			for _, on := range t.Sites {
 				places = append(places, func() Listing { return t.listing(ctx, on, onHosts) })
 			}
 		}
 	}
 	for _, part := range parallel.Map(places, func(list func() Listing) Listing { return list() }) {
-		l.items, l.StoreErrors, l.HostErrors = append(l.items, part.items...), append(l.StoreErrors, part.StoreErrors...), append(l.HostErrors, part.HostErrors...)
-		l.Missing, l.spans = append(l.Missing, part.Missing...), append(l.spans, part.spans...)
+		l.items = append(l.items, part.items...)
+		l.spans = append(l.spans, part.spans...)
+		l.StoreErrors = append(l.StoreErrors, part.StoreErrors...)
+		l.HostErrors = append(l.HostErrors, part.HostErrors...)
+		l.Missing = append(l.Missing, part.Missing...)
 	}
 	slices.SortStableFunc(l.spans, func(a, b span) int { return b.To.Time.Compare(a.To.Time) })
 	slices.SortStableFunc(l.items, func(a, b item) int { return b.Time.Compare(a.Time) })
@@ -109,11 +114,13 @@ func (s *Store) listing(ctx context.Context) (l Listing) {
 	if err == nil {
 		segments, err = s.listLog(ctx)
 	}
-	if l.spans = s.spans(backups, segments); err != nil {
+	l.spans = s.spans(backups, segments)
+	if err != nil {
 		l.StoreErrors = []error{fmt.Errorf("%s: %w", s.Address, err)}
 	}
 	if s.isMissing() {
-		l.Missing = []string{fmt.Sprintf("%s: the directory %s does not exist, as before the first push, or when its disk is not mounted", s.Address, s.Spec.URL)}
+		l.Missing = []string{fmt.Sprintf("%s: the directory %s does not exist, as before the first push, or when its disk is not mounted",
+			s.Address, s.Spec.URL)}
 	}
 	for _, b := range backups {
 		i := itemOf(s.opened, b)
@@ -141,7 +148,7 @@ func itemOf(in store.Store, b store.Backup) item {
 	}
 }
 
-// byID returns the copies of one snapshot. The hosts, which may be gone, are asked only for an ID like those of theirs.
+// byID returns the copies of one snapshot. The hosts, which may be gone, are asked only for the ID of a timer's snapshot.
 func (c *Catalog) byID(ctx context.Context, id string) (choice, error) {
 	var warnings []string
 	onHosts := noHosts
@@ -163,7 +170,7 @@ func (c *Catalog) byID(ctx context.Context, id string) (choice, error) {
 	return choice{copies: copies, warnings: warnings}, nil
 }
 
-// copiesOf puts those without a fault first, and among those the encrypted ones, which have the CAs.
+// copiesOf puts the copies without a fault first. Among them the encrypted copies come first, since only they have the CAs.
 func (l Listing) copiesOf(id string) []item {
 	copies := slices.DeleteFunc(slices.Clone(l.items), func(i item) bool { return i.ID != id })
 	rank := func(i item) int {
@@ -179,22 +186,24 @@ func (l Listing) copiesOf(id string) []item {
 	return copies
 }
 
-// preferOwn leaves out the backups of other clusters of the same name, if the one on the hosts has any. After a restore
-// it has none.
+// preferOwn leaves out the backups of other clusters of the same name, if the cluster on the hosts has backups of its own.
+// Just after a restore, that cluster has none.
 func (c *Catalog) preferOwn(ctx context.Context, items []item) []item {
 	ids := map[string]bool{}
 	for _, i := range items {
 		ids[i.ClusterID] = true
 	}
-	if delete(ids, ""); len(ids) < 2 {
+	delete(ids, "")
+	if len(ids) < 2 {
 		return items
-	} else if own := c.Cluster.Identify(ctx).ID; ids[own] {
+	}
+	if own := c.Cluster.Identify(ctx).ID; ids[own] {
 		return slices.DeleteFunc(items, func(i item) bool { return i.ClusterID != own && i.ClusterID != "" })
 	}
 	return items
 }
 
-// latest returns the newest snapshot without a fault, and the changes since. If strict, it fails for a newer one that is broken.
+// latest returns the newest snapshot without a fault, and the changes since. If strict, it fails if a newer backup is broken.
 func (c *Catalog) latest(ctx context.Context, strict bool) (choice, error) {
 	var warnings []string
 	l := c.list(ctx, namesOnly)
@@ -203,7 +212,8 @@ func (c *Catalog) latest(ctx context.Context, strict bool) (choice, error) {
 		if len(l.items) == 0 {
 			return choice{}, unlisted
 		}
-		return choice{}, fmt.Errorf("%w\nThat store may have the newest backup. To go on without it, pick one from `"+hint.List+"`, and name it with "+hint.ID, unlisted)
+		return choice{}, fmt.Errorf("%w\nThat store may have the newest backup. "+
+			"To go on without it, pick one from `"+hint.List+"`, and name it with "+hint.ID, unlisted)
 	}
 	sound := slices.DeleteFunc(slices.Clone(l.items), func(i item) bool { return i.Fault != "" })
 	if len(sound) == 0 {
@@ -212,11 +222,13 @@ func (c *Catalog) latest(ctx context.Context, strict bool) (choice, error) {
 	sound = c.preferOwn(ctx, sound)
 	newest := sound[0]
 	for _, skipped := range l.items[:slices.IndexFunc(l.items, func(i item) bool { return i.ID == newest.ID })] {
-		text := fmt.Sprintf("%s is newer, and was skipped: %s", skipped.ID, cmp.Or(skipped.Fault, "it is of another cluster of this name"))
 		if skipped.broken && strict {
-			return choice{}, change.DamagedBackup.Errorf(change.Failed, "backup %s in %s is damaged: %s. The newest sound one is %s", skipped.ID, skipped.Block, skipped.Fault, newest.ID)
-		} else if len(warnings) == 0 {
-			warnings = append(warnings, text)
+			return choice{}, change.DamagedBackup.Errorf(change.Failed, "backup %s in %s is damaged: %s. The newest sound one is %s",
+				skipped.ID, skipped.Block, skipped.Fault, newest.ID)
+		}
+		if len(warnings) == 0 {
+			why := cmp.Or(skipped.Fault, "it is of another cluster of this name")
+			warnings = append(warnings, fmt.Sprintf("%s is newer, and was skipped: %s", skipped.ID, why))
 		}
 	}
 	for _, err := range l.HostErrors {
@@ -228,7 +240,8 @@ func (c *Catalog) latest(ctx context.Context, strict bool) (choice, error) {
 
 func (c *Catalog) noneFound(l Listing) error {
 	if len(l.items) > 0 {
-		return change.Refuse("no backup of cluster %s is proven. The newest is %s, and %s. To use it all the same, give "+hint.ID+" %[2]s", c.Name, l.items[0].ID, l.items[0].Fault)
+		return change.Refuse("no backup of cluster %s is proven. The newest is %s, and %s. To use it all the same, give "+hint.ID+" %[2]s",
+			c.Name, l.items[0].ID, l.items[0].Fault)
 	}
 	var places []string
 	for _, s := range c.Stores {

@@ -30,7 +30,8 @@ func checkRestored(ctx context.Context, scratch *etcd.Client, file snapshot.File
 	if err != nil {
 		return hash, errors.New("the restored etcd does not count its keys: " + etcd.Reason(err))
 	} else if all.Count != file.Keys || hash.Revision != file.Revision {
-		return hash, fmt.Errorf("it has %d keys at revision %d, but the restored etcd serves %d at revision %d", file.Keys, file.Revision, all.Count, hash.Revision)
+		return hash, fmt.Errorf("it has %d keys at revision %d, but the restored etcd serves %d at revision %d",
+			file.Keys, file.Revision, all.Count, hash.Revision)
 	}
 	return hash, nil
 }
@@ -74,7 +75,7 @@ func liveHash(ctx context.Context, member *etcd.Client, file snapshot.File) (etc
 	return live, nil
 }
 
-// findWitness returns a member whose keys equal the restored ones, and those that were found to differ. A member's own
+// findWitness returns a member whose keys equal the restored ones, and the members whose keys differ. A member's own
 // snapshot has its own damage, so the source counts only if no other answers.
 func findWitness(ctx context.Context, scratch *etcd.Client, restored etcd.Hash, witnesses []witness) (agrees string, odd []string, err error) {
 	for i, w := range witnesses {

@@ -5,11 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/hint"
@@ -43,17 +40,13 @@ type Fetch struct {
 
 	// Source is set once it has succeeded, and lasts until Close.
 	Source *snapshot.Source
-	work   *scratch.Dir
-	// unchosen is kept, since the engine plans again after a failure, and a store that is down is slow to say so.
-	unchosen error
+	work   workDir
+	// choiceErr is kept, since the engine plans again after a failure, and a store that is down is slow to say so.
+	choiceErr error
 }
 
 // Close deletes the copy on this machine.
-func (f *Fetch) Close() {
-	if f.work != nil {
-		f.work.Remove()
-	}
-}
+func (f *Fetch) Close() { f.work.remove() }
 
 // Destroy implements change.Resource. A command declares nothing to destroy.
 func (*Fetch) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
@@ -65,9 +58,10 @@ func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
 		}
 		return plan
 	}
-	if f.unchosen != nil {
-		return plan.Fail(f.Address, f.unchosen)
-	} else if name := f.Choice.Member; name != "" {
+	if f.choiceErr != nil {
+		return plan.Fail(f.Address, f.choiceErr)
+	}
+	if name := f.Choice.Member; name != "" {
 		plan.Add(f.Address, "", change.Change{Kind: change.Snapshot, Subject: name, Summary: "copy the data of member " + name, Replans: true,
 			Do: func(ctx context.Context) error { return adviseIfFull(f.fromMember(ctx)) }})
 		return plan
@@ -77,7 +71,8 @@ func (f *Fetch) Plan(ctx context.Context) (plan change.Plan) {
 		return plan.Fail(f.Address, err)
 	}
 	chosen, err := f.choose(ctx)
-	if f.unchosen = err; err != nil {
+	if err != nil {
+		f.choiceErr = err
 		return plan.Fail(f.Address, err)
 	}
 	name := cmp.Or(chosen.copies[0].ID, chosen.copies[0].Location)
@@ -117,26 +112,26 @@ func ErrNoPlaces(cluster string) error {
 	return change.Refuse("the files have no etcd_backup_store and no etcd_backup for cluster %s", cluster)
 }
 
-func (f *Fetch) newWork() (err error) {
-	f.Close()
-	f.work, err = scratch.New(os.TempDir())
-	return err
-}
-
 func (f *Fetch) fetch(ctx context.Context, c choice, ids store.Identities) error {
 	source, err := f.fromCopies(ctx, c.copies, ids, c.warnings)
-	if err == nil && len(c.segments) > 0 {
-		if err = f.replay(ctx, source, c, ids); err == nil && f.Verifies {
-			err = f.verify(ctx, source)
+	if err != nil {
+		return err
+	}
+	if len(c.segments) > 0 {
+		if err := f.replay(ctx, source, c, ids); err != nil {
+			return err
+		}
+		if f.Verifies {
+			if err := f.verify(ctx, source); err != nil {
+				return err
+			}
 		}
 	}
-	if err == nil {
-		f.Source = source
-	}
-	return err
+	f.Source = source
+	return nil
 }
 
-// fromCopies takes the first copy that is sound. To verify, all must be.
+// fromCopies takes the first copy that is sound. With Verifies, every copy must be sound.
 func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identities, warnings []string) (*snapshot.Source, error) {
 	var source *snapshot.Source
 	var failures []error
@@ -151,9 +146,13 @@ func (f *Fetch) fromCopies(ctx context.Context, copies []item, ids store.Identit
 		}
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
-		} else if err != nil {
+		}
+		if err != nil {
 			failures = append(failures, err)
-		} else if source = opened; !f.Verifies {
+			continue
+		}
+		source = opened
+		if !f.Verifies {
 			break
 		}
 	}
@@ -183,10 +182,11 @@ func (f *Fetch) open(ctx context.Context, c item, ids store.Identities) (_ *snap
 		}
 		return s, nil
 	}
-	if err := f.newWork(); err != nil {
+	dir, err := f.work.renew()
+	if err != nil {
 		return nil, err
 	}
-	file := filepath.Join(f.work.Path, "snapshot")
+	file := filepath.Join(dir, "snapshot")
 	came, err := c.fetch(ctx, ids, file)
 	if err != nil {
 		return nil, err
@@ -218,21 +218,4 @@ func (f *Fetch) verify(ctx context.Context, s *snapshot.Source) error {
 		return fmt.Errorf("%s %w: it restores to keys with the hash %d, and its manifest says %d", s.Location, store.ErrDamaged, restored.Sum, *s.Hash)
 	}
 	return nil
-}
-
-// writePrivate writes a scratch file, which is not worth a sync.
-func writePrivate(name string, fill func(io.Writer) error) error {
-	file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	return cmp.Or(fill(file), file.Close())
-}
-
-// adviseIfFull is for the error of work that writes only in the temporary directory. etcd's libraries keep only an error's text.
-func adviseIfFull(err error) error {
-	if err == nil || !strings.Contains(err.Error(), syscall.ENOSPC.Error()) {
-		return err
-	}
-	return fmt.Errorf("%w: set TMPDIR to a directory with room for three copies of the database", err)
 }

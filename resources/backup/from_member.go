@@ -31,20 +31,23 @@ func (f *Fetch) fromMember(ctx context.Context) error {
 	p, files, err := findSurvivor(ctx, placements, f.Choice.Member, restoring)
 	if err != nil {
 		return err
-	} else if err := f.newWork(); err != nil {
+	}
+	dir, err := f.work.renew()
+	if err != nil {
 		return err
 	}
 	s := &snapshot.Source{Location: "member " + p.Label(), Survivor: p.Name}
 	// The files come first even if the member runs: its log has acknowledged writes that it has not heard to be agreed.
-	found, err := copyFiles(ctx, f.Tools.Storage, p, files, filepath.Join(f.work.Path, "files"))
+	found, err := copyFiles(ctx, f.Tools.Storage, p, files, filepath.Join(dir, "files"))
 	if err != nil && p.Runs() && ctx.Err() == nil {
-		if live, liveErr := askRunning(ctx, p, f.work.Path); liveErr == nil {
+		if live, liveErr := askRunning(ctx, p, dir); liveErr == nil {
 			found, err = survivor{copied: live, position: snapshot.Position{Voter: true}, logError: err}, nil
 		}
 	}
 	if err != nil {
 		return fmt.Errorf("member %s: %w%s", p.Label(), err, othersWithData(placements, p.Name))
-	} else if s.File, err = f.Tools.Storage.Inspect(found.copied.file); err != nil {
+	}
+	if s.File, err = f.Tools.Storage.Inspect(found.copied.file); err != nil {
 		return err
 	}
 	s.Annotate(snapshot.Note{EtcdVersion: found.copied.version, Cluster: f.Catalog.Name, Time: time.Now().UTC()})
@@ -61,7 +64,7 @@ func (f *Fetch) fromMember(ctx context.Context) error {
 	return nil
 }
 
-// findSurvivor goes by who has data: a member that the files have given a new host may still be on its old one.
+// findSurvivor chooses the host that has the member's data: the files may name a new host while the data is on the old host.
 func findSurvivor(ctx context.Context, placements []site.Placement, name string, restoring bool) (site.Placement, dataFiles, error) {
 	named := slices.DeleteFunc(slices.Clone(placements), func(p site.Placement) bool { return p.Name != name })
 	// A declared member comes first. In the middle of a restore its data, if any, is already the survivor's.
@@ -72,7 +75,7 @@ func findSurvivor(ctx context.Context, placements []site.Placement, name string,
 		if p.Member == nil || !restoring {
 			continue
 		}
-		// The restore that was killed has renamed it.
+		// The restore that was killed has renamed the data.
 		if database, log, err := p.Member.RenamedData(ctx); err != nil || database != "" {
 			return p, dataFiles{database, log}, err
 		}
@@ -124,7 +127,8 @@ func compareSurvivors(ctx context.Context, chosen site.Placement, placements []s
 	for i, p := range others {
 		switch r := readings[i]; {
 		case r.err != nil || own.err != nil:
-			warnings = append(warnings, fmt.Sprintf("member %s may be further ahead, but the logs cannot be compared: %v", p.Label(), errors.Join(r.err, own.err)))
+			warnings = append(warnings, fmt.Sprintf("member %s may be further ahead, but the logs cannot be compared: %v",
+				p.Label(), errors.Join(r.err, own.err)))
 		case r.end.Compare(own.end) > 0:
 			warnings = append(warnings, fmt.Sprintf("member %s is further ahead: its log ends at entry %d of term %d, and that of %s at entry %d of term %d. "+
 				"To keep those writes too, give "+hint.FromMember+" %s", p.Label(), r.end.Index, r.end.Term, chosen.Name, own.end.Index, own.end.Term, p.Name))

@@ -38,7 +38,7 @@ func (s *Store) spans(backups []store.Backup, segments []store.Segment) (spans [
 	return spans
 }
 
-// Spans returns those that have more than one revision, newest first.
+// Spans returns the spans that have more than one revision, newest first.
 func (l Listing) Spans() (all []snapshot.Span) {
 	for _, s := range l.spans {
 		if s.To.Revision > s.From.Revision {
@@ -52,7 +52,7 @@ func (l Listing) Spans() (all []snapshot.Span) {
 type choice struct {
 	copies   []item
 	warnings []string
-	// segments are from the log of in. There are none for a snapshot alone.
+	// in is the store whose log has the segments. A snapshot alone has no segments.
 	in       *Store
 	segments []store.Segment
 	target   store.Target
@@ -77,8 +77,10 @@ func (l Listing) withChanges(newest choice, backupID string) choice {
 	if base := longest.Base(end); base.Revision < end.Revision && (newest.copies[0].ID == backupID || longest.To.Time.After(newest.copies[0].Time)) {
 		chosen = l.replaying(longest, base, end)
 	}
-	if chosen.warnings = newest.warnings; longest.lost > 0 {
-		chosen.warnings = append(chosen.warnings, fmt.Sprintf("the change log in %s has a gap after revision %d, so its later revisions, up to %d, cannot be restored",
+	chosen.warnings = newest.warnings
+	if longest.lost > 0 {
+		chosen.warnings = append(chosen.warnings, fmt.Sprintf("the change log in %s has a gap after revision %d, "+
+			"so its later revisions, up to %d, cannot be restored",
 			longest.Block, longest.To.Revision, longest.lost))
 	}
 	return chosen
@@ -86,9 +88,10 @@ func (l Listing) withChanges(newest choice, backupID string) choice {
 
 // toMoment chooses the backup and the changes that lead to a target. id is empty, or names the backup.
 func (c *Catalog) toMoment(ctx context.Context, target store.Target, id string) (choice, error) {
-	// Most likely that is a local time, written as UTC, and the end of the log has the mistake.
+	// A future time is most likely a local time that was written as UTC. It would replay the whole log, with the operator's mistake.
 	if time.Until(target.Time) > time.Minute {
-		return choice{}, change.Refuse("%s is in the future, as it is now %s. Check the time's zone", snapshot.FormatTime(target.Time), snapshot.FormatTime(time.Now().Truncate(time.Second)))
+		return choice{}, change.Refuse("%s is in the future, as it is now %s. Check the time's zone",
+			snapshot.FormatTime(target.Time), snapshot.FormatTime(time.Now().Truncate(time.Second)))
 	}
 	l := c.list(ctx, noHosts)
 	unlisted := errors.Join(l.StoreErrors...)
@@ -146,5 +149,6 @@ func (c *Catalog) outsideSpans(l Listing, target store.Target) error {
 	for _, s := range l.Spans() {
 		list.WriteString("\n  - " + s.Describe())
 	}
-	return change.Refuse("cluster %s cannot be restored to %s, which no backup and change log lead to. Choose a moment in one of these spans:%s", c.Name, moment, &list)
+	return change.Refuse("cluster %s cannot be restored to %s, which no backup and change log lead to. Choose a moment in one of these spans:%s",
+		c.Name, moment, &list)
 }

@@ -53,7 +53,8 @@ func connectVoters(ctx context.Context, placements []site.Placement) (voters []v
 		v.name = p.Name
 		return v, nil
 	})
-	if voters = slices.DeleteFunc(voters, func(v voter) bool { return v.name == "" }); len(voters) == 0 {
+	voters = slices.DeleteFunc(voters, func(v voter) bool { return v.name == "" })
+	if len(voters) == 0 {
 		return nil, errors.Join(err, site.ForEach(placements, func(p site.Placement) error { return p.Unreachable }))
 	}
 	if at := slices.IndexFunc(voters, func(v voter) bool { return v.status.Leader == v.status.Header.MemberId }); at >= 0 {
@@ -83,7 +84,7 @@ var (
 	errDiffers   = errors.New("its keys differ from those of every other member that answers")
 )
 
-// compactionTries is how many snapshots may be overtaken. A compaction is rare beside the time of a snapshot.
+// compactionTries bounds the snapshots that a compaction may overtake. Compactions are far apart, compared with a snapshot's duration.
 const compactionTries = 3
 
 // prove saves a snapshot in dir. If its member's data differs from the others', it tries the next member's.
@@ -105,7 +106,8 @@ func (t Tools) prove(ctx context.Context, cluster site.Cluster, dir string) (pro
 		case errors.Is(err, errCompacted) && overtaken+1 < compactionTries:
 			overtaken++
 		case errors.Is(err, errDiffers):
-			rejected, at = append(rejected, fmt.Errorf("member %s: %w", voters[at].name, err)), at+1
+			rejected = append(rejected, fmt.Errorf("member %s: %w", voters[at].name, err))
+			at++
 		case err != nil:
 			return p, fmt.Errorf("the snapshot from member %s: %w", voters[at].name, err)
 		default:
@@ -180,11 +182,11 @@ func compress(ctx context.Context, from, to string) error {
 	}
 	defer file.Close()
 	return writePrivate(to, func(w io.Writer) error {
-		return store.Compress(w, change.Meter{From: file, Count: func(int) error { return context.Cause(ctx) }})
+		return store.Compress(w, change.Interruptible(ctx, file))
 	})
 }
 
-// alarmsOf returns those in the snapshot, and those that have been raised since.
+// alarmsOf returns the alarms in the snapshot, and the alarms that have been raised since.
 func alarmsOf(ctx context.Context, file snapshot.File, voters []voter) (alarms []string) {
 	for _, alarm := range file.Alarms {
 		alarms = append(alarms, alarm.String())

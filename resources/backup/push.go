@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
-	"github.com/etcdform/etcdform/internal/scratch"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/snapshot"
 	"github.com/etcdform/etcdform/internal/store"
@@ -35,7 +33,7 @@ type Push struct {
 	Tools   Tools
 
 	id    string
-	work  *scratch.Dir
+	work  workDir
 	proof proof
 	cas   []byte
 }
@@ -59,22 +57,21 @@ func (p *Push) Taken() *snapshot.Source {
 }
 
 // Close deletes the snapshot on this machine.
-func (p *Push) Close() {
-	if p.work != nil {
-		p.work.Remove()
-	}
-}
+func (p *Push) Close() { p.work.remove() }
 
 func (p *Push) take(ctx context.Context) (err error) {
-	if p.Close(); ctx.Err() != nil {
+	if ctx.Err() != nil {
 		return context.Cause(ctx)
-	} else if p.work, err = scratch.New(os.TempDir()); err != nil {
+	}
+	dir, err := p.work.renew()
+	if err != nil {
 		return err
 	}
-	proven, err := p.Tools.prove(ctx, p.Cluster, p.work.Path)
+	proven, err := p.Tools.prove(ctx, p.Cluster, dir)
 	if err != nil {
 		return adviseIfFull(err)
-	} else if p.cas, err = p.Cluster.ExportCAs(ctx); err != nil {
+	}
+	if p.cas, err = p.Cluster.ExportCAs(ctx); err != nil {
 		return err
 	}
 	proven.manifest.ID, proven.manifest.Cluster = p.id, p.Name
@@ -112,7 +109,8 @@ func (u *upload) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	switch alarms := strings.Join(u.uploaded.Alarms, " and "); {
 	case u.uploaded.Suspect():
-		plan.Notef(address, change.Warning, "the %s alarm is raised, so this backup may have damaged data. It does not count as proven, and nothing was pruned", alarms)
+		plan.Notef(address, change.Warning, "the %s alarm is raised, so this backup may have damaged data. "+
+			"It does not count as proven, and nothing was pruned", alarms)
 	case alarms != "":
 		plan.Notef(address, change.Warning, "the %s alarm is raised, so nothing was pruned", alarms)
 	case u.unpruned == nil:
@@ -125,7 +123,7 @@ func (u *upload) Plan(ctx context.Context) (plan change.Plan) {
 }
 
 func (u *upload) planUpload(ctx context.Context, plan change.Plan) change.Plan {
-	// A wrong login shows before the cluster is asked for anything. One that may only write is right for a push.
+	// A wrong login shows before the cluster is asked for anything. A login that may only write is enough for a push.
 	opened, err := u.to.open(ctx)
 	if err == nil {
 		if _, err = opened.Bucket.List(ctx); errors.Is(err, fs.ErrPermission) {
@@ -164,11 +162,13 @@ func (u *upload) planPrune(ctx context.Context, plan *change.Plan) {
 		}
 	}
 	if others > 0 {
-		plan.Notef(u.to.Address, change.Remark, "backups that are never pruned, since they are from before a restore, or of another cluster named %s: %d", u.push.Name, others)
+		plan.Notef(u.to.Address, change.Remark, "backups that are never pruned, since they are from before a restore, or of another cluster named %s: %d",
+			u.push.Name, others)
 	}
 	prune := func(subject, summary string, remove func(context.Context) error) {
 		plan.Add(u.to.Address, "", change.Change{Kind: change.DeleteBackup, Subject: subject, Summary: summary, Do: func(ctx context.Context) error {
-			if u.unpruned = remove(ctx); u.unpruned == nil || ctx.Err() != nil {
+			u.unpruned = remove(ctx)
+			if u.unpruned == nil || ctx.Err() != nil {
 				return u.unpruned
 			}
 			// This is no failure, and no change either. The next plan has the warning.

@@ -17,11 +17,11 @@ import (
 	"github.com/etcdform/etcdform/internal/store"
 )
 
-// RecorderEvents are how a Recorder tells of itself. They are called from several goroutines.
+// RecorderEvents report what a Recorder does. They are called from several goroutines.
 type RecorderEvents interface {
 	// NeedsBackup is called again and again until the store has a backup at the revision or later.
 	NeedsBackup(revision int64)
-	// Gap says that the revisions after one are no longer to be had.
+	// Gap says that etcd no longer has the revisions that follow the given revision.
 	Gap(after int64)
 	// Complete says that the store has all changes up to a moment.
 	Complete(snapshot.Moment)
@@ -58,7 +58,8 @@ func (r *Recorder) Follow(ctx context.Context, endpoints []etcd.Endpoint) error 
 			return err
 		}
 		err = r.followMember(ctx, c)
-		if r.Writer.Hurry(); ctx.Err() != nil {
+		r.Writer.Hurry()
+		if ctx.Err() != nil {
 			// The next holder goes on from what is in the store.
 			r.Stop(context.WithoutCancel(ctx))
 			r.Claim.Release(ctx, c)
@@ -66,7 +67,8 @@ func (r *Recorder) Follow(ctx context.Context, endpoints []etcd.Endpoint) error 
 		c.Close()
 		if err != nil && !etcd.Transient(err) {
 			return errors.New(etcd.Reason(err))
-		} else if err := change.Sleep(ctx, 100*time.Millisecond); err != nil {
+		}
+		if err := change.Sleep(ctx, 100*time.Millisecond); err != nil {
 			return err
 		}
 	}
@@ -88,7 +90,9 @@ func (r *Recorder) followMember(ctx context.Context, c *etcd.Client) error {
 		held, err := r.Claim.Hold(ctx, c)
 		if err != nil {
 			return err
-		} else if r.Events.Claimed(held); held {
+		}
+		r.Events.Claimed(held)
+		if held {
 			break
 		}
 		r.position = 0
@@ -96,7 +100,7 @@ func (r *Recorder) followMember(ctx context.Context, c *etcd.Client) error {
 			return err
 		}
 	}
-	id, _, err := whereIs(ctx, c)
+	id, _, err := currentRevision(ctx, c)
 	if err != nil {
 		return err
 	} else if id != r.clusterID {
@@ -113,7 +117,8 @@ func (r *Recorder) followMember(ctx context.Context, c *etcd.Client) error {
 		for ctx.Err() == nil {
 			if r.Writer.Full() && !r.Writer.Flush(ctx) {
 				continue
-			} else if err := r.stream(ctx, c); !errors.Is(err, errFull) {
+			}
+			if err := r.stream(ctx, c); !errors.Is(err, errFull) {
 				return err
 			}
 		}
@@ -125,7 +130,7 @@ func (r *Recorder) followMember(ctx context.Context, c *etcd.Client) error {
 	return nil
 }
 
-func whereIs(ctx context.Context, c *etcd.Client) (clusterID int64, now snapshot.Moment, err error) {
+func currentRevision(ctx context.Context, c *etcd.Client) (clusterID int64, now snapshot.Moment, err error) {
 	ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
 	defer cancel()
 	asked := time.Now()
@@ -146,7 +151,7 @@ func (r *Recorder) keepUp(ctx context.Context, c *etcd.Client, positioned <-chan
 		} else if !held {
 			return errStartOver
 		}
-		id, now, err := whereIs(ctx, c)
+		id, now, err := currentRevision(ctx, c)
 		if err != nil {
 			return err
 		} else if id != r.clusterID {
@@ -158,8 +163,10 @@ func (r *Recorder) keepUp(ctx context.Context, c *etcd.Client, positioned <-chan
 			continue
 		}
 		awaited = append(awaited[:min(len(awaited), remembered)], now)
-		for stored := r.Writer.Stored(); len(awaited) > 0 && awaited[0].Revision <= stored; awaited = slices.Delete(awaited, 0, 1) {
+		stored := r.Writer.Stored()
+		for len(awaited) > 0 && awaited[0].Revision <= stored {
 			r.Events.Complete(awaited[0])
+			awaited = slices.Delete(awaited, 0, 1)
 		}
 	}
 }

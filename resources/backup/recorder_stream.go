@@ -33,7 +33,7 @@ const queueSize = 2 << 20
 func (r *Recorder) stream(ctx context.Context, c *etcd.Client) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	_, began, err := whereIs(ctx, c)
+	_, began, err := currentRevision(ctx, c)
 	if err != nil {
 		return err
 	}
@@ -49,7 +49,8 @@ func (r *Recorder) stream(ctx context.Context, c *etcd.Client) error {
 		for a := (arrival{}); a.err == nil; {
 			a.response, a.err = receive()
 			a.at = time.Now().UTC().Truncate(time.Millisecond)
-			if a.size = int64(min(proto.Size(a.response), queueSize)); room.Acquire(ctx, a.size) != nil {
+			a.size = int64(min(proto.Size(a.response), queueSize))
+			if room.Acquire(ctx, a.size) != nil {
 				return
 			}
 			select {
@@ -96,15 +97,16 @@ func (e gapError) Error() string { return fmt.Sprintf("the history begins at rev
 // A batch is revisions that follow one another.
 type batch struct {
 	revisions []snapshot.Revision
-	// last is the number of the last, and history that of the last from before the watch.
+	// last is the last revision so far, and history the cluster's revision when the watch began.
 	last, history int64
-	// size is that of its arrivals.
+	// size is the sum of the arrivals' sizes.
 	size int64
 }
 
 // add returns why the watch has ended, if it has.
 func (b *batch) add(a arrival) error {
-	switch b.size += a.size; {
+	b.size += a.size
+	switch {
 	case a.err != nil:
 		return a.err
 	case a.response.CompactRevision != 0:
@@ -121,10 +123,13 @@ func (b *batch) add(a arrival) error {
 			return gapError(number)
 		case number == b.last+1:
 			late := number <= b.history || number < a.response.Header.Revision
-			b.revisions, b.last = append(b.revisions, snapshot.Revision{Number: number, Time: a.at, Late: late}), number
+			b.revisions = append(b.revisions, snapshot.Revision{Number: number, Time: a.at, Late: late})
+			b.last = number
 		}
 		changes := &b.revisions[len(b.revisions)-1].Changes
-		*changes = append(*changes, snapshot.KeyChange{Key: event.Kv.Key, Value: event.Kv.Value, Deleted: event.Type == mvccpb.Event_DELETE, Lease: event.Kv.Lease})
+		*changes = append(*changes, snapshot.KeyChange{
+			Key: event.Kv.Key, Value: event.Kv.Value, Deleted: event.Type == mvccpb.Event_DELETE, Lease: event.Kv.Lease,
+		})
 	}
 	return nil
 }

@@ -24,24 +24,23 @@ func (b *Timers) Destroy(ctx context.Context, _ bool) (plan change.Plan) {
 
 // planRemovals removes the timers of former members, or all timers.
 func (b *Timers) planRemovals(ctx context.Context, plan *change.Plan, destroying bool) {
-	sites := b.Sites
-	changes, errs := make([][]change.Change, len(sites)), make([]error, len(sites))
-	parallel.Each(sites, func(i int, site *site.Site) { changes[i], errs[i] = b.removalsOn(ctx, site, destroying) })
-	for i, site := range sites {
-		plan.Add(b.Address, site.Name(), changes[i]...)
+	changes, errs := make([][]change.Change, len(b.Sites)), make([]error, len(b.Sites))
+	parallel.Each(b.Sites, func(i int, on *site.Site) { changes[i], errs[i] = b.removalsOn(ctx, on, destroying) })
+	for i, on := range b.Sites {
+		plan.Add(b.Address, on.Name(), changes[i]...)
 		switch {
 		case errs[i] == nil:
-		case destroying && len(b.membersOn(site)) > 0:
-			plan.Fail(b.Address, fmt.Errorf("%s: %w", site.Name(), errs[i]))
+		case destroying && len(b.membersOn(on)) > 0:
+			plan.Fail(b.Address, fmt.Errorf("%s: %w", on.Name(), errs[i]))
 		default:
-			plan.Notef(b.Address, change.Warning, "cannot list the timers of former members on %s: %v", site.Name(), errs[i])
+			plan.Notef(b.Address, change.Warning, "cannot list the timers of former members on %s: %v", on.Name(), errs[i])
 		}
 	}
 }
 
-func (b *Timers) membersOn(site *site.Site) (names []string) {
+func (b *Timers) membersOn(on *site.Site) (names []string) {
 	for _, m := range b.ClusterSpec.Members {
-		if b.Hosts[m.Spec.Host] == site {
+		if b.Hosts[m.Spec.Host] == on {
 			names = append(names, m.Spec.Name)
 		}
 	}

@@ -19,7 +19,7 @@ type replay struct {
 	choice
 	log store.Log
 	ids store.Identities
-	// reached is the last revision that was read, and next the one that a time left out, if any.
+	// reached is the last revision that was read, and next is the first revision after the target, if any.
 	reached snapshot.Moment
 	next    snapshot.Revision
 }
@@ -32,11 +32,14 @@ func (f *Fetch) replay(ctx context.Context, s *snapshot.Source, c choice, ids st
 	}
 	r := &replay{choice: c, log: log, ids: ids, reached: snapshot.Moment{Revision: s.Revision, Time: s.Time}}
 	guessed, err := f.Tools.Storage.Replay(s.Path, r.revisions(ctx))
-	if errors.Is(err, store.ErrDamaged) {
-		return change.DamagedBackup.Errorf(change.Failed, "%w\nThe change log is sound up to revision %d. To stop there, give "+hint.Revision+" %[2]d", err, r.reached.Revision)
-	} else if errors.Is(err, store.ErrNoIdentity) {
-		return fmt.Errorf("%w\nThe store's recipients changed after revision %d. Give "+hint.Identity+" once for the old key and once for the new", err, r.reached.Revision)
-	} else if err != nil {
+	switch {
+	case errors.Is(err, store.ErrDamaged):
+		return change.DamagedBackup.Errorf(change.Failed, "%w\nThe change log is sound up to revision %d. To stop there, give "+hint.Revision+" %[2]d",
+			err, r.reached.Revision)
+	case errors.Is(err, store.ErrNoIdentity):
+		return fmt.Errorf("%w\nThe store's recipients changed after revision %d. Give "+hint.Identity+" once for the old key and once for the new",
+			err, r.reached.Revision)
+	case err != nil:
 		return err
 	}
 	replayed, err := f.Tools.Storage.Inspect(s.Path)
@@ -80,12 +83,13 @@ func (r *replay) revisions(ctx context.Context) iter.Seq2[snapshot.Revision, err
 					return
 				}
 				for _, revision := range d.revisions {
-					if revision.Number <= r.reached.Revision {
+					switch {
+					case revision.Number <= r.reached.Revision:
 						continue
-					} else if !r.target.Includes(revision.Number, revision.Time) {
+					case !r.target.Includes(revision.Number, revision.Time):
 						r.next = revision
 						return
-					} else if !yield(revision, nil) {
+					case !yield(revision, nil):
 						return
 					}
 					r.reached = snapshot.Moment{Revision: revision.Number, Time: revision.Time}

@@ -27,7 +27,7 @@ type Save struct {
 	Cluster       site.Cluster
 	// File is on this machine.
 	File string
-	// Storage serves where no member gives a snapshot. It may be nil.
+	// Storage reads a member's files if no member gives a snapshot. It may be nil.
 	Storage snapshot.Storage
 
 	saved    bool
@@ -47,7 +47,7 @@ func (s *Save) Plan(context.Context) (plan change.Plan) {
 	if err := checkReplaceable(s.File); err != nil {
 		return plan.Fail(s.Address, err)
 	}
-	// Only a plan has notes, so it takes another to give the warnings.
+	// Only a plan has notes, so a second plan gives the warnings.
 	plan.Add(s.Address, "", change.Change{Kind: change.Snapshot, Subject: s.File, Summary: "save a snapshot in " + s.File, Replans: true, Do: s.save})
 	return plan
 }

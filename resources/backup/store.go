@@ -30,7 +30,7 @@ type Store struct {
 
 	opened store.Store
 	log    store.Log
-	// earlier is the newest backup from before this run has created the cluster. asked is true once that is known.
+	// earlier is the newest backup from before this run has created the cluster. asked is true after the first plan.
 	earlier store.Backup
 	asked   bool
 }
@@ -44,7 +44,8 @@ func (s *Store) Plan(ctx context.Context) (plan change.Plan) {
 			s.earlier = all[0]
 		}
 	}
-	if s.asked = true; s.earlier.ID != "" {
+	s.asked = true
+	if s.earlier.ID != "" {
 		plan.Notef(s.Address, change.Warning, "this creates an empty cluster, but the store has backups of a cluster named %s. "+
 			"If that one is lost, run `"+hint.Restore+" "+hint.ID+" %s` in place of apply", s.Cluster, s.earlier.ID)
 	}
@@ -84,7 +85,7 @@ func (s *Store) listLog(ctx context.Context) ([]store.Segment, error) {
 	return log.List(ctx)
 }
 
-// Newest returns the last whole backup of a cluster, even a suspect one. It is zero without one, and for a login that may only write.
+// Newest returns the last whole backup of a cluster, even if it is suspect. The result is zero if there is none, or the login may only write.
 func (s *Store) Newest(ctx context.Context, clusterID string) (store.Manifest, error) {
 	all, err := s.list(ctx)
 	if at := slices.IndexFunc(all, func(b store.Backup) bool { return b.Fault == nil && b.ClusterID == clusterID }); at >= 0 {
@@ -98,9 +99,7 @@ func (s *Store) Newest(ctx context.Context, clusterID string) (store.Manifest, e
 // Close ends the connections.
 func (s *Store) Close() {
 	s.log.Close()
-	if s.opened.Bucket != nil {
-		s.opened.Bucket.Close()
-	}
+	s.opened.Close()
 }
 
 func (s *Store) list(ctx context.Context) ([]store.Backup, error) {
@@ -125,7 +124,8 @@ func faultOf(b store.Backup) string {
 // describe adds what a manifest knows and the snapshot does not.
 func describe(s *snapshot.Source, m store.Manifest) {
 	s.ID, s.ClusterID = m.ID, m.ClusterID
-	if s.Annotate(snapshot.Note{EtcdVersion: m.EtcdVersion, Cluster: m.Cluster, Time: m.Time}); m.Witness != "" {
+	s.Annotate(snapshot.Note{EtcdVersion: m.EtcdVersion, Cluster: m.Cluster, Time: m.Time})
+	if m.Witness != "" {
 		s.Hash = &m.Hash
 	}
 }

@@ -112,7 +112,7 @@ func copyFiles(ctx context.Context, storage snapshot.Storage, p site.Placement, 
 	return survivor{label: p.Label(), position: rebuilt.Position, copied: copied, logError: cmp.Or(logError, rebuilt.LogError)}, nil
 }
 
-// fetchLog copies the last two segments. The database is written ten times a second, so it lacks no more than those.
+// fetchLog copies the last two segments. The database is written ten times a second, so it lacks no earlier entry.
 func fetchLog(ctx context.Context, h host.Host, from, to string) (copies []string, err error) {
 	names, err := h.ReadDir(ctx, from)
 	if err != nil {

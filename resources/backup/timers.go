@@ -22,7 +22,7 @@ import (
 
 // Timers is an etcd_backup block: a timer beside each member of a cluster.
 type Timers struct {
-	// Name has no dot, which in the names of units parts it from the member's.
+	// Name has no dot, since a dot separates it from the member's name in a unit's name.
 	Address, Name       string
 	Schedule, Directory string
 	Keep                int
@@ -34,7 +34,7 @@ type Timers struct {
 	Hosts site.Hosts
 	Sites []*site.Site
 
-	// plans counts them. The first is a preview, which the engine makes before the cluster has taken any step.
+	// plans counts the calls of Plan. The first is a preview, which the engine makes before the cluster has taken any step.
 	plans int
 }
 
@@ -45,7 +45,7 @@ type Cluster interface {
 	Availability() connect.Availability
 	CheckExists() error
 	Latest(ctx context.Context) ([]site.Placement, error)
-	// Credentials have no CA if etcdform issues no client's certificate. With preview, they are those after the cluster's planned steps.
+	// Credentials have no CA if etcdform issues no client's certificate. With preview, they follow the cluster's planned steps.
 	Credentials(ctx context.Context, preview bool) (pki.Credentials, error)
 	// HostError is why a host is not worth asking again, or nil.
 	HostError(*site.Site) error
@@ -206,7 +206,8 @@ func (b *Timers) observeTimer(ctx context.Context, m *spec.ClusterMember, row *s
 		}
 	}
 	timer, err := b.Hosts[m.Spec.Host].Systemd().ObserveTimer(ctx, unit)
-	if row.Failed = timer.Failed; timer.Failed {
+	row.Failed = timer.Failed
+	if timer.Failed {
 		row.Detail = "the last run failed: see journalctl -u " + unit + ".service"
 	} else if !timer.Active {
 		row.Detail = "its timer does not run: " + hint.Apply + " starts it"

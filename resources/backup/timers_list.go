@@ -21,7 +21,7 @@ import (
 const suspectName = "suspect.db"
 
 // listing has the snapshots on one host, also those of members that have left it.
-func (b *Timers) listing(ctx context.Context, on *site.Site, wanted depth) (l Listing) {
+func (b *Timers) listing(ctx context.Context, on *site.Site, level depth) (l Listing) {
 	facts, err := on.Facts(ctx)
 	var names []string
 	if err == nil && runsTimers(facts) {
@@ -33,24 +33,32 @@ func (b *Timers) listing(ctx context.Context, on *site.Site, wanted depth) (l Li
 	var files []string
 	for _, name := range names {
 		if entry, ok := b.entryOf(name); ok {
-			file, member := path.Join(b.Directory, name), site.Placement{Name: strings.Split(name, "+")[2], Site: on}
-			entry.Location, files = on.Name()+":"+file, append(files, file)
-			l.items = append(l.items, item{Entry: entry, member: member.Label(), fetch: func(ctx context.Context, _ store.Identities, to string) (fetched, error) {
-				note := readNote(ctx, on, file)
-				known := store.Manifest{ID: entry.ID, Cluster: b.ClusterSpec.Name, Time: cmp.Or(entry.Time, note.Time), EtcdVersion: note.EtcdVersion}
-				return fetched{manifest: known}, host.FetchLog(ctx, on, file, to)
-			}})
+			l.items = append(l.items, b.itemOf(on, name, entry))
+			files = append(files, path.Join(b.Directory, name))
 		}
+	}
+	if level != withDetails {
+		return l
 	}
 	var details errgroup.Group
 	details.SetLimit(4)
-	for i := 0; i < len(files) && wanted == withDetails; i++ {
-		details.Go(func() error { return addDetails(ctx, on, files[i], &l.items[i].Entry) })
+	for i, file := range files {
+		details.Go(func() error { return addDetails(ctx, on, file, &l.items[i].Entry) })
 	}
 	if err := details.Wait(); host.UnlessAbsent(err) != nil {
 		l.HostErrors = []error{fmt.Errorf("%s: %w", b.Address, err)}
 	}
 	return l
+}
+
+func (b *Timers) itemOf(on *site.Site, name string, entry snapshot.Entry) item {
+	file, member := path.Join(b.Directory, name), site.Placement{Name: strings.Split(name, "+")[2], Site: on}
+	entry.Location = on.Name() + ":" + file
+	return item{Entry: entry, member: member.Label(), fetch: func(ctx context.Context, _ store.Identities, to string) (fetched, error) {
+		note := readNote(ctx, on, file)
+		known := store.Manifest{ID: entry.ID, Cluster: b.ClusterSpec.Name, Time: cmp.Or(entry.Time, note.Time), EtcdVersion: note.EtcdVersion}
+		return fetched{manifest: known}, host.FetchLog(ctx, on, file, to)
+	}}
 }
 
 // entryOf reads a file's name. The ID is that name without the cluster's and the extension.
@@ -64,11 +72,11 @@ func (b *Timers) entryOf(name string) (entry snapshot.Entry, ok bool) {
 		entry.Fault = "it was taken under the CORRUPT alarm, or its member did not list its alarms"
 		return entry, true
 	}
-	entry.Time, _ = time.Parse(backupStamp, parts[3]) // the comparison tells
+	entry.Time, _ = time.Parse(backupStamp, parts[3]) // the comparison below rejects a bad time
 	return entry, entry.Time.Format(backupStamp) == parts[3]
 }
 
-// readNote returns nothing for a note that is missing or damaged, since the snapshot serves without.
+// readNote returns nothing for a note that is missing or damaged, since a restore does not need the note.
 func readNote(ctx context.Context, on host.Host, file string) (note snapshot.Note) {
 	if text, err := on.ReadFile(ctx, file+snapshot.NoteSuffix); err != nil || json.Unmarshal(text, &note) != nil {
 		return snapshot.Note{}

@@ -44,7 +44,7 @@ func (r *Restore) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	revision := r.revision(o, current)
 	initial := spec.InitialMembers(r.Cluster.Spec.Members, o.tls().Enabled)
-	m := snapshot.Target{Founders: initial, Token: newToken(r.Cluster.Spec.Name), Revision: revision}
+	m := snapshot.Target{InitialCluster: initial, Token: newToken(r.Cluster.Spec.Name), Revision: revision}
 	for _, n := range instances {
 		// One at a time, since each needs room for the database on this machine.
 		plan.Add(r.Cluster.Address, "", change.Change{

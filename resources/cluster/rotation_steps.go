@@ -115,10 +115,9 @@ func (o *observation) restartAll(ctx context.Context, instances []*instance) err
 		if err == nil {
 			err = n.member.Replace(ctx, s)
 		}
-		if err != nil {
+		if services[n] = s; err != nil {
 			return fmt.Errorf("member %s: %w", n.Label(), err)
 		}
-		services[n] = s
 	}
 	return site.ForEach(instances, func(n *instance) error {
 		if err := n.member.Await(ctx, services[n], member.WaitOptions{GiveUpEarly: true}); change.ClassOf(err) != change.Waiting {
