@@ -1,3 +1,4 @@
+// Package defrag is the defrag command: it defragments one member at a time, and ends a space alarm.
 package defrag
 
 import (
@@ -35,18 +36,19 @@ type Defrag struct {
 // Destroy implements change.Resource. A command declares nothing to destroy.
 func (*Defrag) Destroy(context.Context, bool) change.Plan { return change.Plan{} }
 
+// noteSizes starts a plan with the results of the steps so far.
+func (d *Defrag) noteSizes() (plan change.Plan) {
+	for _, size := range d.sizes {
+		plan.Notef(d.Address, change.Remark, "%s", size)
+	}
+	return plan
+}
+
 func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 	if len(d.sizes) > 0 {
-		for _, size := range d.sizes {
-			plan.Notef(d.Address, change.Remark, "%s", size)
-		}
-		return plan
+		return d.noteSizes()
 	}
-	placements, err := d.Cluster.Placements(ctx)
-	if err != nil {
-		return plan.Fail(d.Address, err)
-	}
-	now, err := probeVoters(ctx, placements)
+	now, err := d.probe(ctx)
 	if err != nil {
 		return plan.Fail(d.Address, err)
 	}
@@ -66,7 +68,7 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 				return err
 			}
 			// Health comes last, as the plan may be many minutes old.
-			if _, err := probeVoters(ctx, placements); err != nil {
+			if _, err := probeVoters(ctx, now.placements); err != nil {
 				return err
 			}
 			return d.defragment(ctx, v)
@@ -75,20 +77,25 @@ func (d *Defrag) Plan(ctx context.Context) (plan change.Plan) {
 	if len(alarms) > 0 {
 		step(change.DisarmAlarm, "NOSPACE", "disarm the space alarm", func(ctx context.Context) error {
 			// More members may have raised it since the plan.
-			now, err := probeVoters(ctx, placements)
+			latest, err := probeVoters(ctx, now.placements)
 			if err != nil {
 				return err
 			}
-			return onMember(ctx, voters[0].Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, now.alarms) })
+			return onMember(ctx, voters[0].Client, defragTimeout, func(ctx context.Context, c *etcd.Client) error { return disarm(ctx, c, latest.alarms) })
 		})
 	}
-	// Only a plan has notes, so it takes another to tell the sizes.
+	// Only a plan has notes, so a second plan reports the sizes.
 	plan.Add(d.Address, "", change.Change{Replans: true, Do: change.Nothing})
 	return plan
 }
 
-func (v voter) describe() string {
-	return fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
+// probe finds the members, and then is probeVoters.
+func (d *Defrag) probe(ctx context.Context) (probed, error) {
+	placements, err := d.Cluster.Placements(ctx)
+	if err != nil {
+		return probed{}, err
+	}
+	return probeVoters(ctx, placements)
 }
 
 func (d *Defrag) defragment(ctx context.Context, v voter) error {
@@ -130,9 +137,9 @@ func checkDefragSpace(ctx context.Context, voters []voter) error {
 	return nil
 }
 
-// compact asks every voter for the same compaction, since a request waits only for the member that gets it. All but
-// the first answer that it has been made, once their own is finished. The second round has each member commit again,
-// and only then does it count the pages as free.
+// compact asks every voter for the same compaction, since a request waits only for the member that gets it. Every member
+// but the first answers "compacted" once its own compaction has ended. The second round makes each member commit again,
+// and only then does a member count the pages as free.
 func compact(ctx context.Context, voters []voter) error {
 	var revision int64
 	for _, v := range slices.Concat(voters, voters) {

@@ -11,11 +11,10 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/planner"
-	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 )
 
-// IfNeeded defragments the members that the maintenance block says are due, and never one that leads.
+// IfNeeded defragments the members that the maintenance block says are due, and never the leader.
 type IfNeeded struct {
 	Defrag
 	Maintenance spec.Maintenance
@@ -29,22 +28,17 @@ type IfNeeded struct {
 	alarmed bool
 }
 
-func (d *IfNeeded) Plan(ctx context.Context) (plan change.Plan) {
+func (d *IfNeeded) Plan(ctx context.Context) change.Plan {
 	if d.alarmed {
 		return d.Defrag.Plan(ctx)
 	}
-	for _, size := range d.sizes {
-		plan.Notef(d.Address, change.Remark, "%s", size)
-	}
-	placements, err := d.Cluster.Placements(ctx)
-	if err != nil {
-		return plan.Fail(d.Address, err)
-	}
-	now, refusal := probeVoters(ctx, placements)
+	plan := d.noteSizes()
+	now, refusal := d.probe(ctx)
 	if len(now.voters) == 0 {
 		return plan.Fail(d.Address, refusal)
-	} else if d.alarmed = len(now.alarms) > 0 && d.EndsAlarm; d.alarmed {
-		d.sizes = nil
+	}
+	if len(now.alarms) > 0 && d.EndsAlarm {
+		d.alarmed, d.sizes = true, nil
 		return d.Defrag.Plan(ctx)
 	}
 	due := slices.DeleteFunc(slices.Clone(now.voters), func(v voter) bool {
@@ -58,7 +52,7 @@ func (d *IfNeeded) Plan(ctx context.Context) (plan change.Plan) {
 	case refusal != nil:
 		return plan.Fail(d.Address, refusal)
 	}
-	step, err := d.nextStep(ctx, placements, now, due)
+	step, err := d.nextStep(ctx, now, due)
 	if err != nil {
 		return plan.Fail(d.Address, err)
 	}
@@ -66,7 +60,7 @@ func (d *IfNeeded) Plan(ctx context.Context) (plan change.Plan) {
 	return plan
 }
 
-func (d *IfNeeded) nextStep(ctx context.Context, placements []site.Placement, now probed, due []voter) (c change.Change, err error) {
+func (d *IfNeeded) nextStep(ctx context.Context, now probed, due []voter) (c change.Change, err error) {
 	var ids []uint64
 	for _, v := range due {
 		if version, err := semver.NewVersion(v.status.Version); err == nil {
@@ -88,12 +82,12 @@ func (d *IfNeeded) nextStep(ctx context.Context, placements []site.Placement, no
 	v := now.voters[slices.IndexFunc(now.voters, func(v voter) bool { return v.id() == step.Member })]
 	if step.Kind == planner.TransferLeadership {
 		return change.Change{Kind: change.TransferLeadership, Subject: v.name, Summary: "transfer leadership to " + v.name, Replans: true,
-			Do: func(ctx context.Context) error { return transfer(ctx, placements, now, v) }}, nil
+			Do: func(ctx context.Context) error { return transfer(ctx, now, v) }}, nil
 	}
 	return change.Change{Kind: change.Defragment, Subject: v.name, Summary: v.describe(), Replans: true, Do: func(ctx context.Context) error {
 		if err := checkDefragSpace(ctx, due); err != nil {
 			return err
-		} else if err := confirm(ctx, placements, now); err != nil {
+		} else if err := confirm(ctx, now); err != nil {
 			return err
 		}
 		d.done = append(d.done, v.id())
@@ -102,16 +96,16 @@ func (d *IfNeeded) nextStep(ctx context.Context, placements []site.Placement, no
 }
 
 // confirm probes once more, as the last thing before a step.
-func confirm(ctx context.Context, placements []site.Placement, planned probed) error {
-	now, err := probeVoters(ctx, placements)
+func confirm(ctx context.Context, planned probed) error {
+	now, err := probeVoters(ctx, planned.placements)
 	if err == nil && now.state.Leader != planned.state.Leader {
 		return change.Errorf(change.Outdated, "the leader changed just before this step")
 	}
 	return err
 }
 
-func transfer(ctx context.Context, placements []site.Placement, planned probed, to voter) error {
-	if err := confirm(ctx, placements, planned); err != nil {
+func transfer(ctx context.Context, planned probed, to voter) error {
+	if err := confirm(ctx, planned); err != nil {
 		return err
 	}
 	leader := planned.voters[len(planned.voters)-1]
@@ -124,7 +118,7 @@ func transfer(ctx context.Context, placements []site.Placement, planned probed, 
 	}
 	// The next plan must not meet a member that is between two leaders.
 	return change.Poll(ctx, 3*etcd.ProbeTimeout, func() (bool, error) {
-		now, err := probeVoters(ctx, placements)
+		now, err := probeVoters(ctx, planned.placements)
 		return err == nil && now.state.Leader != leader.id(), err
 	})
 }

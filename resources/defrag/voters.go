@@ -40,23 +40,25 @@ func onMember(ctx context.Context, e etcd.Endpoint, timeout time.Duration, calls
 
 // probed is what the voters that serve say.
 type probed struct {
+	placements []site.Placement
 	// voters has the leader last.
 	voters []voter
-	// alarms are those for space.
+	// alarms are the NOSPACE alarms.
 	alarms []*pb.AlarmMember
 	state  planner.State
 }
 
 func (v voter) id() uint64 { return v.status.Header.MemberId }
 
-// probeVoters fails unless the planner lets each voter be taken away. It then still returns those that serve.
+// probeVoters fails unless the planner lets each voter be taken away. With an error, it still returns the voters that serve.
 func probeVoters(ctx context.Context, placements []site.Placement) (_ probed, err error) {
 	var voters []voter
 	var alarms []*pb.AlarmMember
 	var members []*pb.Member
 	var unreachable error
 	for _, p := range placements {
-		if unreachable = errors.Join(unreachable, p.Unreachable); !p.Runs() {
+		unreachable = errors.Join(unreachable, p.Unreachable)
+		if !p.Runs() {
 			continue
 		}
 		e := p.Client
@@ -93,9 +95,14 @@ func probeVoters(ctx context.Context, placements []site.Placement) (_ probed, er
 		state.Entries = append(state.Entries, planner.Entry{ID: m.ID, Name: m.Name, PeerURLs: m.PeerURLs, Learner: m.IsLearner, Up: at >= 0})
 	}
 	planner.SortForRoll(voters, func(v voter) (bool, bool) { return true, v.id() == state.Leader })
+	now := probed{placements: placements, voters: voters, alarms: alarms, state: state}
 	if _, refusal := state.MayTakeAway(planner.ToDefragment, voters[0].id()); refusal != nil {
 		refusal = fmt.Errorf("%w. A member that is not in the files counts as down", refusal)
-		return probed{voters, alarms, state}, errors.Join(refusal, err, unreachable)
+		return now, errors.Join(refusal, err, unreachable)
 	}
-	return probed{voters, alarms, state}, nil
+	return now, nil
+}
+
+func (v voter) describe() string {
+	return fmt.Sprintf("defragment %s (%s, %s in use)", v.name, byteSize(v.status.DbSize), byteSize(v.status.DbSizeInUse))
 }

@@ -14,8 +14,6 @@ import (
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
-	"github.com/etcdform/etcdform/internal/parallel"
-	"github.com/etcdform/etcdform/internal/planner"
 	"github.com/etcdform/etcdform/internal/preflight"
 	"github.com/etcdform/etcdform/internal/probe"
 	"github.com/etcdform/etcdform/internal/spec"
@@ -41,137 +39,137 @@ type observation struct {
 	starts              bool
 	// joins is true when the member starts with the live cluster's member list.
 	joins bool
-	// restart is why the member needs one, and define what it writes on the way.
+	// restart is why the member needs a restart, and define has the changes to its definition.
 	restart string
 	define  []change.Change
 }
 
 func (s *Service) observe(ctx context.Context) *observation {
-	l := &observation{service: s}
-	if l.member, l.err = member.Observe(ctx, s.Site.Machine, s.Spec); l.err != nil {
-		return l
+	o := &observation{service: s}
+	if o.member, o.err = member.Observe(ctx, s.Site.Machine, s.Spec); o.err != nil {
+		return o
 	}
-	seen := l.member.CurrentSettings
-	if !l.member.State.Running {
-		seen = l.member.Spec.Settings
+	settings := o.member.CurrentSettings
+	if !o.member.State.Running {
+		settings = o.member.Spec.Settings
 	}
-	l.access = l.member.Access(ctx, seen)
-	l.peers = sync.OnceValue(func() probe.View { return probe.Peers(ctx, l.access, seen, l.member.State.Running) })
+	o.access = o.member.Access(ctx, settings)
+	o.peers = sync.OnceValue(func() probe.View { return probe.Peers(ctx, o.access, settings, o.member.State.Running) })
 	switch s.Action {
 	case spec.ActionDelete:
-		l.err = l.planRemoval(ctx, false, false)
+		o.err = o.planRemoval(ctx, false, false)
 	case spec.ActionStop:
-		l.changes, l.err = l.member.PlanStop(), l.member.Refusal
-		if l.member.Spec.MayInstall {
-			_, l.err = l.planInstall(ctx)
+		o.changes, o.err = o.member.PlanStop(), o.member.Refusal
+		if o.member.Spec.MayInstall {
+			_, o.err = o.planInstall(ctx)
 		}
 	case spec.ActionCreate:
-		_, l.err = l.planInstall(ctx)
+		_, o.err = o.planInstall(ctx)
 	default:
-		l.err = l.planRunning(ctx)
+		o.err = o.planRunning(ctx)
 	}
-	return l
+	return o
 }
 
-func (l *observation) planInstall(ctx context.Context) (providers.Etcd, error) {
-	etcd, plan, err := l.member.Install(ctx, func() *semver.Version {
-		if servers, _ := l.peers().Versions(); len(servers) > 0 {
+func (o *observation) planInstall(ctx context.Context) (providers.Etcd, error) {
+	etcd, plan, err := o.member.Install(ctx, func() *semver.Version {
+		if servers, _ := o.peers().Versions(); len(servers) > 0 {
 			oldest := slices.MinFunc(servers, semver.Version.Compare)
 			return &oldest
 		}
 		return nil
 	})
-	l.changes, l.notes = append(l.changes, plan.Changes...), append(l.notes, plan.Notes...)
+	o.changes, o.notes = append(o.changes, plan.Changes...), append(o.notes, plan.Notes...)
 	return etcd, err
 }
 
-func (l *observation) planRunning(ctx context.Context) error {
+func (o *observation) planRunning(ctx context.Context) error {
 	ready := make(chan error, 1)
-	if l.member.State.Running {
-		go func() { ready <- probe.Health(ctx, l.access, l.member.CurrentSettings) }()
+	if o.member.State.Running {
+		go func() { ready <- probe.Health(ctx, o.access, o.member.CurrentSettings) }()
 	}
-	etcd, err := l.planInstall(ctx)
+	etcd, err := o.planInstall(ctx)
 	if err != nil {
 		return err
 	}
-	repairing := len(l.changes) > 0
-	l.member.KeepPrevious()
-	if l.desired, err = l.member.Render(ctx, etcd, l.member.Spec.Settings.Without("force_new_cluster"), nil); err != nil {
+	repairing := len(o.changes) > 0
+	o.member.KeepPrevious()
+	if o.desired, err = o.member.Render(ctx, etcd, o.member.Spec.Settings.Without("force_new_cluster"), nil); err != nil {
 		return err
 	}
-	l.notes = append(l.notes, l.desired.Notes...)
-	if err := l.checkPeerURLs(); err != nil {
+	o.notes = append(o.notes, o.desired.Notes...)
+	if err := o.checkPeerURLs(); err != nil {
 		return err
 	}
-	if l.define, err = l.member.Define(ctx, l.desired.Service); err != nil {
+	if o.define, err = o.member.Define(ctx, o.desired.Service); err != nil {
 		return err
 	}
-	if !l.member.State.Defined || l.member.State.Foreign {
-		l.notes.Addf(change.Remark, "%s", l.member.Choice.Explain(etcd.Version))
+	if !o.member.State.Defined || o.member.State.Foreign {
+		o.notes.Addf(change.Remark, "%s", o.member.Choice.Explain(etcd.Version))
 	}
-	if l.member.State.Running {
-		l.unready = <-ready
+	if o.member.State.Running {
+		o.unready = <-ready
 	}
-	if errors.Is(l.unready, host.ErrDialForbidden) {
+	if errors.Is(o.unready, host.ErrDialForbidden) {
 		// The member may well serve, and nothing that is done to it could be checked.
-		return l.unready
+		return o.unready
 	}
-	if !l.member.State.Running {
-		if err := l.checkStart(ctx); err != nil {
+	if !o.member.State.Running {
+		if err := o.checkStart(ctx); err != nil {
 			return err
 		}
 	}
-	if forced, err := l.planForce(ctx); err != nil {
+	switch forced, err := o.planForce(ctx); {
+	case err != nil:
 		return err
-	} else if forced && l.member.State.Running {
-		return l.checkStart(ctx)
-	} else if forced {
+	case forced && o.member.State.Running:
+		return o.checkStart(ctx)
+	case forced:
+		return nil
+	case !o.member.State.Running:
+		return o.planStart(ctx)
+	}
+	if !o.member.HasData && o.member.State.Guarded {
+		o.notes.Addf(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `"+hint.Save+" "+hint.File+" FILE`, "+
+			"since it will not start again", o.member.Current.Unit, o.member.Current.DataDir)
+		o.define = nil
 		return nil
 	}
-	if !l.member.State.Running {
-		return l.planStart(ctx)
+	if o.unready == nil {
+		o.changes = append(o.changes, o.member.PlanGuard(o.desired.Service)...)
 	}
-	if !l.member.HasData && l.member.State.Guarded {
-		l.notes.Addf(change.Warning, "%s runs, but its data in %s is gone: take a snapshot now with `"+hint.Save+" "+hint.File+" FILE`, "+
-			"since it will not start again", l.member.Current.Unit, l.member.Current.DataDir)
-		l.define = nil
-		return nil
-	}
-	if l.unready == nil {
-		l.changes = append(l.changes, l.member.PlanGuard(l.desired.Service)...)
-	}
-	l.restart = l.member.Stale(ctx, l.desired, repairing)
-	if l.service.Action == spec.ActionRestart && !l.service.restarted && l.restart == "" {
-		l.restart = "the action asks for it"
+	o.restart = o.member.Stale(ctx, o.desired, repairing)
+	if o.service.Action == spec.ActionRestart && !o.service.restarted && o.restart == "" {
+		o.restart = "the action asks for it"
 	}
 	// With auto_restart off, the operator's restart uses the definition that is written now.
-	if l.restart != "" && (l.restartsItself() || len(l.define) > 0) {
-		err = l.checkStart(ctx)
+	if o.restart != "" && (o.restartsItself() || len(o.define) > 0) {
+		err = o.checkStart(ctx)
 	} else {
-		err = preflight.CheckWrites(ctx, l.member.Machine, preflight.Written(l.define))
+		err = preflight.CheckWrites(ctx, o.member.Machine, preflight.Written(o.define))
 	}
-	if l.restart == "" || (!l.restartsItself() && l.member.CanDefineLive(l.desired.Service)) {
-		l.changes = append(l.changes, l.define...)
+	if o.restart == "" || (!o.restartsItself() && o.member.CanDefineLive(o.desired.Service)) {
+		o.changes = append(o.changes, o.define...)
 	}
 	return err
 }
 
-func (l *observation) restartsItself() bool {
-	return l.member.Spec.AutoRestart || l.service.Action == spec.ActionRestart
+func (o *observation) restartsItself() bool {
+	return o.member.Spec.AutoRestart || o.service.Action == spec.ActionRestart
 }
 
 // checkPeerURLs refuses a peer URL that only the flag would know of: the member
 // would start, and its peers would go on connecting to the old one.
-func (l *observation) checkPeerURLs() error {
+func (o *observation) checkPeerURLs() error {
 	sorted := func(urls []string) []string { return slices.Sorted(slices.Values(urls)) }
 	const setting = "initial_advertise_peer_urls"
-	current, desired := sorted(l.member.CurrentSettings.URLs(setting)), sorted(l.member.Spec.Settings.URLs(setting))
-	if !l.member.HasData || !l.member.Exists() || slices.Equal(current, desired) {
+	current, desired := sorted(o.member.CurrentSettings.URLs(setting)), sorted(o.member.Spec.Settings.URLs(setting))
+	if !o.member.HasData || !o.member.Exists() || slices.Equal(current, desired) {
 		return nil
 	}
 	id := "ID"
-	for _, p := range l.peers().Peers {
-		if l.peers().Listed && slices.Equal(sorted(p.PeerURLs), desired) {
+	for _, p := range o.peers().Peers {
+		if o.peers().Listed && slices.Equal(sorted(p.PeerURLs), desired) {
 			return nil
 		} else if p.Self && p.ID != 0 {
 			id = fmt.Sprintf("%x", p.ID)
@@ -182,59 +180,11 @@ func (l *observation) checkPeerURLs() error {
 		strings.Join(current, ","), strings.Join(desired, ","), id, strings.Join(desired, ","))
 }
 
-func (l *observation) planRemoval(ctx context.Context, destroying, deleteData bool) error {
-	removal, err := l.service.Site.PlanRemoval(ctx, l.member, destroying, deleteData)
-	l.changes, l.afterwards = removal.Stop, removal.Afterwards
-	if !deleteData && len(l.changes) > 0 && l.member.HasData {
-		l.notes.Addf(change.Remark, "the data in %s is kept", l.member.Current.DataDir)
+func (o *observation) planRemoval(ctx context.Context, destroying, deleteData bool) error {
+	removal, err := o.service.Site.PlanRemoval(ctx, o.member, destroying, deleteData)
+	o.changes, o.afterwards = removal.Stop, removal.Afterwards
+	if !deleteData && len(o.changes) > 0 && o.member.HasData {
+		o.notes.Addf(change.Remark, "the data in %s is kept", o.member.Current.DataDir)
 	}
 	return err
-}
-
-// checkVersions refuses a version that a member's cluster or data cannot take.
-func (g *Group) checkVersions(ctx context.Context, observed []*observation) {
-	observed = slices.DeleteFunc(slices.Clone(observed), func(l *observation) bool { return l.err != nil || !l.service.runs() || l.access.Proxy })
-	parallel.Each(observed, func(_ int, l *observation) {
-		if current := l.member.Version(); current != nil && *current == l.desired.Version && l.member.HasData {
-			return
-		}
-		if l.err = versionsAround(l, observed).Check(l.desired.Version); l.err == nil {
-			var notes []change.Note
-			notes, l.err = l.service.dataCheck.Run(ctx, l.member, l.access, l.desired.Version)
-			l.notes = append(l.notes, notes...)
-		}
-	})
-}
-
-// versionsAround gathers what the members run, or for those that are stopped and
-// declared, what they last ran.
-func versionsAround(l *observation, group []*observation) planner.Versions {
-	view := l.peers()
-	v := planner.Versions{Complete: true, Uncoordinated: true}
-	v.Members, v.Cluster = view.Versions()
-	last := func(other *observation) bool {
-		current := other.member.Version()
-		if current != nil && other.member.HasData {
-			v.Members = append(v.Members, *current)
-		}
-		return current != nil && other.member.HasData
-	}
-	if view.Self() == nil {
-		last(l)
-	}
-	for _, p := range view.Peers {
-		if p.Unreachable == nil {
-			continue
-		}
-		at := slices.IndexFunc(group, func(other *observation) bool { return other.service.is(p) })
-		if at < 0 || !last(group[at]) {
-			v.Complete = false
-		}
-	}
-	if !l.member.HasData && !slices.ContainsFunc(view.Peers, func(p probe.Peer) bool { return p.Served() }) {
-		// The members of a new cluster have no level yet, and only need to be within a minor of one another.
-		v.Cluster = nil
-		v.Members = slices.DeleteFunc(v.Members, func(current semver.Version) bool { return l.desired.Version.Minor+1 == current.Minor })
-	}
-	return v
 }

@@ -24,7 +24,7 @@ type Orphan struct {
 	Taken []string
 }
 
-// Orphans go together, since they may share binaries. Their data stays, and
+// Orphans are removed together, since they may share binaries. Their data stays, and
 // no cluster's membership is changed.
 type Orphans struct {
 	Members []Orphan

@@ -17,12 +17,12 @@ import (
 
 func (g *Group) planRestarts(ctx context.Context, plan *change.Plan, observed []*observation) {
 	var pending []*observation
-	for _, l := range observed {
-		if l.restart != "" && l.restartsItself() {
-			pending = append(pending, l)
-		} else if l.restart != "" {
-			plan.Fail(l.service.Address, change.RestartPending.Errorf(change.Waiting, `a restart of %s is pending (%s), `+
-				`and auto_restart is false: restart it yourself, or apply action = "restart"`, l.member.Current.Unit, l.restart))
+	for _, o := range observed {
+		if o.restart != "" && o.restartsItself() {
+			pending = append(pending, o)
+		} else if o.restart != "" {
+			plan.Fail(o.service.Address, change.RestartPending.Errorf(change.Waiting, `a restart of %s is pending (%s), `+
+				`and auto_restart is false: restart it yourself, or apply action = "restart"`, o.member.Current.Unit, o.restart))
 		}
 	}
 	type step struct {
@@ -31,36 +31,36 @@ func (g *Group) planRestarts(ctx context.Context, plan *change.Plan, observed []
 		margin string
 		err    error
 	}
-	steps := parallel.Map(pending, func(l *observation) step {
-		s := step{of: l}
-		if l.access.Proxy {
+	steps := parallel.Map(pending, func(o *observation) step {
+		s := step{of: o}
+		if o.access.Proxy {
 			return s
-		} else if l.unready == nil {
-			status, err := probe.StatusAt(ctx, l.access.Client)
+		} else if o.unready == nil {
+			status, err := probe.StatusAt(ctx, o.access.Client)
 			s.leads = err == nil && status.Leader == status.Header.MemberId
 		}
-		s.margin, s.err = l.forecast(ctx, observed)
+		s.margin, s.err = o.forecast(ctx, observed)
 		return s
 	})
 	planner.SortForRoll(steps, func(s step) (bool, bool) { return s.of.unready == nil, s.leads })
 	for _, s := range steps {
-		l := s.of
+		o := s.of
 		if s.err != nil {
-			plan.Fail(l.service.Address, s.err)
+			plan.Fail(o.service.Address, s.err)
 			continue
 		}
-		plan.Add(l.service.Address, "", change.Change{
-			Kind: change.Restart, Subject: l.desired.Unit,
-			Summary:  fmt.Sprintf("restart %s: %s%s", l.desired.Unit, l.restart, s.margin),
-			Diff:     l.member.RestartDiff(l.desired.Service, l.define),
+		plan.Add(o.service.Address, "", change.Change{
+			Kind: change.Restart, Subject: o.desired.Unit,
+			Summary:  fmt.Sprintf("restart %s: %s%s", o.desired.Unit, o.restart, s.margin),
+			Diff:     o.member.RestartDiff(o.desired.Service, o.define),
 			Disrupts: true,
-			Do:       func(ctx context.Context) error { return g.restart(ctx, l) },
+			Do:       func(ctx context.Context) error { return g.restart(ctx, o) },
 		})
 	}
 }
 
-func (l *observation) probe(ctx context.Context) probe.View {
-	return probe.Peers(ctx, l.access, l.member.CurrentSettings, true).WithServing(ctx, l.access)
+func (o *observation) probe(ctx context.Context) probe.View {
+	return probe.Peers(ctx, o.access, o.member.CurrentSettings, true).WithServing(ctx, o.access)
 }
 
 func mayRestart(view probe.View) (planner.Margin, error) {
@@ -72,18 +72,18 @@ func mayRestart(view probe.View) (planner.Margin, error) {
 }
 
 // willServe reports whether the member serves when the run has made its starts, stops and repairs.
-func (l *observation) willServe(servesNow bool) bool {
-	stops := l.service.Action == spec.ActionStop || l.service.Action == spec.ActionDelete
-	return !stops && (servesNow || l.starts || (l.unready != nil && l.restart != "" && l.restartsItself()))
+func (o *observation) willServe(servesNow bool) bool {
+	stops := o.service.Action == spec.ActionStop || o.service.Action == spec.ActionDelete
+	return !stops && (servesNow || o.starts || (o.unready != nil && o.restart != "" && o.restartsItself()))
 }
 
 // forecast says what a restart will cost, or why it cannot happen.
-func (l *observation) forecast(ctx context.Context, group []*observation) (string, error) {
-	view := l.probe(ctx)
+func (o *observation) forecast(ctx context.Context, group []*observation) (string, error) {
+	view := o.probe(ctx)
 	if !view.HasQuorum() {
 		return " (the cluster has no quorum now)", nil
 	}
-	lock := probe.OpenRestartLock(view, l.access)
+	lock := probe.OpenRestartLock(view, o.access)
 	defer lock.Close(ctx)
 	holder, err := lock.Holder(ctx)
 	if change.ClassOf(err) == change.Held {
@@ -93,12 +93,12 @@ func (l *observation) forecast(ctx context.Context, group []*observation) (strin
 	}
 	if _, err := mayRestart(view); err != nil {
 		// Another host's restart may have ended just now.
-		view = l.probe(ctx)
+		view = o.probe(ctx)
 	}
 	serves := func(p probe.Peer) bool { return p.Serves }
 	enough := view.Voters(serves) >= view.Quorum()
 	for i, p := range view.Peers {
-		if at := slices.IndexFunc(group, func(other *observation) bool { return other != l && other.service.is(p) }); at >= 0 {
+		if at := slices.IndexFunc(group, func(other *observation) bool { return other != o && other.service.is(p) }); at >= 0 {
 			view.Peers[i].Serves = group[at].willServe(p.Serves)
 		}
 	}
@@ -108,7 +108,8 @@ func (l *observation) forecast(ctx context.Context, group []*observation) (strin
 	margin, err := mayRestart(view)
 	if err == nil {
 		return " " + margin.String(), nil
-	} else if holder, _ := lock.Holder(ctx); holder != "" {
+	}
+	if holder, _ := lock.Holder(ctx); holder != "" {
 		return " (after " + holder + ")", nil
 	}
 	return "", err
@@ -118,22 +119,22 @@ func (l *observation) forecast(ctx context.Context, group []*observation) (strin
 // after another host's restart.
 const recoveryTime = 5 * time.Second
 
-func (g *Group) restart(ctx context.Context, l *observation) error {
-	wait := g.waitOptions(l.service)
+func (g *Group) restart(ctx context.Context, o *observation) error {
+	wait := g.waitOptions(o.service)
 	var view probe.View
-	if !l.access.Proxy {
-		view = l.probe(ctx)
+	if !o.access.Proxy {
+		view = o.probe(ctx)
 	}
 	if view.HasQuorum() {
-		lock := probe.OpenRestartLock(view, l.access)
+		lock := probe.OpenRestartLock(view, o.access)
 		defer lock.Close(ctx)
 		machine, _ := os.Hostname()
-		holder := fmt.Sprintf("the restart of %s from %s", l.member.Spec.NodeName(), machine)
-		if err := lock.Take(ctx, holder, time.Duration(view.Size())*l.member.Spec.Timeout+time.Minute); err != nil {
+		holder := fmt.Sprintf("the restart of %s from %s", o.member.Spec.NodeName(), machine)
+		if err := lock.Take(ctx, holder, time.Duration(view.Size())*o.member.Spec.Timeout+time.Minute); err != nil {
 			return err
 		}
 		err := change.Poll(ctx, recoveryTime, func() (bool, error) {
-			view = l.probe(ctx)
+			view = o.probe(ctx)
 			if view.Self() == nil || !view.HasQuorum() {
 				return false, change.Errorf(change.Held, "the restart stays pending, since the cluster stopped answering just before it")
 			}
@@ -146,21 +147,21 @@ func (g *Group) restart(ctx context.Context, l *observation) error {
 		// Its peers are there, so a member that does not come back has failed.
 		wait = member.WaitOptions{}
 	} else {
-		wait.GiveUpEarly = wait.GiveUpEarly || slices.ContainsFunc(g.Services, func(s *Service) bool { return s != l.service && !s.restarted })
+		wait.GiveUpEarly = wait.GiveUpEarly || slices.ContainsFunc(g.Services, func(s *Service) bool { return s != o.service && !s.restarted })
 	}
-	from := l.member.Version()
-	err := l.member.Restart(ctx, l.desired.Service, wait, member.Checks{})
-	l.service.restarted = true
+	from := o.member.Version()
+	err := o.member.Restart(ctx, o.desired.Service, wait, member.Checks{})
+	o.service.restarted = true
 	if change.ClassOf(err) == change.Waiting {
 		// The next observation reports that, unless a later restart brings the quorum.
 		return nil
-	} else if err != nil || from == nil || from.Minor >= l.desired.Version.Minor || l.access.Proxy {
+	} else if err != nil || from == nil || from.Minor >= o.desired.Version.Minor || o.access.Proxy {
 		return err
 	}
 	if slices.ContainsFunc(view.Peers, func(p probe.Peer) bool {
-		return !p.Self && (p.Unreachable != nil || p.Versions.Server.Minor < l.desired.Version.Minor)
+		return !p.Self && (p.Unreachable != nil || p.Versions.Server.Minor < o.desired.Version.Minor)
 	}) {
 		return nil
 	}
-	return probe.AwaitClusterVersion(ctx, l.member.Access(ctx, member.SettingsOf(l.desired.Service)).Peer, l.desired.Version, l.member.Spec.Timeout)
+	return probe.AwaitClusterVersion(ctx, o.member.Access(ctx, member.SettingsOf(o.desired.Service)).Peer, o.desired.Version, o.member.Spec.Timeout)
 }

@@ -1,3 +1,4 @@
+// Package service is etcd_service: members whose settings the files give in full, and whose membership is the operator's.
 package service
 
 import (
@@ -14,6 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/internal/site"
 	"github.com/etcdform/etcdform/internal/spec"
 	"github.com/etcdform/etcdform/internal/status"
@@ -31,7 +33,7 @@ type Service struct {
 	// RecreateEmpty lets a member that has lost its data start empty.
 	RecreateEmpty bool
 
-	// restarted ends the restart action, which no observation can.
+	// restarted ends the restart action. No observation can show that the action is done.
 	restarted bool
 	// starting is true while this run starts the member and has not seen it fail.
 	starting  atomic.Bool
@@ -49,22 +51,22 @@ func (g *Group) Plan(ctx context.Context) (plan change.Plan) {
 	observed := parallel.Map(g.Services, func(s *Service) *observation { return s.observe(ctx) })
 	explainMissingData(ctx, observed)
 	g.checkVersions(ctx, observed)
-	for _, l := range observed {
-		plan.Adopt(l.service.Address, l.notes...)
-		if l.err != nil {
-			plan.Fail(l.service.Address, l.err)
+	for _, o := range observed {
+		plan.Adopt(o.service.Address, o.notes...)
+		if o.err != nil {
+			plan.Fail(o.service.Address, o.err)
 			continue
 		}
-		plan.Add(l.service.Address, l.service.Address, l.changes...)
+		plan.Add(o.service.Address, o.service.Address, o.changes...)
 	}
-	observed = slices.DeleteFunc(observed, func(l *observation) bool { return l.err != nil })
-	for _, l := range observed {
+	observed = slices.DeleteFunc(observed, func(o *observation) bool { return o.err != nil })
+	for _, o := range observed {
 		// No member is awaited before all have been started.
-		plan.Add(l.service.Address, "", change.Change{Do: change.Nothing})
+		plan.Add(o.service.Address, "", change.Change{Do: change.Nothing})
 	}
-	for _, l := range observed {
-		plan.Add(l.service.Address, l.service.Address, l.afterwards...)
-		g.planWait(ctx, &plan, l, observed)
+	for _, o := range observed {
+		plan.Add(o.service.Address, o.service.Address, o.afterwards...)
+		g.planWait(ctx, &plan, o, observed)
 	}
 	g.planRestarts(ctx, &plan, observed)
 	g.planHint(&plan, observed)
@@ -75,11 +77,11 @@ func (g *Group) Plan(ctx context.Context) (plan change.Plan) {
 func availabilityOf(observed []*observation, troubled bool) connect.Availability {
 	some := func(f func(*observation) bool) bool { return slices.ContainsFunc(observed, f) }
 	switch {
-	case some(func(l *observation) bool { return l.service.runs() && l.member.State.Running && l.unready == nil }):
+	case some(func(o *observation) bool { return o.service.runs() && o.member.State.Running && o.unready == nil }):
 		return connect.Available
-	case some(func(l *observation) bool { return l.starts }):
+	case some(func(o *observation) bool { return o.starts }):
 		return connect.Starting
-	case some(func(l *observation) bool { return l.service.runs() }):
+	case some(func(o *observation) bool { return o.service.runs() }):
 		return connect.Available
 	case troubled:
 		return connect.Failed
@@ -96,7 +98,7 @@ func (g *Group) Epoch() int32 { return 0 }
 
 func (g *Group) Limits() connect.Limits { return connect.LimitsOf(g.Services[0].Spec.Settings) }
 
-// waitOptions stays with a member's peers while this run is starting them.
+// waitOptions keeps a member waiting for the peers that this run is starting.
 func (g *Group) waitOptions(s *Service) member.WaitOptions {
 	return member.WaitOptions{GiveUpEarly: s.IgnoreFailure, Starting: func(p probe.Peer) bool {
 		return slices.ContainsFunc(g.Services, func(other *Service) bool { return other.starting.Load() && other.is(p) })
@@ -111,39 +113,39 @@ func (s *Service) is(p probe.Peer) bool {
 }
 
 // planWait awaits a member that is being started, or that runs and does not serve.
-func (g *Group) planWait(ctx context.Context, plan *change.Plan, l *observation, all []*observation) {
-	if !l.starts && (l.unready == nil || l.restart != "") {
+func (g *Group) planWait(ctx context.Context, plan *change.Plan, o *observation, all []*observation) {
+	if !o.starts && (o.unready == nil || o.restart != "") {
 		return
 	}
 	// The restart of a peer that does not serve either may be the cure, and comes after the waits.
 	cures := func(peer *observation) bool {
 		return peer.unready != nil && peer.restart != "" && peer.restartsItself()
 	}
-	if !l.starts && slices.ContainsFunc(all, cures) {
+	if !o.starts && slices.ContainsFunc(all, cures) {
 		return
 	}
-	if !l.starts && !l.access.Proxy {
-		if causes := l.member.Diagnose(ctx, l.peers()).Err; causes != nil {
-			plan.Notef(l.service.Address, change.Warning, "%s runs, but does not serve: %v", l.desired.Unit, causes)
+	if !o.starts && !o.access.Proxy {
+		if causes := o.member.Diagnose(ctx, o.peers()).Err; causes != nil {
+			plan.Notef(o.service.Address, change.Warning, "%s runs, but does not serve: %v", o.desired.Unit, causes)
 		}
 	}
-	lacksPeers := errors.As(l.unready, new(*probe.NoQuorumError))
-	if !l.starts && lacksPeers && !slices.ContainsFunc(all, func(l *observation) bool { return l.starts || l.restart != "" }) {
-		if l.service.IgnoreFailure {
-			plan.Fail(l.service.Address, change.Errorf(change.Waiting, "%w", l.unready))
+	lacksPeers := errors.As(o.unready, new(*probe.NoQuorumError))
+	if !o.starts && lacksPeers && !slices.ContainsFunc(all, func(o *observation) bool { return o.starts || o.restart != "" }) {
+		if o.service.IgnoreFailure {
+			plan.Fail(o.service.Address, change.Errorf(change.Waiting, "%w", o.unready))
 			return
 		}
-		plan.Notef(l.service.Address, change.Remark, "%s runs, and is %v", l.desired.Unit, l.unready)
+		plan.Notef(o.service.Address, change.Remark, "%s runs, and is %v", o.desired.Unit, o.unready)
 	}
-	previous := l.member.Previous(l.desired.Service)
-	plan.Add(l.service.Address, l.service.Address, change.Change{Do: func(ctx context.Context) error {
+	previous := o.member.Previous(o.desired.Service)
+	plan.Add(o.service.Address, o.service.Address, change.Change{Do: func(ctx context.Context) error {
 		var err error
-		if l.starts {
-			err = l.member.AwaitOrRollBack(ctx, l.desired.Service, previous, g.waitOptions(l.service))
+		if o.starts {
+			err = o.member.AwaitOrRollBack(ctx, o.desired.Service, previous, g.waitOptions(o.service))
 		} else {
-			err = l.member.Await(ctx, l.desired.Service, g.waitOptions(l.service))
+			err = o.member.Await(ctx, o.desired.Service, g.waitOptions(o.service))
 		}
-		l.service.starting.Store(false)
+		o.service.starting.Store(false)
 		switch {
 		case err == nil:
 			g.availability.Store(int32(connect.Available))
@@ -152,27 +154,27 @@ func (g *Group) planWait(ctx context.Context, plan *change.Plan, l *observation,
 		default:
 			g.availability.CompareAndSwap(int32(connect.Starting), int32(connect.Failed))
 		}
-		if err == nil && l.joins {
-			return l.member.Redefine(ctx, l.desired.Service)
+		if err == nil && o.joins {
+			return o.member.Redefine(ctx, o.desired.Service)
 		}
 		return err
 	}})
 }
 
 func (g *Group) planHint(plan *change.Plan, observed []*observation) {
-	observed = slices.DeleteFunc(slices.Clone(observed), func(l *observation) bool { return !l.service.runs() })
+	observed = slices.DeleteFunc(slices.Clone(observed), func(o *observation) bool { return !o.service.runs() })
 	if len(observed) == 0 {
 		return
 	}
 	var options []string
-	for _, l := range observed {
-		options = append(options, "--endpoints="+l.member.Spec.Settings.URLs("advertise_client_urls")[0])
+	for _, o := range observed {
+		options = append(options, "--endpoints="+o.member.Spec.Settings.URLs("advertise_client_urls")[0])
 	}
 	first := observed[0]
 	ca, login := first.service.Spec.Settings.Text("trusted_ca_file"), first.service.Spec.Login
-	for _, file := range [][2]string{{"--cacert", ca}, {"--cert", login.CertFile}, {"--key", login.KeyFile}} {
-		if file[1] != "" {
-			options = append(options, file[0]+"="+file[1])
+	for _, option := range []struct{ flag, file string }{{"--cacert", ca}, {"--cert", login.CertFile}, {"--key", login.KeyFile}} {
+		if option.file != "" {
+			options = append(options, option.flag+"="+sh.QuoteIfNeeded(option.file))
 		}
 	}
 	lines := slices.Concat([]string{first.desired.Etcdctl + " member list"}, options)
@@ -182,24 +184,24 @@ func (g *Group) planHint(plan *change.Plan, observed []*observation) {
 func (g *Group) Destroy(ctx context.Context, deleteData bool) (plan change.Plan) {
 	g.availability.Store(int32(connect.Stopped))
 	observed := parallel.Map(g.Services, func(s *Service) *observation {
-		l := &observation{service: s}
-		if l.member, l.err = member.Observe(ctx, s.Site.Machine, s.Spec); l.err == nil {
-			l.err = l.planRemoval(ctx, true, deleteData)
+		o := &observation{service: s}
+		if o.member, o.err = member.Observe(ctx, s.Site.Machine, s.Spec); o.err == nil {
+			o.err = o.planRemoval(ctx, true, deleteData)
 		}
-		return l
+		return o
 	})
-	for _, l := range observed {
-		if l.err != nil {
-			plan.Fail(l.service.Address, l.err)
+	for _, o := range observed {
+		if o.err != nil {
+			plan.Fail(o.service.Address, o.err)
 			continue
 		}
-		plan.Adopt(l.service.Address, l.notes...)
+		plan.Adopt(o.service.Address, o.notes...)
 		// One at a time: a leader that stops waits many seconds to transfer leadership to a
 		// peer that is stopping too.
-		plan.Add(l.service.Address, "", l.changes...)
+		plan.Add(o.service.Address, "", o.changes...)
 	}
-	for _, l := range observed {
-		plan.Add(l.service.Address, "", l.afterwards...)
+	for _, o := range observed {
+		plan.Add(o.service.Address, "", o.afterwards...)
 	}
 	return plan
 }
@@ -207,9 +209,13 @@ func (g *Group) Destroy(ctx context.Context, deleteData bool) (plan change.Plan)
 func (g *Group) Placements(ctx context.Context) ([]site.Placement, error) {
 	return parallel.Map(g.Services, func(s *Service) site.Placement {
 		p := site.Placement{Name: s.Spec.Name, Site: s.Site}
-		if m, err := member.Observe(ctx, s.Site.Machine, s.Spec); err != nil {
+		m, err := member.Observe(ctx, s.Site.Machine, s.Spec)
+		if err != nil {
 			p.Unreachable = err
-		} else if p.Member = m; m.State.Running {
+			return p
+		}
+		p.Member = m
+		if m.State.Running {
 			p.Client = m.Access(ctx, m.CurrentSettings).Client
 		}
 		return p
@@ -219,10 +225,9 @@ func (g *Group) Placements(ctx context.Context) ([]site.Placement, error) {
 func (g *Group) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err error) {
 	placements, err := g.Placements(ctx)
 	for _, p := range placements {
-		if err = errors.Join(err, p.Unreachable); p.Runs() {
-			endpoints = append(endpoints, p.Client)
-		}
+		err = errors.Join(err, p.Unreachable)
 	}
+	endpoints = site.Endpoints(placements)
 	if len(endpoints) == 0 {
 		return nil, cmp.Or(err, errors.New("no member runs: apply starts them, and status says more"))
 	}
