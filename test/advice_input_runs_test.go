@@ -130,7 +130,8 @@ func TestAdviceOnTheRecord(t *testing.T) {
 	must(t, err)
 	equal(t, "records", len(files), 1)
 	path := files[0]
-	intact := readFile(t, path)
+	intact, err := os.ReadFile(path)
+	must(t, err)
 
 	step(t, "damaged", func(t *testing.T) {
 		o := o.in(t)
@@ -151,7 +152,8 @@ func TestAdviceOnTheRecord(t *testing.T) {
 		o, newer := o.in(t), bytes.Replace(intact, []byte(`"format": 1`), []byte(`"format": 2`), 1)
 		o.put(path, newer)
 		o.leavesAlone(func() { o.apply().exits(1).advises(advice.Words("): upgrade etcdform")) })
-		left := readFile(t, path)
+		left, err := os.ReadFile(path)
+		must(t, err)
 		equal(t, "the record", string(left), string(newer))
 		o.put(path, intact)
 		o.converged()

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -53,7 +54,12 @@ func (ms members) etcdctlHere(t *testing.T, args ...string) (output string) {
 // etcdutlHere runs the etcdutl of a version, with a file in place of the word FILE.
 func etcdutlHere(t *testing.T, version, file string, args ...string) {
 	t.Helper()
-	succeeds(t, exec.Command(filepath.Join(rig.Etcd(t, version), "etcdutl"), withFile(args, file)...))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, filepath.Join(rig.Etcd(t, version), "etcdutl"), withFile(args, file)...)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, out)
+	}
 }
 
 func withFile(args []string, file string) (filled []string) {

@@ -2,10 +2,12 @@ package test
 
 import (
 	"bytes"
+	"context"
 	"slices"
 	"testing"
 
 	bolt "go.etcd.io/bbolt"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/test/advice"
 )
@@ -13,7 +15,10 @@ import (
 // raiseCorrupt raises the alarm for member 0, as etcd's own checks do.
 func (c liveCluster) raiseCorrupt(ms members) {
 	c.t.Helper()
-	raiseCorruptAlarm(c.t, c.connect(ms...))
+	maintenance := pb.NewMaintenanceClient(c.connect(ms...).ActiveConnection())
+	call(c.t, func(ctx context.Context) (*pb.AlarmResponse, error) {
+		return maintenance.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_CORRUPT})
+	})
 	c.consistsOf(ms)
 }
 

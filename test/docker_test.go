@@ -1,6 +1,8 @@
 package test
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"strings"
 	"testing"
 
@@ -37,8 +39,8 @@ func containersOn(h *rig.Host) string {
 	return h.Sh(`docker ps -aq | sort | xargs -r docker container inspect --format '{{.Name}} {{.Id}} {{.State.StartedAt}}'`)
 }
 
-// convergedWithContainers is converged for a host with containers.
-func convergedWithContainers(o *operator, h *rig.Host) {
+// settled is converged for a host with containers.
+func settled(o *operator, h *rig.Host) {
 	o.t.Helper()
 	before := containersOn(h)
 	o.converged()
@@ -77,7 +79,7 @@ func TestDockerOneMember(t *testing.T) {
 
 	step(t, "a second run changes nothing and asks no registry", func(t *testing.T) {
 		requests := h.Registry().Requests()
-		convergedWithContainers(o.in(t), h)
+		settled(o.in(t), h)
 		equal(t, "requests", h.Registry().Requests(), requests)
 	})
 
@@ -96,7 +98,7 @@ func TestDockerOneMember(t *testing.T) {
 		o.apply().changed()
 		ms.run(t, rig.V36)
 		intact(t)
-		convergedWithContainers(o, h)
+		settled(o, h)
 	})
 
 	step(t, "an image that holds another etcd", func(t *testing.T) {
@@ -107,7 +109,7 @@ func TestDockerOneMember(t *testing.T) {
 		equal(t, "containers that the plan made", h.Sh("docker events --filter event=create --since "+since+" --until $(date +%s.%N)"), "")
 		o.refuses("holds etcd " + rig.V36Old)
 		equal(t, "containers", containersOn(h), before)
-		convergedWithContainers(o.configure(final()), h)
+		settled(o.configure(final()), h)
 	})
 
 	step(t, "restart", func(t *testing.T) {
@@ -120,7 +122,7 @@ func TestDockerOneMember(t *testing.T) {
 	step(t, "back after a reboot", func(t *testing.T) {
 		h.Boot()
 		intact(t)
-		convergedWithContainers(o.in(t).configure(final()), h)
+		settled(o.in(t).configure(final()), h)
 	})
 
 	step(t, "stop lasts through a reboot", func(t *testing.T) {
@@ -129,7 +131,7 @@ func TestDockerOneMember(t *testing.T) {
 		equal(t, "running", m.inspect("{{.State.Running}}"), "false")
 		h.Boot()
 		equal(t, "running after a reboot", m.inspect("{{.State.Running}}"), "false")
-		convergedWithContainers(o, h)
+		settled(o, h)
 		o.configure(final()).apply().changed()
 		intact(t)
 	})
@@ -138,7 +140,7 @@ func TestDockerOneMember(t *testing.T) {
 		o := o.in(t).configure(final(set("action", "delete")))
 		o.apply().changed()
 		equal(t, "containers", containersOn(h), "")
-		convergedWithContainers(o, h)
+		settled(o, h)
 		o.configure(final()).apply().changed()
 		intact(t)
 	})
@@ -157,7 +159,7 @@ func TestDockerOneMember(t *testing.T) {
 
 		o.apply("--refound", m.name).changed()
 		ms.serve(t, "/kept", absent)
-		convergedWithContainers(o, h)
+		settled(o, h)
 	})
 }
 
@@ -172,13 +174,13 @@ func TestDockerThreeMembers(t *testing.T) {
 		h.Sh("test -d " + m.dataDir() + "/member/wal")
 		equal(t, "image of "+m.name, m.inspect("{{.Config.Image}}"), repo+":v"+rig.V36)
 	}
-	convergedWithContainers(o, h)
+	settled(o, h)
 
 	intact, w := ms.remember(t), startWriter(t, ms.client(t))
 	o.configure(ms.services(common, "snapshot_count = 5000")).apply().changed(ms[0].address(), ms[1].address(), ms[2].address())
 	w.finish()
 	intact(t)
-	convergedWithContainers(o, h)
+	settled(o, h)
 
 	o.destroy("--delete-data").changed()
 	equal(t, "containers", containersOn(h), "")
@@ -207,7 +209,7 @@ func TestDockerContainerOptions(t *testing.T) {
 			o.apply().changed()
 			equal(t, "network", ms[0].inspect("{{.HostConfig.NetworkMode}}"), "bridge")
 			ms.run(t, rig.V36)
-			convergedWithContainers(o, h)
+			settled(o, h)
 			if i == 0 {
 				// Its peer port is on the container's loopback, out of etcdform's reach.
 				o.configure(bridged(set("install_method", "docker") + "\n" + image(repo, rig.V37)))
@@ -223,7 +225,7 @@ func TestDockerContainerOptions(t *testing.T) {
 		ms := all[2:3]
 		o := o.in(t).configure(ms.services(docker, `port = ["2379/tcp4:2379", "4001/tcp4:4001"]`))
 		o.apply().changed().says("warning", `\bport\b`, "network")
-		convergedWithContainers(o, h)
+		settled(o, h)
 		o.destroy().changed()
 	})
 
@@ -232,7 +234,7 @@ func TestDockerContainerOptions(t *testing.T) {
 		o := o.in(t).configure(ms.services(set("install_method", "docker"), image(h.Registry().Address+"/entry/etcd", rig.V36)))
 		o.apply().changed()
 		ms.run(t, rig.V36)
-		convergedWithContainers(o, h)
+		settled(o, h)
 		o.destroy().changed()
 	})
 
@@ -246,33 +248,36 @@ func TestDockerContainerOptions(t *testing.T) {
 		ms.run(t, rig.V36)
 		h.Sh("docker cp store:/extra/note /tmp/note")
 		equal(t, "owner of the data", h.Sh("find /srv/store -name db -printf %u"), "ops")
-		convergedWithContainers(o, h)
+		settled(o, h)
 		o.destroy().changed()
 	})
 
 	t.Run("TLS, wal_dir and config_file are mounted", func(t *testing.T) {
 		ms := all[5:6]
-		own := selfSigned(t)
+		certPEM, keyPEM := selfSigned(t)
 		const cert, key = "/srv/tls/cert.pem", "/srv/keys/key.pem"
-		h.WriteFile(cert, own.cert, 0o644)
-		h.WriteFile(key, own.key, 0o600)
+		h.WriteFile(cert, certPEM, 0o644)
+		h.WriteFile(key, keyPEM, 0o600)
 		url := strings.Replace(ms[0].clientURL(), "http:", "https:", 1)
 		secure := func(more string) string {
 			return strings.ReplaceAll(ms.services(docker, more, set("cert_file", cert), set("key_file", key), set("trusted_ca_file", cert),
 				"client_cert_auth = true", set("wal_dir", "/srv/wal/etcd")), ms[0].clientURL(), url)
 		}
-		config := own.presenting(t, own)
+		identity, err := tls.X509KeyPair(certPEM, keyPEM)
+		must(t, err)
+		config := &tls.Config{Certificates: []tls.Certificate{identity}, RootCAs: x509.NewCertPool()}
+		config.RootCAs.AppendCertsFromPEM(certPEM)
 
 		o := o.in(t)
 		o.configure(secure("")).apply().changed()
 		put(t, h.EtcdClient(t, config, url), "/kept", "yes")
 		h.Sh("find /srv/wal/etcd -name '*.wal' | grep .")
-		convergedWithContainers(o, h)
+		settled(o, h)
 
 		o.configure(secure(set("config_file", "/etc/etcd/etcd.yml"))).apply().changed()
 		h.Sh("docker top " + ms[0].container() + " | grep -e --config-file")
 		equal(t, "key", get(t, h.EtcdClient(t, config, url), "/kept"), "yes")
-		convergedWithContainers(o, h)
+		settled(o, h)
 	})
 }
 
@@ -342,7 +347,7 @@ func TestDockerTakeover(t *testing.T) {
 
 	o.configure(recipe(lines...)).apply().changed()
 	intact(t)
-	convergedWithContainers(o, h)
+	settled(o, h)
 	h.Boot()
 	intact(t)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"testing"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// client connects from the first member's host.
+// client dials from the first member's host.
 func (ms members) client(t *testing.T) *clientv3.Client {
 	t.Helper()
 	return ms.clientAs(t, "", "")
@@ -211,6 +210,3 @@ func hashAt(t *testing.T, c *clientv3.Client, endpoint string, revision int64) u
 		return c.HashKV(ctx, endpoint, revision)
 	}).Hash
 }
-
-// plainHTTP is for a member on this machine.
-var plainHTTP = &http.Client{Timeout: patience}

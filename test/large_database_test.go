@@ -64,7 +64,8 @@ func TestLargeDatabase(t *testing.T) {
 		c.during(t).declare(ms, fromMirror(mirror, rig.V36), tuning)
 		showsTheDatabase(t, apply(t), "snapshot")
 		c.during(t).runsVersion(ms, rig.V36)
-		checks := readFile(t, log)
+		checks, err := os.ReadFile(log)
+		must(t, err)
 		for _, m := range ms {
 			equal(t, "checks of "+m.name, strings.Count(string(checks), "/"+m.name+"\n"), 1)
 		}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os/exec"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -30,7 +32,7 @@ func TestLiveSettings(t *testing.T) {
 		c.converged()
 	})
 
-	rollsBack := func(t *testing.T, c liveCluster, line, reason string) {
+	putBack := func(t *testing.T, c liveCluster, line, reason string) {
 		before := c.running()
 		c.declare(ms, calm, changed, line).apply().exits(1).says(reason, "rolled back")
 		equal(t, "members touched", c.restartedSince(before), 1)
@@ -38,7 +40,7 @@ func TestLiveSettings(t *testing.T) {
 		c.declare(ms, calm, changed).converged()
 	}
 	c.edit("a setting that makes etcd exit", ms, func(t *testing.T, c liveCluster) {
-		rollsBack(t, c, exitsAtOnce, "flag provided but not defined")
+		putBack(t, c, exitsAtOnce, "flag provided but not defined")
 	})
 
 	c.edit("a binary that does not run", ms, func(t *testing.T, c liveCluster) {
@@ -52,9 +54,8 @@ func TestLiveSettings(t *testing.T) {
 		c.declare(ms, calm, changed, set("etcd_bin", program)).refuses("does not run")
 
 		// This one gets past the check.
-		install(fmt.Sprintf("#!/bin/sh\n[ \"$1\" = --version ] && echo 'etcd Version: %s' && exit\necho 'illegal instruction' >&2\nexit 1\n",
-			c.statusOf(ms[0]).Version))
-		rollsBack(t, c, set("etcd_bin", program), "illegal instruction")
+		install(fmt.Sprintf("#!/bin/sh\n[ \"$1\" = --version ] && echo 'etcd Version: %s' && exit\necho 'illegal instruction' >&2\nexit 1\n", c.statusOf(ms[0]).Version))
+		putBack(t, c, set("etcd_bin", program), "illegal instruction")
 	})
 
 	c.edit("a changed peer port", ms, func(t *testing.T, c liveCluster) {
@@ -105,7 +106,10 @@ func TestLiveUpgrade(t *testing.T) {
 				t.Fatalf("no snapshot of etcd %s", from)
 			}
 			for _, file := range saved {
-				etcdutlHere(t, rig.V36, file, "snapshot", "restore", "FILE", "--data-dir", t.TempDir())
+				restore := exec.Command(filepath.Join(rig.Etcd(t, rig.V36), "etcdutl"), "snapshot", "restore", file, "--data-dir", t.TempDir())
+				if out, err := restore.CombinedOutput(); err != nil {
+					t.Fatalf("%s: %v\n%s", restore, err, out)
+				}
 			}
 		})
 		from = version
@@ -127,7 +131,7 @@ func TestLiveUpgradeThatNeedsAStepFirst(t *testing.T) {
 		c.apply().changed(mainCluster)
 	})
 	c.edit("v2 data", ms, func(t *testing.T, c liveCluster) {
-		response, err := plainHTTP.PostForm(ms[0].clientURL()+"/v2/keys/queue", url.Values{"value": {"old"}})
+		response, err := http.PostForm(ms[0].clientURL()+"/v2/keys/queue", url.Values{"value": {"old"}})
 		must(t, err)
 		defer response.Body.Close()
 		equal(t, "status of the v2 write", response.StatusCode, http.StatusCreated)
@@ -148,7 +152,10 @@ func TestLiveUnderDocker(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 1, rig.WithDocker)
 	h := lab.Hosts[0]
-	ms := membersAt(h, 3)
+	ms := membersOn(h, 3)
+	for i := range ms {
+		ms[i].ip = h.Address
+	}
 	docker, repo := set("service_manager", "docker"), lab.Registry().Repo()
 	c := liveInLab(t, lab, ms, docker, image(repo, rig.V35))
 	ids := c.consistsOf(ms)
@@ -166,14 +173,15 @@ func TestLiveUnderDocker(t *testing.T) {
 		c.runsVersion(ms, rig.V36)
 		h.Sh("ls /var/lib/etcd/*/snapshots/before-*.db")
 		equal(t, "members", c.consistsOf(ms), ids)
-		convergedWithContainers(c.operator, h)
+		settled(c.operator, h)
 	})
 
 	c.edit("what cannot be changed", ms, func(t *testing.T, c liveCluster) {
 		c.declare(ms, set("service_manager", "systemd")).refuses("runs under docker")
 		c.declare(ms, docker, image(repo, rig.V36), tlsBlock("enabled = false")).refuses("TLS cannot be turned off")
 		other := newAuthority(t, "other", time.Now().AddDate(10, 0, 0))
-		c.writePair("ca", other)
+		c.write("ca.crt", string(other.cert))
+		c.write("ca.key", string(other.key))
 		c.declare(ms, docker, image(repo, rig.V36), tlsBlock(set("ca_cert_file", "ca.crt"), set("ca_key_file", "ca.key"))).refuses("another client CA")
 	})
 }

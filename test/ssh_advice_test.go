@@ -62,7 +62,8 @@ func (s sshAdvice) shell(script string) {
 	s.t.Helper()
 	cmd := s.command("sh", "-ec", script)
 	cmd.Env = append(cmd.Env, s.env...)
-	succeeds(s.t, cmd)
+	out, err := cmd.CombinedOutput()
+	must(s.t, unless(err == nil, "%s: %v\n%s", script, err, out))
 }
 
 // startAgent gives the operator an empty SSH agent.
@@ -168,7 +169,9 @@ func followSSHConfiguration(t *testing.T, s sshAdvice) {
 		s.works(set("jump", "gate"))
 	})
 	s.try(t, "ProxyUseFdpass", func(s sshAdvice) {
-		rig.Need(s.t, "python3")
+		if _, err := exec.LookPath("python3"); err != nil {
+			s.t.Skip("python3 is not installed")
+		}
 		const pass = `import socket as s; c = s.create_connection(("%h", %p)); s.send_fds(s.socket(fileno=1), [b"0"], [c.fileno()])`
 		s.sshConfig("ProxyUseFdpass yes\nProxyCommand python3 -c '" + pass + "'")
 		s.works()
@@ -205,7 +208,8 @@ func followHostKeyAdvice(t *testing.T, s sshAdvice) {
 		accept(s)
 	})
 	s.try(t, "changed", func(s sshAdvice) {
-		another := readFile(s.t, s.lab.KeyFile+".pub")
+		another, err := os.ReadFile(s.lab.KeyFile + ".pub")
+		must(s.t, err)
 		s.put(file, append([]byte(s.host.Address+" "), another...))
 		s.paste(s.reach(known).apply().exits(1).advises(advice.Words("forget the old key")), "forget the old key with: (.*)")
 		accept(s)

@@ -29,7 +29,9 @@ puts JSON.generate(file.machine_names.map { |name|
 
 func TestVagrantfile(t *testing.T) {
 	t.Parallel()
-	rig.Need(t, "vagrant")
+	if _, err := exec.LookPath("vagrant"); err != nil {
+		rig.Skip(t, "vagrant is not installed")
+	}
 	project, err := filepath.Abs("..")
 	must(t, err)
 	state := t.TempDir()
@@ -74,7 +76,9 @@ func TestVagrantfile(t *testing.T) {
 				continue
 			}
 			upload(h, p.Path, "/tmp/vagrant-shell")
-			succeeds(t, h.Command("root", "/tmp/vagrant-shell", p.Args...))
+			if out, err := h.Command("root", "/tmp/vagrant-shell", p.Args...).CombinedOutput(); err != nil {
+				t.Fatalf("%s on %s: %v\n%s", p.Path, h.Name, err, out)
+			}
 		}
 	}
 	for i := range machines {

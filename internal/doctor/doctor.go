@@ -15,7 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/status"
 )
 
-// Cluster is what the files and the status say of a cluster, and the way to its members.
+// Cluster is what the files and the status say of a cluster, and where its members are.
 type Cluster struct {
 	Server       config.Server
 	Certificates []*config.Certificate
@@ -28,7 +28,7 @@ type Cluster struct {
 
 // Options say how to check.
 type Options struct {
-	// Duration is that of the interval over which etcd's metrics are compared.
+	// Duration is the interval over which etcd's metrics are compared.
 	Duration time.Duration
 	// SkipKeys leaves out the comparison of the keys, for which each member reads its whole database.
 	SkipKeys bool
@@ -91,7 +91,7 @@ func (f facts) command(command string) string {
 // again is the command after a repair by hand.
 func (f facts) again() string { return f.command(hint.Doctor) }
 
-// voters counts those that are down too.
+// voters also counts the voters that are down.
 func (f facts) voters() int {
 	return len(slices.DeleteFunc(slices.Clone(f.Status.Members), func(m status.Row) bool { return m.Role == "learner" }))
 }

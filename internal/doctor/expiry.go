@@ -15,7 +15,7 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// A rotation has to reach every client, so a CA's end is told of earlier than a certificate's.
+	// A rotation has to reach every client, so a CA's expiry is reported earlier than a certificate's.
 	certificateNotice, authorityNotice = 30 * day, 180 * day
 	urgent                             = 7 * day
 	// backupNotice is the age of a stale backup in a store without an interval.
@@ -23,7 +23,8 @@ const (
 )
 
 func span(d time.Duration) string {
-	if d = d.Abs(); d >= 2*day {
+	d = d.Abs()
+	if d >= 2*day {
 		return fmt.Sprint(int(d/day), " days")
 	}
 	return d.Round(time.Second).String()
@@ -41,7 +42,7 @@ func (f facts) ending(code status.FindingCode, subject, what string, expiry time
 	return finding
 }
 
-// certificate judges one that apply renews from renewBefore on. That is zero for one of the operator's own.
+// certificate judges a certificate that apply renews from renewBefore on. renewBefore is zero if etcdform did not issue it.
 func (f facts) certificate(subject, what string, expiry time.Time, renewBefore time.Duration) []status.Finding {
 	left := expiry.Sub(f.now)
 	finding := f.ending(status.CertificateExpiring, subject, what, expiry, min(urgent, cmp.Or(renewBefore/4, urgent)))
@@ -91,59 +92,9 @@ func authorities(f facts) (found []status.Finding) {
 			continue
 		}
 		finding := f.ending(status.CAExpiring, ca.Side+" CA", "the CA for "+ca.Side+"s", ca.Expiry, certificateNotice)
-		finding.Advice = fmt.Sprintf("Set ca_generation = %d in the tls block, which rotates both CAs. If that block names CAs of your own, name the new ones there.", ca.Generation+1)
+		finding.Advice = fmt.Sprintf("Set ca_generation = %d in the tls block, which rotates both CAs. "+
+			"If that block names CAs of your own, name the new ones there.", ca.Generation+1)
 		found = append(found, finding)
-	}
-	return found
-}
-
-func backups(f facts) (found []status.Finding) {
-	for _, s := range f.Status.Stores {
-		finding := status.Finding{Severity: status.Error, Subject: s.Address, Evidence: s.Detail, Command: f.command(hint.Push)}
-		age := f.now.Sub(s.Newest)
-		switch {
-		case s.Fault == status.StoreUnreachable:
-			finding.Code, finding.Summary, finding.Command = status.UnreachableStore, "store "+s.Name+" is unreachable", f.command(hint.List)
-		case s.Fault == status.ClusterLost:
-			finding.Code, finding.Summary, finding.Command = status.ClusterUnhealthy, "the cluster's data is only in store "+s.Name, f.command(hint.List)
-		case s.Fault == status.BackupMissing:
-			finding.Code, finding.Summary = status.NoBackup, "store "+s.Name+" has no backup of the cluster"
-		case s.Fault == status.BackupDamaged:
-			finding.Code, finding.Summary = status.DamagedBackup, "the newest backup in store "+s.Name+" is damaged"
-		case s.Fault == status.BackupOverdue:
-			finding.Code, finding.Summary = status.StaleBackup, "the newest backup in store "+s.Name+" is stale"
-			finding.Evidence = fmt.Sprintf("%s is %s old, and interval is %s", s.ID, span(age), span(s.Interval))
-		case s.Interval == 0 && age > backupNotice:
-			finding.Code, finding.Summary = status.StaleBackup, "the newest backup in store "+s.Name+" is stale"
-			finding.Severity, finding.Evidence = status.Warning, fmt.Sprintf("%s is %s old, and the store has no interval", s.ID, span(age))
-		default:
-			continue
-		}
-		found = append(found, finding)
-	}
-	for _, b := range f.Status.Backups {
-		// The status tells of a host that is unreachable.
-		reached := slices.ContainsFunc(f.members, func(m *memberFacts) bool { return m.name == b.Member })
-		if b.Detail != "" && reached {
-			found = append(found, status.Finding{
-				Code: status.FailingTimer, Severity: status.Warning, Subject: b.Name + " of " + b.Member, Evidence: b.Detail, Command: f.command(hint.Status),
-				Summary: fmt.Sprintf("the timer of backup %s saves no snapshots of %s", b.Name, b.Member),
-			})
-		}
-	}
-	return found
-}
-
-func changeLogs(f facts) (found []status.Finding) {
-	for _, s := range f.unrecorded {
-		evidence := "it has continuous = true, and no watch is writing to it"
-		if s.Spec.S3 == nil {
-			evidence += " on this machine"
-		}
-		found = append(found, status.Finding{
-			Code: status.ChangeLogStopped, Severity: status.Warning, Subject: s.Address, Summary: "the change log in store " + s.Name + " has stopped",
-			Evidence: evidence, Command: f.command(hint.Watch),
-		})
 	}
 	return found
 }

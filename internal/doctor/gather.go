@@ -26,9 +26,9 @@ type facts struct {
 	Cluster
 	Options
 	now time.Time
-	// members are those whose hosts have them.
+	// members are the members that have data on a reachable host.
 	members []*memberFacts
-	// hashes are those of hashed. unhashed is why there are none.
+	// hashes has a hash for each member of hashed. unhashed is why there are no hashes.
 	hashed   []*memberFacts
 	hashes   []etcd.Hash
 	unhashed error
@@ -43,14 +43,14 @@ type memberFacts struct {
 	learner bool
 	client  *etcd.Client
 	version *semver.Version
-	// settings are those that it runs with, and declared those in the files.
+	// settings are the member's current settings, and declared are its settings in the files.
 	settings, declared flags.Settings
 	database           status.Database
 
 	// before and after are nil if the metrics could not be read, and unmeasured says why.
 	before, after *sample
 	unmeasured    error
-	// roundTrips are the recent ones, by the peer's ID.
+	// roundTrips are the recent round trips, by the peer's ID.
 	roundTrips map[string]histogram
 
 	disks []disk
@@ -89,7 +89,7 @@ func gather(ctx context.Context, c Cluster, o Options) facts {
 			}
 		})
 		stop()
-		// A watch tells of its own change log.
+		// A watch reports on its own change log.
 		f.unrecorded = slices.DeleteFunc(slices.Clone(c.Stores), func(s *config.Store) bool {
 			if !s.Spec.Continuous || o.Watching || !c.Status.Healthy {
 				return true
@@ -100,7 +100,8 @@ func gather(ctx context.Context, c Cluster, o Options) facts {
 	}
 	others.Wait()
 	// The hashes come last, since they would show in the metrics.
-	if f.hashed = serving; !o.SkipKeys && len(serving) > 1 {
+	f.hashed = serving
+	if !o.SkipKeys && len(serving) > 1 {
 		f.hashes, f.unhashed = hash(ctx, serving)
 	}
 	f.now = time.Now()
@@ -118,7 +119,7 @@ func connect(ctx context.Context, p site.Placement) *memberFacts {
 	if err != nil {
 		return m
 	}
-	// The status tells of a member that does not serve.
+	// The health check reports a member that does not serve.
 	s, err := probe.Status(ctx, c)
 	if err != nil || s.Leader == 0 {
 		c.Close()
@@ -130,7 +131,7 @@ func connect(ctx context.Context, p site.Placement) *memberFacts {
 }
 
 func (m *memberFacts) readHost(ctx context.Context, p site.Placement) (err error) {
-	// Two host blocks may name one machine, and clones share all but this.
+	// Two host blocks may name one machine, and cloned machines differ only in their boot ID.
 	if boot, err := p.Site.ReadFile(ctx, "/proc/sys/kernel/random/boot_id"); err == nil {
 		m.machine = strings.TrimSpace(string(boot))
 	}
@@ -140,7 +141,8 @@ func (m *memberFacts) readHost(ctx context.Context, p site.Placement) (err error
 	for _, d := range []disk{{dir: p.Member.Current.DataDir, holdsData: true}, {dir: p.Member.Current.WALDir}} {
 		if d.dir == "" {
 			continue
-		} else if d.free, err = host.FreeSpace(ctx, p.Site, d.dir); err != nil {
+		}
+		if d.free, err = host.FreeSpace(ctx, p.Site, d.dir); err != nil {
 			return err
 		}
 		m.disks = append(m.disks, d)

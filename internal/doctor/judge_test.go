@@ -57,7 +57,8 @@ func healthyFacts() facts {
 	for _, name := range []string{"a", "b", "c"} {
 		f.Status.Members = append(f.Status.Members, status.Row{Name: name, Health: status.Healthy})
 		f.members = append(f.members, &memberFacts{
-			name: name, id: name, machine: name, before: &sample{committed: 100, applied: 99, leaderChanges: 3}, after: &sample{committed: 900, applied: 850, leaderChanges: 3},
+			name: name, id: name, machine: name,
+			before: &sample{committed: 100, applied: 99, leaderChanges: 3}, after: &sample{committed: 900, applied: 850, leaderChanges: 3},
 		})
 		f.hashes = append(f.hashes, etcd.Hash{Sum: 1, Revision: 9})
 	}

@@ -51,7 +51,8 @@ func health(f facts) (found []status.Finding) {
 	}
 	if len(found) == 0 {
 		found = append(found, status.Finding{
-			Code: status.ClusterUnhealthy, Severity: status.Error, Summary: "the cluster is unhealthy", Evidence: "no member has confirmed a quorum", Command: f.command(hint.Status),
+			Code: status.ClusterUnhealthy, Severity: status.Error, Summary: "the cluster is unhealthy",
+			Evidence: "no member has confirmed a quorum", Command: f.command(hint.Status),
 		})
 	}
 	return found
@@ -66,7 +67,8 @@ func keys(f facts) (found []status.Finding) {
 	var revision int64
 	var list []string
 	for i, h := range f.hashes {
-		if revision = max(revision, h.Revision); h == (etcd.Hash{}) {
+		revision = max(revision, h.Revision)
+		if h == (etcd.Hash{}) {
 			list = append(list, f.hashed[i].name+" lacks that revision")
 		} else {
 			list = append(list, fmt.Sprintf("%s has the hash %d", f.hashed[i].name, h.Sum))
@@ -76,13 +78,15 @@ func keys(f facts) (found []status.Finding) {
 	odd := planner.Outvoted(f.hashes, f.voters())
 	if len(odd) == len(f.hashes) {
 		finding.Summary, finding.Command = "the members have different data, and no version has a majority", hint.Apply
-		finding.Advice = "Bring back any member that is down, and check again. Otherwise keep only the block of the member that you trust, and add the others again afterwards."
+		finding.Advice = "Bring back any member that is down, and check again. " +
+			"Otherwise keep only the block of the member that you trust, and add the others again afterwards."
 		return []status.Finding{finding}
 	}
 	for _, at := range odd {
 		name := f.hashed[at].name
 		finding.Subject, finding.Summary = name, fmt.Sprintf("member %s has different data than the majority", name)
-		if finding.Command = f.command(hint.Replace + " " + name); f.Server.Cluster == nil {
+		finding.Command = f.command(hint.Replace + " " + name)
+		if f.Server.Cluster == nil {
 			finding.Advice, finding.Command = "Stop that member and rename its data directory. The next apply then says how it joins again.", hint.Apply
 		}
 		found = append(found, finding)
@@ -96,8 +100,10 @@ func versions(f facts) (found []status.Finding) {
 	for _, m := range f.members {
 		if m.version == nil {
 			continue
-		} else if bug, has := member.DataBugOf(*m.version); has {
-			if affected[bug.Fact] = append(affected[bug.Fact], m.name); !slices.Contains(bugs, bug) {
+		}
+		if bug, has := member.DataBugOf(*m.version); has {
+			affected[bug.Fact] = append(affected[bug.Fact], m.name)
+			if !slices.Contains(bugs, bug) {
 				bugs = append(bugs, bug)
 			}
 		}
@@ -134,7 +140,8 @@ func layout(f facts) (found []status.Finding) {
 	if size := f.voters(); size > 0 && size%2 == 0 {
 		found = append(found, status.Finding{
 			Code: status.EvenSize, Severity: status.Warning, Summary: "the cluster has an even number of members",
-			Evidence: fmt.Sprintf("%d members survive no more failures than %d", size, size-1), Advice: "Add a member block, or remove one.", Command: hint.Apply,
+			Evidence: fmt.Sprintf("%d members survive no more failures than %d", size, size-1),
+			Advice:   "Add a member block, or remove one.", Command: hint.Apply,
 		})
 	}
 	for i, m := range f.members {

@@ -34,7 +34,12 @@ func readSample(ctx context.Context, at etcd.Endpoint) (*sample, error) {
 	if err != nil {
 		return nil, fmt.Errorf("its metrics: %w", err)
 	}
-	first := func(name string) *dto.Metric { return append(families[name].GetMetric(), nil)[0] }
+	first := func(name string) *dto.Metric {
+		if metrics := families[name].GetMetric(); len(metrics) > 0 {
+			return metrics[0]
+		}
+		return nil
+	}
 	number := func(name string) int64 {
 		return int64(first(name).GetCounter().GetValue() + first(name).GetGauge().GetValue())
 	}

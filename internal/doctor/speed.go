@@ -33,12 +33,13 @@ func speed(f facts) (found []status.Finding) {
 			}
 		}
 		slowDisk := fmt.Sprintf("member %s has a slow disk on %s", m.name, m.host)
-		add(status.SlowLogSync, true, m.after.logSync.since(m.before.logSync), logSyncLimit, slowDisk, "syncs of its log in "+f.Duration.String(), diskAdvice)
-		add(status.SlowCommit, false, m.after.commit.since(m.before.commit), commitLimit, slowDisk, "commits of its database in "+f.Duration.String(), diskAdvice)
+		syncs, commits := m.after.logSync.since(m.before.logSync), m.after.commit.since(m.before.commit)
+		add(status.SlowLogSync, true, syncs, logSyncLimit, slowDisk, "syncs of its log in "+f.Duration.String(), diskAdvice)
+		add(status.SlowCommit, false, commits, commitLimit, slowDisk, "commits of its database in "+f.Duration.String(), diskAdvice)
 		for _, peer := range f.members {
 			if peer.after != nil && !justReturned(f.now, m.after, peer.after) {
-				add(status.SlowPeer, false, m.roundTrips[peer.id], roundTripLimit, fmt.Sprintf("the network from %s to %s is slow", m.name, peer.name), "recent round trips",
-					"Repair the network between their hosts.")
+				slowNetwork := fmt.Sprintf("the network from %s to %s is slow", m.name, peer.name)
+				add(status.SlowPeer, false, m.roundTrips[peer.id], roundTripLimit, slowNetwork, "recent round trips", "Repair the network between their hosts.")
 			}
 		}
 	}
@@ -60,7 +61,8 @@ func raft(f facts) (found []status.Finding) {
 		if m.after == nil {
 			continue
 		}
-		if committed = max(committed, m.before.committed); m.after.leaderChanges-m.before.leaderChanges > changes {
+		committed = max(committed, m.before.committed)
+		if m.after.leaderChanges-m.before.leaderChanges > changes {
 			changes, witness = m.after.leaderChanges-m.before.leaderChanges, m.name
 		}
 	}

@@ -183,7 +183,8 @@ func (m *Machine) CutPower() {
 	if m.IsOff() {
 		return
 	}
-	m.qemu.kill()
+	_ = m.qemu.cmd.Process.Kill() // fails only if it has ended already
+	<-m.qemu.exited
 	m.qemu = nil
 	if login := m.login.Swap(nil); login != nil {
 		login.Close()
