@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// Format is that of a Mark.
+// Format is the version of a Mark's stored form.
 const Format = 1
 
 // A Mark says which files were applied last. Every member's host has a copy. The zero Mark is that of hosts without one.
@@ -14,9 +14,9 @@ type Mark struct {
 	Format int `json:"format"`
 	// Serial orders the copies.
 	Serial uint64 `json:"serial"`
-	// Digest is that of the files, and empty after a destroy.
+	// Digest identifies the files, and is empty after a destroy.
 	Digest string `json:"digest"`
-	// Earlier are the digests before it, newest first.
+	// Earlier are the digests of earlier applies, newest first.
 	Earlier []string  `json:"earlier,omitempty"`
 	Time    time.Time `json:"time"`
 	// By is a user and a machine.
@@ -35,7 +35,7 @@ func Newest(copies []Mark) (newest Mark) {
 	return newest
 }
 
-// Next returns the mark after an apply of files with a digest. The same files leave it as it is.
+// Next returns the mark after an apply of files with a digest. The same files keep the same mark.
 func (m Mark) Next(digest, by string, now time.Time) Mark {
 	if m.Serial != 0 && m.Digest == digest {
 		return m
@@ -44,7 +44,7 @@ func (m Mark) Next(digest, by string, now time.Time) Mark {
 	return Mark{Format: Format, Serial: m.Serial + 1, Digest: digest, Earlier: earlier[:min(len(earlier), remembered)], Time: now.UTC(), By: by}
 }
 
-// Files are those of a watch, as it has read them last.
+// Files describes the files that a watch read last.
 type Files struct {
 	Digest   string
 	Modified time.Time
@@ -52,7 +52,7 @@ type Files struct {
 
 // A Follower decides for one watch, round after round.
 type Follower struct {
-	// base is the last apply that the watch's files were known to include, and seen the last that it has heard of.
+	// base is the last apply that the watch's files were known to include. seen is the last mark that the watch has read.
 	base, seen Mark
 	outdated   bool
 }
@@ -63,7 +63,8 @@ func (f *Follower) Follows(last Mark, files Files) bool {
 		// The hosts that have the newest mark may be unreachable.
 		return !f.outdated
 	}
-	switch f.seen = last; {
+	f.seen = last
+	switch {
 	case last.Digest == files.Digest:
 		f.outdated = false
 	case f.outdated || last.Digest == "":

@@ -19,17 +19,21 @@ func TestFollows(t *testing.T) {
 		follows bool
 	}
 	for name, rounds := range map[string][]round{
-		"no mark yet":                        {{Mark{}, Files{"a", at(0)}, true}, {a, Files{"other", at(0)}, false}},
-		"an edit, and its revert":            {{b, Files{"b", at(0)}, true}, {b, Files{"c", at(0)}, true}, {b, Files{"a", at(0)}, true}},
-		"a newer apply, until the files are": {{a, Files{"a", at(0)}, true}, {b, Files{"a", at(0)}, false}, {b, Files{"a2", at(50)}, false}, {b, Files{"b", at(0)}, true}},
-		"a newer apply beside an edit":       {{a, Files{"a", at(0)}, true}, {b, Files{"a2", at(50)}, false}},
-		"an edit before the start":           {{b, Files{"c", at(21)}, true}},
-		"files from before the apply":        {{b, Files{"c", at(19)}, false}},
-		"a fresh copy of old files":          {{b, Files{"a", at(50)}, false}},
-		"a destroy":                          {{destroyed, Files{"c", at(50)}, false}, {destroyed.Next("b", "", at(60)), Files{"b", at(0)}, true}},
-		"only a host with an old mark":       {{b, Files{"c", at(21)}, true}, {a, Files{"c", at(21)}, true}, {b, Files{"c", at(21)}, true}},
-		"the newer mark is out of reach":     {{a, Files{"a", at(0)}, true}, {b, Files{"a", at(0)}, false}, {a, Files{"a", at(0)}, false}, {Mark{}, Files{"a", at(0)}, false}},
-		"a cluster that was made again":      {{b, Files{"b", at(0)}, true}, {Mark{}.Next("c", "", at(40)), Files{"b", at(0)}, false}},
+		"no mark yet":             {{Mark{}, Files{"a", at(0)}, true}, {a, Files{"other", at(0)}, false}},
+		"an edit, and its revert": {{b, Files{"b", at(0)}, true}, {b, Files{"c", at(0)}, true}, {b, Files{"a", at(0)}, true}},
+		"a newer apply, until the files are": {
+			{a, Files{"a", at(0)}, true}, {b, Files{"a", at(0)}, false}, {b, Files{"a2", at(50)}, false}, {b, Files{"b", at(0)}, true},
+		},
+		"a newer apply beside an edit": {{a, Files{"a", at(0)}, true}, {b, Files{"a2", at(50)}, false}},
+		"an edit before the start":     {{b, Files{"c", at(21)}, true}},
+		"files from before the apply":  {{b, Files{"c", at(19)}, false}},
+		"a fresh copy of old files":    {{b, Files{"a", at(50)}, false}},
+		"a destroy":                    {{destroyed, Files{"c", at(50)}, false}, {destroyed.Next("b", "", at(60)), Files{"b", at(0)}, true}},
+		"only a host with an old mark": {{b, Files{"c", at(21)}, true}, {a, Files{"c", at(21)}, true}, {b, Files{"c", at(21)}, true}},
+		"the newer mark is out of reach": {
+			{a, Files{"a", at(0)}, true}, {b, Files{"a", at(0)}, false}, {a, Files{"a", at(0)}, false}, {Mark{}, Files{"a", at(0)}, false},
+		},
+		"a cluster that was made again": {{b, Files{"b", at(0)}, true}, {Mark{}.Next("c", "", at(40)), Files{"b", at(0)}, false}},
 	} {
 		var f Follower
 		for i, r := range rounds {

@@ -22,7 +22,8 @@ func TestUsersTextStaysText(t *testing.T) {
 	b.Update(func(s *State) {
 		member := Member{Name: odd, Host: odd, Version: odd, Role: odd, Health: odd, Database: status.Database{Size: 1}}
 		s.SetClusters([]Cluster{{
-			Name: odd, Members: []Member{member, member}, Expiries: []Expiry{{Kind: odd, Name: odd}}, Stores: []Store{{Address: odd, Newest: time.Now(), Sizes: sizes}},
+			Name: odd, Members: []Member{member, member}, Expiries: []Expiry{{Kind: odd, Name: odd}},
+			Stores:   []Store{{Address: odd, Newest: time.Now(), Sizes: sizes}},
 			Findings: []status.Finding{{Subject: odd, Summary: odd, Evidence: odd, Advice: odd, Command: odd}},
 		}}, time.Now())
 		s.Note(Change{Address: odd, Kind: odd, Summary: odd})
@@ -40,7 +41,8 @@ func TestUsersTextStaysText(t *testing.T) {
 func TestTheServerOnlyReads(t *testing.T) {
 	b := NewBoard("", time.Minute, nil)
 	for _, path := range []string{"/", "/metrics", "/healthz"} {
-		if get, post := request(t, b, http.MethodGet, path).Code, request(t, b, http.MethodPost, path).Code; get != http.StatusOK || post != http.StatusMethodNotAllowed {
+		get, post := request(t, b, http.MethodGet, path).Code, request(t, b, http.MethodPost, path).Code
+		if get != http.StatusOK || post != http.StatusMethodNotAllowed {
 			t.Errorf("%s: GET gives %d, and POST %d", path, get, post)
 		}
 	}

@@ -51,7 +51,8 @@ type taskRow struct {
 
 func (b *Board) servePage(w http.ResponseWriter, _ *http.Request) {
 	data := pageData{State: b.Read()}
-	if data.MorePending = max(0, len(data.Pending)-shownChanges); data.MorePending > 0 {
+	if len(data.Pending) > shownChanges {
+		data.MorePending = len(data.Pending) - shownChanges
 		data.Pending = data.Pending[:shownChanges]
 	}
 	byName := func(a, b TaskID) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Subject, b.Subject)) }

@@ -48,7 +48,8 @@ func newPlot(names []string, sizes [][]status.Size, until time.Time) *plot {
 	}
 	p := &plot{Top: 1, From: all[0].Time, To: until}
 	for _, s := range all {
-		if p.Top = max(p.Top, s.Bytes); s.Time.Before(p.From) {
+		p.Top = max(p.Top, s.Bytes)
+		if s.Time.Before(p.From) {
 			p.From = s.Time
 		}
 		if s.Time.After(p.To) {

@@ -28,7 +28,7 @@ func (b *Board) Handler() http.Handler {
 // longestCheck allows for the hashes of large databases.
 const longestCheck = 20 * time.Minute
 
-// serveHealth speaks of the watch, not of the clusters: a supervisor must not restart it because a cluster is down.
+// serveHealth reports on the watch, not on the clusters: a supervisor must not restart the watch because a cluster is down.
 func (b *Board) serveHealth(w http.ResponseWriter, _ *http.Request) {
 	s := b.Read()
 	if since := time.Since(s.Checked); since > s.Interval+longestCheck {

@@ -22,7 +22,7 @@ type State struct {
 	BrokenFiles, OutdatedFiles string
 
 	Clusters []Cluster
-	// Pending are the changes that are needed and were not made. Recent are the last that were, newest first.
+	// Pending are the changes that are needed and were not made. Recent are the last changes made, newest first.
 	Pending, Recent []Change
 	// Made counts the changes by kind.
 	Made  map[string]int
@@ -74,7 +74,7 @@ type Change struct {
 // A TaskID names one of the loops of a watch. Subject is an address, or empty.
 type TaskID struct{ Name, Subject string }
 
-// Task is how one of them fares.
+// Task is the result of one of those loops.
 type Task struct {
 	LastSuccess time.Time
 	// Error is empty unless its last run failed.
@@ -133,15 +133,16 @@ func (s *State) Note(c Change) {
 
 // SetClusters takes a new check, and carries the members' sizes over.
 func (s *State) SetClusters(clusters []Cluster, now time.Time) {
-	earlier := map[[2]string][]status.Size{}
+	type key struct{ cluster, member string }
+	earlier := map[key][]status.Size{}
 	for _, c := range s.Clusters {
 		for _, m := range c.Members {
-			earlier[[2]string{c.Name, m.Name}] = m.Sizes
+			earlier[key{c.Name, m.Name}] = m.Sizes
 		}
 	}
 	for _, c := range clusters {
 		for i, m := range c.Members {
-			sizes := earlier[[2]string{c.Name, m.Name}]
+			sizes := earlier[key{c.Name, m.Name}]
 			if m.Database.Size > 0 {
 				sizes = slices.Concat(sizes[max(0, len(sizes)-rememberedSizes+1):], []status.Size{{Time: now, Bytes: m.Database.Size}})
 			}

@@ -19,7 +19,7 @@ type Entry struct {
 	Info host.Info
 }
 
-// A Trail is the kernel's way to a path.
+// A Trail records how the kernel resolves a path.
 type Trail struct {
 	// Entry is where the path leads. Its Info is zero unless Exists.
 	Entry
@@ -84,11 +84,13 @@ func Trace(ctx context.Context, h host.Host, name string) (Trail, error) {
 		case found.err != nil:
 			return trail, found.err
 		case found.info.Link != "":
-			if links++; links > maxLinks {
+			links++
+			if links > maxLinks {
 				return trail, &fs.PathError{Op: "follow", Path: name, Err: syscall.ELOOP}
 			}
 			rest = slices.Concat(split(found.info.Link, at.name), rest)
-			if at = (element{name: path.Dir(at.name)}); path.IsAbs(found.info.Link) {
+			at = (element{name: path.Dir(at.name)})
+			if path.IsAbs(found.info.Link) {
 				at.name = "/"
 			}
 		case len(rest) == 0:

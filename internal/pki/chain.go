@@ -12,7 +12,15 @@ import (
 
 const certificateBlock = "CERTIFICATE"
 
-func encode(certs []*x509.Certificate) (text []byte) {
+// leafOf returns the first certificate of a PEM text, or nil.
+func leafOf(text []byte) *x509.Certificate {
+	if chain := ParseChain(text); len(chain) > 0 {
+		return chain[0]
+	}
+	return nil
+}
+
+func encode(certs ...*x509.Certificate) (text []byte) {
 	for _, cert := range certs {
 		text = append(text, pem.EncodeToMemory(&pem.Block{Type: certificateBlock, Bytes: cert.Raw})...)
 	}
@@ -60,8 +68,8 @@ func (a *Authority) intermediates() []*x509.Certificate {
 }
 
 // Trusted returns the bundle that members check their callers against. etcd accepts all that any CA in that bundle
-// has signed, so the CAs above this one are left out, but for the root if keepRoot is true. Those that the members
-// trust already, in current, stay: a change of the bundle restarts them.
+// has signed, so the CAs above this one are left out, but for the root if keepRoot is true. The CAs in current, which
+// the members trust already, stay: a change of the bundle restarts the members.
 func (a *Authority) Trusted(current []byte, keepRoot bool) []byte {
 	all, known := ParseChain(a.Cert), IDs(current)
 	kept := slices.DeleteFunc(slices.Clone(all), func(ca *x509.Certificate) bool {
@@ -74,7 +82,7 @@ func (a *Authority) Trusted(current []byte, keepRoot bool) []byte {
 	case slices.EqualFunc(kept, ParseChain(current), (*x509.Certificate).Equal):
 		return current
 	}
-	return encode(kept)
+	return encode(kept...)
 }
 
 // Above returns the name of the highest CA above this one that a bundle has, or "".

@@ -11,8 +11,8 @@ import (
 
 // SerialOf returns the serial number of the first certificate of a PEM text, in hexadecimal, or "".
 func SerialOf(cert []byte) string {
-	if chain := ParseChain(cert); len(chain) > 0 {
-		return chain[0].SerialNumber.Text(16)
+	if leaf := leafOf(cert); leaf != nil {
+		return leaf.SerialNumber.Text(16)
 	}
 	return ""
 }

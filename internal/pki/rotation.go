@@ -1,7 +1,6 @@
 package pki
 
 import (
-	"crypto/x509"
 	"slices"
 	"strconv"
 	"time"
@@ -12,7 +11,7 @@ func Bundle(bundles ...[]byte) (joined []byte) {
 	for _, bundle := range bundles {
 		for _, ca := range ParseChain(bundle) {
 			if !slices.Contains(IDs(joined), idOf(ca)) {
-				joined = append(joined, encode([]*x509.Certificate{ca})...)
+				joined = append(joined, encode(ca)...)
 			}
 		}
 	}
@@ -24,27 +23,27 @@ func (a *Authority) In(bundle []byte) bool { return slices.Contains(IDs(bundle),
 
 // Signed reports whether the CA has signed the first certificate of a PEM text. It is false for nil.
 func (a *Authority) Signed(cert []byte) bool {
-	chain := ParseChain(cert)
-	return a != nil && len(chain) > 0 && chain[0].CheckSignatureFrom(a.cert) == nil
+	leaf := leafOf(cert)
+	return a != nil && leaf != nil && leaf.CheckSignatureFrom(a.cert) == nil
 }
 
 // Like returns a request for a short-lived certificate that a member cannot tell from this one, but for its issuer.
 func Like(cert []byte) Request {
 	r := Request{SANs: NamesOf(cert), Validity: time.Hour}
-	if chain := ParseChain(cert); len(chain) > 0 {
-		r.CommonName = chain[0].Subject.CommonName
+	if leaf := leafOf(cert); leaf != nil {
+		r.CommonName = leaf.Subject.CommonName
 	}
 	return r
 }
 
 // GenerationOf returns the Generation that a certificate was issued with.
 func GenerationOf(cert []byte) int {
-	chain := ParseChain(cert)
-	if len(chain) == 0 {
+	leaf := leafOf(cert)
+	if leaf == nil {
 		return 1
 	}
 	// The first generation has no number.
-	generation, _ := strconv.Atoi(chain[0].Subject.SerialNumber)
+	generation, _ := strconv.Atoi(leaf.Subject.SerialNumber)
 	return max(1, generation)
 }
 
@@ -69,8 +68,9 @@ func (c Credentials) Signer(cert []byte) *Authority {
 
 // Due is Authority.Due for a client.
 func (c Credentials) Due(p Pair, r Request, now time.Time) string {
-	if why := c.Signer(p.Cert).Due(p, r, now); why != "" || !slices.Contains(c.Revoked, SerialOf(p.Cert)) {
-		return why
+	why := c.Signer(p.Cert).Due(p, r, now)
+	if why == "" && slices.Contains(c.Revoked, SerialOf(p.Cert)) {
+		return "revoked"
 	}
-	return "revoked"
+	return why
 }

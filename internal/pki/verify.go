@@ -38,7 +38,7 @@ func (a *Authority) Check(r Request, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	leaf := ParseChain(pair.Cert)[0]
+	leaf := leafOf(pair.Cert)
 	path := append([]*x509.Certificate{leaf}, a.path...)
 	if err := checkPath(path[:2], leaf.ExtKeyUsage, now); err != nil {
 		return err
@@ -47,7 +47,7 @@ func (a *Authority) Check(r Request, now time.Time) error {
 }
 
 // checkPath verifies a leaf and its issuers for a client that trusts the last of them. Go's own errors often name
-// neither the link nor the reason, so the common faults are looked for first.
+// neither the link nor the reason, so the common faults are checked first.
 func checkPath(path []*x509.Certificate, usages []x509.ExtKeyUsage, now time.Time) error {
 	for i := 1; i < len(path); i++ {
 		if err := checkIssuer(path[i], path[:i], usages, now); err != nil {
@@ -55,7 +55,7 @@ func checkPath(path []*x509.Certificate, usages []x509.ExtKeyUsage, now time.Tim
 		}
 	}
 	for _, usage := range usages {
-		if err := verifyAt(path, encode(path[len(path)-1:]), usage, now); err != nil {
+		if err := verifyAt(path, encode(path[len(path)-1]), usage, now); err != nil {
 			return fmt.Errorf("clients cannot verify it against the CA %q (%w): use a CA without that fault", nameOf(path[len(path)-1]), err)
 		}
 	}
@@ -126,7 +126,7 @@ func parsePair(p Pair) (tls.Certificate, error) {
 		return pair, nil
 	}
 	for _, cert := range ParseChain(p.Cert) {
-		if _, err := tls.X509KeyPair(encode([]*x509.Certificate{cert}), p.Key); err == nil {
+		if _, err := tls.X509KeyPair(encode(cert), p.Key); err == nil {
 			return pair, fmt.Errorf("the key belongs to %q, which is not the first certificate in the file: put that one first, and its issuers after it",
 				nameOf(cert))
 		}

@@ -44,7 +44,7 @@ func (l link) sub(name string, change edit) link {
 		l = link{cert: template, key: ca.key}
 	}
 	ca.cert = must(x509.ParseCertificate(must(x509.CreateCertificate(rand.Reader, template, l.cert, ca.key.Public(), l.key))))
-	ca.Cert = encode([]*x509.Certificate{ca.cert})
+	ca.Cert = encode(ca.cert)
 	ca.Key = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(ca.key))})
 	return ca
 }
@@ -145,10 +145,10 @@ func TestChain(t *testing.T) {
 
 	ca := issuer.with(root, expired, middle)
 	pair, use := must(ca.Issue(memberRequest, now)), Use{Address: "a.example", Connects: true}
-	if sent := ParseChain(pair.Cert)[1:]; string(encode(sent)) != string(issuer.Cert)+string(middle.Cert) {
+	if sent := ParseChain(pair.Cert)[1:]; string(encode(sent...)) != string(issuer.Cert)+string(middle.Cert) {
 		t.Errorf("%d CAs are sent, or in the wrong order", len(sent))
 	}
-	alone := Pair{Cert: encode(ParseChain(pair.Cert)[:1]), Key: pair.Key}
+	alone := Pair{Cert: encode(leafOf(pair.Cert)), Key: pair.Key}
 	advice.Words("add any intermediate CAs").In(t, fmt.Sprint(CheckMember(alone, root.Cert, use, now)))
 	if err := CheckMember(pair, root.Cert, use, now); err != nil {
 		t.Error(err)

@@ -16,7 +16,7 @@ import (
 type Certificate struct {
 	Entry record.Resource
 	Files []string
-	// CertFile is the one among those with the certificate, or empty.
+	// CertFile is the file in Files that has the certificate, or empty.
 	CertFile string
 	// Successor is the block that had these files and now names others, or nil.
 	Successor *config.Certificate

@@ -90,20 +90,20 @@ func (p *pruner) needed(on string, i providers.Installation) bool {
 }
 
 func (p *pruner) takeInstallation(e record.Resource) bool {
-	had := spec.Installation{Address: e.Address, Method: e.Installation.Method, Installation: recordedInstallation(e.Installation)}
+	recorded := spec.Installation{Address: e.Address, Method: e.Installation.Method, Installation: recordedInstallation(e.Installation)}
 	same := func(i *config.Installation) bool {
-		return p.files.SameMachine(i.Host, e.Host) && mayBeOneEtcd(i.Spec.Installation, had.Installation) &&
-			(i.Spec.Method == had.Method || i.Spec.Method == providers.Auto || had.Method == providers.Auto)
+		return p.files.SameMachine(i.Host, e.Host) && mayBeOneEtcd(i.Spec.Installation, recorded.Installation) &&
+			(i.Spec.Method == recorded.Method || i.Spec.Method == providers.Auto || recorded.Method == providers.Auto)
 	}
 	switch err := p.checkHost(e.Host); {
 	case err != nil:
 		return p.refuse(e, "%w", err)
 	case e.Installation.Partial:
 		return p.forgetSecret(e)
-	case slices.ContainsFunc(p.files.Installations, same) || p.needed(e.Host, had.Installation):
+	case slices.ContainsFunc(p.files.Installations, same) || p.needed(e.Host, recorded.Installation):
 		return false
 	}
-	p.found.Installations = append(p.found.Installations, Installation{e, had})
+	p.found.Installations = append(p.found.Installations, Installation{e, recorded})
 	return true
 }
 

@@ -27,7 +27,7 @@ type Place struct {
 type Orphans struct {
 	// Origin marks this configuration's entries in a backend that others may share.
 	Origin string
-	// Removed have left something behind. All that the Superseded made is now declared under another address.
+	// Removed are the blocks that have left something behind. What the Superseded blocks made is now declared under other addresses.
 	Removed, Superseded []string
 	// Former are the keys, prefixes and certificates' files of blocks that now name others. Each has an address of its
 	// own, so that the record can hold both.
@@ -35,7 +35,7 @@ type Orphans struct {
 	// Refusal is why these files must not prune this record, or nil.
 	Refusal error
 
-	// Each of Removed is in one of these.
+	// Each removed block is in one of these lists.
 	Verdicts      []Verdict
 	Servers       []Server
 	Backups       []record.Resource
@@ -57,13 +57,13 @@ type Server struct {
 	Members []Member
 }
 
-// A Member is one to remove. Taken are the units of the members that the files put on the same host.
+// A Member is a member to remove. Taken are the units of the members that the files put on the same host.
 type Member struct {
 	Spec  *spec.Member
 	Taken []string
 }
 
-// An Installation is one to remove.
+// An Installation is an installation to remove.
 type Installation struct {
 	Entry record.Resource
 	Spec  spec.Installation

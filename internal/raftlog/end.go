@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"go.etcd.io/raft/v3/raftpb"
-	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/etcdform/etcdform/internal/host"
@@ -60,7 +59,8 @@ func (f Files) endOf(ctx context.Context, segment string) (end End, err error) {
 	}
 }
 
-// after takes in a record. An entry replaces all from its index on, and a snapshot from the leader all before it.
+// after returns the end of the log after one more record. An entry replaces all entries from its index on, and a
+// snapshot from the leader replaces all entries before its index.
 func (e End) after(record []byte) End {
 	const typeField, dataField, entryType, snapshotType = 1, 3, 2, 5
 	switch data := bytesField(record, dataField); varintField(record, typeField) {
@@ -76,9 +76,4 @@ func (e End) after(record []byte) End {
 		}
 	}
 	return e
-}
-
-func varintField(message []byte, field protowire.Number) uint64 {
-	value, _ := protowire.ConsumeVarint(rawField(message, field, protowire.VarintType))
-	return value
 }

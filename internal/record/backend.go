@@ -57,7 +57,7 @@ func Save(ctx context.Context, b Backend, workspace string, old, next *Record) e
 	return b.Put(ctx, workspace, next)
 }
 
-// alike goes by the stored form, which does not tell an empty list from none.
+// alike compares the stored forms, which do not tell an empty list from none.
 func alike(a, b *Record) bool {
 	if len(a.Resources) != len(b.Resources) {
 		return false

@@ -49,8 +49,11 @@ func collect(all iter.Seq[Input], salt []byte) Inputs {
 		value := secretValue
 		if in.Secret {
 			secrets = append(secrets, fmt.Sprintf("%q %q %x", in.Address, in.Name, sha256.Sum256([]byte(in.Value))))
-		} else if value = shorten(in.Value); in.Absolute != "" {
-			inputs.Absolute[in.Address+" "+in.Name] = shorten(in.Absolute)
+		} else {
+			value = shorten(in.Value)
+			if in.Absolute != "" {
+				inputs.Absolute[in.Address+" "+in.Name] = shorten(in.Absolute)
+			}
 		}
 		if inputs.Blocks[in.Address] == nil {
 			inputs.Blocks[in.Address] = map[string]string{}
@@ -111,7 +114,9 @@ func show(values map[string]string, name string) string {
 }
 
 func keysOfBoth[V any](a, b map[string]V) []string {
-	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b)))))
+	keys := slices.AppendSeq(slices.Collect(maps.Keys(a)), maps.Keys(b))
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 // List joins the first items, and counts the rest.

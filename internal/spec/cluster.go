@@ -8,14 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/coreos/go-semver/semver"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/host"
-	"github.com/etcdform/etcdform/internal/pki"
 	"github.com/etcdform/etcdform/internal/transport"
 )
 
@@ -81,25 +79,29 @@ func (m *ClusterMember) Settings(stage transport.Stage, layout host.Layout) flag
 	if !own.Has("auto_compaction_retention") && own.Text("auto_compaction_mode") != "revision" {
 		s = s.With("auto_compaction_mode", "periodic").With("auto_compaction_retention", "1h")
 	}
+	if secure {
+		s = m.withCertificates(s, layout)
+	}
+	return atStage(s.Merge(own), stage, Sides[ClientSide].BroughtBy(own) && own.Has("listen_client_urls"))
+}
+
+// withCertificates requires a certificate on both ports, and names etcdform's files unless the member has its own.
+func (m *ClusterMember) withCertificates(s flags.Settings, layout host.Layout) flags.Settings {
+	dir := PKIDir(layout, m.Spec.Name)
 	for _, side := range Sides {
-		if !secure {
-			break
-		}
 		s = s.With(side.Prefix+"client_cert_auth", "true")
-		if !side.BroughtBy(own) {
-			dir := PKIDir(layout, m.Spec.Name)
+		if !side.BroughtBy(m.Spec.Settings) {
 			s = s.With(side.Prefix+"cert_file", path.Join(dir, CurrentLink, side.LeafFile+".crt")).
 				With(side.Prefix+"key_file", path.Join(dir, CurrentLink, side.LeafFile+".key")).
 				With(side.Prefix+"trusted_ca_file", path.Join(dir, side.CAFile+".crt"))
 		}
 	}
-	return atStage(s.Merge(own), stage, Sides[ClientSide].BroughtBy(own) && own.Has("listen_client_urls"))
+	return s
 }
 
-// atStage gives https URLs the schemes of a stage on the way there. With ownClientTLS the client port never had another.
+// atStage turns https URLs into the URLs of a stage on the way to https. With ownClientTLS, the client port is always https.
 func atStage(s flags.Settings, stage transport.Stage, ownClientTLS bool) flags.Settings {
 	plain := func(name string) string { return strings.ReplaceAll(s.Text(name), "https://", "http://") }
-	var names []string
 	switch {
 	case stage == transport.Mixed && !ownClientTLS:
 		// One port serves both. etcdform itself uses the first URL.
@@ -110,20 +112,19 @@ func atStage(s flags.Settings, stage transport.Stage, ownClientTLS bool) flags.S
 			}
 		}
 		return s.With("listen_client_urls", strings.Join(urls, ","))
-	case stage != transport.Prepared:
-	case !ownClientTLS:
-		names = []string{"listen_client_urls", "advertise_client_urls"}
-		fallthrough
-	default:
-		names = append(names, "listen_peer_urls", "initial_advertise_peer_urls", "initial_cluster")
-	}
-	for _, name := range names {
-		s = s.With(name, plain(name))
+	case stage == transport.Prepared:
+		names := []string{"listen_peer_urls", "initial_advertise_peer_urls", "initial_cluster"}
+		if !ownClientTLS {
+			names = append(names, "listen_client_urls", "advertise_client_urls")
+		}
+		for _, name := range names {
+			s = s.With(name, plain(name))
+		}
 	}
 	return s
 }
 
-// StageOf is that of a member with these settings.
+// StageOf returns the stage of a member with these settings.
 func StageOf(s flags.Settings) transport.Stage {
 	has := func(name, scheme string) bool {
 		return slices.ContainsFunc(s.URLs(name), func(url string) bool { return strings.HasPrefix(url, scheme+"://") })
@@ -150,11 +151,11 @@ func InitialMembers(members []*ClusterMember, secure bool) string {
 }
 
 // BootstrapSettings turn a member's settings into those for a new cluster.
-func BootstrapSettings(s flags.Settings, founders, token string) flags.Settings {
-	return s.With("initial_cluster", founders).With("initial_cluster_state", "new").With("initial_cluster_token", token)
+func BootstrapSettings(s flags.Settings, initialCluster, token string) flags.Settings {
+	return s.With("initial_cluster", initialCluster).With("initial_cluster_state", "new").With("initial_cluster_token", token)
 }
 
-// oldestEtcd is the first with learners.
+// oldestEtcd is the first release with learners.
 var oldestEtcd = semver.Version{Major: 3, Minor: 4}
 
 // CheckVersion refuses an etcd that a cluster cannot be managed on.
@@ -164,57 +165,3 @@ func CheckVersion(v semver.Version) error {
 	}
 	return nil
 }
-
-// TLS is the tls block.
-type TLS struct {
-	Enabled               bool
-	Validity, RenewBefore time.Duration
-	ExtraSANs             []string
-	// ClientCA and PeerCA are the operator's, whose keys never reach a host. Nil
-	// means a generated one.
-	ClientCA, PeerCA *pki.Authority
-	CAGeneration     int
-	KeepOldCA        bool
-	// AllowPlaintext is nil unless the files move a plain cluster to https.
-	AllowPlaintext *bool
-}
-
-// Goal is the stage that the members are to end at.
-func (t TLS) Goal() transport.Stage {
-	switch {
-	case !t.Enabled:
-		return transport.Plain
-	case t.AllowPlaintext != nil && *t.AllowPlaintext:
-		return transport.Mixed
-	}
-	return transport.Secure
-}
-
-// Side is one of a member's two ports. Each has a CA of its own, so that a
-// client's certificate cannot open the peer port.
-type Side struct {
-	Name string
-	// Prefix starts the names of its settings; CAFile and LeafFile name its files.
-	Prefix, CAFile, LeafFile string
-}
-
-// The indexes of Sides.
-const (
-	ClientSide = iota
-	PeerSide
-)
-
-var Sides = [...]Side{
-	{Name: "client", Prefix: "", CAFile: "ca", LeafFile: "server"},
-	{Name: "peer", Prefix: "peer_", CAFile: "peer-ca", LeafFile: "peer"},
-}
-
-// BroughtBy reports whether a member has a ready-made certificate for this side.
-func (s Side) BroughtBy(settings flags.Settings) bool { return settings.Has(s.Prefix + "cert_file") }
-
-// PKIDir holds what etcd reads. The CAs' keys are outside it.
-func PKIDir(l host.Layout, name string) string { return path.Join(l.Member(name), "pki") }
-
-// CurrentLink leads to the one directory with a member's certificates and keys. etcd
-// reads them at each handshake, so moving the link renews all with no restart.
-const CurrentLink = "current"

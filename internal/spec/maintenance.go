@@ -16,7 +16,7 @@ func (m Maintenance) Fragmented(size, inUse int64) bool {
 	return inUse > 0 && inUse < size && size >= m.MinSize && float64(size-inUse) >= m.FreeRatio*float64(size)
 }
 
-// A Window is a part of each day. The zero Window is all of it.
+// A Window is a part of each day. The zero Window is the whole day.
 type Window struct {
 	// Text is as in the files.
 	Text string

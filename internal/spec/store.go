@@ -20,13 +20,13 @@ type Store struct {
 	Keep       Keep
 }
 
-// S3 is the way to a bucket.
+// S3 has the settings for a connection to a bucket.
 type S3 struct {
 	// Prefix has no slash at either end.
 	Bucket, Prefix string
 	// Endpoint is empty for AWS, and Region if the server is to be asked.
 	Endpoint, Region string
-	// CAs is nil for those in the file CABundle, or without that for the system's.
+	// If CAs is nil, the file CABundle is used. If CABundle is empty too, the system's CAs are used.
 	CAs                  *x509.CertPool
 	CABundle             string
 	AccessKey, SecretKey string

@@ -13,7 +13,7 @@ type Cluster struct {
 	Backups      []Backup
 	Stores       []Store
 	Certificates []Certificate
-	// Authorities are the CAs that etcdform manages. Rotation is the phase of a change of those, or empty.
+	// Authorities are the CAs that etcdform manages. Rotation is the phase of a CA rotation, or empty.
 	Authorities []Authority
 	Rotation    string
 	// Revoked counts the certificates that the members are to refuse.
@@ -66,13 +66,13 @@ type Store struct {
 	Detail string
 }
 
-// A Size is that of a backup or a database, at a time.
+// A Size is the size of a backup or a database at one time.
 type Size struct {
 	Time  time.Time
 	Bytes int64
 }
 
-// A StoreFault is what a Store's Detail tells of.
+// A StoreFault classifies a Store's Detail.
 type StoreFault int
 
 // The faults of a store. ClusterLost is for backups whose cluster no host has.

@@ -30,7 +30,7 @@ type checker struct {
 	roundTrips  map[string]doctor.RoundTrips
 }
 
-// A comparison is the last one of a cluster's keys. Its findings stand until the next.
+// A comparison is the last comparison of a cluster's keys. Its findings stand until the next comparison.
 type comparison struct {
 	next     time.Time
 	findings []status.Finding
@@ -56,7 +56,8 @@ func (c *checker) round(ctx context.Context) {
 	for _, checkup := range report.Clusters {
 		address := checkup.Server.Address()
 		c.roundTrips[address] = checkup.RoundTrips
-		if comparisons[address] = c.comparisons[address]; skipsKeys(address) {
+		comparisons[address] = c.comparisons[address]
+		if skipsKeys(address) {
 			checkup.Findings = slices.Concat(comparisons[address].findings, checkup.Findings)
 		} else {
 			comparisons[address] = c.compared(checkup)

@@ -36,7 +36,8 @@ func (c *converger) round(ctx context.Context) {
 	}
 	outdated := change.CodeOf(err) == change.OutdatedFiles
 	c.board.Update(func(s *monitor.State) {
-		if s.OutdatedFiles = ""; outdated {
+		s.OutdatedFiles = ""
+		if outdated {
 			s.OutdatedFiles, s.Pending = files.Options.Hide(err.Error()), nil
 		}
 	})
@@ -48,7 +49,8 @@ func (c *converger) round(ctx context.Context) {
 		c.log(ctx, slog.LevelDebug, "another run has the locks", slog.String("error", err.Error()))
 		return
 	}
-	if c.task.ended(ctx, err); !outdated {
+	c.task.ended(ctx, err)
+	if !outdated {
 		c.defragment(ctx, files)
 	}
 }
@@ -158,7 +160,9 @@ func (c *converger) defragment(ctx context.Context, files *Files) {
 		_, err := c.execute(ctx, files, o, run.DefragIfNeeded(slices.Contains(c.Allow, change.Compact)))
 		if lockedOut(err) {
 			continue
-		} else if c.newTask("defrag", address).ended(ctx, err); err != nil {
+		}
+		c.newTask("defrag", address).ended(ctx, err)
+		if err != nil {
 			c.defrag.fail(2 * c.Interval)
 		} else {
 			c.defrag = backoff{}

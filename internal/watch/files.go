@@ -22,7 +22,7 @@ type Files struct {
 	Options run.Options
 
 	digest string
-	// stores are those that get backups.
+	// stores are the stores that get backups.
 	stores []*config.Store
 }
 
@@ -32,7 +32,8 @@ func (f *Files) prepare(o Options) error {
 		return change.Refuse("the files declare nothing to watch")
 	}
 	if name := f.Options.Cluster; name != "" && len(f.Options.Targets) == 0 {
-		if f.Options.Targets = f.Config.BlocksOf(name); len(f.Options.Targets) == 0 {
+		f.Options.Targets = f.Config.BlocksOf(name)
+		if len(f.Options.Targets) == 0 {
 			return change.Refuse("the files have no cluster named %s", name)
 		}
 	}
@@ -62,7 +63,8 @@ func (w *watch) reload(ctx context.Context) *Files {
 		edited := next.digest
 		if change.Sleep(ctx, steadyTime) != nil {
 			return last
-		} else if next, err = w.read(); err == nil && next.digest != edited {
+		}
+		if next, err = w.read(); err == nil && next.digest != edited {
 			return last
 		}
 	}
@@ -76,7 +78,8 @@ func (w *watch) reload(ctx context.Context) *Files {
 	}
 	w.tell(ctx, "files")
 	w.board.Update(func(s *monitor.State) { s.BrokenFiles = "" })
-	if w.files.Store(next); next.digest != last.digest {
+	w.files.Store(next)
+	if next.digest != last.digest {
 		w.log(ctx, slog.LevelInfo, "the files have changed")
 	}
 	return next

@@ -21,10 +21,10 @@ type keeper struct {
 	block atomic.Pointer[config.Store]
 	// cluster is a name.
 	cluster string
-	// wake has the store asked whether a backup is due. needed is the revision that the change log needs one at.
+	// wake makes the push task check whether a backup is due. needed is the revision at which the change log needs a backup.
 	wake   chan struct{}
 	needed atomic.Int64
-	// pushed is when the last push ended, or the first look at the store.
+	// pushed is when the last push ended, or else when the store was first listed.
 	pushed atomic.Pointer[time.Time]
 
 	cancel context.CancelFunc
@@ -68,7 +68,8 @@ func (w *watch) keep(ctx context.Context, stores []*config.Store) {
 func (w *watch) startKeeper(ctx context.Context, s *config.Store) *keeper {
 	k := &keeper{watch: w, cluster: w.files.Load().Config.Cluster(s.Cluster).Spec.Name, wake: make(chan struct{}, 1)}
 	k.block.Store(s)
-	w.log(ctx, slog.LevelInfo, "a store gets backups", slog.String("address", s.Address), slog.Duration("interval", s.Spec.Interval), slog.Bool("continuous", s.Spec.Continuous))
+	w.log(ctx, slog.LevelInfo, "a store gets backups", slog.String("address", s.Address),
+		slog.Duration("interval", s.Spec.Interval), slog.Bool("continuous", s.Spec.Continuous))
 	ctx, k.cancel = context.WithCancel(ctx)
 	k.tasks.Go(func() { k.push(ctx) })
 	if s.Spec.Continuous {

@@ -42,8 +42,6 @@ func (l *logins) note(unreachable []run.Unreachable) {
 	for _, h := range unreachable {
 		if !h.Lasting {
 			continue
-		} else if l.byHost == nil {
-			l.byHost = map[string]*refusal{}
 		}
 		if l.byHost[h.Host] == nil {
 			l.byHost[h.Host] = &refusal{}

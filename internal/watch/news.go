@@ -11,7 +11,7 @@ import (
 type news struct {
 	mu      sync.Mutex
 	byTopic map[string][]item
-	// keys are those of the last round under each topic of lasting.
+	// keys has, for each topic, the keys that lasting got in the last round.
 	keys map[string][]string
 }
 
@@ -24,7 +24,7 @@ type item struct {
 	attrs []slog.Attr
 }
 
-// tell takes all that holds now under a topic.
+// tell takes all of a topic's current items. It logs the new items, and the errors that have ended.
 func (w *watch) tell(ctx context.Context, topic string, items ...item) {
 	w.news.mu.Lock()
 	defer w.news.mu.Unlock()

@@ -28,13 +28,14 @@ func (k *keeper) push(ctx context.Context) {
 			return err
 		})
 		k.pushed.CompareAndSwap(nil, new(time.Now()))
-		if t.ended(ctx, err); err != nil {
+		t.ended(ctx, err)
+		if err != nil {
 			retry.fail(min(k.watch.Interval, k.spec().Interval))
 			_ = change.Sleep(ctx, time.Until(retry.until)) // the loop notices the end
 			continue
 		}
 		retry = backoff{}
-		// Each question costs a login to every host, so one that keeps coming is not answered each time.
+		// Each check logs in to every host, so a stream of wake-ups must not start a check each time.
 		_ = change.Sleep(ctx, min(time.Until(next), k.watch.Interval, 10*time.Second))
 		select {
 		case <-time.After(time.Until(next)):
@@ -80,7 +81,7 @@ func (k *keeper) pushIfDue(ctx context.Context, endpoints []etcd.Endpoint) (next
 	return next, err
 }
 
-// nextBackup is zero if one is needed now.
+// nextBackup returns zero if a backup is due now.
 func (k *keeper) nextBackup(ctx context.Context, c *etcd.Client) (time.Time, error) {
 	status, err := probe.Status(ctx, c)
 	if err != nil {

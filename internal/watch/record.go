@@ -29,7 +29,8 @@ func (k *keeper) record(ctx context.Context) {
 	var uploads sync.WaitGroup
 	uploads.Go(func() {
 		writer.Run(writing, func(err error) {
-			if events.uploadsFail.Store(err != nil); err != nil {
+			events.uploadsFail.Store(err != nil)
+			if err != nil {
 				events.Trouble(err)
 			}
 		})
@@ -42,7 +43,8 @@ func (k *keeper) record(ctx context.Context) {
 		}
 	}
 	if !recorder.Stop(writing) {
-		k.watch.log(ctx, slog.LevelWarn, "the last changes are not in the change log yet. The next watch takes them from etcd's history", slog.String("address", address))
+		k.watch.log(ctx, slog.LevelWarn, "the last changes are not in the change log yet. The next watch takes them from etcd's history",
+			slog.String("address", address))
 	}
 	stop()
 	uploads.Wait()
@@ -89,16 +91,18 @@ func (r *recording) Claimed(held bool) {
 		}
 		l.StandingBy = !held
 	})
+	topic := "standing by " + r.address
 	if held {
-		r.keeper.watch.tell(r.ctx, "standing by "+r.address)
+		r.keeper.watch.tell(r.ctx, topic)
 		return
 	}
-	r.keeper.watch.tell(r.ctx, "standing by "+r.address, item{"", slog.LevelInfo, "another watch writes the change log", []slog.Attr{slog.String("address", r.address)}})
+	r.keeper.watch.tell(r.ctx, topic, item{"", slog.LevelInfo, "another watch writes the change log", []slog.Attr{slog.String("address", r.address)}})
 	r.works()
 }
 
 func (r *recording) works() {
-	if r.worked.Store(true); !r.uploadsFail.Load() {
+	r.worked.Store(true)
+	if !r.uploadsFail.Load() {
 		r.task.ended(r.ctx, nil)
 	}
 }

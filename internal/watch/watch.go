@@ -42,7 +42,7 @@ var disruptive = []change.Kind{
 	change.Defragment, change.Compact,
 }
 
-// possible are all that a watch can make.
+// possible are all the kinds of change that a watch can make.
 var possible = slices.Concat(disruptive, run.Harmless, run.Accompanying, []change.Kind{change.DisarmAlarm, change.Upload, change.DeleteBackup})
 
 func names(kinds []change.Kind) (all []string) {
@@ -55,7 +55,8 @@ func names(kinds []change.Kind) (all []string) {
 func (o Options) check() error {
 	for _, kind := range o.Allow {
 		if !slices.Contains(possible, kind) {
-			return change.Refuse(hint.Allow+": watch makes no change of the kind %q. The kinds that need it are %s", kind, strings.Join(names(disruptive), ", "))
+			return change.Refuse(hint.Allow+": watch makes no change of the kind %q. The kinds that need it are %s",
+				kind, strings.Join(names(disruptive), ", "))
 		}
 	}
 	if o.Interval < time.Second {
@@ -88,7 +89,7 @@ func Run(ctx context.Context, first *Files, o Options) error {
 	w := &watch{Options: o, board: monitor.NewBoard(o.Version, o.Interval, names(possible)), keepers: map[string]*keeper{}}
 	w.files.Store(first)
 	w.news.byTopic, w.news.keys = map[string][]item{}, map[string][]string{}
-	w.logins.base = 2 * o.Interval
+	w.logins.base, w.logins.byHost = 2*o.Interval, map[string]*refusal{}
 	var listener net.Listener
 	attrs := []slog.Attr{slog.Duration("interval", o.Interval)}
 	if o.Listen != "" {

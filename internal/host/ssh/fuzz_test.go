@@ -17,7 +17,9 @@ import (
 )
 
 func output(t *testing.T, program string, args ...string) (string, error) {
-	rig.Need(t, program)
+	if _, err := exec.LookPath(program); err != nil {
+		rig.Skip(t, program+" is not installed")
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, program, args...).Output()

@@ -43,8 +43,7 @@ func parseKnownKeys(file string, text []byte, names []string) (keys []knownKey) 
 		if len(fields) < 3 || fields[0][0] == '#' {
 			continue
 		}
-		k.hosts = strings.Split(fields[0], ",")
-		if k.marker != markRevoked && !slices.ContainsFunc(names, k.isFor) {
+		if k.hosts = strings.Split(fields[0], ","); k.marker != markRevoked && !slices.ContainsFunc(names, k.isFor) {
 			continue
 		}
 		var err error

@@ -46,9 +46,8 @@ func (s *settings) match(args []string) (verdict, error) {
 		one, err := s.holds(criterion, value)
 		if err != nil {
 			return no, err
-		}
-		if negated && one != unknown {
-			one = verdictOf(one == no)
+		} else if negated {
+			one = yes - one
 		}
 		result = min(result, one)
 	}

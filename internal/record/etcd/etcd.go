@@ -76,8 +76,8 @@ func (b *backend) Close() error {
 }
 
 // call tries one member after another, until one answers or ctx ends. So request
-// must be safe to repeat. Waiting is for a cluster that is there: one that has
-// refused every connection gets a single round.
+// must be safe to repeat. A cluster that has refused every connection so far
+// gets a single round, and is not waited for.
 func (b *backend) call(ctx context.Context, request func(context.Context, *etcd.Client) error) error {
 	var failure error
 	for tried, slow := 1, false; ; tried++ {
@@ -128,7 +128,7 @@ func (b *backend) get(ctx context.Context, key string) (found *mvccpb.KeyValue, 
 	return found, err
 }
 
-// swap returns errChanged unless key is still as it was found.
+// swap returns remote.ErrChanged unless key is still as it was found.
 func (b *backend) swap(ctx context.Context, key string, found *mvccpb.KeyValue, op clientv3.Op) error {
 	var answer *clientv3.TxnResponse
 	err := b.call(ctx, func(ctx context.Context, c *etcd.Client) (err error) {
@@ -184,7 +184,8 @@ func tlsConfig(c record.Etcd) (*tls.Config, error) {
 		if err != nil {
 			return nil, record.BadSetting("ca_file", "cannot be read: %v", err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(roots) {
+		config.RootCAs = x509.NewCertPool()
+		if !config.RootCAs.AppendCertsFromPEM(roots) {
 			return nil, record.BadSetting("ca_file", "%s holds no certificate in PEM", c.CAFile)
 		}
 	}

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
-	// This registers auth-provider: oidc.
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc"
 
+	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/record"
 	"github.com/etcdform/etcdform/internal/record/remote"
 )
@@ -49,23 +49,17 @@ func (a api) refreshToken(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	done := make(chan error, 1)
-	go func() {
+	_, err = parallel.Abandonable(ctx, func() (struct{}, error) {
 		response, err := a.client.Transport.RoundTrip(request)
-		if err == nil {
-			response.Body.Close()
-		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
 		if errors.Is(err, context.Canceled) {
-			return nil
+			return struct{}{}, nil
+		} else if err != nil {
+			return struct{}{}, err
 		}
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+		response.Body.Close()
+		return struct{}{}, nil
+	})
+	return err
 }
 
 func (b *backend) Get(ctx context.Context, workspace string) (*record.Record, error) {

@@ -76,7 +76,7 @@ func (b *backend) Place(workspace string) string {
 }
 
 // claim names and labels an object that was read, or found missing, so that it
-// can be saved. It refuses another's.
+// can be saved. It refuses an object that is not etcdform's.
 func (b *backend) claim(kind, workspace string, object *metav1.ObjectMeta) error {
 	if object.ResourceVersion != "" && object.Labels[record.ManagerLabel] != manager {
 		return fmt.Errorf("a %s of that name lacks the label %s=%s, so %w: choose another secret_suffix",

@@ -49,7 +49,7 @@ func writable(dir string) bool {
 }
 
 func (l Backend) Get(_ context.Context, workspace string) (*record.Record, error) {
-	// What a directory knew before it became read-only still counts.
+	// A record that was written before Dir became read-only still counts.
 	for _, path := range []string{l.path(workspace), filepath.Join(l.Dir, l.name(workspace))} {
 		stored, err := os.ReadFile(path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -108,7 +108,7 @@ func (l Backend) Workspaces(context.Context) ([]string, error) {
 			return nil, fmt.Errorf("list the records: %w", err)
 		}
 		for _, entry := range entries {
-			// The name of another root's record unescapes to one that escapes otherwise.
+			// The file of another root's record does not survive this round trip.
 			name, err := url.QueryUnescape(strings.TrimSuffix(entry.Name(), l.name("")))
 			if err == nil && l.name(name) == entry.Name() {
 				names = append(names, name)

@@ -9,17 +9,15 @@ import (
 	"time"
 )
 
-// This file is for certificates that another tool issued.
-
 // IssuerIn returns the CA of a bundle that signed a certificate, without its key, or nil. Its Cert is the whole bundle,
 // with that CA first.
 func IssuerIn(bundle, cert []byte) *Authority {
-	cas, chain := ParseChain(bundle), ParseChain(cert)
-	at := slices.IndexFunc(cas, func(ca *x509.Certificate) bool { return len(chain) > 0 && chain[0].CheckSignatureFrom(ca) == nil })
+	cas, leaf := ParseChain(bundle), leafOf(cert)
+	at := slices.IndexFunc(cas, func(ca *x509.Certificate) bool { return leaf != nil && leaf.CheckSignatureFrom(ca) == nil })
 	if at < 0 {
 		return nil
 	} else if at > 0 {
-		bundle = encode(slices.Concat(cas[at:at+1], cas[:at], cas[at+1:]))
+		bundle = encode(slices.Concat(cas[at:at+1], cas[:at], cas[at+1:])...)
 	}
 	ca, _ := ParseAuthority(Pair{Cert: bundle})
 	return ca
@@ -30,30 +28,26 @@ func (a *Authority) Name() string { return nameOf(a.cert) }
 
 // IsRSA reports whether the first certificate of a PEM text has an RSA key.
 func IsRSA(cert []byte) bool {
-	chain := ParseChain(cert)
-	return len(chain) > 0 && chain[0].PublicKeyAlgorithm == x509.RSA
+	leaf := leafOf(cert)
+	return leaf != nil && leaf.PublicKeyAlgorithm == x509.RSA
 }
 
 // EndsBefore reports whether the first certificate of a PEM text is no longer valid at a time.
 func EndsBefore(cert []byte, at time.Time) bool {
-	chain := ParseChain(cert)
-	return len(chain) > 0 && chain[0].NotAfter.Before(at)
+	leaf := leafOf(cert)
+	return leaf != nil && leaf.NotAfter.Before(at)
 }
 
 // Extend signs a certificate of this CA again, with new dates. Its key, subject and extensions stay, so the one file
 // can be replaced under a running etcd.
 func (a *Authority) Extend(cert []byte, validity time.Duration, now time.Time) ([]byte, error) {
-	chain := ParseChain(cert)
-	if len(chain) == 0 || a.signer == nil || chain[0].CheckSignatureFrom(a.cert) != nil {
+	if a.signer == nil || !a.Signed(cert) {
 		return nil, errors.New("its CA's private key was not found")
 	}
-	old := chain[0]
-	template := &x509.Certificate{RawSubject: old.RawSubject, ExtraExtensions: old.Extensions, NotBefore: now.Add(-Backdate), NotAfter: now.Add(validity)}
-	if template.NotAfter.After(a.Expiry()) {
-		template.NotAfter = a.Expiry()
-	}
+	old := leafOf(cert)
+	template := &x509.Certificate{RawSubject: old.RawSubject, ExtraExtensions: old.Extensions, NotBefore: now.Add(-Backdate), NotAfter: a.notAfter(now, validity)}
 	der, err := x509.CreateCertificate(rand.Reader, template, a.cert, old.PublicKey, a.signer)
-	return replaceLeaf(cert, encode([]*x509.Certificate{{Raw: der}})), err
+	return replaceLeaf(cert, encode(&x509.Certificate{Raw: der})), err
 }
 
 // replaceLeaf leaves the rest of a PEM file as it is, since that may hold the chain and the key.
