@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -122,9 +121,7 @@ func (a adoption) imports() string {
 
 func (a adoption) file(name string) string {
 	a.t.Helper()
-	text, err := os.ReadFile(filepath.Join(a.dir, name))
-	must(a.t, err)
-	return string(text)
+	return string(readFile(a.t, filepath.Join(a.dir, name)))
 }
 
 // edit replaces the first match of a pattern in main.hcl.
@@ -204,15 +201,7 @@ func (a adoption) takesOver() {
 	for range a.ms {
 		want = append(want, "take_over")
 	}
-	var acts []string
-	for _, resource := range r.document().Resources {
-		for _, c := range resource.Changes {
-			if resource.Address == mainCluster && slices.Contains([]string{"snapshot", "take_over", "restart", "start", "join", "bootstrap"}, c.Kind) {
-				acts = append(acts, c.Kind)
-			}
-		}
-	}
-	equal(t, "steps", acts, want)
+	equal(t, "steps", r.kindsAmong("snapshot", "take_over", "restart", "start", "join", "bootstrap"), want)
 	a.isTakenOver()
 }
 
@@ -275,46 +264,11 @@ func (a adoption) survivesAReboot() {
 	equal(a.t, "failed units", h.Sh("systemctl --failed --no-legend"), "")
 }
 
-// has checks that text matches each regular expression, and lacks that it matches none. Space before = does not count.
-func has(t *testing.T, text string, patterns ...string) {
-	t.Helper()
-	matches(t, text, true, patterns)
-}
-
-func lacks(t *testing.T, text string, patterns ...string) {
-	t.Helper()
-	matches(t, text, false, patterns)
-}
-
-func matches(t *testing.T, text string, want bool, patterns []string) {
-	t.Helper()
-	// Comments and plans are wrapped.
-	flat := strings.Join(strings.Fields(strings.ReplaceAll(text, "\n  # ", " ")), " ")
-	for _, pattern := range patterns {
-		if regexp.MustCompile(pattern).MatchString(flat) != want {
-			t.Errorf("%s in:\n%s", fmt.Sprintf(map[bool]string{true: "want %q", false: "want no %q"}[want], pattern), text)
-		}
-	}
-}
-
-// sampleOf returns n of the cases, which testSeed picks, or all with ETCDFORM_TEST_ALL_STEPS=1.
-func sampleOf[T any](t *testing.T, n int, cases []T) []T {
-	t.Helper()
-	if allSteps() {
-		return cases
-	}
-	cases = slices.Clone(cases)
-	testRandom(t).Shuffle(len(cases), func(i, j int) { cases[i], cases[j] = cases[j], cases[i] })
-	return cases[:n]
-}
-
 // addHost is one more for the operator to log in to.
 func (a adoption) addHost() *rig.Host {
 	a.t.Helper()
 	h := a.lab.AddHost()
-	known, err := os.ReadFile(a.lab.KnownHostsFile)
-	must(a.t, err)
-	a.put(a.sshFile("known_hosts"), known)
+	a.trustHosts(a.lab)
 	return h
 }
 

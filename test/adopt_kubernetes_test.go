@@ -88,7 +88,7 @@ func TestKubernetesOutlivesAnAdoption(t *testing.T) {
 		a.edit(`validity += ".*"`, `validity = "90d"`).apply("--yes").changed(mainCluster).says("renew")
 		for _, m := range a.ms {
 			for _, name := range []string{"server", "peer"} {
-				leaf := keyPair{m.host.ReadFile(m.file("pki/current/" + name + ".crt")), m.host.ReadFile(m.file("pki/current/" + name + ".key"))}.parse(t).Leaf
+				leaf := pairOn(m.host, m.file("pki/current/"+name)).parse(t).Leaf
 				must(t, leaf.CheckSignatureFrom(a.ca.parse(t).Leaf))
 				equal(t, "the "+name+" certificate of "+m.name, fmt.Sprint(leaf.PublicKeyAlgorithm, time.Until(leaf.NotAfter) < 91*24*time.Hour), "RSA true")
 			}
@@ -100,7 +100,7 @@ func TestKubernetesOutlivesAnAdoption(t *testing.T) {
 		a.write("more.hcl", block("etcd_certificate", "app", inCluster, set("directory", "app"))+backupBlock(rarely))
 		a.apply("--yes").changed("etcd_certificate.app", backupAddress)
 		equal(t, "version of the backup", a.ms[0].backupVersion(t, a.ms[0].backUp(t)), rig.V36)
-		a.client = keyPair{[]byte(a.file("app/client.crt")), []byte(a.file("app/client.key"))}
+		a.client = readPair(t, a.dir+"/app/client")
 		equal(t, "reads with the new certificate", a.facts().Kept, "yesyesyes")
 		a.plan().unchanged()
 	})

@@ -111,7 +111,8 @@ var origins = []origin{
 		file: []string{`service_manager = "docker"`}, notInFile: []string{`data_dir`},
 		plan: []string{`the old container is disarmed`},
 		after: func(a adoption) {
-			equal(a.t, "the old container", a.ms[0].host.Sh("docker inspect -f '{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}' etcd-node1-before-etcdform"), "exited no")
+			state := a.ms[0].host.Sh("docker inspect -f '{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}' etcd-node1-before-etcdform")
+			equal(a.t, "the old container", state, "exited no")
 		},
 	},
 	{
@@ -168,10 +169,7 @@ func TestAdoptAStaticPod(t *testing.T) {
 	h.Sh("cp /etc/etcdform/infra2/former" + etcdManifest + " " + etcdManifest)
 	a.apply("--yes").changed(mainCluster).says("disarm the static pod")
 	// The kubelet may have started the pod meanwhile. It finds its ports taken, and the kubelet then removes it.
-	rig.Eventually(t, patience, "the end of the pod", func() error {
-		_, err := h.Try(`sleep 3; test -z "$(` + foreignProcesses + `)"`)
-		return err
-	})
+	awaitScript(t, h, "the end of the pod", `sleep 3; test -z "$(`+foreignProcesses+`)"`)
 	a.isTakenOver()
 }
 
@@ -184,7 +182,8 @@ func TestAdoptTwoClustersOnTheSameHosts(t *testing.T) {
 	first.plan().changed(mainCluster, "etcd_cluster.events")
 	first.forget()
 
-	first.importing("--out main.hcl --cluster absent" + hosts).exits(1).advises(advice.Words("To import one of the clusters alone")).says(`events: ID \w+, port 2383`)
+	first.importing("--out main.hcl --cluster absent" + hosts).exits(1).advises(advice.Words("To import one of the clusters alone")).
+		says(`events: ID \w+, port 2383`)
 	first.importing("--out main.hcl --cluster main" + hosts).exits(0)
 	untouched := first.ms[0].host.Sh("systemctl show -p MainPID etcd-events")
 	first.apply("--yes").changed(mainCluster)
@@ -263,7 +262,7 @@ func TestAHandWrittenClusterMeetsAnotherTools(t *testing.T) {
 	a.write("app.hcl", block("etcd_certificate", "app", inCluster, set("directory", "app")))
 	a.apply("--yes").changed(mainCluster, "etcd_certificate.app")
 	a.isTakenOver()
-	a.client = keyPair{[]byte(a.file("app/client.crt")), []byte(a.file("app/client.key"))}
+	a.client = readPair(t, a.dir+"/app/client")
 	a.isTheSame()
 	a.run("member drain", "--name", "etcd1", "--yes").exits(0)
 }

@@ -130,8 +130,7 @@ func TestAdviceOnTheRecord(t *testing.T) {
 	must(t, err)
 	equal(t, "records", len(files), 1)
 	path := files[0]
-	intact, err := os.ReadFile(path)
-	must(t, err)
+	intact := readFile(t, path)
 
 	step(t, "damaged", func(t *testing.T) {
 		o := o.in(t)
@@ -152,8 +151,7 @@ func TestAdviceOnTheRecord(t *testing.T) {
 		o, newer := o.in(t), bytes.Replace(intact, []byte(`"format": 1`), []byte(`"format": 2`), 1)
 		o.put(path, newer)
 		o.leavesAlone(func() { o.apply().exits(1).advises(advice.Words("): upgrade etcdform")) })
-		left, err := os.ReadFile(path)
-		must(t, err)
+		left := readFile(t, path)
 		equal(t, "the record", string(left), string(newer))
 		o.put(path, intact)
 		o.converged()

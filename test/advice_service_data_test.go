@@ -101,7 +101,7 @@ func TestServiceAdviceWhenAllDataIsLost(t *testing.T) {
 	o.configure(ms.services()).apply().changed()
 	put(t, ms.client(t), "/kept", "yes")
 	snapshot := filepath.Join(t.TempDir(), "etcd.db")
-	o.run("snapshot save", "--file", snapshot).exits(0)
+	o.save(snapshot).exits(0)
 	loseAll := func() {
 		o.configure(ms.servicesStopping(0, 1)).apply().changed()
 		o.loseDataOf(ms...)

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -54,12 +53,7 @@ func (ms members) etcdctlHere(t *testing.T, args ...string) (output string) {
 // etcdutlHere runs the etcdutl of a version, with a file in place of the word FILE.
 func etcdutlHere(t *testing.T, version, file string, args ...string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	cmd := exec.CommandContext(ctx, filepath.Join(rig.Etcd(t, version), "etcdutl"), withFile(args, file)...)
-	if out, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, out)
-	}
+	succeeds(t, exec.Command(filepath.Join(rig.Etcd(t, version), "etcdutl"), withFile(args, file)...))
 }
 
 func withFile(args []string, file string) (filled []string) {

@@ -1,23 +1,12 @@
 package test
 
 import (
-	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
-
-// withSudo returns an operator that runs the same files through sudo.
-func (o *operator) withSudo(h *rig.Host) *operator {
-	elevated := onHost(o.t, h, "root")
-	elevated.dir, elevated.root = o.dir, o.root
-	elevated.command = func(name string, args ...string) *exec.Cmd {
-		return h.Command("ops", "sudo", append([]string{"-n", name}, args...)...)
-	}
-	return elevated
-}
 
 func TestServiceAdviceUnderSystemd(t *testing.T) {
 	t.Parallel()
@@ -33,14 +22,14 @@ func TestServiceAdviceUnderSystemd(t *testing.T) {
 		o.refusesAdvising(advice.Words("systemd units need root: run etcdform with sudo"))
 		o.configure(files(process)).apply().changed()
 		o.destroy("--delete-data").changed()
-		o.configure(files(systemd)).withSudo(h).apply().changed()
+		o.configure(files(systemd)).withSudo().apply().changed()
 		put(t, ms.client(t), "/kept", "yes")
 	})
 
 	step(t, "a forgotten sudo", func(t *testing.T) {
 		o := onHost(t, h, "ops").configure(files())
 		o.refusesAdvising(advice.Words("and this run is not root: run etcdform with sudo"))
-		o.withSudo(h).appliesAndServes(ms)
+		o.withSudo().appliesAndServes(ms)
 
 		remote := overSSH(t, lab, "ops")
 		remote.configure(hostBlock(h, "sudo = false"), files(on(h))).plan().exits(1).says("set sudo = true in its host block")
@@ -86,7 +75,7 @@ func TestServiceAdviceUnderSystemd(t *testing.T) {
 
 	step(t, "a restore as root", func(t *testing.T) {
 		o := root.in(t).configure(files())
-		o.run("snapshot save", "--file", "/srv/etcd.db").exits(0)
+		o.save("/srv/etcd.db").exits(0)
 		wipe(m)
 		restore := o.refusesAdvising(serviceRestoreAdvice).quotedCommand("etcdutl snapshot restore")
 		h.Sh("etcdutl " + strings.Join(withFile(restore, "/srv/etcd.db"), " "))
@@ -136,7 +125,7 @@ func TestServiceAdviceOnRunUser(t *testing.T) {
 		o := onHost(t, h, "ops").configure(files(set("run_user", "guest")))
 		o.refusesAdvising(advice.Words("and only root can run etcd as another user"))
 		serves(o.configure(files()))
-		serves(o.configure(files(set("run_user", "guest"))).withSudo(h))
+		serves(o.configure(files(set("run_user", "guest"))).withSudo())
 	})
 
 	step(t, "without root on a remote host", func(t *testing.T) {

@@ -135,12 +135,14 @@ func TestKeyAdvice(t *testing.T) {
 			})
 		}
 		fill()
-		o.configure(limited, ms.key("/full", valued)).apply().exits(1).advises(advice.Words("the NOSPACE alarm is raised: run `etcdform defrag`, then apply again"))
+		o.configure(limited, ms.key("/full", valued)).apply().exits(1).
+			advises(advice.Words("the NOSPACE alarm is raised: run `etcdform defrag`, then apply again"))
 		o.run("defrag").exits(0)
 		writes(o, "/full", "v")
 
 		fill()
-		r := apart.configure(ms.key("/full", set("value", "w"))).apply().exits(1).advises(advice.Words("run `etcdform defrag` on the files that declare this server"))
+		r := apart.configure(ms.key("/full", set("value", "w"))).apply().exits(1).
+			advises(advice.Words("run `etcdform defrag` on the files that declare this server"))
 		ms.etcdctlHere(t, "del", "/filler")
 		compact := r.quotedCommand("etcdctl compact")
 		compact[slices.Index(compact, "REVISION")] = fmt.Sprint(read(t, c, "/").Header.Revision)
@@ -168,14 +170,13 @@ func TestPruneOfBlocksThatShareAKey(t *testing.T) {
 	o.configure(server, ms.key("first", key, set("value", "1")), ms.key("second", key, set("value", "2"), "depends_on = [etcd_key.first]")).apply().changed()
 	o.configure(server).prune().changed()
 	ms.serve(t, "/shared", absent)
-	o.settled()
+	o.hasNothingToPrune()
 }
 
 func TestKeyAdviceOverTLS(t *testing.T) {
 	t.Parallel()
 	o := onThisMachine(t)
-	var pair keyPair
-	pair.cert, pair.key = selfSigned(t)
+	pair := selfSigned(t)
 	certFile, keyFile := o.root+"/tls/cert.pem", o.root+"/tls/key.pem"
 	o.put(certFile, pair.cert)
 	o.put(keyFile, pair.key)

@@ -20,7 +20,7 @@ func TestServiceAdviceAboutPeers(t *testing.T) {
 		o.configure(ms.services()).appliesAndServes(ms)
 	})
 
-	step(t, "a restart that would cost the quorum", func(t *testing.T) {
+	step(t, "a restart that would lose the quorum", func(t *testing.T) {
 		o, changed := o.in(t), ms.service(0, "max_txn_ops = 200")
 		o.configure(ms.servicesStopping(2)).apply().changed()
 		o.configure(changed).apply().exits(1).advises(advice.Words("bring back each member that is down, then apply again")).says(ms[2].name)

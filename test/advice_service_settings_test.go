@@ -28,7 +28,7 @@ func TestServiceAdviceOnSettings(t *testing.T) {
 
 	ownProgram, foreignFile, caFile := o.root+"/own/etcd", o.root+"/etc/foreign.yml", o.root+"/etc/ca.pem"
 	o.put(foreignFile, []byte("precious"))
-	older := block("etcd_installation", "older", set("version", rig.V36Old), set("mirror", mirror.URL))
+	older := block("etcd_installation", "older", fromMirror(mirror, rig.V36Old))
 	for _, c := range []struct {
 		name   string
 		words  advice.Words
@@ -70,10 +70,7 @@ func TestServiceAdviceOnSettings(t *testing.T) {
 		{
 			name: "a file is missing", words: advice.Words("put it there first"),
 			broken: files(set("trusted_ca_file", caFile)),
-			mend: func(t *testing.T) {
-				cert, _ := selfSigned(t)
-				o.put(caFile, cert)
-			},
+			mend:   func(t *testing.T) { o.put(caFile, selfSigned(t).cert) },
 		},
 	} {
 		step(t, c.name, func(t *testing.T) {
@@ -148,8 +145,7 @@ func TestServiceAdviceOnSettings(t *testing.T) {
 		{"manifest.json", manifests[0], `"format": 1`, `"format": 2`, advice.Words("from a newer etcdform; upgrade this one")},
 	} {
 		step(t, "a newer "+c.name, func(t *testing.T) {
-			known, err := os.ReadFile(c.file)
-			must(t, err)
+			known := readFile(t, c.file)
 			o.put(c.file, bytes.Replace(known, []byte(c.known), []byte(c.newer), 1))
 			o.in(t).refusesAdvising(c.words)
 			o.put(c.file, known)

@@ -2,12 +2,10 @@ package test
 
 import (
 	"bytes"
-	"context"
 	"slices"
 	"testing"
 
 	bolt "go.etcd.io/bbolt"
-	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 
 	"github.com/etcdform/etcdform/test/advice"
 )
@@ -15,10 +13,7 @@ import (
 // raiseCorrupt raises the alarm for member 0, as etcd's own checks do.
 func (c liveCluster) raiseCorrupt(ms members) {
 	c.t.Helper()
-	maintenance := pb.NewMaintenanceClient(c.connect(ms...).ActiveConnection())
-	call(c.t, func(ctx context.Context) (*pb.AlarmResponse, error) {
-		return maintenance.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, Alarm: pb.AlarmType_CORRUPT})
-	})
+	raiseCorruptAlarm(c.t, c.connect(ms...))
 	c.consistsOf(ms)
 }
 

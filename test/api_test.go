@@ -24,9 +24,7 @@ func goCommand(t *testing.T, dir string, env []string, args ...string) string {
 	cmd := exec.CommandContext(ctx, "go", args...)
 	cmd.Dir, cmd.Env = dir, append(append(os.Environ(), "GOWORK=off"), env...)
 	out, err := cmd.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, out)
-	}
+	must(t, unless(err == nil, "%s: %v\n%s", cmd, err, out))
 	return string(out)
 }
 
@@ -43,19 +41,15 @@ func TestAPILinksNoServer(t *testing.T) {
 
 func TestAPIFromAnotherModule(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("gcc"); err != nil {
-		rig.Skip(t, "the race detector needs gcc")
-	}
+	rig.Need(t, "gcc") // for the race detector
 	checkout, err := filepath.Abs("..")
 	must(t, err)
 	dir := t.TempDir()
 	must(t, os.CopyFS(dir, os.DirFS("testdata/installer")))
-	sums, err := os.ReadFile("../go.sum")
-	must(t, err)
+	sums := readFile(t, "../go.sum")
 	must(t, os.WriteFile(filepath.Join(dir, "go.sum"), sums, 0o644))
 	// With every requirement listed, as go mod tidy would leave them, Go needs only the modules that it already has.
-	manifest, err := os.ReadFile("../go.mod")
-	must(t, err)
+	manifest := readFile(t, "../go.mod")
 	manifest = bytes.Replace(manifest, []byte("module "+module), []byte("module example.com/installer"), 1)
 	manifest = fmt.Appendf(manifest, "\nrequire %s v0.0.0\n\nreplace %[1]s => %q\n", module, checkout)
 	must(t, os.WriteFile(filepath.Join(dir, "go.mod"), manifest, 0o644))

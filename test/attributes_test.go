@@ -162,8 +162,7 @@ func TestEveryAttributeShowsInThePlan(t *testing.T) {
 		"etcd_auth cluster": mainCluster, "etcd_auth root_password": quote(rootPassword),
 	}
 	ca := newAuthority(t, "own", time.Now().AddDate(10, 0, 0))
-	o.write("ca.crt", string(ca.cert))
-	o.write("ca.key", string(ca.key))
+	o.writePair("ca", ca)
 	o.write("other.key", string(newAuthority(t, "other", time.Now().AddDate(10, 0, 0)).key))
 	o.write("tree/leaf", "green")
 	o.configure(base.blocks()...).apply().changed(mainCluster)

@@ -43,7 +43,7 @@ func (m member) via() string { return set("endpoints", m.clientURL()) }
 // byHand runs etcdctl.
 func (o *operator) byHand(command string) *result {
 	o.t.Helper()
-	return o.run("ctl", append([]string{"--"}, strings.Fields(command)...)...)
+	return o.ctl(strings.Fields(command)...)
 }
 
 func logsIn(t *testing.T, c *clientv3.Client, user, password string) bool {
@@ -191,7 +191,8 @@ func TestAuthOnClusters(t *testing.T) {
 
 			auth := set("root_password", newPassword)
 			if !secure {
-				o.configure(ms[:1].cluster(append(settings, "snapshot_count = 5000")...), authBlocks(inCluster, withPassword, "enabled = false"), key("/app/k", asApp))
+				o.configure(ms[:1].cluster(append(settings, "snapshot_count = 5000")...), authBlocks(inCluster, withPassword, "enabled = false"),
+					key("/app/k", asApp))
 				o.run("plan").exits(1).says("keep root_password")
 				auth += "\n" + asRoot
 			}

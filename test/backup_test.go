@@ -113,10 +113,7 @@ func TestBackup(t *testing.T) {
 		must(t, unless(err != nil, "a backup under the alarm passed for a good one"))
 		h.Sh(inBackups + "test -s main+often+etcd0+suspect.db")
 		o.run("status").advises(advice.Words("the last run failed: see journalctl"))
-		rig.Eventually(t, patience, "the journal to give the cause", func() error {
-			_, err := h.Try("journalctl -u " + service + " | grep 'CORRUPT alarm is raised.*no older one was pruned'")
-			return err
-		})
+		awaitScript(t, h, "the journal to give the cause", "journalctl -u "+service+" | grep 'CORRUPT alarm is raised.*no older one was pruned'")
 		call(t, func(ctx context.Context) (*clientv3.AlarmResponse, error) {
 			return ms.secureClient(t).AlarmDisarm(ctx, &clientv3.AlarmMember{Alarm: pb.AlarmType_CORRUPT})
 		})
@@ -158,7 +155,7 @@ func TestBackup(t *testing.T) {
 		o.destroy("--delete-data").changed(backupAddress)
 		equal(t, "files", listing(), before)
 		equal(t, "leftovers", h.Sh("find /etc /var/lib/systemd -name '*etcdform-backup*'"), "")
-		o.run("snapshot restore", "--file", backupDirectory+"/"+name, "--yes").exits(0)
+		o.restore(backupDirectory + "/" + name).exits(0)
 		equal(t, "restored key", get(t, ms.secureClient(t), "/kept"), "yes")
 		o.apply().changed(backupAddress)
 		m.backUp(t)

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -78,7 +77,7 @@ func (c *changingCluster) use(f changeFiles) *operator {
 // withFirstMember adds a line to that member's block.
 func (c *changingCluster) withFirstMember(line string) *operator {
 	const head = `member "etcd0" {`
-	return c.configure(strings.Replace(string(c.read(c.dir+"/main.hcl")), head, head+"\n"+line, 1))
+	return c.configure(strings.Replace(string(readFile(c.t, c.dir+"/main.hcl")), head, head+"\n"+line, 1))
 }
 
 // create starts afresh.
@@ -119,23 +118,14 @@ func (c *changingCluster) pathOn(m member, name string) string {
 	return filepath.Join(m.host.Root, name)
 }
 
-func (c *changingCluster) read(name string) []byte {
-	c.t.Helper()
-	content, err := os.ReadFile(name)
-	must(c.t, err)
-	return content
-}
-
 // ca returns the generated "ca" or "peer-ca" that the first member has now.
 func (c *changingCluster) ca(name string) keyPair {
 	m := c.ms[0]
-	return keyPair{c.read(c.pathOn(m, m.file("pki/"+name+".crt"))), c.read(c.pathOn(m, m.file(name+".key")))}
+	return keyPair{readFile(c.t, c.pathOn(m, m.file("pki/"+name+".crt"))), readFile(c.t, c.pathOn(m, m.file(name+".key")))}
 }
 
 // app returns the etcd_certificate's pair as it is now.
-func (c *changingCluster) app() keyPair {
-	return keyPair{c.read(filepath.Join(c.dir, "app/client.crt")), c.read(filepath.Join(c.dir, "app/client.key"))}
-}
+func (c *changingCluster) app() keyPair { return readPair(c.t, c.dir+"/app/client") }
 
 // rereading is the TLS of a client that reads its files at each handshake, as a reload would have it do.
 func rereading(trusted func() ([]byte, error), own func() (tls.Certificate, error)) *tls.Config {
@@ -216,28 +206,6 @@ func (ms members) letsIn(t *testing.T, what string, p *keyPair, want bool) {
 	}
 }
 
-// kinds returns those of the cluster's steps in order, without the changes to files and of the leader.
-func (r *result) kinds() (kinds []string) {
-	r.t.Helper()
-	steps := []string{"restart", "move_data", "rotate_ca", "revoke", "snapshot", "downgrade", "cancel_downgrade", "start", "add_learner", "remove_member"}
-	for _, resource := range r.document().Resources {
-		for _, c := range resource.Changes {
-			if resource.Address == mainCluster && slices.Contains(steps, c.Kind) {
-				kinds = append(kinds, c.Kind)
-			}
-		}
-	}
-	return kinds
-}
-
-// killedOn applies until a crash point that has the words.
-func (c *changingCluster) killedOn(words string) {
-	c.t.Helper()
-	crashing := c.withCrashPoints()
-	crashing.env = []string{"ETCDFORM_CRASH_ON=" + words}
-	crashing.apply().exits(-1)
-}
-
 // holdsNone checks that no member's files have the text.
 func (c *changingCluster) holdsNone(what string, secret []byte) {
 	c.t.Helper()
@@ -245,9 +213,15 @@ func (c *changingCluster) holdsNone(what string, secret []byte) {
 	for _, m := range c.ms {
 		must(c.t, filepath.WalkDir(c.pathOn(m, m.file("")), func(name string, entry os.DirEntry, err error) error {
 			if err == nil && entry.Type().IsRegular() {
-				err = unless(!strings.Contains(string(c.read(name)), line), "%s still has %s", name, what)
+				err = unless(!strings.Contains(string(readFile(c.t, name)), line), "%s still has %s", name, what)
 			}
 			return err
 		}))
 	}
+}
+
+// kinds returns those of the cluster's steps in order, without the changes to files and of the leader.
+func (r *result) kinds() []string {
+	r.t.Helper()
+	return r.kindsAmong("restart", "move_data", "rotate_ca", "revoke", "snapshot", "downgrade", "cancel_downgrade", "start", "add_learner", "remove_member")
 }

@@ -43,11 +43,12 @@ var (
 				c.ms.letsIn(c.t, "the new certificate", new(c.app()), true)
 				for _, m := range c.ms {
 					equal(c.t, "the old peer CA opens "+m.name, m.answers(c.t, m.peerPort, new(peerCA.issue(c.t, leaf("peer", m.ip, "127.0.0.1")))), false)
-					equal(c.t, "the new peer CA opens "+m.name, m.answers(c.t, m.peerPort, new(c.ca("peer-ca").issue(c.t, leaf("peer", m.ip, "127.0.0.1")))), true)
+					peer := c.ca("peer-ca").issue(c.t, leaf("peer", m.ip, "127.0.0.1"))
+					equal(c.t, "the new peer CA opens "+m.name, m.answers(c.t, m.peerPort, &peer), true)
 				}
 				c.holdsNone("the old client CA's key", ca.key)
 				c.holdsNone("the old peer CA's key", peerCA.key)
-				equal(c.t, "what the client trusts", string(c.read(filepath.Join(c.dir, "app/ca.crt"))), string(c.ca("ca").cert))
+				equal(c.t, "what the client trusts", string(readFile(c.t, filepath.Join(c.dir, "app/ca.crt"))), string(c.ca("ca").cert))
 			}
 		},
 	}

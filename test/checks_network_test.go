@@ -79,16 +79,13 @@ func TestPlanChecksPorts(t *testing.T) {
 	t.Parallel()
 	c := newCheckedHost(t)
 	listening := func(c checkedHost, port int) {
-		rig.Eventually(c.t, patience, "the port to be taken", func() error {
-			_, err := c.h.Try(fmt.Sprintf("ss -Hltn | grep ':%d '", port))
-			return err
-		})
+		awaitScript(c.t, c.h, "the port to be taken", fmt.Sprintf("ss -Hltn | grep ':%d '", port))
 	}
 	inUse, atBoot := advice.Words("stop that program, or choose another port"), advice.Words("there if nothing needs that unit, or choose another port")
 	runQuoted := func(c checkedHost, r *result) {
 		c.sh("systemctl " + strings.Join(r.quotedCommand("systemctl disable"), " "))
 	}
-	const wanted = "[Install]\nWantedBy=multi-user.target\n"
+	const atMultiUser = "[Install]\nWantedBy=multi-user.target\n"
 
 	c.step("a program has the peer port or the metrics port", func(_ *testing.T, c checkedHost) {
 		c.until("systemd-run -u web "+fmt.Sprintf(portHolder, 2380), "systemctl stop web")
@@ -113,7 +110,7 @@ func TestPlanChecksPorts(t *testing.T) {
 	})
 
 	c.step("a socket unit", func(_ *testing.T, c checkedHost) {
-		c.file("/etc/systemd/system/agent.socket", "[Socket]\nListenStream=2379\n"+wanted)
+		c.file("/etc/systemd/system/agent.socket", "[Socket]\nListenStream=2379\n"+atMultiUser)
 		c.file("/etc/systemd/system/agent.service", "[Service]\nExecStart=/bin/true\n")
 		c.sh("systemctl enable --now agent.socket")
 		c.asCluster().planRefuses(inUse, "unit agent.socket")
@@ -123,8 +120,8 @@ func TestPlanChecksPorts(t *testing.T) {
 	})
 
 	c.step("a stopped unit that names the port", func(_ *testing.T, c checkedHost) {
-		c.file("/etc/systemd/system/files.service", "[Service]\nExecStart=/usr/bin/python3 -m http.server 2380\n"+wanted)
-		c.file("/etc/systemd/system/client.service", "[Service]\nExecStart=/bin/true --etcd=http://127.0.0.1:2379\n"+wanted)
+		c.file("/etc/systemd/system/files.service", "[Service]\nExecStart=/usr/bin/python3 -m http.server 2380\n"+atMultiUser)
+		c.file("/etc/systemd/system/client.service", "[Service]\nExecStart=/bin/true --etcd=http://127.0.0.1:2379\n"+atMultiUser)
 		c.sh("systemctl enable files client")
 		runQuoted(c, c.asCluster().planWarns("files.service is enabled on host.h1, and may take port 2380"))
 		c.planPasses()
@@ -133,7 +130,7 @@ func TestPlanChecksPorts(t *testing.T) {
 	// The unit and the script do what those of Debian's etcd-server do.
 	c.h.Install(filepath.Join(rig.Etcd(t, rig.V34), "etcd"), "/usr/bin/etcd")
 	c.file("/lib/systemd/system/etcd.service", "[Service]\nEnvironment=ETCD_DATA_DIR=/var/lib/etcd/default\nEnvironmentFile=-/etc/default/%p\n"+
-		"ExecStart=/usr/bin/etcd $DAEMON_ARGS\n"+wanted+"Alias=etcd2.service\n")
+		"ExecStart=/usr/bin/etcd $DAEMON_ARGS\n"+atMultiUser+"Alias=etcd2.service\n")
 
 	c.step("a package's etcd", func(_ *testing.T, c checkedHost) {
 		c.sh("systemctl enable etcd")
@@ -165,7 +162,7 @@ func TestPlanChecksPorts(t *testing.T) {
 
 		c.sh("systemctl disable etcd")
 		c.until("systemd-run -u web "+strings.Replace(fmt.Sprintf(portHolder, 2380), "''", "'127.0.0.1'", 1), "systemctl stop web")
-		rig.Eventually(c.t, patience, "the port to be taken", func() error { _, err := c.h.Try("ss -Hltn | grep 127.0.0.1:2380"); return err })
+		awaitScript(c.t, c.h, "the port to be taken", "ss -Hltn | grep 127.0.0.1:2380")
 		c.asCluster(own, set("listen_address", "0.0.0.0")).planRefuses(inUse, "port 2380 .* unit web.service")
 	})
 }
@@ -185,8 +182,7 @@ func TestClusterBehindNAT(t *testing.T) {
 	router := lab.Command("sh", "-ec", `cd /proc/sys/net/ipv4; echo 1 >ip_forward; echo 0 | tee conf/*/send_redirects; nft -f -`)
 	router.Stdin = strings.NewReader("table ip nat {\nchain in { type nat hook prerouting priority -100; }\n" +
 		"chain out { type nat hook postrouting priority 100; }\n}\n" + rules.String())
-	out, err := router.CombinedOutput()
-	must(t, unless(err == nil, "%v: %s", err, out))
+	succeeds(t, router)
 
 	o := overSSH(t, lab, "ops")
 	declare := func(listen []string, attributes ...string) *operator {
@@ -203,12 +199,12 @@ func TestClusterBehindNAT(t *testing.T) {
 	declare([]string{ms[0].ip, "0.0.0.0"}).apply().changed(mainCluster)
 
 	declare([]string{ms[0].ip, "0.0.0.0", ""}).refusesAdvising(natAdvice)
-	o.run("ctl", "--", "member", "list").exits(0).says("https://10.88.0.11:2380, https://10.88.0.11:2379").hides(public(ms[2]))
+	o.ctl("member", "list").exits(0).says("https://10.88.0.11:2380, https://10.88.0.11:2379").hides(public(ms[2]))
 	declare([]string{ms[0].ip, "0.0.0.0", ms[2].ip}, "max_txn_ops = 200").apply().changed(mainCluster)
 	o.run("status").exits(0)
 	o.converged()
 	ms[2].startedWith(t, "cmdline", "--listen-peer-urls=https://"+ms[2].ip+":2380")
-	o.run("ctl", "--", "get", "/kept").exits(0).says("yes")
+	o.ctl("get", "/kept").exits(0).says("yes")
 }
 
 // portHolder is a command that listens on a port, and never answers.

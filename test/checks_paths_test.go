@@ -11,8 +11,7 @@ import (
 
 // supplyCertificates puts a CA, and a certificate with its key, in dir. All can read them.
 func (c checkedHost) supplyCertificates(dir string) (attributes string) {
-	cert, key := selfSigned(c.t)
-	ca := keyPair{cert, key}
+	ca := selfSigned(c.t)
 	own := ca.issue(c.t, leaf("root", c.h.Address, "127.0.0.1"))
 	for name, content := range map[string][]byte{"ca.crt": ca.cert, "etcd.crt": own.cert, "etcd.key": own.key} {
 		c.file(dir+"/"+name, string(content))
@@ -125,14 +124,14 @@ func TestPlanChecksRights(t *testing.T) {
 	all = append(all, supplied, keeper)
 	c.step("with all that granted, the member serves", func(_ *testing.T, c checkedHost) {
 		c.asCluster(all...).apply().changed()
-		c.ctlSays("put", "/kept", "yes")
+		c.ctl("put", "/kept", "yes").exits(0)
 	})
 
 	c.step("no learner is added, and no member stopped, for a start that would fail", func(t *testing.T, c checkedHost) {
 		second := member{"second", c.h.Address, 3379, 3380, c.h}
 		c.configure(hostBlock(c.h), block("etcd_cluster", "main", quickElections, c.m.block(all...), second.block(supplied, all[0]))).
 			refusesAdvising(grantAdvice)
-		equal(t, "members", strings.Count(c.ctlSays("member", "list"), "\n"), 1)
+		equal(t, "members", strings.Count(c.ctl("member", "list").exits(0).stdout, "\n"), 1)
 		c.asCluster(append(all[:len(all)-1:len(all)-1], set("run_user", "etcd"))...).refusesAdvising(grantAdvice)
 	})
 
@@ -140,13 +139,8 @@ func TestPlanChecksRights(t *testing.T) {
 		c.sh("systemctl stop " + c.m.unit() + "; chown root: /srv/a/data/member/snap/db")
 		c.granted(c.asCluster(all...), "cannot write the data file /srv/a/data/member/snap/db")
 		c.apply().changed()
-		equal(t, "/kept", c.ctlSays("get", "/kept"), "/kept\nyes\n")
+		equal(t, "/kept", c.value("/kept"), "yes")
 	})
-}
-
-func (c checkedHost) ctlSays(args ...string) string {
-	c.t.Helper()
-	return c.run("ctl", append([]string{"--"}, args...)...).exits(0).stdout
 }
 
 func TestPlanChecksMounts(t *testing.T) {
@@ -210,7 +204,7 @@ func TestPlanChecksMounts(t *testing.T) {
 	c.step("a wal_dir that is an empty mount point", func(_ *testing.T, c checkedHost) {
 		c.sh("mkdir -p /mnt/disk/etcd/log; mount -t tmpfs tmpfs /mnt/disk/etcd/log")
 		c.asCluster(files...).apply().changed()
-		c.ctlSays("put", "/kept", "yes")
+		c.ctl("put", "/kept", "yes").exits(0)
 	})
 
 	c.step("noexec, after the installation", func(t *testing.T, c checkedHost) {
@@ -227,6 +221,6 @@ func TestPlanChecksMounts(t *testing.T) {
 		c.asCluster(files...).refusesAdvising(notMounted).says("data_missing")
 		c.sh("mount --rbind /mnt/away /mnt/disk")
 		c.apply().changed()
-		equal(t, "/kept", c.ctlSays("get", "/kept"), "/kept\nyes\n")
+		equal(t, "/kept", c.value("/kept"), "yes")
 	})
 }

@@ -22,10 +22,7 @@ const deadProxy = "http://127.0.0.1:9"
 func TestANewUnitWaitsForARestart(t *testing.T) {
 	t.Parallel()
 	c := newCheckedHost(t)
-	ms := membersOn(c.h, 3)
-	for i := range ms {
-		ms[i].ip = c.h.Address
-	}
+	ms := membersAt(c.h, 3)
 	pair, service := ms[:2], ms[2:]
 	files := func(attributes ...string) string {
 		etcd := fromMirror(c.lab.Mirror(), rig.V36) + "\n" + quickElections
@@ -58,10 +55,7 @@ func TestANewUnitWaitsForARestart(t *testing.T) {
 	c.file("/etc/systemd/system.conf.d/proxy.conf", "[Manager]\nDefaultEnvironment=https_proxy="+deadProxy+" ETCD_LISTEN_PEER_URLS="+deadProxy+"\n")
 	c.sh("systemctl disable " + pair[0].unit())
 	c.h.Boot()
-	rig.Eventually(t, patience, "the boot to end", func() error {
-		_, err := c.h.Try("systemctl is-active multi-user.target; grep -x etcd /proc/" + pair[1].pid() + "/comm")
-		return err
-	})
+	awaitScript(t, c.h, "the boot to end", "systemctl is-active multi-user.target; grep -x etcd /proc/"+pair[1].pid()+"/comm")
 	equal(t, "the member", pair[1].property("ActiveState"), "activating")
 	equal(t, "the host's variables", strayVariables(pair[1].proc("environ")), []string{})
 
@@ -86,10 +80,7 @@ func TestTheSandboxLeavesRoom(t *testing.T) {
 	for _, key := range strings.Split("abcdefghijklmnop", "") {
 		put(t, client, key, strings.Repeat(key, 1<<20))
 	}
-	rig.Eventually(t, patience, "more than the default 8 MiB to be locked", func() error {
-		_, err := c.h.Try(`awk '/VmLck/ { exit $2 <= 8192 }' /proc/` + pid + "/status")
-		return err
-	})
+	awaitScript(t, c.h, "more than the default 8 MiB to be locked", `awk '/VmLck/ { exit $2 <= 8192 }' /proc/`+pid+"/status")
 
 	c.sh("truncate -s 2M /var/log/etcd/etcd.log; systemctl restart " + c.m.unit())
 	c.sh("ls /var/log/etcd/etcd-*.log; grep 'ready to serve' /var/log/etcd/etcd.log")

@@ -65,8 +65,8 @@ func TestClientFilesWithChosenNames(t *testing.T) {
 	equal(t, "status", o.run("status", "--json").exits(0).clientCertificates()[appCertificate].Detail, dir+"/one.crt does not exist")
 	o.apply("--plan", saved).changed(appCertificate, `etcd_key["/wired"]`)
 	holds("ca.crt", "one.crt", "one.key", "web.crt", "web.key")
-	o.run("ctl", "--", "get", "/wired").exits(0).says("yes")
-	o.settled()
+	o.ctl("get", "/wired").exits(0).says("yes")
+	o.hasNothingToPrune()
 
 	o.configure(cluster, appCertificateWith(append(named("one"), `validity = "500d"`, `renew_before = "400d"`)...), web, key)
 	expired := leaf("web")
@@ -84,7 +84,7 @@ func TestClientFilesWithChosenNames(t *testing.T) {
 	holds("ca.crt", "one.crt", "one.key", "two.crt", "two.key", "web.crt", "web.key")
 	o.prune().changed()
 	holds("ca.crt", "two.crt", "two.key", "web.crt", "web.key")
-	o.settled()
+	o.hasNothingToPrune()
 
 	// The shared CA stays for as long as one block has it.
 	o.configure(cluster, appCertificateWith(named("two")...), key).prune().changed("etcd_certificate.web")
@@ -206,7 +206,7 @@ func TestClientsOnHosts(t *testing.T) {
 
 	step(t, "status", func(t *testing.T) {
 		o := renewed(t)
-		expiry := keyPair{client.ReadFile("/srv/app/client.crt"), client.ReadFile("/srv/app/client.key")}.parse(t).Leaf.NotAfter
+		expiry := pairOn(client, "/srv/app/client").parse(t).Leaf.NotAfter
 		equal(t, "status", o.run("status", "--json").exits(0).clientCertificates()[appCertificate],
 			clientCertificateStatus{Address: appCertificate, File: "/srv/app/client.crt", Expiry: &expiry})
 		o.run("status").exits(0).says(appCertificate + " on host." + client.Name + ": valid until " + expiry.Format(time.DateOnly))

@@ -62,8 +62,7 @@ func TestAdviceOnMembersAndTheirFiles(t *testing.T) {
 
 	step(t, "cluster.json is damaged, or newer", func(t *testing.T) {
 		c := c.during(t)
-		sound, err := os.ReadFile(identity)
-		must(t, err)
+		sound := readFile(t, identity)
 		c.put(identity, []byte(strings.Replace(string(sound), `"format": 1`, `"format": 99`, 1)))
 		c.leavesAlone(func() { c.apply().exits(1).advises(advice.Words("which only a newer etcdform reads")) })
 		c.put(identity, sound[:10])
@@ -86,7 +85,8 @@ func TestAdviceOnMembersAndTheirFiles(t *testing.T) {
 		call(t, func(ctx context.Context) (*clientv3.MemberAddResponse, error) {
 			return client.MemberAddAsLearner(ctx, []string{all[3].peerURL()})
 		})
-		c.declare(all[:3]).apply().exits(1).advises(advice.Words("if it was added by hand")).advises(advice.Words("was not created by etcdform, and is left alone"))
+		c.declare(all[:3]).apply().exits(1).advises(advice.Words("if it was added by hand")).
+			advises(advice.Words("was not created by etcdform, and is left alone"))
 		c.isWell("--prune", "--yes")
 		c.consistsOf(all[:3])
 	})
@@ -141,10 +141,7 @@ func TestHealthIsProbedJustBeforeAStop(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 1)
 	h := lab.Hosts[0]
-	ms := membersOn(h, 3)
-	for i := range ms {
-		ms[i].ip = h.Address
-	}
+	ms := membersAt(h, 3)
 	const calm = "election_timeout = 3000"
 	c := liveInLab(t, lab, ms, calm, fromMirror(lab.Mirror(), rig.V35)).keeping()
 	c.lead(ms, ms[0])

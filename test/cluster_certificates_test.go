@@ -90,7 +90,7 @@ func TestClusterCertificates(t *testing.T) {
 			rig.Eventually(t, patience, "the certificates of "+m.name+" to expire", func() error {
 				for _, name := range []string{"server", "peer"} {
 					path := m.file("pki/current/" + name)
-					cert := keyPair{m.host.ReadFile(path + ".crt"), m.host.ReadFile(path + ".key")}.parse(t).Leaf
+					cert := pairOn(m.host, path).parse(t).Leaf
 					if time.Now().Before(cert.NotAfter) {
 						return fmt.Errorf("%s lasts until %s", name, cert.NotAfter)
 					}
@@ -143,14 +143,6 @@ func TestClusterCertificates(t *testing.T) {
 	})
 }
 
-func newAuthority(t *testing.T, name string, notAfter time.Time) keyPair {
-	t.Helper()
-	template := leaf(name)
-	template.IsCA, template.BasicConstraintsValid = true, true
-	template.KeyUsage, template.ExtKeyUsage, template.NotAfter = x509.KeyUsageCertSign, nil, notAfter
-	return keyPair{}.issue(t, template)
-}
-
 func TestClusterWithOwnCertificates(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 1)
@@ -164,7 +156,7 @@ func TestClusterWithOwnCertificates(t *testing.T) {
 		pair keyPair
 		says string
 	}
-	// check goes through the flawed pairs, then founds the cluster with the good one.
+	// check goes through the flawed pairs, then creates the cluster with the good one.
 	check := func(t *testing.T, o *operator, use func(keyPair), good keyPair, flaws ...flaw) {
 		t.Helper()
 		for _, f := range flaws {
@@ -186,12 +178,8 @@ func TestClusterWithOwnCertificates(t *testing.T) {
 			set("ca_cert_file", "ca.crt"), set("ca_key_file", "ca.key"),
 			set("peer_ca_cert_file", "peer-ca.crt"), set("peer_ca_key_file", "peer-ca.key"),
 		)))
-		write := func(name string, p keyPair) {
-			o.write(name+".crt", string(p.cert))
-			o.write(name+".key", string(p.key))
-		}
-		write("peer-ca", peerCA)
-		check(t, o, func(p keyPair) { write("ca", p) }, ca,
+		o.writePair("peer-ca", peerCA)
+		check(t, o, func(p keyPair) { o.writePair("ca", p) }, ca,
 			flaw{keyPair{ca.cert, peerCA.key}, "match|go with"},
 			flaw{ca.issue(t, leaf("leaf")), `not a CA|cannot sign|authority`},
 			flaw{newAuthority(t, "old", past), "expired"},
@@ -243,8 +231,7 @@ func TestTroubleWithTheCA(t *testing.T) {
 	file := func(m member, name string) string { return filepath.Join(o.root, m.file(name)) }
 	// lose takes a file from these members, and returns its content and the way to put it back.
 	lose := func(t *testing.T, name string, from members) (content []byte, putBack func()) {
-		content, err := os.ReadFile(file(ms[0], name))
-		must(t, err)
+		content = readFile(t, file(ms[0], name))
 		for _, m := range from {
 			must(t, os.Remove(file(m, name)))
 		}
@@ -261,8 +248,7 @@ func TestTroubleWithTheCA(t *testing.T) {
 
 	step(t, "tls names another", func(t *testing.T) {
 		o := o.in(t).configure(ms.cluster(tlsBlock(named...)))
-		o.write("ca.crt", string(other.cert))
-		o.write("ca.key", string(other.key))
+		o.writePair("ca", other)
 		o.apply().exits(1).advises(advice.Words("set tls back to the old CA"))
 		o.save(snapshot).exits(0).hides("quorum")
 		o.run("status").exits(0)
@@ -287,8 +273,7 @@ func TestTroubleWithTheCA(t *testing.T) {
 	})
 	step(t, "its key is missing", func(t *testing.T) {
 		o := o.in(t)
-		cert, err := os.ReadFile(file(ms[0], "pki/ca.crt"))
-		must(t, err)
+		cert := readFile(t, file(ms[0], "pki/ca.crt"))
 		for i, mend := range []func(key []byte, putBack func(), san string){
 			func(_ []byte, putBack func(), _ string) { putBack() },
 			func(key []byte, _ func(), san string) {
@@ -307,8 +292,7 @@ func TestTroubleWithTheCA(t *testing.T) {
 	})
 	step(t, "its certificate is missing", func(t *testing.T) {
 		o := o.in(t)
-		key, err := os.ReadFile(filepath.Join(o.dir, "ca.key"))
-		must(t, err)
+		key := readFile(t, filepath.Join(o.dir, "ca.key"))
 		o.put(file(ms[0], "ca.key"), key)
 		missing := advice.Words("put the file back from a backup. Only if no copy is left")
 		_, putBack := lose(t, "pki/ca.crt", ms)
@@ -331,8 +315,7 @@ func TestChangingTheOperatorsPeerCA(t *testing.T) {
 	old, next := newAuthority(t, "old", future), newAuthority(t, "next", future)
 	for name, ca := range map[string]keyPair{"old": old, "next": next} {
 		peer := ca.issue(t, leaf("peer", ms[0].ip, ms[1].ip))
-		o.write(name+".crt", string(peer.cert))
-		o.write(name+".key", string(peer.key))
+		o.writePair(name, peer)
 		o.write(name+"-ca.crt", string(ca.cert))
 	}
 	o.write("both-ca.crt", string(old.cert)+string(next.cert))

@@ -157,7 +157,7 @@ func TestBootstrapAfterAFault(t *testing.T) {
 		o.t.Helper()
 		o.apply().changed(mainCluster)
 		equal(o.t, "members", len(ms.identity(o.t).MemberIDs), 3)
-		ms.cannotFoundAgain(o.t)
+		ms.cannotBootstrapAgain(o.t)
 		o.converged()
 	}
 
@@ -211,12 +211,12 @@ func TestBootstrapKilledAtAnyStep(t *testing.T) {
 		}
 		o := o.in(t)
 		o.apply().exits(0)
-		founded := ms.identity(t)
-		equal(t, "members", len(founded.MemberIDs), 3)
+		created := ms.identity(t)
+		equal(t, "members", len(created.MemberIDs), 3)
 		for name, authorities := range inUse {
-			equal(t, "CAs of "+name, founded.CA+founded.PeerCA, authorities)
+			equal(t, "CAs of "+name, created.CA+created.PeerCA, authorities)
 		}
-		ms.cannotFoundAgain(t)
+		ms.cannotBootstrapAgain(t)
 		o.converged()
 	})
 }

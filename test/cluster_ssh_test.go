@@ -22,12 +22,12 @@ func TestResourcesOnAHost(t *testing.T) {
 		config += blocks
 		o := o.in(t).configure(config)
 		o.apply().changed(addresses...)
-		settled(o, h)
+		convergedWithContainers(o, h)
 		equal(t, "members on the operator's machine", len(processesUnder(o.root)), 0)
 	}
 
 	step(t, "an installation, a service and a key", func(t *testing.T) {
-		add(t, block("etcd_installation", "default", on(h), set("version", rig.V36), set("mirror", lab.Mirror().URL))+
+		add(t, block("etcd_installation", "default", on(h), fromMirror(lab.Mirror(), rig.V36))+
 			native.services(on(h))+native.key("/native", on(h), set("value", "yes")),
 			"etcd_installation.default", native[0].address(), `etcd_key["/native"]`)
 		native.run(t, rig.V36)
@@ -65,7 +65,7 @@ func TestClusterBehindAJumpHost(t *testing.T) {
 	o := overSSH(t, lab, "ops").configure(hostBlock(h, set("jump", "guest@"+bastion.Address)), rest)
 	o.apply().changed(mainCluster)
 	equal(t, "/behind", get(t, ms.secureClient(t), "/behind"), "yes")
-	o.run("ctl", "--", "get", "/behind").exits(0).says("yes")
+	o.ctl("get", "/behind").exits(0).says("yes")
 
 	o.put(o.sshFile("config"), []byte("Host "+h.Address+"\n  ProxyJump "+bastion.Address+"\nHost *\n  User ops\n  IdentityFile "+lab.KeyFile+"\n"))
 	o.configure(hostBlock(h), rest).converged()

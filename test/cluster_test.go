@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -53,7 +54,7 @@ func TestClusterExample(t *testing.T) {
 			equal(t, "health", o.run("status", "--json").exits(0).health(),
 				map[string]string{"a": "healthy", "b": "healthy", "c": "healthy"})
 			equal(t, "members", len(ms.identity(t).MemberIDs), 3)
-			ms.cannotFoundAgain(t)
+			ms.cannotBootstrapAgain(t)
 			if tc.version != "" {
 				equal(t, "downloads", lab.Mirror().Downloads(tc.version), 1)
 				s := call(t, func(ctx context.Context) (*clientv3.StatusResponse, error) {
@@ -76,7 +77,7 @@ func TestClusterExample(t *testing.T) {
 	}
 }
 
-func (ms members) cannotFoundAgain(t *testing.T) {
+func (ms members) cannotBootstrapAgain(t *testing.T) {
 	t.Helper()
 	state := regexp.MustCompile(`initial-cluster-state[= ]"?(\w+)`)
 	for _, m := range ms {
@@ -120,10 +121,10 @@ func TestClusterInUse(t *testing.T) {
 			}
 			return response.Body.Close()
 		}
-		pair := func(path string) keyPair { return keyPair{app.ReadFile(path + ".crt"), app.ReadFile(path + ".key")} }
+
 		peerCA := ms[0].authority("peer-ca")
-		must(t, ask(peerCA.presenting(t, pair(ms[0].file("pki/current/peer")))))
-		if ask(peerCA.presenting(t, pair("/srv/app/client"))) == nil {
+		must(t, ask(peerCA.presenting(t, pairOn(app, ms[0].file("pki/current/peer")))))
+		if ask(peerCA.presenting(t, pairOn(app, "/srv/app/client"))) == nil {
 			t.Fatal("the peer port took a client's certificate")
 		}
 	})
@@ -139,11 +140,11 @@ func TestClusterInUse(t *testing.T) {
 
 	step(t, "ctl", func(t *testing.T) {
 		o := o.in(t)
-		o.run("ctl", "--", "put", "/ctl", "written").exits(0)
+		o.ctl("put", "/ctl", "written").exits(0)
 		equal(t, "/ctl", get(t, ms.secureClient(t), "/ctl"), "written")
-		equal(t, "output", o.run("ctl", "--", "get", "/ctl", "--print-value-only").exits(0).stdout, "written\n")
-		o.run("ctl", "--", "member", "list").exits(0).says(ms[0].name, ms[1].name, ms[2].name)
-		if r := o.run("ctl", "--", "put"); r.code == 0 {
+		equal(t, "output", o.ctl("get", "/ctl", "--print-value-only").exits(0).stdout, "written\n")
+		o.ctl("member", "list").exits(0).says(ms[0].name, ms[1].name, ms[2].name)
+		if r := o.ctl("put"); r.code == 0 {
 			r.fail("want etcdctl's failure")
 		}
 	})
@@ -172,7 +173,7 @@ func TestClusterInUse(t *testing.T) {
 			case <-first.done:
 				return nil
 			default:
-				return unless(false, "it still runs")
+				return errors.New("it still runs")
 			}
 		})
 		first.wait().exits(0)
@@ -239,7 +240,7 @@ func (ms members) createdAnew(t *testing.T, before identity) {
 	t.Helper()
 	equal(t, "a new cluster ID", ms.identity(t).ClusterID != before.ClusterID, true)
 	equal(t, "/kept", get(t, ms.secureClient(t), "/kept"), absent)
-	ms.cannotFoundAgain(t)
+	ms.cannotBootstrapAgain(t)
 }
 
 // grepFiles returns the files under dir that hold text.
@@ -317,7 +318,7 @@ func TestLocalCluster(t *testing.T) {
 	o.apply().changed(mainCluster, `etcd_key["/local"]`).hides(" even ")
 	equal(t, "members running", len(processesUnder(o.root)), 3)
 	o.run("status").exits(0)
-	equal(t, "/local", o.run("ctl", "--", "get", "/local", "--print-value-only").exits(0).stdout, "yes\n")
+	equal(t, "/local", o.ctl("get", "/local", "--print-value-only").exits(0).stdout, "yes\n")
 	o.converged()
 	o.destroy("--delete-data").changed(mainCluster)
 	equal(t, "members running", len(processesUnder(o.root)), 0)

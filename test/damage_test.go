@@ -16,10 +16,7 @@ func TestDamagedMembers(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 1)
 	h := lab.Hosts[0]
-	ms := membersOn(h, 5)
-	for i := range ms {
-		ms[i].ip = h.Address
-	}
+	ms := membersAt(h, 5)
 	c := liveInLab(t, lab, ms).keeping()
 	m := ms[4]
 	v := victim{host: h, unit: m.unit(), dataDir: m.dataDir()}
@@ -130,7 +127,7 @@ func TestAnOnlyMemberWhoseDataIsGone(t *testing.T) {
 	c = c.found(ms).keeping()
 	ms[0].host.Sh("rm -r " + ms[0].dataDir() + "/member/wal")
 	c.run("status").exits(1).advises(advice.Words("is gone: save a snapshot now"))
-	c.run("snapshot save", "--file", c.dir+"/now.db").exits(0)
+	c.save(c.dir + "/now.db").exits(0)
 	c.typeAsTold(c.apply().exits(1).advises(advice.Words("which is newer than any backup")).says("only member"))
 	c.isWell()
 }

@@ -10,29 +10,16 @@ import (
 	"sync"
 	"testing"
 
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
+	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/test/advice"
 	"github.com/etcdform/etcdform/test/rig"
 )
-
-// leadWith makes a member without TLS the leader.
-func (ms members) leadWith(t *testing.T, to member) {
-	t.Helper()
-	c := ms.client(t)
-	id := memberIDs(t, c)[to.name]
-	call(t, func(ctx context.Context) (*clientv3.MoveLeaderResponse, error) {
-		for i, m := range ms {
-			if s, err := c.Status(ctx, m.clientURL()); err == nil && s.Leader == s.Header.MemberId {
-				return ms[i:i+1].client(t).MoveLeader(ctx, id)
-			}
-		}
-		return nil, fmt.Errorf("none of %d members leads", len(ms))
-	})
-}
 
 func TestDefrag(t *testing.T) {
 	t.Parallel()
@@ -44,9 +31,15 @@ func TestDefrag(t *testing.T) {
 	}
 	o.configure(withQuota(4_000_000)).apply().changed(mainCluster)
 	c, value := ms.client(t), strings.Repeat("x", 500_000)
+	tryPut := func(t *testing.T, key, value string) error {
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		defer cancel()
+		_, err := c.Put(ctx, key, value)
+		return err
+	}
 	fill := func(t *testing.T, key func(int) string) {
 		for i := range 200 {
-			if _, err := c.Put(t.Context(), key(i), value); err != nil && strings.Contains(err.Error(), "space exceeded") {
+			if etcd.Is(tryPut(t, key(i), value), rpctypes.ErrNoSpace) {
 				return
 			}
 		}
@@ -62,7 +55,7 @@ func TestDefrag(t *testing.T) {
 
 	step(t, "it ends a space alarm", func(t *testing.T) {
 		o := o.in(t)
-		ms.leadWith(t, ms[2])
+		liveCluster{operator: o}.lead(ms, ms[2])
 		fill(t, func(int) string { return "/one" })
 		o.run("status").exits(1).advises(advice.Words("so it takes no writes: run `etcdform defrag`"))
 		o.run("plan").exits(0).advises(advice.Words("takes only reads and deletes: run `etcdform defrag`"))
@@ -82,7 +75,7 @@ func TestDefrag(t *testing.T) {
 			for round := 0; ; round++ {
 				var writes sync.WaitGroup
 				for i := range 12 {
-					writes.Go(func() { _, _ = c.Put(t.Context(), fmt.Sprint("/many/large/", i), value+value) }) // some meet the quota
+					writes.Go(func() { _ = tryPut(t, fmt.Sprint("/many/large/", i), value+value) }) // some meet the quota
 				}
 				writes.Wait()
 				fill(t, func(i int) string { return fmt.Sprint("/many/", i) })
@@ -102,7 +95,7 @@ func TestDefrag(t *testing.T) {
 	})
 	step(t, "a member that fails meanwhile stops the run", func(t *testing.T) {
 		o := o.in(t)
-		ms.leadWith(t, ms[2])
+		liveCluster{operator: o}.lead(ms, ms[2])
 		// A member cannot finish its defragmentation while it sends a snapshot, which nobody reads here.
 		holding, release := context.WithCancel(t.Context())
 		defer release()

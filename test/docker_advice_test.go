@@ -1,7 +1,6 @@
 package test
 
 import (
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -127,7 +126,7 @@ func TestDockerAdvice(t *testing.T) {
 		denied := advice.Words("or as a member of the docker group")
 		ops := onHost(t, h, "ops").configure(install)
 		ops.apply().exits(1).advises(denied)
-		works(withSudo(ops))
+		works(ops.withSudo())
 
 		guest := onHost(t, h, "guest").configure(all[2:].containers(image(repo, rig.V36)))
 		guest.apply().exits(1).advises(denied)
@@ -147,13 +146,4 @@ func TestDockerAdvice(t *testing.T) {
 		works(onItsHost(t))
 		works(o.in(t))
 	})
-}
-
-// withSudo returns an operator on a host who puts sudo before each command.
-func withSudo(o *operator) *operator {
-	root := *o
-	root.command = func(name string, args ...string) *exec.Cmd {
-		return o.command("sudo", append([]string{name}, args...)...)
-	}
-	return &root
 }

@@ -1,8 +1,6 @@
 package test
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"strings"
 	"testing"
 
@@ -39,8 +37,8 @@ func containersOn(h *rig.Host) string {
 	return h.Sh(`docker ps -aq | sort | xargs -r docker container inspect --format '{{.Name}} {{.Id}} {{.State.StartedAt}}'`)
 }
 
-// settled is converged for a host with containers.
-func settled(o *operator, h *rig.Host) {
+// convergedWithContainers is converged for a host with containers.
+func convergedWithContainers(o *operator, h *rig.Host) {
 	o.t.Helper()
 	before := containersOn(h)
 	o.converged()
@@ -79,7 +77,7 @@ func TestDockerOneMember(t *testing.T) {
 
 	step(t, "a second run changes nothing and asks no registry", func(t *testing.T) {
 		requests := h.Registry().Requests()
-		settled(o.in(t), h)
+		convergedWithContainers(o.in(t), h)
 		equal(t, "requests", h.Registry().Requests(), requests)
 	})
 
@@ -98,7 +96,7 @@ func TestDockerOneMember(t *testing.T) {
 		o.apply().changed()
 		ms.run(t, rig.V36)
 		intact(t)
-		settled(o, h)
+		convergedWithContainers(o, h)
 	})
 
 	step(t, "an image that holds another etcd", func(t *testing.T) {
@@ -109,7 +107,7 @@ func TestDockerOneMember(t *testing.T) {
 		equal(t, "containers that the plan made", h.Sh("docker events --filter event=create --since "+since+" --until $(date +%s.%N)"), "")
 		o.refuses("holds etcd " + rig.V36Old)
 		equal(t, "containers", containersOn(h), before)
-		settled(o.configure(final()), h)
+		convergedWithContainers(o.configure(final()), h)
 	})
 
 	step(t, "restart", func(t *testing.T) {
@@ -122,7 +120,7 @@ func TestDockerOneMember(t *testing.T) {
 	step(t, "back after a reboot", func(t *testing.T) {
 		h.Boot()
 		intact(t)
-		settled(o.in(t).configure(final()), h)
+		convergedWithContainers(o.in(t).configure(final()), h)
 	})
 
 	step(t, "stop lasts through a reboot", func(t *testing.T) {
@@ -131,7 +129,7 @@ func TestDockerOneMember(t *testing.T) {
 		equal(t, "running", m.inspect("{{.State.Running}}"), "false")
 		h.Boot()
 		equal(t, "running after a reboot", m.inspect("{{.State.Running}}"), "false")
-		settled(o, h)
+		convergedWithContainers(o, h)
 		o.configure(final()).apply().changed()
 		intact(t)
 	})
@@ -140,7 +138,7 @@ func TestDockerOneMember(t *testing.T) {
 		o := o.in(t).configure(final(set("action", "delete")))
 		o.apply().changed()
 		equal(t, "containers", containersOn(h), "")
-		settled(o, h)
+		convergedWithContainers(o, h)
 		o.configure(final()).apply().changed()
 		intact(t)
 	})
@@ -159,7 +157,7 @@ func TestDockerOneMember(t *testing.T) {
 
 		o.apply("--refound", m.name).changed()
 		ms.serve(t, "/kept", absent)
-		settled(o, h)
+		convergedWithContainers(o, h)
 	})
 }
 
@@ -174,13 +172,13 @@ func TestDockerThreeMembers(t *testing.T) {
 		h.Sh("test -d " + m.dataDir() + "/member/wal")
 		equal(t, "image of "+m.name, m.inspect("{{.Config.Image}}"), repo+":v"+rig.V36)
 	}
-	settled(o, h)
+	convergedWithContainers(o, h)
 
 	intact, w := ms.remember(t), startWriter(t, ms.client(t))
 	o.configure(ms.services(common, "snapshot_count = 5000")).apply().changed(ms[0].address(), ms[1].address(), ms[2].address())
 	w.finish()
 	intact(t)
-	settled(o, h)
+	convergedWithContainers(o, h)
 
 	o.destroy("--delete-data").changed()
 	equal(t, "containers", containersOn(h), "")
@@ -209,7 +207,7 @@ func TestDockerContainerOptions(t *testing.T) {
 			o.apply().changed()
 			equal(t, "network", ms[0].inspect("{{.HostConfig.NetworkMode}}"), "bridge")
 			ms.run(t, rig.V36)
-			settled(o, h)
+			convergedWithContainers(o, h)
 			if i == 0 {
 				// Its peer port is on the container's loopback, out of etcdform's reach.
 				o.configure(bridged(set("install_method", "docker") + "\n" + image(repo, rig.V37)))
@@ -225,7 +223,7 @@ func TestDockerContainerOptions(t *testing.T) {
 		ms := all[2:3]
 		o := o.in(t).configure(ms.services(docker, `port = ["2379/tcp4:2379", "4001/tcp4:4001"]`))
 		o.apply().changed().says("warning", `\bport\b`, "network")
-		settled(o, h)
+		convergedWithContainers(o, h)
 		o.destroy().changed()
 	})
 
@@ -234,7 +232,7 @@ func TestDockerContainerOptions(t *testing.T) {
 		o := o.in(t).configure(ms.services(set("install_method", "docker"), image(h.Registry().Address+"/entry/etcd", rig.V36)))
 		o.apply().changed()
 		ms.run(t, rig.V36)
-		settled(o, h)
+		convergedWithContainers(o, h)
 		o.destroy().changed()
 	})
 
@@ -248,36 +246,33 @@ func TestDockerContainerOptions(t *testing.T) {
 		ms.run(t, rig.V36)
 		h.Sh("docker cp store:/extra/note /tmp/note")
 		equal(t, "owner of the data", h.Sh("find /srv/store -name db -printf %u"), "ops")
-		settled(o, h)
+		convergedWithContainers(o, h)
 		o.destroy().changed()
 	})
 
 	t.Run("TLS, wal_dir and config_file are mounted", func(t *testing.T) {
 		ms := all[5:6]
-		certPEM, keyPEM := selfSigned(t)
+		own := selfSigned(t)
 		const cert, key = "/srv/tls/cert.pem", "/srv/keys/key.pem"
-		h.WriteFile(cert, certPEM, 0o644)
-		h.WriteFile(key, keyPEM, 0o600)
+		h.WriteFile(cert, own.cert, 0o644)
+		h.WriteFile(key, own.key, 0o600)
 		url := strings.Replace(ms[0].clientURL(), "http:", "https:", 1)
 		secure := func(more string) string {
 			return strings.ReplaceAll(ms.services(docker, more, set("cert_file", cert), set("key_file", key), set("trusted_ca_file", cert),
 				"client_cert_auth = true", set("wal_dir", "/srv/wal/etcd")), ms[0].clientURL(), url)
 		}
-		identity, err := tls.X509KeyPair(certPEM, keyPEM)
-		must(t, err)
-		config := &tls.Config{Certificates: []tls.Certificate{identity}, RootCAs: x509.NewCertPool()}
-		config.RootCAs.AppendCertsFromPEM(certPEM)
+		config := own.presenting(t, own)
 
 		o := o.in(t)
 		o.configure(secure("")).apply().changed()
 		put(t, h.EtcdClient(t, config, url), "/kept", "yes")
 		h.Sh("find /srv/wal/etcd -name '*.wal' | grep .")
-		settled(o, h)
+		convergedWithContainers(o, h)
 
 		o.configure(secure(set("config_file", "/etc/etcd/etcd.yml"))).apply().changed()
 		h.Sh("docker top " + ms[0].container() + " | grep -e --config-file")
 		equal(t, "key", get(t, h.EtcdClient(t, config, url), "/kept"), "yes")
-		settled(o, h)
+		convergedWithContainers(o, h)
 	})
 }
 
@@ -347,7 +342,7 @@ func TestDockerTakeover(t *testing.T) {
 
 	o.configure(recipe(lines...)).apply().changed()
 	intact(t)
-	settled(o, h)
+	convergedWithContainers(o, h)
 	h.Boot()
 	intact(t)
 }

@@ -88,7 +88,8 @@ func TestDoctor(t *testing.T) {
 		c.diverge(ms[1])
 		c.lead(ms, ms[1])
 		c.run("status").exits(0)
-		c.run("doctor", "--duration", "1s").exits(1).says("member etcd1 has different data", `etcd0 has the hash \d+`, "\n +etcdform member replace --name etcd1\n")
+		c.run("doctor", "--duration", "1s").exits(1).
+			says("member etcd1 has different data", `etcd0 has the hash \d+`, "\n +etcdform member replace --name etcd1\n")
 		c.doctor().names("data_differs", isError, ms[1].name).follow()
 		c.doctor().isQuiet()
 		for _, m := range ms {
@@ -263,8 +264,7 @@ func TestDoctorOnTheOperatorsCertificates(t *testing.T) {
 		ms, o := freeMembers(t, 1), onThisMachine(t)
 		use := func(end time.Time, generation int) {
 			ca := newAuthority(t, fmt.Sprint("own", generation), end)
-			o.write("ca.crt", string(ca.cert))
-			o.write("ca.key", string(ca.key))
+			o.writePair("ca", ca)
 			o.configure(ms.cluster(tlsBlock(set("ca_cert_file", "ca.crt"), set("ca_key_file", "ca.key"), fmt.Sprint("ca_generation = ", generation))))
 		}
 		use(time.Now().AddDate(0, 3, 0), 1)
@@ -279,14 +279,14 @@ func TestDoctorOnTheOperatorsCertificates(t *testing.T) {
 		ca := newAuthority(t, "own", time.Now().AddDate(5, 0, 0))
 		issue := func(template *x509.Certificate) {
 			pair := ca.issue(t, template)
-			o.write("server.crt", string(pair.cert))
-			o.write("server.key", string(pair.key))
+			o.writePair("server", pair)
 		}
 		ending := leaf("etcd", "127.0.0.1")
 		ending.NotAfter = time.Now().AddDate(0, 0, 3)
 		issue(ending)
 		o.write("ca.crt", string(ca.cert))
-		o.configure(ms.cluster(set("cert_file", o.dir+"/server.crt"), set("key_file", o.dir+"/server.key"), set("trusted_ca_file", o.dir+"/ca.crt"))).apply().changed()
+		o.configure(ms.cluster(set("cert_file", o.dir+"/server.crt"), set("key_file", o.dir+"/server.key"), set("trusted_ca_file", o.dir+"/ca.crt"))).
+			apply().changed()
 		f := o.doctor().names("certificate_expiring", isError, ms[0].name).advises(advice.Words("Replace its files on the host"))
 		issue(leaf("etcd", "127.0.0.1"))
 		f.follow().says("no findings")
@@ -327,13 +327,15 @@ func TestDoctorOnASlowPeer(t *testing.T) {
 	var slow atomic.Bool
 	slowLink(t, ms[2].peerPort, hidden, &slow)
 	o := onThisMachine(t)
-	o.configure(ms[:2].cluster(ms[2].block(set("listen_peer_urls", fmt.Sprint("http://127.0.0.1:", hidden))), tlsBlock("enabled = false"))).apply().changed(mainCluster)
+	o.configure(ms[:2].cluster(ms[2].block(set("listen_peer_urls", fmt.Sprint("http://127.0.0.1:", hidden))), tlsBlock("enabled = false"))).
+		apply().changed(mainCluster)
 	slow.Store(true)
 	// etcd smooths its round trips, and notes one every 30 seconds.
 	var found checkup
 	rig.Eventually(t, 3*patience, "the finding", func() error {
 		found = o.doctor("--duration", "31s")
-		return unless(len(slices.DeleteFunc(slices.Clone(found.Findings), func(f etcdform.Finding) bool { return f.Code != "slow_peer" })) == 2, "%s", found.stdout)
+		slow := slices.DeleteFunc(slices.Clone(found.Findings), func(f etcdform.Finding) bool { return f.Code != "slow_peer" })
+		return unless(len(slow) == 2, "%s", found.stdout)
 	})
 	found.names("slow_peer", isWarning, ms[:2].names()...).advises(advice.Words("Repair the network between their hosts"))
 	found.says("from etcd0 to etcd2 is slow")

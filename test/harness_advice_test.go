@@ -22,12 +22,12 @@ var (
 func (r *result) runAsTold(hosts []*rig.Host) bool {
 	r.t.Helper()
 	found := hostCommand.FindStringSubmatch(r.text())
-	switch at := slices.IndexFunc(hosts, func(h *rig.Host) bool { return found != nil && "host."+h.Name == found[1] }); {
-	case found == nil:
+	if found == nil {
 		return false
+	}
+	switch at := slices.IndexFunc(hosts, func(h *rig.Host) bool { return "host."+h.Name == found[1] }); {
 	case hosts == nil:
-		out, err := exec.Command("sh", "-ec", found[2]).CombinedOutput()
-		must(r.t, unless(err == nil, "%s: %v\n%s", found[2], err, out))
+		succeeds(r.t, exec.Command("sh", "-ec", found[2]))
 	case at < 0:
 		r.fail("the command is for the unknown host %s", found[1])
 	default:
@@ -74,8 +74,7 @@ func (o *operator) typeAsTold(r *result) {
 		}
 	}
 	const setUp = `cd "$1"; binary=$2 root=$3; etcdform() { echo yes | "$binary" --root "$root" "$@"; }` + "\n"
-	out, err := o.command("bash", "-ec", setUp+script.String(), "bash", o.dir, o.binary, o.root).CombinedOutput()
-	must(o.t, unless(err == nil, "%s: %v\n%s", &script, err, out))
+	succeeds(o.t, o.command("bash", "-ec", setUp+script.String(), "bash", o.dir, o.binary, o.root))
 }
 
 // released is the same operator with the last release of etcdform.
@@ -88,7 +87,7 @@ func (c liveCluster) released() liveCluster {
 
 const keptKey = "/kept"
 
-// keeping writes the key that isWell looks for.
+// keeping writes the key that isWell checks.
 func (c liveCluster) keeping() liveCluster {
 	c.t.Helper()
 	c.ctl("put", keptKey, "yes").exits(0)

@@ -2,25 +2,14 @@ package test
 
 import (
 	"context"
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"net"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -37,11 +26,15 @@ const (
 func overSSH(t *testing.T, lab *rig.Lab, user string) *operator {
 	t.Helper()
 	o := inLab(t, lab)
-	known, err := os.ReadFile(lab.KnownHostsFile)
-	must(t, err)
-	o.put(o.sshFile("known_hosts"), known)
+	o.trustHosts(lab)
 	o.put(o.sshFile("config"), fmt.Appendf(nil, "Host *\n  User %s\n  IdentityFile %s\n", user, lab.KeyFile))
 	return o
+}
+
+// trustHosts accepts the keys of the hosts that the lab has now.
+func (o *operator) trustHosts(lab *rig.Lab) {
+	o.t.Helper()
+	o.put(o.sshFile("known_hosts"), readFile(o.t, lab.KnownHostsFile))
 }
 
 func (o *operator) sshFile(name string) string {
@@ -101,85 +94,13 @@ func (m member) secureURL() string { return fmt.Sprintf("https://%s:%d", m.ip, m
 // file returns the path of one of the member's certificates or keys on its host.
 func (m member) file(name string) string { return "/etc/etcdform/" + m.name + "/" + name }
 
-// A keyPair is a certificate and its key, in PEM.
-type keyPair struct{ cert, key []byte }
-
-// authority returns the generated "ca" or "peer-ca".
-func (m member) authority(name string) keyPair {
-	return keyPair{m.host.ReadFile(m.file("pki/" + name + ".crt")), m.host.ReadFile(m.file(name + ".key"))}
-}
-
-func (p keyPair) parse(t *testing.T) tls.Certificate {
-	t.Helper()
-	parsed, err := tls.X509KeyPair(p.cert, p.key)
-	must(t, err)
-	return parsed
-}
-
-// issue signs a certificate for a new key. The zero keyPair has it sign itself.
-func (p keyPair) issue(t *testing.T, template *x509.Certificate) keyPair {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	return p.issueFor(t, key, template)
-}
-
-func (p keyPair) issueFor(t *testing.T, key crypto.Signer, template *x509.Certificate) keyPair {
-	t.Helper()
-	parent, signer := template, any(key)
-	if p.cert != nil {
-		ca := p.parse(t)
-		parent, signer = ca.Leaf, ca.PrivateKey
-	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, parent, key.Public(), signer)
-	must(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	return keyPair{
-		cert: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
-		key:  pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
-	}
-}
-
-// leaf is the template of a certificate that serves and logs in.
-func leaf(commonName string, ips ...string) *x509.Certificate {
-	template := &x509.Certificate{
-		Subject:     pkix.Name{CommonName: commonName},
-		NotBefore:   time.Now().AddDate(0, 0, -2),
-		NotAfter:    time.Now().AddDate(5, 0, 0),
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	for _, ip := range ips {
-		template.IPAddresses = append(template.IPAddresses, net.ParseIP(ip))
-	}
-	return template
-}
-
-// presenting trusts this CA, and offers the certificate even to a server that asks for another issuer's.
-func (p keyPair) presenting(t *testing.T, client keyPair) *tls.Config {
-	t.Helper()
-	roots, cert := x509.NewCertPool(), client.parse(t)
-	roots.AppendCertsFromPEM(p.cert)
-	return &tls.Config{
-		RootCAs:              roots,
-		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &cert, nil },
-	}
-}
-
-// login trusts this CA, and is etcd's root by a certificate from it.
-func (p keyPair) login(t *testing.T) *tls.Config {
-	t.Helper()
-	return p.presenting(t, p.issue(t, leaf("root")))
-}
-
 // secureClient is client for an etcd_cluster with generated CAs.
 func (ms members) secureClient(t *testing.T) *clientv3.Client {
 	t.Helper()
 	return ms.clientWith(t, ms[0].authority("ca").login(t))
 }
 
-// clientWith dials each of these members from its own host, and any other from the first one's.
+// clientWith connects to each of these members from its own host, and to any other from the first one's.
 func (ms members) clientWith(t *testing.T, config *tls.Config) *clientv3.Client {
 	t.Helper()
 	var endpoints []string
@@ -300,81 +221,15 @@ func firewall(h *rig.Host, input, output string) (remove func()) {
 	return func() { h.Sh("nft delete table inet test") }
 }
 
-// crashingBinary is etcdform with the tag crashpoints. A stable path lets go build skip the link.
-var crashingBinary = sync.OnceValues(func() (string, error) {
-	path, err := filepath.Abs(filepath.Join("..", "bin", "etcdform-crashpoints"))
-	if err != nil {
-		return "", err
+// firewallAll is firewall for what several hosts receive.
+func firewallAll(hosts []*rig.Host, input string) (remove func()) {
+	var removals []func()
+	for _, h := range hosts {
+		removals = append(removals, firewall(h, input, ""))
 	}
-	cmd := exec.Command("go", "build", "-tags=crashpoints", "-ldflags=-s -w", "-o", path, "../cmd/etcdform")
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off")
-	if out, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("%s: %w\n%s", cmd, err, out)
-	}
-	return path, nil
-})
-
-// withCrashPoints is the operator with crashingBinary. To a saved plan, the etcd that is built into it is another one.
-func (o *operator) withCrashPoints() *operator {
-	o.t.Helper()
-	crashing := *o
-	var err error
-	crashing.binary, err = crashingBinary()
-	must(o.t, err)
-	return &crashing
-}
-
-var crashPoint = regexp.MustCompile(`(?m)^crash point \d+: .*`)
-
-// crashAt applies until crash point n, or to the end if n is 0. It returns the points that the run reached.
-func (o *operator) crashAt(n int) (points []string, killed bool) {
-	o.t.Helper()
-	crashing := o.withCrashPoints()
-	crashing.env = append(slices.Clone(o.env), fmt.Sprint("ETCDFORM_CRASH_AT=", n))
-	var r *result
-	if o.crashing == nil {
-		r = crashing.apply()
-	} else {
-		r = crashing.run(o.crashing[0], append(o.crashing[1:], "--json")...)
-	}
-	points = crashPoint.FindAllString(r.stderr, -1)
-	if len(points) == 0 {
-		r.fail("the run met no crash point")
-	}
-	if killed = len(points) == n; killed {
-		r.exits(-1)
-	} else {
-		r.changed()
-	}
-	return points, killed
-}
-
-func allSteps() bool { return os.Getenv("ETCDFORM_TEST_ALL_STEPS") == "1" }
-
-// killedAtSteps kills an apply at the beginning, parts and end of its steps. Before each run, prepare brings about the
-// state that it starts from; afterwards, finish applies again and checks the outcome.
-//
-// ETCDFORM_TEST_ALL_STEPS=1 tries every point. Otherwise testSeed picks one.
-func killedAtSteps(t *testing.T, o *operator, prepare, finish func(*testing.T)) {
-	t.Helper()
-	try := func(n int) (points []string, killed bool) {
-		// A subtest that -run leaves out must not end the walk, nor make it endless.
-		killed = n < 1000
-		step(t, fmt.Sprint("crash point ", n), func(t *testing.T) {
-			prepare(t)
-			points, killed = o.in(t).crashAt(n)
-			t.Log(points[len(points)-1])
-			finish(t)
-		})
-		return points, killed
-	}
-	if allSteps() {
-		for n, killed := 1, true; killed; n++ {
-			_, killed = try(n)
+	return func() {
+		for _, remove := range removals {
+			remove()
 		}
-		return
-	}
-	if points, _ := try(0); len(points) > 0 {
-		try(1 + testRandom(t).IntN(len(points)))
 	}
 }

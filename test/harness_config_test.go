@@ -2,7 +2,6 @@ package test
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -35,6 +34,15 @@ func membersOn(h *rig.Host, n int) members {
 	var all members
 	for i := range n {
 		all = append(all, member{fmt.Sprint("etcd", i), "127.0.0.1", 2379 + 1000*i, 2380 + 1000*i, h})
+	}
+	return all
+}
+
+// membersAt is membersOn at the host's own address, where the operator reaches them too.
+func membersAt(h *rig.Host, n int) members {
+	all := membersOn(h, n)
+	for i := range all {
+		all[i].ip = h.Address
 	}
 	return all
 }
@@ -110,7 +118,5 @@ func quote(text string) string {
 
 func example(t *testing.T, name string) string {
 	t.Helper()
-	text, err := os.ReadFile(filepath.Join("..", "examples", name, "main.hcl"))
-	must(t, err)
-	return string(text)
+	return string(readFile(t, filepath.Join("..", "examples", name, "main.hcl")))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// client dials from the first member's host.
+// client connects from the first member's host.
 func (ms members) client(t *testing.T) *clientv3.Client {
 	t.Helper()
 	return ms.clientAs(t, "", "")
@@ -210,3 +211,6 @@ func hashAt(t *testing.T, c *clientv3.Client, endpoint string, revision int64) u
 		return c.HashKV(ctx, endpoint, revision)
 	}).Hash
 }
+
+// plainHTTP is for a member on this machine.
+var plainHTTP = &http.Client{Timeout: patience}

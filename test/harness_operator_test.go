@@ -274,9 +274,18 @@ func killUnder(t testing.TB, root string) {
 		pids := processesUnder(root)
 		for _, text := range pids {
 			if pid, err := strconv.Atoi(text); err == nil {
-				_ = syscall.Kill(pid, syscall.SIGKILL) // the next look tells
+				_ = syscall.Kill(pid, syscall.SIGKILL) // the next try tells
 			}
 		}
 		return unless(len(pids) == 0, "still running: %v", pids)
 	})
+}
+
+// withSudo returns the same operator on a host, who puts sudo before each command.
+func (o *operator) withSudo() *operator {
+	root := *o
+	root.command = func(name string, args ...string) *exec.Cmd {
+		return o.command("sudo", append([]string{"-n", name}, args...)...)
+	}
+	return &root
 }

@@ -1,11 +1,15 @@
 package test
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"os/exec"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/etcdform/etcdform/test/advice"
+	"github.com/etcdform/etcdform/test/rig"
 )
 
 // patience bounds a wait for something that takes a few seconds on an idle machine.
@@ -187,4 +192,67 @@ func (r *result) text() string {
 			texts = append(texts, text)
 		}
 	}
+}
+
+// has checks that text matches each regular expression, and lacks that it matches none. Space before = does not count.
+func has(t *testing.T, text string, patterns ...string) {
+	t.Helper()
+	matches(t, text, true, patterns)
+}
+
+func lacks(t *testing.T, text string, patterns ...string) {
+	t.Helper()
+	matches(t, text, false, patterns)
+}
+
+func matches(t *testing.T, text string, want bool, patterns []string) {
+	t.Helper()
+	// Comments and plans are wrapped.
+	flat := strings.Join(strings.Fields(strings.ReplaceAll(text, "\n  # ", " ")), " ")
+	for _, pattern := range patterns {
+		if regexp.MustCompile(pattern).MatchString(flat) != want {
+			t.Errorf("want a match of %q to be %t, in:\n%s", pattern, want, text)
+		}
+	}
+}
+
+func readFile(t testing.TB, name string) []byte {
+	t.Helper()
+	content, err := os.ReadFile(name)
+	must(t, err)
+	return content
+}
+
+// succeeds checks that a program exits with 0, within runLimit.
+func succeeds(t testing.TB, cmd *exec.Cmd) {
+	t.Helper()
+	var out bytes.Buffer
+	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &out, &out, 5*time.Second
+	must(t, cmd.Start())
+	defer time.AfterFunc(runLimit, func() { _ = cmd.Process.Kill() }).Stop()
+	if err := cmd.Wait(); err != nil {
+		t.Fatalf("%s: %v\n%s", cmd, err, &out)
+	}
+}
+
+// awaitScript repeats a script on a host until it succeeds.
+func awaitScript(t testing.TB, h *rig.Host, what, script string) {
+	t.Helper()
+	rig.Eventually(t, patience, what, func() error {
+		_, err := h.Try(script)
+		return err
+	})
+}
+
+// kindsAmong returns the kinds of the cluster's changes in order, and leaves out all but these.
+func (r *result) kindsAmong(among ...string) (kinds []string) {
+	r.t.Helper()
+	for _, resource := range r.document().Resources {
+		for _, c := range resource.Changes {
+			if resource.Address == mainCluster && slices.Contains(among, c.Kind) {
+				kinds = append(kinds, c.Kind)
+			}
+		}
+	}
+	return kinds
 }

@@ -87,10 +87,7 @@ func TestOneMemberOnEachHost(t *testing.T) {
 			"member add " + m.name + " --peer-urls " + m.peerURL(),
 		} {
 			// etcd refuses a change of membership until its peers have been connected for some seconds.
-			rig.Eventually(t, patience, command, func() error {
-				_, err := ms[0].host.Try("etcdctl --endpoints " + ms[0].clientURL() + " " + command)
-				return err
-			})
+			awaitScript(t, ms[0].host, command, "etcdctl --endpoints "+ms[0].clientURL()+" "+command)
 		}
 		o := configure(t, 2, "max_txn_ops = 200", set("initial_cluster_state", "existing"))
 		o.apply().changed(m.address())

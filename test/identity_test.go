@@ -6,7 +6,7 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// A cluster of one is the case that etcd does not catch: it would found an empty cluster and serve it.
+// A cluster of one is the case that etcd does not catch: it would create an empty cluster and serve it.
 func TestMemberKeepsItsIdentity(t *testing.T) {
 	t.Parallel()
 	h := rig.NewLab(t, 1).Hosts[0]

@@ -32,10 +32,7 @@ func (e loneEtcd) unit(lines string) {
 }
 
 func (e loneEtcd) listens() {
-	rig.Eventually(e.t, patience, "etcd to serve", func() error {
-		_, err := e.h.Try(`journalctl -o cat _PID="$(pgrep -xn etcd)" | grep -q 'serving client' || { journalctl -n 5 -u etcd >&2; false; }`)
-		return err
-	})
+	awaitScript(e.t, e.h, "etcd to serve", `journalctl -o cat _PID="$(pgrep -xn etcd)" | grep -q 'serving client' || { journalctl -n 5 -u etcd >&2; false; }`)
 }
 
 func (e loneEtcd) importing() *result {
@@ -58,7 +55,8 @@ func TestImportOfOneHost(t *testing.T) {
 	h.Install(rig.Etcd(t, rig.V35)+"/etcd", "/usr/bin/etcd")
 	try := func(name string, check func(*testing.T, loneEtcd)) {
 		t.Run(name, func(t *testing.T) {
-			defer h.Sh(`systemctl stop 'etcd*' 'other*' 'cri-*'; systemctl reset-failed; rm -rf /srv/data /srv/tls /etc/kubernetes /etc/systemd/system/{etcd,other}*
+			defer h.Sh(`systemctl stop 'etcd*' 'other*' 'cri-*'; systemctl reset-failed
+				rm -rf /srv/data /srv/tls /etc/kubernetes /etc/systemd/system/{etcd,other}*
 				systemctl daemon-reload`)
 			check(t, loneEtcd{o.in(t), h})
 		})
@@ -83,7 +81,8 @@ func TestImportOfOneHost(t *testing.T) {
 		equal(t, "clusters", fmt.Sprint(result.Clusters), "[{[{default etcd.service}]}]")
 
 		local := onHost(t, h, "ops")
-		h.Sh(fmt.Sprintf(`cd %s; sudo %s import --out main.hcl; ! grep 'host' main.hcl; sudo %[2]s plan | grep 'take over default'`, local.dir, local.binary))
+		h.Sh(fmt.Sprintf(`cd %s; sudo %s import --out main.hcl; sudo %[2]s plan | grep 'take over default'`, local.dir, local.binary))
+		lacks(t, h.Sh("cat "+local.dir+"/main.hcl"), `\bhost "`, `\bon = `)
 	})
 
 	try("oddities of units and environment files", func(t *testing.T, e loneEtcd) {
@@ -157,7 +156,8 @@ ExecStart=/bin/bash -c 'GOMAXPROCS=$(nproc) exec nice /usr/bin/etcd \
 	})
 
 	try("a process without a unit of its own", func(_ *testing.T, e loneEtcd) {
-		h.Sh("systemd-run -u other sh -c 'etcd" + loneFlags + "& sleep 1000'; sed -i 's/etcd/true/' /run/systemd/transient/other.service; systemctl daemon-reload")
+		h.Sh("systemd-run -u other sh -c 'etcd" + loneFlags +
+			"& sleep 1000'; sed -i 's/etcd/true/' /run/systemd/transient/other.service; systemctl daemon-reload")
 		e.listens()
 		e.importing().exits(1).advises(advice.Words("run it from a systemd unit"))
 		h.Sh("systemctl stop other")

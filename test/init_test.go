@@ -25,7 +25,7 @@ func TestInitOnThisMachine(t *testing.T) {
 	o := inLab(t, rig.NewLab(t, 0))
 	endpoints := o.followInit().stdout
 	equal(t, "endpoints", endpoints, "https://127.0.0.1:23810,https://127.0.0.1:23812,https://127.0.0.1:23814")
-	o.run("ctl", "--", "member", "list").exits(0).says(strings.Split(endpoints, ",")...)
+	o.ctl("member", "list").exits(0).says(strings.Split(endpoints, ",")...)
 
 	o.typed("etcdform init").exits(1).advises(advice.Words("These files need no init"))
 	o.plan().unchanged()

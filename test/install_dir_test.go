@@ -46,7 +46,7 @@ func TestInstallDirOnAHost(t *testing.T) {
 		h.Sh("mount -o remount,size=200m /mnt/disk")
 		o.in(t).apply().changed()
 		h.Sh("/srv/links/etcdctl version")
-		o.in(t).configure(hostBlock(h)).apply("--prune", "--yes").exits(0)
+		o.in(t).configure(hostBlock(h)).prune().exits(0)
 		equal(t, "left by --prune", h.Sh("find /mnt/disk /srv/links -mindepth 1"), "")
 	})
 
@@ -142,7 +142,7 @@ func TestInstallDirChanges(t *testing.T) {
 	appliesTo("/opt/etcdform/etcd/b", installation(set("install_dir", "/opt/etcdform/etcd/b")), ms.services())
 
 	// With no version, the member keeps its etcd, which is not the built-in one.
-	o.configure(ms.services(set("install_dir", "/c"))).apply("--prune", "--yes").exits(0)
+	o.configure(ms.services(set("install_dir", "/c"))).prune().exits(0)
 	equal(t, "install directories", installedUnder(o), "/c")
 	equal(t, "version", liveCluster{operator: o}.statusOf(ms[0]).Version, rig.V36)
 
@@ -151,7 +151,7 @@ func TestInstallDirChanges(t *testing.T) {
 	appliesTo("/opt/etcdform/etcd", ms.services())
 
 	o.configure(ms.services(set("install_dir", "/e"), "auto_restart = false")).apply().exits(0)
-	o.configure().apply("--prune", "--yes").exits(0)
+	o.configure().prune().exits(0)
 	equal(t, "install directories after --prune", installedUnder(o), "")
 }
 

@@ -2,19 +2,9 @@ package test
 
 import (
 	"context"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"io"
-	"net"
-	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -126,10 +116,10 @@ func TestKeys(t *testing.T) {
 func TestKeysOverTLS(t *testing.T) {
 	t.Parallel()
 	ms, o := freeMembers(t, 1), onThisMachine(t)
-	certPEM, keyPEM := selfSigned(t)
+	own := selfSigned(t)
 	cert, key := o.root+"/tls/cert.pem", o.root+"/tls/key.pem"
-	o.put(cert, certPEM)
-	o.put(key, keyPEM)
+	o.put(cert, own.cert)
+	o.put(key, own.key)
 	pair := set("cert_file", cert) + "\n" + set("key_file", key)
 	secureURL := strings.Replace(ms[0].clientURL(), "http:", "https:", 1)
 	secure := func(text string) string { return strings.ReplaceAll(text, ms[0].clientURL(), secureURL) }
@@ -140,10 +130,7 @@ func TestKeysOverTLS(t *testing.T) {
 	).apply().changed()
 	o.converged()
 
-	identity, err := tls.X509KeyPair(certPEM, keyPEM)
-	must(t, err)
-	config := &tls.Config{Certificates: []tls.Certificate{identity}, RootCAs: x509.NewCertPool()}
-	config.RootCAs.AppendCertsFromPEM(certPEM)
+	config := own.presenting(t, own)
 	c := rig.NewEtcdClient(t, nil, clientv3.Config{Endpoints: []string{secureURL}, TLS: config})
 	equal(t, "value", get(t, c, "/k"), "private")
 
@@ -151,33 +138,11 @@ func TestKeysOverTLS(t *testing.T) {
 	equal(t, "value after a run that does not trust the server", get(t, c, "/k"), "private")
 }
 
-// selfSigned returns one certificate that serves as the CA, the server's and the client's.
-func selfSigned(t *testing.T) (certPEM, keyPEM []byte) {
-	t.Helper()
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	must(t, err)
-	template := &x509.Certificate{
-		Subject:               pkix.Name{CommonName: "test"},
-		NotBefore:             time.Now().Add(-time.Hour),
-		NotAfter:              time.Now().AddDate(1, 0, 0),
-		IPAddresses:           []net.IP{net.IPv4(127, 0, 0, 1)},
-		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-		IsCA:                  true,
-		BasicConstraintsValid: true,
-	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	must(t, err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	must(t, err)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
-}
-
 // awaitWatcher waits until a member on this machine has a watch open.
 func awaitWatcher(t *testing.T, m member) {
 	t.Helper()
 	rig.Eventually(t, patience, "a watch to open", func() error {
-		response, err := http.Get(m.clientURL() + "/metrics")
+		response, err := plainHTTP.Get(m.clientURL() + "/metrics")
 		if err != nil {
 			return err
 		}

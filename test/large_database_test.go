@@ -64,8 +64,7 @@ func TestLargeDatabase(t *testing.T) {
 		c.during(t).declare(ms, fromMirror(mirror, rig.V36), tuning)
 		showsTheDatabase(t, apply(t), "snapshot")
 		c.during(t).runsVersion(ms, rig.V36)
-		checks, err := os.ReadFile(log)
-		must(t, err)
+		checks := readFile(t, log)
 		for _, m := range ms {
 			equal(t, "checks of "+m.name, strings.Count(string(checks), "/"+m.name+"\n"), 1)
 		}

@@ -161,7 +161,8 @@ func (l layout) writeKubesprayEnv() {
 func (l layout) startAsKubespray() layout {
 	for _, m := range l.ms {
 		m.host.WriteFile("/etc/systemd/system/"+l.unit+".service", []byte("[Unit]\nAfter=network.target\n\n[Service]\nType=notify\nUser=root\n"+
-			"EnvironmentFile=/etc/"+l.unit+".env\nExecStart=/usr/local/bin/etcd\nNotifyAccess=all\nRestart=always\nRestartSec=10s\nLimitNOFILE=40000\n"+installSection), 0o644)
+			"EnvironmentFile=/etc/"+l.unit+".env\nExecStart=/usr/local/bin/etcd\nNotifyAccess=all\nRestart=always\nRestartSec=10s\nLimitNOFILE=40000\n"+
+			installSection), 0o644)
 	}
 	return l.start()
 }
@@ -356,7 +357,8 @@ TimeoutStartSec=120
 LimitNOFILE=1048576
 `+installSection), 0o644)
 		m.host.WriteFile("/etc/systemd/system/"+m.unit()+".d/site.conf", []byte("[Service]\nCPUWeight=500\nEnvironment=ETCD_MAX_WALS=7\n"), 0o600)
-		m.host.Sh("useradd --system etcd; install -d -o etcd -m 700 /" + m.name + ".etcd; systemctl daemon-reload; systemctl enable --now --no-block " + m.unit())
+		m.host.Sh("useradd --system etcd; install -d -o etcd -m 700 /" + m.name + ".etcd; systemctl daemon-reload; systemctl enable --now --no-block " +
+			m.unit())
 	}
 	return l
 }

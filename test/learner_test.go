@@ -48,10 +48,7 @@ func TestTheLastMemberCrashesAfterARemoval(t *testing.T) {
 		c.declare(ms, version).apply().changed(mainCluster)
 		c.released().declare(ms[:1], version).apply().changed(mainCluster)
 		ms[:1].crashAndStart()
-		rig.Eventually(t, patience, "an election", func() error {
-			_, err := ms[0].host.Try("journalctl _SYSTEMD_INVOCATION_ID=" + ms[0].property("InvocationID") + " | grep 'Vote request'")
-			return err
-		})
+		awaitScript(t, ms[0].host, "an election", "journalctl _SYSTEMD_INVOCATION_ID="+ms[0].property("InvocationID")+" | grep 'Vote request'")
 		c.typeAsTold(c.apply().exits(1).says("waits for the vote of a member that was removed"))
 		c.isWell()
 	})
@@ -78,7 +75,7 @@ func TestAnOnlyMemberThatWouldNotStartAgain(t *testing.T) {
 	equal(t, "processes", ms.pids(), pids)
 	c.votesAfterRestart(ms)
 
-	step(t, "the release's retired member proves that the cluster exists", func(t *testing.T) {
+	step(t, "the release's uninstalled member proves that the cluster exists", func(t *testing.T) {
 		overSSH(t, c.lab, "root").configure(hostBlock(before[0].host), before.cluster()).refuses("has moved to other hosts")
 	})
 }

@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -32,7 +33,7 @@ func liveInLab(t *testing.T, lab *rig.Lab, ms members, lines ...string) liveClus
 	return liveCluster{operator: overSSH(t, lab, "root"), lab: lab}.found(ms, lines...)
 }
 
-// bareHosts returns a cluster that is yet to be founded, and a member for each of its n hosts.
+// bareHosts returns a cluster that is yet to be created, and a member for each of its n hosts.
 func bareHosts(t *testing.T, n int) (liveCluster, members) {
 	t.Helper()
 	lab := rig.NewLab(t, n)
@@ -75,7 +76,7 @@ func (c liveCluster) during(t *testing.T) liveCluster {
 	return c
 }
 
-// connect dials from the operator's machine, which outlasts any host.
+// connect returns a client on the operator's machine, which outlasts any host.
 func (c liveCluster) connect(ms ...member) *clientv3.Client {
 	if c.lab == nil {
 		return members(ms).client(c.t)
@@ -117,7 +118,7 @@ func (c liveCluster) leaderOf(ms members) member {
 				return m, nil
 			}
 		}
-		return member{}, unless(false, "no member leads")
+		return member{}, errors.New("no member leads")
 	})
 }
 
@@ -174,7 +175,8 @@ func (c liveCluster) runsVersion(ms members, version string) {
 // clusterSteps checks that the changes which act on the cluster match these patterns, one each and in order.
 func (r *result) clusterSteps(patterns ...string) {
 	r.t.Helper()
-	acts := []string{"bootstrap", "start", "restart", "take_over", "transfer_leadership", "snapshot", "add_learner", "join", "promote", "remove_member", "uninstall"}
+	acts := []string{"bootstrap", "start", "restart", "take_over", "transfer_leadership", "snapshot", "add_learner", "join", "promote", "remove_member",
+		"uninstall"}
 	var steps []string
 	for _, resource := range r.document().Resources {
 		for _, c := range resource.Changes {

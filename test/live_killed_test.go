@@ -54,7 +54,7 @@ func (e killedEdit) converges(c liveCluster) {
 			if id, stays := after[m.name]; stays {
 				equal(t, m.name+" keeps its ID", id == before[m.name], m.name != e.wiped.name)
 			} else {
-				equal(t, "data of "+m.name+" set aside", len(c.dataFiles(m.name+"/member.aside-*/wal")), 1)
+				equal(t, "data of "+m.name+" renamed", len(c.dataFiles(m.name+"/member.aside-*/wal")), 1)
 			}
 		}
 		equal(t, "members running", len(c.running()), len(e.to))
@@ -132,9 +132,7 @@ func TestALearnerFromAKilledMemberCommandIsOurs(t *testing.T) {
 	t.Parallel()
 	ms := freeMembers(t, 2)
 	c := liveOnThisMachine(t, ms[:1])
-	crashing := c.declare(ms).withCrashPoints()
-	crashing.env = []string{"ETCDFORM_CRASH_ON=start " + ms[1].name}
-	crashing.run("member replace", "--name", ms[1].name, "--yes").exits(-1)
+	c.declare(ms).killedDuring("start "+ms[1].name, "member replace", "--name", ms[1].name, "--yes")
 	equal(t, "members listed", len(c.listed(ms[0])), 2)
 
 	c.declare(ms[:1]).apply().changed(mainCluster)

@@ -43,7 +43,7 @@ func TestLiveGrowAndShrink(t *testing.T) {
 		c.consistsOf(ms[2:])
 		equal(t, "members running", len(c.running()), 3)
 		equal(t, "data in place", len(c.dataFiles("etcd[01]/member")), 0)
-		equal(t, "data set aside", len(c.dataFiles("etcd[01]/member.aside-*/wal")), 2)
+		equal(t, "renamed data", len(c.dataFiles("etcd[01]/member.aside-*/wal")), 2)
 		c.converged()
 	})
 
@@ -54,7 +54,7 @@ func TestLiveGrowAndShrink(t *testing.T) {
 		})
 		c.apply().says("not created by etcdform", "--prune").unchanged()
 		equal(t, "members listed", len(c.listed(ms[2])), 4)
-		c.apply("--prune", "--yes").changed(mainCluster).clusterSteps("remove member")
+		c.prune().changed(mainCluster).clusterSteps("remove member")
 		c.consistsOf(ms[2:])
 	})
 
@@ -80,16 +80,16 @@ func TestLiveMoveToNewHosts(t *testing.T) {
 		after := moved.identity(t)
 		before.MemberIDs = c.consistsOf(moved)
 		equal(t, "identity", after, before)
-		moved.cannotFoundAgain(t)
+		moved.cannotBootstrapAgain(t)
 		for _, m := range old {
-			m.isRetired(t)
+			m.isUninstalled(t)
 		}
 		c.converged()
 		c.configure(hostBlocks(lab.Hosts[3:]), moved.cluster()).converged()
 	})
 }
 
-func (m member) isRetired(t *testing.T) {
+func (m member) isUninstalled(t *testing.T) {
 	t.Helper()
 	equal(t, "members running on "+m.host.Name, m.host.Sh(processesScript), "")
 	equal(t, "units on "+m.host.Name, m.host.Sh("find /etc/systemd/system -name "+m.unit()), "")
@@ -126,12 +126,9 @@ func TestLiveHostsFail(t *testing.T) {
 	c.edit("the old member comes back", replaced, func(t *testing.T, c liveCluster) {
 		ids, pids := c.consistsOf(replaced), replaced.pids()
 		lost.host.Boot()
-		rig.Eventually(t, patience, "the old member to meet its peers", func() error {
-			_, err := lost.host.Try("journalctl -b -u " + lost.unit() + " | grep 'permanently removed'")
-			return err
-		})
+		awaitScript(t, lost.host, "the old member to meet its peers", "journalctl -b -u "+lost.unit()+" | grep 'permanently removed'")
 		c.apply().changed(mainCluster).clusterSteps("uninstall etcd0")
-		lost.isRetired(t)
+		lost.isUninstalled(t)
 		equal(t, "members", c.consistsOf(replaced), ids)
 		equal(t, "processes", replaced.pids(), pids)
 		c.converged()

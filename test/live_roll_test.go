@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -32,7 +30,7 @@ func TestLiveSettings(t *testing.T) {
 		c.converged()
 	})
 
-	putBack := func(t *testing.T, c liveCluster, line, reason string) {
+	rollsBack := func(t *testing.T, c liveCluster, line, reason string) {
 		before := c.running()
 		c.declare(ms, calm, changed, line).apply().exits(1).says(reason, "rolled back")
 		equal(t, "members touched", c.restartedSince(before), 1)
@@ -40,7 +38,7 @@ func TestLiveSettings(t *testing.T) {
 		c.declare(ms, calm, changed).converged()
 	}
 	c.edit("a setting that makes etcd exit", ms, func(t *testing.T, c liveCluster) {
-		putBack(t, c, exitsAtOnce, "flag provided but not defined")
+		rollsBack(t, c, exitsAtOnce, "flag provided but not defined")
 	})
 
 	c.edit("a binary that does not run", ms, func(t *testing.T, c liveCluster) {
@@ -54,8 +52,9 @@ func TestLiveSettings(t *testing.T) {
 		c.declare(ms, calm, changed, set("etcd_bin", program)).refuses("does not run")
 
 		// This one gets past the check.
-		install(fmt.Sprintf("#!/bin/sh\n[ \"$1\" = --version ] && echo 'etcd Version: %s' && exit\necho 'illegal instruction' >&2\nexit 1\n", c.statusOf(ms[0]).Version))
-		putBack(t, c, set("etcd_bin", program), "illegal instruction")
+		install(fmt.Sprintf("#!/bin/sh\n[ \"$1\" = --version ] && echo 'etcd Version: %s' && exit\necho 'illegal instruction' >&2\nexit 1\n",
+			c.statusOf(ms[0]).Version))
+		rollsBack(t, c, set("etcd_bin", program), "illegal instruction")
 	})
 
 	c.edit("a changed peer port", ms, func(t *testing.T, c liveCluster) {
@@ -106,10 +105,7 @@ func TestLiveUpgrade(t *testing.T) {
 				t.Fatalf("no snapshot of etcd %s", from)
 			}
 			for _, file := range saved {
-				restore := exec.Command(filepath.Join(rig.Etcd(t, rig.V36), "etcdutl"), "snapshot", "restore", file, "--data-dir", t.TempDir())
-				if out, err := restore.CombinedOutput(); err != nil {
-					t.Fatalf("%s: %v\n%s", restore, err, out)
-				}
+				etcdutlHere(t, rig.V36, file, "snapshot", "restore", "FILE", "--data-dir", t.TempDir())
 			}
 		})
 		from = version
@@ -131,7 +127,7 @@ func TestLiveUpgradeThatNeedsAStepFirst(t *testing.T) {
 		c.apply().changed(mainCluster)
 	})
 	c.edit("v2 data", ms, func(t *testing.T, c liveCluster) {
-		response, err := http.PostForm(ms[0].clientURL()+"/v2/keys/queue", url.Values{"value": {"old"}})
+		response, err := plainHTTP.PostForm(ms[0].clientURL()+"/v2/keys/queue", url.Values{"value": {"old"}})
 		must(t, err)
 		defer response.Body.Close()
 		equal(t, "status of the v2 write", response.StatusCode, http.StatusCreated)
@@ -152,10 +148,7 @@ func TestLiveUnderDocker(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 1, rig.WithDocker)
 	h := lab.Hosts[0]
-	ms := membersOn(h, 3)
-	for i := range ms {
-		ms[i].ip = h.Address
-	}
+	ms := membersAt(h, 3)
 	docker, repo := set("service_manager", "docker"), lab.Registry().Repo()
 	c := liveInLab(t, lab, ms, docker, image(repo, rig.V35))
 	ids := c.consistsOf(ms)
@@ -173,15 +166,14 @@ func TestLiveUnderDocker(t *testing.T) {
 		c.runsVersion(ms, rig.V36)
 		h.Sh("ls /var/lib/etcd/*/snapshots/before-*.db")
 		equal(t, "members", c.consistsOf(ms), ids)
-		settled(c.operator, h)
+		convergedWithContainers(c.operator, h)
 	})
 
 	c.edit("what cannot be changed", ms, func(t *testing.T, c liveCluster) {
 		c.declare(ms, set("service_manager", "systemd")).refuses("runs under docker")
 		c.declare(ms, docker, image(repo, rig.V36), tlsBlock("enabled = false")).refuses("TLS cannot be turned off")
 		other := newAuthority(t, "other", time.Now().AddDate(10, 0, 0))
-		c.write("ca.crt", string(other.cert))
-		c.write("ca.key", string(other.key))
+		c.writePair("ca", other)
 		c.declare(ms, docker, image(repo, rig.V36), tlsBlock(set("ca_cert_file", "ca.crt"), set("ca_key_file", "ca.key"))).refuses("another client CA")
 	})
 }

@@ -9,7 +9,7 @@ import (
 
 func TestObservingNeedsOnlyWhatFindsTheMembers(t *testing.T) {
 	t.Parallel()
-	const password, inMain = "medlar-4711", "cluster = etcd_cluster.main"
+	const password = "medlar-4711"
 	for name, tls := range map[string]string{"generated TLS": "enabled = true", "no TLS": "enabled = false"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -18,18 +18,18 @@ func TestObservingNeedsOnlyWhatFindsTheMembers(t *testing.T) {
 				return append(more,
 					block("variable", "quota"), block("variable", "mode"), block("variable", "password"),
 					ms.cluster("quota_backend_bytes = var.quota", tlsBlock(tls)),
-					block("etcd_key", "/mode", inMain, "value = var.mode"),
-					block("etcd_auth", "on", inMain, "root_password = var.password"))
+					block("etcd_key", "/mode", inCluster, "value = var.mode"),
+					block("etcd_auth", "on", inCluster, "root_password = var.password"))
 			}
 			o.configure(blocks()...).apply("--var", "quota=100000000", "--var", "mode=quiet", "--var", "password="+password).exits(0)
-			o.configure(blocks(block("etcd_key", "/file", inMain, set("value_file", "gone.txt")))...)
+			o.configure(blocks(block("etcd_key", "/file", inCluster, set("value_file", "gone.txt")))...)
 			o.plan().exits(1).says("var.mode has no default")
 
 			var login []string
 			file := filepath.Join(t.TempDir(), "saved.db")
 			if name == "no TLS" {
 				o.run("status").exits(1).says("Going on without root_password", "user name is empty")
-				o.run("ctl", "--", "get", "/mode").exits(1).advises(advice.Words("If etcd refuses the login, give the variable a value"))
+				o.ctl("get", "/mode").exits(1).advises(advice.Words("If etcd refuses the login, give the variable a value"))
 				login = []string{"--var", "password=" + password}
 			}
 			o.run("status", login...).exits(0).hides(password)

@@ -1,7 +1,6 @@
 package test
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -83,8 +82,7 @@ func TestOperationsOfTheGoAPI(t *testing.T) {
 		files, err = filepath.Glob(filepath.Join(other, "*.json"))
 		must(t, err)
 		equal(t, "records", len(files), 1)
-		text, err := os.ReadFile(files[0])
-		must(t, err)
+		text := readFile(t, files[0])
 		equal(t, "the record knows that the cluster exists", strings.Contains(string(text), `"clusters"`), true)
 		equal(t, "the record has blocks", strings.Contains(string(text), `"resources"`), false)
 	})

@@ -57,14 +57,9 @@ func TestAClusterThatWasNotReachedIsNotCalledLost(t *testing.T) {
 
 	step(t, "no host answers", func(t *testing.T) {
 		c := c.during(t)
-		var unblock []func()
-		for _, m := range ms {
-			unblock = append(unblock, firewall(m.host, "tcp dport 22 reject with tcp reset", ""))
-		}
+		unblock := firewallAll(c.lab.Hosts, "tcp dport 22 reject with tcp reset")
 		c.apply().exits(1).advisesNoDataLoss().hides("no quorum")
-		for _, remove := range unblock {
-			remove()
-		}
+		unblock()
 	})
 
 	step(t, "the members cannot reach each other", func(t *testing.T) {
@@ -85,11 +80,10 @@ func TestABlockedPeerPortIsRolledBack(t *testing.T) {
 	c, ms := bareHosts(t, 3)
 	c = c.found(ms).keeping()
 	moved := slices.Clone(ms)
-	var unblock []func()
-	for i, m := range ms {
+	for i := range moved {
 		moved[i].peerPort = 2480
-		unblock = append(unblock, firewall(m.host, "tcp dport 2480 drop", ""))
 	}
+	unblock := firewallAll(c.lab.Hosts, "tcp dport 2480 drop")
 	c.edit("blocked", ms, func(t *testing.T, c liveCluster) {
 		before := c.running()
 		c.declare(moved).apply().exits(1).advises(advice.Words("open that port between the members")).says("2480", "rolled back")
@@ -99,9 +93,7 @@ func TestABlockedPeerPortIsRolledBack(t *testing.T) {
 		c.declare(ms).apply().exits(0).clusterSteps()
 	})
 	c.edit("open", ms, func(_ *testing.T, c liveCluster) {
-		for _, remove := range unblock {
-			remove()
-		}
+		unblock()
 		c.declare(moved)
 		c.isWell()
 		c.listsAt(moved)

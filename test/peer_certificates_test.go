@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -16,30 +15,11 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-func caTemplate(name string, edits ...func(*x509.Certificate)) *x509.Certificate {
-	template := leaf(name)
-	template.IsCA, template.BasicConstraintsValid, template.KeyUsage, template.ExtKeyUsage = true, true, x509.KeyUsageCertSign, nil
-	for _, edit := range edits {
-		edit(template)
-	}
-	return template
-}
-
 // followedBy is the same key, with more certificates in its file.
 func (p keyPair) followedBy(others ...keyPair) keyPair {
 	for _, other := range others {
 		p.cert = slices.Concat(p.cert, other.cert)
 	}
-	return p
-}
-
-func (o *operator) readPair(cert, key string) (p keyPair) {
-	o.t.Helper()
-	var err error
-	p.cert, err = os.ReadFile(cert)
-	must(o.t, err)
-	p.key, err = os.ReadFile(key)
-	must(o.t, err)
 	return p
 }
 
@@ -61,15 +41,12 @@ func TestAnIntermediateCA(t *testing.T) {
 	// use declares one member, and a client.
 	use := func(o *operator, ms members, clientCA, peerCA keyPair, lines ...string) *operator {
 		for name, p := range map[string]keyPair{"ca": clientCA, "peer_ca": peerCA} {
-			o.write(name+".crt", string(p.cert))
-			o.write(name+".key", string(p.key))
+			o.writePair(name, p)
 			lines = append(lines, set(name+"_cert_file", name+".crt"), set(name+"_key_file", name+".key"))
 		}
 		return o.configure(ms.cluster(tlsBlock(lines...)), block("etcd_certificate", "app", inCluster, set("directory", filepath.Join(o.dir, "app"))))
 	}
-	app := func(o *operator) keyPair {
-		return o.readPair(filepath.Join(o.dir, "app/client.crt"), filepath.Join(o.dir, "app/client.key"))
-	}
+	app := func(o *operator) keyPair { return readPair(o.t, o.dir+"/app/client") }
 
 	t.Run("a new cluster", func(t *testing.T) {
 		ms, o := freeMembers(t, 1), onThisMachine(t)

@@ -31,7 +31,7 @@ type talker struct {
 type peerFault struct {
 	name string
 	make func(a, b *talker)
-	// first and second are what each member's error says.
+	// first and second are what each member's error says. second may be empty.
 	first, second advice.Words
 	// newFlags is true of a fault that 3.4.23 has no setting for.
 	newFlags bool
@@ -131,7 +131,9 @@ func tryPeerFaults(t *testing.T, versions []string) {
 	for i, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
 			f.first.In(t, errs[ms[2*i].address()])
-			f.second.In(t, errs[ms[2*i+1].address()])
+			if f.second != "" {
+				f.second.In(t, errs[ms[2*i+1].address()])
+			}
 		})
 	}
 	o.plan().advises(faults[0].first)

@@ -17,8 +17,8 @@ func (o *operator) prune() *result {
 	return o.apply("--prune", "--yes")
 }
 
-// settled checks that nothing is left to change, or to prune.
-func (o *operator) settled() {
+// hasNothingToPrune checks that nothing is left to change, or to prune.
+func (o *operator) hasNothingToPrune() {
 	o.t.Helper()
 	r := o.apply()
 	r.unchanged()
@@ -66,7 +66,7 @@ func TestPruneKeysAndServices(t *testing.T) {
 		for key, want := range map[string]string{"/gone": absent, "/extra": absent, "/p/a": absent, "/p/b": "1", "/p/foreign": "1", "/renamed": "1"} {
 			equal(t, key, get(t, c, key), want)
 		}
-		o.in(t).settled()
+		o.in(t).hasNothingToPrune()
 	})
 	step(t, "a block's former key goes", func(t *testing.T) {
 		o := o.in(t).configure(service, strings.Replace(rest, "/renamed", "/moved", 1))
@@ -75,7 +75,7 @@ func TestPruneKeysAndServices(t *testing.T) {
 		o.prune().changed(`etcd_key.new (formerly "/renamed")`)
 		equal(t, "/renamed", get(t, c, "/renamed"), absent)
 		equal(t, "/moved", get(t, c, "/moved"), "1")
-		o.settled()
+		o.hasNothingToPrune()
 	})
 	step(t, "not from a server that is stopped", func(t *testing.T) {
 		o := o.in(t)
@@ -129,7 +129,7 @@ func TestPruneUsersAndRoles(t *testing.T) {
 
 	o.configure(ms.services(asRoot)).prune().changed("etcd_auth.main").advises(advice.Words("to turn it off, apply the block with enabled = false"))
 	equal(t, "auth", call(t, func(ctx context.Context) (*clientv3.AuthStatusResponse, error) { return c.AuthStatus(ctx) }).Enabled, true)
-	o.settled()
+	o.hasNothingToPrune()
 
 	put(t, c, "/kept", "1")
 	o.configure(ms.services(asRoot), block("etcd_auth", "main", at, asRoot, "enabled = false")).apply().changed("etcd_auth.main")
@@ -148,7 +148,7 @@ func TestPruneCluster(t *testing.T) {
 	o.configure(block("etcd_installation", "renamed"), cluster, certificate("c", "b")).prune().changed("etcd_certificate.a", `etcd_key["/k"]`)
 	equal(t, "a's key exists", exists(filepath.Join(o.dir, "a", "client.key")), false)
 	equal(t, "b's key exists", exists(filepath.Join(o.dir, "b", "client.key")), true)
-	o.settled()
+	o.hasNothingToPrune()
 
 	o.configure("").prune().changed(mainCluster, "etcd_certificate.c").says("etcd_installation.renamed")
 	equal(t, "processes", processesUnder(o.root), nil)

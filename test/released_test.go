@@ -23,7 +23,7 @@ func testWhatAReleaseLeft(t *testing.T, release string) {
 		ms[i].ip = h.Address
 	}
 	// Each build has its own etcd built in, so the version is named.
-	etcd := set("version", rig.V36) + "\n" + set("mirror", lab.Mirror().URL)
+	etcd := fromMirror(lab.Mirror(), rig.V36)
 	files := func(settings ...string) string {
 		return hostBlocks(lab.Hosts) + ms.cluster(append(settings, etcd, cheapHashes)...) + backupBlock(rarely) +
 			authBlocks(inCluster, withPassword, withRoot) + block("etcd_key", "/declared", inCluster, set("value", "yes")) +

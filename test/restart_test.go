@@ -41,12 +41,12 @@ func TestRestarts(t *testing.T) {
 		o.converged()
 	})
 
-	step(t, "a setting that makes etcd exit is taken back", func(t *testing.T) {
+	step(t, "a setting that makes etcd exit is rolled back", func(t *testing.T) {
 		o := o.in(t)
 		pids := []string{ms[0].pid(), ms[1].pid(), ms[2].pid()}
 		w := startWriter(t, ms.client(t))
 		// ignore_failure must not let the roll go on to the next member.
-		o.configure(ms.services("max_txn_ops = 200", `extra_flags = ["--no-such-flag"]`, "ignore_failure = true"))
+		o.configure(ms.services("max_txn_ops = 200", exitsAtOnce, "ignore_failure = true"))
 		o.apply().says("flag provided but not defined")
 		w.finish()
 		touched := 0
@@ -71,7 +71,7 @@ func TestMemberThatExitsFailsTheRun(t *testing.T) {
 	t.Parallel()
 	ms := freeMembers(t, 1)
 	o := onThisMachine(t)
-	broken := ms.services(`extra_flags = ["--no-such-flag"]`)
+	broken := ms.services(exitsAtOnce)
 
 	began := time.Now()
 	o.configure(broken).apply().exits(1).has(ms[0].address(), "failed").says("flag provided but not defined")
@@ -93,7 +93,7 @@ func TestExitReasonComesFromALogFile(t *testing.T) {
 	o := onHost(t, h, "root")
 	o.configure(ms.services(toFile, set("auth_token", "jwt,priv-key=/etc/jwt.pem,sign-method=RS256"))).
 		apply().exits(1).says("exited: .*must be a PEM encoded")
-	o.configure(ms.services(toFile, `extra_flags = ["--no-such-flag"]`)).
+	o.configure(ms.services(toFile, exitsAtOnce)).
 		apply().exits(1).says("exited: flag provided but not defined")
 }
 
@@ -102,6 +102,6 @@ func TestStoppedMemberIsPutBack(t *testing.T) {
 	ms, o := freeMembers(t, 1), onThisMachine(t)
 	o.configure(ms.services()).apply().changed()
 	o.configure(ms.services(set("action", "stop"))).apply().changed()
-	o.configure(ms.services(`extra_flags = ["--no-such-flag"]`)).apply().exits(1).says("flag provided but not defined", "rolled back")
+	o.configure(ms.services(exitsAtOnce)).apply().exits(1).says("flag provided but not defined", "rolled back")
 	o.configure(ms.services()).converged()
 }

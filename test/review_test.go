@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 
@@ -43,7 +44,7 @@ func TestSavedPlans(t *testing.T) {
 	files := func(more ...string) {
 		c.configure(append(more,
 			block("variable", "ops", "type = number", "default = 128"), block("variable", "password", "sensitive = true"),
-			ms.cluster("max_txn_ops = var.ops", "confirm = true", "bcrypt_cost = 4", tlsBlock("enabled = false"),
+			ms.cluster("max_txn_ops = var.ops", "confirm = true", cheapHashes, tlsBlock("enabled = false"),
 				`environment = { TOKEN = "`+marker+`-env" }`),
 			block("etcd_user", "app", inCluster, "password = var.password"),
 			block("etcd_key", "/secret", inCluster, set("value", marker+"-key"), "sensitive = true"),
@@ -62,8 +63,7 @@ func TestSavedPlans(t *testing.T) {
 	step(t, "a new cluster, from another checkout", func(t *testing.T) {
 		c := c.during(t)
 		told := c.run("plan", "--out", plan).exits(0).advises(advice.Words("To make these changes and no others")).stdout
-		saved, err := os.ReadFile(plan)
-		must(t, err)
+		saved := readFile(t, plan)
 		for _, form := range []string{marker, base64.RawStdEncoding.EncodeToString([]byte(marker[:12])), fmt.Sprintf("%x", marker)} {
 			equal(t, form+" is in the file", bytes.Contains(saved, []byte(form)), false)
 		}
@@ -102,8 +102,7 @@ func TestSavedPlans(t *testing.T) {
 
 	step(t, "a file that is no sound plan", func(t *testing.T) {
 		c := c.during(t)
-		saved, err := os.ReadFile(plan)
-		must(t, err)
+		saved := readFile(t, plan)
 		bad := plan + ".bad"
 		for reason, content := range map[string]string{
 			"is empty":                "",
@@ -146,8 +145,7 @@ func TestSavedPlans(t *testing.T) {
 
 	c.edit("another leader, other comments and line endings", ms, func(t *testing.T, c liveCluster) {
 		c.lead(ms, ms[1])
-		saved, err := os.ReadFile(plan)
-		must(t, err)
+		saved := readFile(t, plan)
 		c.put(plan, bytes.ReplaceAll(saved, []byte("\n"), []byte("\r\n")))
 		files("# reviewed", block("variable", "unused", "default = 1"))
 		c.colleague().apply("--plan", plan).changed(mainCluster)
@@ -170,8 +168,8 @@ func TestSavedPlans(t *testing.T) {
 	step(t, "a cluster that was restored", func(t *testing.T) {
 		c := c.during(t)
 		c.plan("--out", plan).unchanged()
-		c.run("snapshot save", "--file", c.dir+"/etcd.db").exits(0)
-		c.run("snapshot restore", "--file", c.dir+"/etcd.db", "--yes").exits(0)
+		c.save(c.dir + "/etcd.db").exits(0)
+		c.restore(c.dir + "/etcd.db").exits(0)
 		refused(c.operator).says("restored from a snapshot")
 	})
 }
@@ -194,6 +192,9 @@ func (o *operator) whenAsked(answer string, meanwhile func(), command string, ar
 	case <-question.seen:
 	case <-p.done:
 		p.wait().fail("want a question")
+	case <-time.After(runLimit):
+		p.kill()
+		p.wait().fail("want a question within %s", runLimit)
 	}
 	meanwhile()
 	_, err := io.WriteString(stdin, answer+"\n")
@@ -288,7 +289,7 @@ func TestNoDisruptionLeavesServicesRunning(t *testing.T) {
 	}
 	o.configure("").leavesAlone(func() { o.apply("--no-disruption", "--prune", "--yes").exits(0).has(ms[0].address(), "waiting") })
 	// The record still has the service.
-	o.apply("--prune", "--yes").changed(ms[0].address())
+	o.prune().changed(ms[0].address())
 	equal(t, "processes", len(processesUnder(o.root)), 0)
 }
 
@@ -301,7 +302,7 @@ func TestASavedPlanKilledAtAnyStep(t *testing.T) {
 	}
 	lab := rig.NewLab(t, size)
 	o, ms := overSSH(t, lab, "root").withCrashPoints(), membersAcross(lab.Hosts)
-	o.configure(hostBlocks(lab.Hosts), ms.cluster("confirm = true", "bcrypt_cost = 4"),
+	o.configure(hostBlocks(lab.Hosts), ms.cluster("confirm = true", cheapHashes),
 		block("etcd_auth", "main", inCluster, set("root_password", rootPassword)),
 		block("etcd_certificate", "app", inCluster, on(lab.Hosts[0]), set("directory", "/etc/app")),
 		block("etcd_backup", "daily", inCluster),

@@ -17,7 +17,7 @@ func TestRevocationsLast(t *testing.T) {
 	f := changeFiles{version: rig.V36, tls: c.useCA("", "ca", newAuthority(t, "own", inTenYears)), more: guest}
 	c.use(f).apply().changed(mainCluster)
 	c.keeping()
-	old, guests := c.app(), keyPair{c.read(c.dir + "/guest/client.crt"), c.read(c.dir + "/guest/client.key")}
+	old, guests := c.app(), readPair(t, c.dir+"/guest/client")
 	refused := func(t *testing.T) {
 		t.Helper()
 		c.ms.letsIn(t, "the revoked certificate", &old, false)
@@ -94,7 +94,7 @@ func TestRevokingALostClient(t *testing.T) {
 		return o.configure(blocks...)
 	}
 	pair := func(name string) *keyPair {
-		return &keyPair{client.ReadFile("/srv/" + name + "/client.crt"), client.ReadFile("/srv/" + name + "/client.key")}
+		return new(pairOn(client, "/srv/"+name+"/client"))
 	}
 	// The release notes no serial numbers.
 	files("", "")
@@ -104,7 +104,8 @@ func TestRevokingALostClient(t *testing.T) {
 	released, noted := pair("old"), pair("new")
 
 	client.Crash()
-	files("", "generation = 2", "generation = 2").apply().exits(1).has(mainCluster, "changed").advises(advice.Words("If that host is lost, raise ca_generation"))
+	files("", "generation = 2", "generation = 2").apply().exits(1).has(mainCluster, "changed").
+		advises(advice.Words("If that host is lost, raise ca_generation"))
 	ms.letsIn(t, "the noted certificate", noted, false)
 	ms.letsIn(t, "the release's certificate", released, true)
 

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -80,8 +81,7 @@ func TestSeedFollowsTheCommit(t *testing.T) {
 		const script = "git init -q && git -c user.name=test -c user.email=test@example.com commit -q --allow-empty -m test"
 		cmd := exec.Command("sh", "-c", script)
 		cmd.Dir, cmd.Env = repository, []string{"PATH=" + os.Getenv("PATH")}
-		out, err := cmd.CombinedOutput()
-		must(t, unless(err == nil, "%v: %s", err, out))
+		succeeds(t, cmd)
 	}
 	equal(t, "outside a clone", seed(""), seedOutsideAClone)
 	commit()
@@ -92,4 +92,17 @@ func TestSeedFollowsTheCommit(t *testing.T) {
 	equal(t, "a chosen seed", seed("0"), 0)
 	_, err := chooseSeed("eb7ba30", repository)
 	equal(t, "a bad seed is an error", err != nil, true)
+}
+
+func allSteps() bool { return os.Getenv("ETCDFORM_TEST_ALL_STEPS") == "1" }
+
+// sampleOf returns n of the cases, which testSeed picks, or all with ETCDFORM_TEST_ALL_STEPS=1.
+func sampleOf[T any](t *testing.T, n int, cases []T) []T {
+	t.Helper()
+	if allSteps() {
+		return cases
+	}
+	cases = slices.Clone(cases)
+	testRandom(t).Shuffle(len(cases), func(i, j int) { cases[i], cases[j] = cases[j], cases[i] })
+	return cases[:n]
 }

@@ -21,11 +21,8 @@ func TestSharedWorkRunsOnce(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 1, rig.WithDocker)
 	h := lab.Hosts[0]
-	all, users := membersOn(h, 4), countUseradd(h)
-	for i := range all {
-		all[i].ip = h.Address
-	}
-	etcd, repo := set("version", rig.V36)+"\n"+set("mirror", lab.Mirror().URL), lab.Registry().Repo()
+	all, users := membersAt(h, 4), countUseradd(h)
+	etcd, repo := fromMirror(lab.Mirror(), rig.V36), lab.Registry().Repo()
 	docker := set("service_manager", "docker") + "\n" + image(repo, rig.V36)
 	// Under two names, the engine cannot see that the work is the same.
 	const onAlias = "on = host.alias"

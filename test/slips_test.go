@@ -42,15 +42,13 @@ func TestSlipsDoNoHarm(t *testing.T) {
 	step(t, "a snapshot replaces only a snapshot", func(t *testing.T) {
 		o := o.in(t).configure(ms.cluster(), others)
 		config, snapshot := filepath.Join(o.dir, "main.hcl"), filepath.Join(o.dir, "etcd.db")
-		before, err := os.ReadFile(config)
-		must(t, err)
-		o.run("snapshot save", "--file", config).exits(1).says("not a snapshot")
-		o.run("snapshot save", "--file", o.dir).exits(1).says("not a snapshot")
-		after, err := os.ReadFile(config)
-		must(t, err)
+		before := readFile(t, config)
+		o.save(config).exits(1).says("not a snapshot")
+		o.save(o.dir).exits(1).says("not a snapshot")
+		after := readFile(t, config)
 		equal(t, "the configuration", string(after), string(before))
-		o.run("snapshot save", "--file", snapshot).exits(0)
-		o.run("snapshot save", "--file", snapshot).exits(0)
+		o.save(snapshot).exits(0)
+		o.save(snapshot).exits(0)
 	})
 }
 
@@ -79,7 +77,7 @@ func TestPruneKnowsOtherNames(t *testing.T) {
 	certificate := func(name string) string { return block("etcd_certificate", name, inCluster, set("directory", name)) }
 	o.configure(ms.cluster(), certificate("old")).apply().changed()
 	must(t, os.Symlink("old", filepath.Join(o.dir, "link")))
-	o.configure(ms.cluster(), certificate("link")).apply("--prune", "--yes").exits(0)
+	o.configure(ms.cluster(), certificate("link")).prune().exits(0)
 	_, err := os.Stat(filepath.Join(o.dir, "link/client.key"))
 	must(t, err)
 	o.converged()

@@ -62,8 +62,7 @@ func (s sshAdvice) shell(script string) {
 	s.t.Helper()
 	cmd := s.command("sh", "-ec", script)
 	cmd.Env = append(cmd.Env, s.env...)
-	out, err := cmd.CombinedOutput()
-	must(s.t, unless(err == nil, "%s: %v\n%s", script, err, out))
+	succeeds(s.t, cmd)
 }
 
 // startAgent gives the operator an empty SSH agent.
@@ -169,9 +168,7 @@ func followSSHConfiguration(t *testing.T, s sshAdvice) {
 		s.works(set("jump", "gate"))
 	})
 	s.try(t, "ProxyUseFdpass", func(s sshAdvice) {
-		if _, err := exec.LookPath("python3"); err != nil {
-			s.t.Skip("python3 is not installed")
-		}
+		rig.Need(s.t, "python3")
 		const pass = `import socket as s; c = s.create_connection(("%h", %p)); s.send_fds(s.socket(fileno=1), [b"0"], [c.fileno()])`
 		s.sshConfig("ProxyUseFdpass yes\nProxyCommand python3 -c '" + pass + "'")
 		s.works()
@@ -208,8 +205,7 @@ func followHostKeyAdvice(t *testing.T, s sshAdvice) {
 		accept(s)
 	})
 	s.try(t, "changed", func(s sshAdvice) {
-		another, err := os.ReadFile(s.lab.KeyFile + ".pub")
-		must(s.t, err)
+		another := readFile(s.t, s.lab.KeyFile+".pub")
 		s.put(file, append([]byte(s.host.Address+" "), another...))
 		s.paste(s.reach(known).apply().exits(1).advises(advice.Words("forget the old key")), "forget the old key with: (.*)")
 		accept(s)

@@ -48,7 +48,7 @@ func TestClusterOnHardenedHosts(t *testing.T) {
 	step(t, "status, ctl and snapshots", func(t *testing.T) {
 		o := o.in(t)
 		o.run("status").exits(0)
-		o.run("ctl", "--", "get", "/kept").exits(0).says("yes")
+		o.ctl("get", "/kept").exits(0).says("yes")
 		o.run("snapshot save", "--file", filepath.Join(o.dir, "snapshot.db")).exits(0)
 		// The backup's script runs under uutils and busybox.
 		for _, m := range ms[1:] {

@@ -103,8 +103,7 @@ func (s backupStore) objects(t *testing.T) (names []string) {
 func (s backupStore) edit(t *testing.T, name string, change func([]byte) []byte) (undo func()) {
 	t.Helper()
 	file := filepath.Join(s.dir, name)
-	sound, err := os.ReadFile(file)
-	must(t, err)
+	sound := readFile(t, file)
 	if edited := change(slices.Clone(sound)); edited == nil {
 		must(t, os.Remove(file))
 	} else {
@@ -128,9 +127,7 @@ const keepOnlyNewest = "keep {\n hourly = 1\n daily = 0\n weekly = 0\n}"
 // newKey writes a private key with the real age-keygen, and returns the attribute with its public key.
 func (o *operator) newKey(name string) (recipients string) {
 	o.t.Helper()
-	if _, err := exec.LookPath("age-keygen"); err != nil {
-		rig.Skip(o.t, "age is not installed (as root, `make test` installs it)")
-	}
+	rig.Need(o.t, "age-keygen")
 	text, err := exec.Command("age-keygen").Output()
 	must(o.t, err)
 	o.write(name, string(text))
@@ -186,14 +183,6 @@ func (o *operator) provenIDs() (ids []string) {
 		}
 	}
 	return ids
-}
-
-// killedDuring runs a command until a crash point that has the words.
-func (o *operator) killedDuring(words, command string, args ...string) {
-	o.t.Helper()
-	crashing := o.withCrashPoints()
-	crashing.env = append(slices.Clone(o.env), "ETCDFORM_CRASH_ON="+words)
-	crashing.run(command, args...).exits(-1)
 }
 
 // storeAge returns what status says of the only store.

@@ -28,18 +28,13 @@ func TestEveryHostIsLost(t *testing.T) {
 	}, "\n")
 	o.configure(hostBlocks(lab.Hosts), ms.cluster(cheapHashes), rest).apply().changed(mainCluster)
 	for _, command := range []string{
-		"role add writer", "role grant-permission writer readwrite /app/ --prefix", "user add app --no-password", "user grant-role app writer", "put /secret yes",
+		"role add writer", "role grant-permission writer readwrite /app/ --prefix",
+		"user add app --no-password", "user grant-role app writer", "put /secret yes",
 	} {
 		o.ctl(strings.Fields(command)...).exits(0)
 	}
 	// The client reads its files once, and so keeps the old certificate and the old CA whatever apply does.
-	var files [3][]byte
-	for i, name := range []string{"ca.crt", "client.crt", "client.key"} {
-		var err error
-		files[i], err = os.ReadFile(filepath.Join(o.dir, "app", name))
-		must(t, err)
-	}
-	login := keyPair{cert: files[0]}.presenting(t, keyPair{files[1], files[2]})
+	login := keyPair{cert: readFile(t, o.dir+"/app/ca.crt")}.presenting(t, readPair(t, o.dir+"/app/client"))
 	app := ms.clientWith(t, login)
 	put(t, app, "/app/kept", "yes")
 	lease := call(t, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) { return app.Grant(ctx, 3600) })
@@ -63,8 +58,10 @@ func TestEveryHostIsLost(t *testing.T) {
 		put(t, app, "/app/late", "yes")
 		put(t, app, "/app/late", "again")
 		o.leavesAlone(func() {
-			r := o.run("snapshot restore", "--latest").exits(1).says("cluster: +main", "version: +etcd "+rig.V37, fmt.Sprint("revision: +", revision), "keys: +4,")
-			r.says("time: +"+listed[0].Time.Format("2006-01-02 15:04:05"), fmt.Sprintf("will be lost: revisions %d to %d", revision+1, revision+2)).hides("another cluster")
+			r := o.run("snapshot restore", "--latest").exits(1).
+				says("cluster: +main", "version: +etcd "+rig.V37, fmt.Sprint("revision: +", revision), "keys: +4,")
+			r.says("time: +"+listed[0].Time.Format("2006-01-02 15:04:05"), fmt.Sprintf("will be lost: revisions %d to %d", revision+1, revision+2)).
+				hides("another cluster")
 		})
 	})
 	step(t, "back in time", func(t *testing.T) {
@@ -84,9 +81,7 @@ func TestEveryHostIsLost(t *testing.T) {
 	}
 	must(t, os.RemoveAll(filepath.Join(o.dir, ".etcdform")))
 	fresh := []*rig.Host{lab.AddHost(), lab.AddHost(), lab.AddHost()}
-	known, err := os.ReadFile(lab.KnownHostsFile)
-	must(t, err)
-	o.put(o.sshFile("known_hosts"), known)
+	o.trustHosts(lab)
 	ms = membersAcross(fresh)
 	o.configure(hostBlocks(fresh), ms.cluster(cheapHashes), rest)
 
@@ -100,7 +95,7 @@ func TestEveryHostIsLost(t *testing.T) {
 		return app.TimeToLive(ctx, lease.ID, clientv3.WithAttachedKeys())
 	})
 	equal(t, "the lease", fmt.Sprintf("%d %s", left.GrantedTTL, left.Keys), "3600 [/app/leased]")
-	_, err = app.Get(t.Context(), "/secret")
+	_, err := app.Get(t.Context(), "/secret")
 	must(t, unless(err != nil && strings.Contains(err.Error(), "permission denied"), "a read beyond the role gives %v", err))
 	must(t, unless(o.revision() > before, "the revision has not risen"))
 }
@@ -196,13 +191,13 @@ func TestTheCAsOfABackup(t *testing.T) {
 	})
 	c.step("the operator's own key is in no backup", func(t *testing.T) {
 		own := newAuthority(t, "own", time.Now().AddDate(10, 0, 0))
-		c.write("own.crt", string(own.cert))
-		c.write("own.key", string(own.key))
+		c.writePair("own", own)
 		for _, keep := range []string{"keep_old_ca = true", ""} {
 			with("ca_generation = 2", set("ca_cert_file", "own.crt"), set("ca_key_file", "own.key"), keep).apply().exits(0)
 			id := c.push()
 			location := c.run("snapshot list", "--json").exits(0).listed()[0].Location
-			out, err := c.command("sh", "-ec", `age -d -i "$1" "$2" | tar t`, "sh", c.dir+"/backup.key", filepath.Join(filepath.Dir(location), id+".ca.tar.age")).Output()
+			out, err := c.command("sh", "-ec", `age -d -i "$1" "$2" | tar t`, "sh", c.dir+"/backup.key",
+				filepath.Join(filepath.Dir(location), id+".ca.tar.age")).Output()
 			must(t, err)
 			names := strings.Fields(string(out))
 			must(t, unless(slices.Contains(names, "peer-ca.key") && !slices.Contains(names, "ca.key"), "the backup has %s", names))
@@ -234,7 +229,7 @@ func TestAnotherClustersSnapshot(t *testing.T) {
 	must(t, os.Remove(file+".json"))
 	own.run("snapshot restore", "--file", file).exits(1).says("the file's time", "Warning: .*the hosts have none of its members")
 	own.write("etcd.db.json", `{"format": 1, "etcd_version": "`+rig.V37+`", "cluster": "staging"}`)
-	own.run("snapshot restore", "--file", file, "--yes").exits(0).says("Warning: .*its name is staging")
+	own.restore(file).exits(0).says("Warning: .*its name is staging")
 }
 
 func TestAnAdoptedClusterIsLost(t *testing.T) {

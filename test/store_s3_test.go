@@ -55,8 +55,10 @@ func TestS3Credentials(t *testing.T) {
 	variables := []string{"AWS_ACCESS_KEY_ID=" + server.AccessKey, "AWS_SECRET_ACCESS_KEY=" + server.SecretKey}
 
 	refused := advice.Words("correct those in")
-	using(nil, "", login[0], set("secret_key", "wrong-secret")).run("snapshot push", "-v").exits(1).advises(refused).says("access_key and secret_key").hides("wrong-secret")
-	using([]string{"AWS_ACCESS_KEY_ID=stranger", variables[1]}, "").run("snapshot list").exits(1).advises(refused).says("AWS_ACCESS_KEY_ID").hides(server.SecretKey)
+	using(nil, "", login[0], set("secret_key", "wrong-secret")).run("snapshot push", "-v").exits(1).advises(refused).says("access_key and secret_key").
+		hides("wrong-secret")
+	using([]string{"AWS_ACCESS_KEY_ID=stranger", variables[1]}, "").run("snapshot list").exits(1).advises(refused).says("AWS_ACCESS_KEY_ID").
+		hides(server.SecretKey)
 	using(variables[:1], "").run("snapshot push").exits(1).says("only one of")
 	using(nil, "").run("snapshot push").exits(1).advises(advice.Words("there are no credentials"))
 	using(nil, "ca_file", login...).run("snapshot push").exits(1).advises(advice.Words("set ca_file to that CA's certificate"))

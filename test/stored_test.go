@@ -1,7 +1,6 @@
 package test
 
 import (
-	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,7 +14,7 @@ func TestHostsAreLeftInFormat1(t *testing.T) {
 	t.Parallel()
 	lab := rig.NewLab(t, 1)
 	h, ms := lab.Hosts[0], membersAcross(lab.Hosts)
-	o := overSSH(t, lab, "root").configure(hostBlocks(lab.Hosts), ms.cluster(set("version", rig.V36), set("mirror", lab.Mirror().URL)))
+	o := overSSH(t, lab, "root").configure(hostBlocks(lab.Hosts), ms.cluster(fromMirror(lab.Mirror(), rig.V36)))
 	o.apply().changed(mainCluster)
 	o.converged()
 
@@ -26,7 +25,6 @@ func TestHostsAreLeftInFormat1(t *testing.T) {
 	stored = varying.ReplaceAllString(stored, "${1}${2}*")
 	// Only a new cluster gets these. TestCorruptionChecks shows that one from a release goes on without them.
 	stored = regexp.MustCompile(`(?m)^ *"--(corrupt-check-time=24h|feature-gates=CompactHashCheck=true)",\n`).ReplaceAllString(stored, "")
-	kept, err := os.ReadFile("testdata/host/format1.txt")
-	must(t, err)
+	kept := readFile(t, "testdata/host/format1.txt")
 	equal(t, "what the host stores", strings.Split(stored, "\n"), strings.Split(strings.TrimSpace(string(kept)), "\n"))
 }

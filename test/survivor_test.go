@@ -34,7 +34,7 @@ func (o *operator) killLocal(ms ...member) {
 			}) {
 				pid, err := strconv.Atoi(text)
 				must(o.t, err)
-				_ = syscall.Kill(pid, syscall.SIGKILL) // the next look tells
+				_ = syscall.Kill(pid, syscall.SIGKILL) // the next try tells
 				left = append(left, text)
 			}
 		}
@@ -78,10 +78,7 @@ func TestSurvivorOfLostHosts(t *testing.T) {
 	step(t, "it was restarted, and its data goes to other hosts", func(t *testing.T) {
 		o := o.in(t)
 		m.host.Sh("systemctl start --no-block " + m.unit())
-		rig.Eventually(t, patience, "the member to listen", func() error {
-			_, err := m.host.Try("ss -Hltn sport = :2380 | grep -q .")
-			return err
-		})
+		awaitScript(t, m.host, "the member to listen", "ss -Hltn sport = :2380 | grep -q .")
 		o.ctl("snapshot", "save", file+".ctl").exits(1).advises(advice.Words("To copy a member's data from its disk"))
 		o.save(file).exits(0).says("from the files of member etcd0")
 
@@ -103,10 +100,7 @@ func TestSurvivorOfLostHosts(t *testing.T) {
 		o.configure(hostBlock(m.host), ms.cluster("strict_reconfig_check = false")).restore(file).exits(0)
 		o.ctl("put", "/last", "yes").exits(0)
 		o.ctl("member", "remove", fmt.Sprintf("%x", memberIDs(t, ms.secureClient(t))[m.name]))
-		rig.Eventually(t, patience, "the member to panic again", func() error {
-			_, err := m.host.Try("test $(journalctl -u " + m.unit() + " | grep -c 'panic: removed all voters') -ge 2")
-			return err
-		})
+		awaitScript(t, m.host, "the member to panic again", "test $(journalctl -u "+m.unit()+" | grep -c 'panic: removed all voters') -ge 2")
 		o.save(file).exits(0).says("from the files of member etcd0").hides("was removed")
 		o.restore(file).exits(0)
 		o.converged()
@@ -119,7 +113,7 @@ func TestSurvivorIsChosenWell(t *testing.T) {
 	mirror, ms, o := rig.NewMirror(t), freeMembers(t, 3), onThisMachine(t)
 	// With so long a batch, the last writes are only in the log. Without pre_vote, as on etcd 3.4, a member that is alone
 	// writes to its log at each election.
-	o.configure(ms.cluster(set("version", rig.V35), set("mirror", mirror.URL), set("backend_batch_interval", "1h"), "pre_vote = false",
+	o.configure(ms.cluster(fromMirror(mirror, rig.V35), set("backend_batch_interval", "1h"), "pre_vote = false",
 		asRoot, tlsBlock("enabled = false")))
 	o.apply().changed(mainCluster)
 	put(t, ms.client(t), "/first", "yes")
@@ -133,7 +127,8 @@ func TestSurvivorIsChosenWell(t *testing.T) {
 	c := ms[1:2].clientAs(t, "root", rootPassword)
 	put(t, c, "/gone", "soon")
 	lease := call(t, func(ctx context.Context) (*clientv3.LeaseGrantResponse, error) { return c.Grant(ctx, 3600) })
-	for _, op := range []clientv3.Op{clientv3.OpDelete("/gone"), clientv3.OpPut("/leased", "yes", clientv3.WithLease(lease.ID)), clientv3.OpPut("/last", "yes")} {
+	ops := []clientv3.Op{clientv3.OpDelete("/gone"), clientv3.OpPut("/leased", "yes", clientv3.WithLease(lease.ID)), clientv3.OpPut("/last", "yes")}
+	for _, op := range ops {
 		call(t, func(ctx context.Context) (clientv3.OpResponse, error) { return c.Do(ctx, op) })
 	}
 	o.killLocal(ms[2])
@@ -146,8 +141,7 @@ func TestSurvivorIsChosenWell(t *testing.T) {
 	step(t, "damage is found", func(t *testing.T) {
 		o := o.in(t)
 		database := filepath.Join(o.localData(ms[1]), "member/snap/db")
-		sound, err := os.ReadFile(database)
-		must(t, err)
+		sound := readFile(t, database)
 		o.put(database, append(slices.Clone(sound[:2*os.Getpagesize()]), strings.Repeat("x", len(sound))...))
 		o.save(file+".old").exits(0).says("from the files of member etcd0", "etcd1.*damaged")
 		back := aside(t, ms[0])

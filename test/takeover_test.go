@@ -133,7 +133,7 @@ func TestTakeoverFromTheCookbook(t *testing.T) {
 			o.converged()
 
 			// The cookbook's own download gives way to one of the same version.
-			o.configure(recipe(append(lines, set("version", rig.V35), set("mirror", lab.Mirror().URL))...)).apply().exits(0)
+			o.configure(recipe(append(lines, fromMirror(lab.Mirror(), rig.V35))...)).apply().exits(0)
 			intact(t)
 			o.converged()
 		})

@@ -57,7 +57,7 @@ func teamSuite(t *testing.T, ms members, backend string) {
 	}
 	hold := func(t *testing.T, name string) *process {
 		holder := o.in(t).start("apply", "--var", "name="+name)
-		rig.Eventually(t, patience, "the run to begin", func() error { return unless(get(t, c, name+"/enter") != absent, "not yet") })
+		awaitGatedRun(t, c, name)
 		return holder
 	}
 
@@ -83,7 +83,8 @@ func teamSuite(t *testing.T, ms members, backend string) {
 			locked.fail("want the command that unlocks")
 		}
 		locked.says(`Waiting up to 200ms: the record in .* is locked by .*\)\n`)
-		locked.advises(advice.Words("run again when that has ended, which frees the lock")).advises(advice.Words("If it is stuck, take the lock away by its ID"))
+		locked.advises(advice.Words("run again when that has ended, which frees the lock")).
+			advises(advice.Words("If it is stuck, take the lock away by its ID"))
 		o.run("plan", brief("/late")...).exits(0)
 		o.run("status", brief("/late")...).exits(0)
 		o.run("apply", brief("/other", "--workspace", "staging")...).exits(0)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/storage"
@@ -43,12 +44,19 @@ func (o *operator) transfers(operation func(*etcdform.Config) (*etcdform.Result,
 	case <-paused:
 	case err := <-ended:
 		o.t.Fatalf("the run ended without a transfer: %v", err)
+	case <-time.After(runLimit):
+		o.t.Fatalf("no transfer began within %s", runLimit)
 	}
 	func() {
 		defer close(resumed)
 		during()
 	}()
-	must(o.t, <-ended)
+	select {
+	case err := <-ended:
+		must(o.t, err)
+	case <-time.After(runLimit):
+		o.t.Fatalf("the run did not end within %s", runLimit)
+	}
 	return last
 }
 

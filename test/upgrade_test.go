@@ -11,7 +11,7 @@ import (
 )
 
 func release(mirror *rig.Mirror, version string) string {
-	return block("etcd_installation", "default", set("version", version), set("mirror", mirror.URL))
+	return block("etcd_installation", "default", fromMirror(mirror, version))
 }
 
 func TestUpgradeThroughEveryMinor(t *testing.T) {
@@ -47,7 +47,7 @@ func TestUpgradeFromAnOldPatch(t *testing.T) {
 	at(rig.V36).refusesAdvising(advice.Words("while a member runs")).says(`to 3\.5\.32 or a later 3\.5 first`)
 	at(rig.V35).appliesAndServes(ms)
 	snapshot := filepath.Join(t.TempDir(), "etcd.db")
-	o.run("snapshot save", "--file", snapshot).exits(0)
+	o.save(snapshot).exits(0)
 	at(rig.V36).appliesAndServes(ms)
 	ms.run(t, rig.V36)
 
@@ -66,7 +66,7 @@ func TestUpgradeWithV2Data(t *testing.T) {
 	t.Parallel()
 	mirror, ms, o := rig.NewMirror(t), freeMembers(t, 1), onThisMachine(t)
 	o.configure(release(mirror, rig.V35), ms.services("enable_v2 = true")).apply().changed()
-	response, err := http.Post(ms[0].clientURL()+"/v2/keys/queue", "application/x-www-form-urlencoded", strings.NewReader("value=old"))
+	response, err := plainHTTP.Post(ms[0].clientURL()+"/v2/keys/queue", "application/x-www-form-urlencoded", strings.NewReader("value=old"))
 	must(t, err)
 	defer response.Body.Close()
 	equal(t, "status of the v2 write", response.StatusCode, http.StatusCreated)
@@ -76,7 +76,7 @@ func TestUpgradeWithV2Data(t *testing.T) {
 
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodDelete, ms[0].clientURL()+"/v2/keys/queue?recursive=true", nil)
 	must(t, err)
-	deletion, err := http.DefaultClient.Do(request)
+	deletion, err := plainHTTP.Do(request)
 	must(t, err)
 	defer deletion.Body.Close()
 	equal(t, "status of the v2 delete", deletion.StatusCode, http.StatusOK)

@@ -29,9 +29,7 @@ puts JSON.generate(file.machine_names.map { |name|
 
 func TestVagrantfile(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("vagrant"); err != nil {
-		rig.Skip(t, "vagrant is not installed")
-	}
+	rig.Need(t, "vagrant")
 	project, err := filepath.Abs("..")
 	must(t, err)
 	state := t.TempDir()
@@ -76,9 +74,7 @@ func TestVagrantfile(t *testing.T) {
 				continue
 			}
 			upload(h, p.Path, "/tmp/vagrant-shell")
-			if out, err := h.Command("root", "/tmp/vagrant-shell", p.Args...).CombinedOutput(); err != nil {
-				t.Fatalf("%s on %s: %v\n%s", p.Path, h.Name, err, out)
-			}
+			succeeds(t, h.Command("root", "/tmp/vagrant-shell", p.Args...))
 		}
 	}
 	for i := range machines {

@@ -73,7 +73,7 @@ func (f walkFiles) endpoints() (urls []string) {
 func (f walkFiles) text(hosts []*rig.Host) string {
 	lines := []string{
 		set("version", f.version), fmt.Sprint("max_txn_ops = ", f.txnOps),
-		tlsBlock(f.tlsLines()...), "service_timeout = 45", "bcrypt_cost = 4",
+		tlsBlock(f.tlsLines()...), "service_timeout = 45", cheapHashes,
 		"maintenance {\n defrag_min_size = 0\n defrag_free_ratio = 0.01\n}",
 		fmt.Sprint("allow_downgrade = ", f.allowDowngrade), fmt.Sprint("allow_move = ", f.allowMove),
 	}
@@ -85,7 +85,8 @@ func (f walkFiles) text(hosts []*rig.Host) string {
 	}
 	text := hostBlocks(hosts) + block("etcd_cluster", "main", lines...)
 	if f.tls {
-		text += block("etcd_certificate", "writer", inCluster, set("directory", "writer"), set("common_name", "root"), fmt.Sprint("generation = ", 1+f.revocations))
+		text += block("etcd_certificate", "writer", inCluster, set("directory", "writer"), set("common_name", "root"),
+			fmt.Sprint("generation = ", 1+f.revocations))
 	}
 	if f.auth {
 		text += block("etcd_auth", "main", inCluster, set("root_password", rootPassword))

@@ -103,7 +103,7 @@ var walkFaults = []walkFault{
 		for _, m := range w.writer.listed() {
 			inUse = append(inUse, strconv.Itoa(portOf(m.PeerURLs[0])))
 		}
-		return w.firewallAll(w.lab.Hosts, "tcp dport { "+strings.Join(inUse, ", ")+" } accept; tcp dport "+peerPorts+" drop")
+		return firewallAll(w.lab.Hosts, "tcp dport { "+strings.Join(inUse, ", ")+" } accept; tcp dport "+peerPorts+" drop")
 	}},
 	{name: "one-way partition", strike: func(w *walk, v victim) func() {
 		if w.random.IntN(2) == 0 {
@@ -122,24 +122,13 @@ var walkFaults = []walkFault{
 		return firewall(followers[0].host, "ip saddr "+rule, "ip daddr "+rule)
 	}},
 	{name: "peer port taken", strike: func(_ *walk, v victim) func() {
-		v.host.Sh(fmt.Sprintf("systemctl kill -s KILL %s || true; systemctl stop %[1]s || true; systemd-run --collect -u holder "+portHolder, v.unit, v.peerPort))
+		v.host.Sh(fmt.Sprintf("systemctl kill -s KILL %s || true; systemctl stop %[1]s || true; systemd-run --collect -u holder "+portHolder, v.unit,
+			v.peerPort))
 		return func() { v.host.Sh("systemctl stop holder || true") }
 	}},
 	{name: "operator cut off", strike: func(w *walk, v victim) func() {
-		return w.firewallAll(pick(w, [][]*rig.Host{{v.host}, w.lab.Hosts}), "tcp dport 22 drop")
+		return firewallAll(pick(w, [][]*rig.Host{{v.host}, w.lab.Hosts}), "tcp dport 22 drop")
 	}},
-}
-
-func (w *walk) firewallAll(hosts []*rig.Host, input string) (remove func()) {
-	var removals []func()
-	for _, h := range hosts {
-		removals = append(removals, firewall(h, input, ""))
-	}
-	return func() {
-		for _, remove := range removals {
-			remove()
-		}
-	}
 }
 
 // inject strikes a voter. Only a fault that the cluster could not have borne excuses an outage.
@@ -210,7 +199,8 @@ func (w *walk) takeImage() {
 	for _, m := range w.files.members {
 		image := diskImage{m.host, "etcd-" + m.name, "/var/image-" + m.name}
 		if len(w.files.members) >= 3 && !slices.Contains(w.images, image) {
-			m.host.Sh(fmt.Sprintf("systemctl kill -s STOP %s; cp -a --sparse=always '%s/member' %s; systemctl kill -s CONT %[1]s", image.unit, m.dataPath, image.path))
+			m.host.Sh(fmt.Sprintf("systemctl kill -s STOP %s; cp -a --sparse=always '%s/member' %s; systemctl kill -s CONT %[1]s", image.unit, m.dataPath,
+				image.path))
 			w.images = append(w.images, image)
 		}
 	}

@@ -54,15 +54,7 @@ func soakFaults(c liveCluster, ms members, s3 *rig.S3, random *rand.Rand) []soak
 			return firewall(c.leaderOf(ms).host, "tcp dport 2380 drop;", "tcp dport 2380 drop;")
 		}},
 		{"watch is cut off from every host", func() func() {
-			var heals []func()
-			for _, m := range ms {
-				heals = append(heals, firewall(m.host, "tcp dport 22 drop;", ""))
-			}
-			return func() {
-				for _, heal := range heals {
-					heal()
-				}
-			}
+			return firewallAll(c.lab.Hosts, "tcp dport 22 drop;")
 		}},
 		{"the store refuses", func() func() { return block("reject with tcp reset") }},
 		{"the store is silent", func() func() { return block("drop") }},
@@ -140,5 +132,6 @@ func TestWatchOutlastsFaults(t *testing.T) {
 	w.stop()
 	equal(t, "the end of the only span", c.onlySpan().ToRevision, revision)
 	restored := c.run("ctl", append(c.withKey("--id", slices.Min(c.provenIDs()), "--revision", fmt.Sprint(revision)), "--", "get", "", "--prefix")...).exits(0)
-	equal(t, "the keys, from the oldest backup and the log", strings.Split(restored.stdout, "\n"), strings.Split(c.ctl("get", "", "--prefix").exits(0).stdout, "\n"))
+	equal(t, "the keys, from the oldest backup and the log", strings.Split(restored.stdout, "\n"),
+		strings.Split(c.ctl("get", "", "--prefix").exits(0).stdout, "\n"))
 }

@@ -19,6 +19,9 @@ type Words string
 // In ends the test unless the output has the words. Line breaks and indentation do not count.
 func (w Words) In(t testing.TB, output string) {
 	t.Helper()
+	if w == "" {
+		t.Fatal("empty words would match any output")
+	}
 	if !strings.Contains(flat(spell(output)), flat(string(w))) {
 		t.Fatalf("want the advice %q in:\n%s", w, output)
 	}

@@ -67,11 +67,7 @@ func goBuild(module, pkg, out string, flags ...string) error {
 	if err != nil {
 		return err
 	}
-	return goBuildIn(filepath.Join(root, module), pkg, out, flags...)
-}
-
-func goBuildIn(dir, pkg, out string, flags ...string) error {
-	return run(goBuildCommand(dir, pkg, out, flags...))
+	return run(goBuildCommand(filepath.Join(root, module), pkg, out, flags...))
 }
 
 func goBuildCommand(dir, pkg, out string, flags ...string) *exec.Cmd {

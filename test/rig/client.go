@@ -17,13 +17,13 @@ import (
 // DialFunc opens a connection from somewhere in a lab. Lab.Dial and Host.Dial are two.
 type DialFunc func(ctx context.Context, network, address string) (net.Conn, error)
 
-// EtcdClient returns a client that dials from the operator's machine. A nil config means no TLS.
+// EtcdClient returns a client that connects from the operator's machine. A nil config means no TLS.
 func (l *Lab) EtcdClient(t testing.TB, config *tls.Config, endpoints ...string) *clientv3.Client {
 	t.Helper()
 	return NewEtcdClient(t, l.Dial, clientv3.Config{Endpoints: endpoints, TLS: config})
 }
 
-// EtcdClient returns a client that dials from the host. A nil config means no TLS.
+// EtcdClient returns a client that connects from the host. A nil config means no TLS.
 func (h *Host) EtcdClient(t testing.TB, config *tls.Config, endpoints ...string) *clientv3.Client {
 	t.Helper()
 	return NewEtcdClient(t, h.Dial, clientv3.Config{Endpoints: endpoints, TLS: config})

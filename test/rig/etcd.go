@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -85,16 +86,28 @@ func EtcdServerPackage(t testing.TB) string {
 
 func debianPackage(pkg string) (string, error) {
 	dir, err := cached("deb", pkg+"-"+V34, func(dir string) error {
-		download := command(nil, "apt-get", "download", pkg)
-		download.Dir = dir
-		if err := run(download); err != nil {
-			return unavailable(fmt.Sprintf("etcd %s comes from Debian 12's packages: %v", V34, err))
+		deb, err := downloadPackage(dir, pkg)
+		if err != nil {
+			return err
 		}
-		debs, _ := filepath.Glob(filepath.Join(dir, pkg+"_"+V34+"-*.deb"))
-		if len(debs) != 1 {
+		if !strings.HasPrefix(filepath.Base(deb), pkg+"_"+V34+"-") {
 			return unavailable(fmt.Sprintf("this machine's %s package is not version %s, as Debian 12's is", pkg, V34))
 		}
-		return os.Rename(debs[0], filepath.Join(dir, pkg+".deb"))
+		return os.Rename(deb, filepath.Join(dir, pkg+".deb"))
 	})
 	return filepath.Join(dir, pkg+".deb"), err
+}
+
+// downloadPackage returns the package's file in dir, which must be empty.
+func downloadPackage(dir, pkg string) (string, error) {
+	download := command(nil, "apt-get", "download", pkg)
+	download.Dir = dir
+	if err := run(download); err != nil {
+		return "", unavailable(fmt.Sprintf("%s comes from Debian 12's packages: %v", pkg, err))
+	}
+	debs, _ := filepath.Glob(filepath.Join(dir, "*.deb")) // no match is reported below
+	if len(debs) != 1 {
+		return "", fmt.Errorf("apt-get left %q", debs)
+	}
+	return debs[0], nil
 }

@@ -67,7 +67,4 @@ func (s *EtcdServer) Start(t testing.TB) {
 }
 
 // Kill ends the member at once.
-func (s *EtcdServer) Kill() {
-	_ = s.process.cmd.Process.Kill() // fails only if it has ended already
-	s.process.stop()
-}
+func (s *EtcdServer) Kill() { s.process.kill() }

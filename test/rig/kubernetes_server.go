@@ -32,7 +32,7 @@ type Kube struct {
 	dial DialFunc
 }
 
-// KubeObject is as much of an object as tests look at.
+// KubeObject is as much of an object as tests check.
 type KubeObject struct {
 	Metadata KubeMetadata      `json:"metadata"`
 	Data     map[string][]byte `json:"data,omitempty"`
@@ -59,7 +59,7 @@ contexts:
 // has a token that the server does not know.
 func StartKube(t testing.TB, etcdFlags ...string) *Kube {
 	t.Helper()
-	return startKube(t, func(name string, args ...string) *exec.Cmd { return command(nil, name, args...) }, nil, etcdFlags)
+	return startKube(t, localCommand, nil, etcdFlags)
 }
 
 // StartKube runs the server on the operator's machine, from where it reaches the lab's hosts.
@@ -112,11 +112,8 @@ func startKube(t testing.TB, command func(string, ...string) *exec.Cmd, dial Dia
 	k.dial = dial
 	server, err := startDaemon(command(KubeAPIServer(t), append(flags, etcdFlags...)...), filepath.Join(dir, "log"))
 	must(t, err)
-	t.Cleanup(func() {
-		// It has nothing to save, and would wait for an etcd that may have gone.
-		_ = server.cmd.Process.Kill()
-		server.stop()
-	})
+	// The server has nothing to save, and would wait for an etcd that may have gone.
+	t.Cleanup(server.kill)
 	must(t, server.await(func() error { return k.Do(http.MethodGet, "/readyz", nil, nil) }))
 	k.createNamespace(t)
 	return k

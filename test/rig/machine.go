@@ -183,8 +183,7 @@ func (m *Machine) CutPower() {
 	if m.IsOff() {
 		return
 	}
-	_ = m.qemu.cmd.Process.Kill() // fails only if it has ended already
-	<-m.qemu.exited
+	m.qemu.kill()
 	m.qemu = nil
 	if login := m.login.Swap(nil); login != nil {
 		login.Close()

@@ -48,7 +48,7 @@ func releasedBinary(commit string) (string, error) {
 		if err := run(command(nil, "tar", "-xf", archive, "-C", dir)); err != nil {
 			return err
 		}
-		if err := goBuildIn(source, "./cmd/etcdform", filepath.Join(dir, "etcdform"), "-buildvcs=false"); err != nil {
+		if err := run(goBuildCommand(source, "./cmd/etcdform", filepath.Join(dir, "etcdform"), "-buildvcs=false")); err != nil {
 			return err
 		}
 		return errors.Join(os.Remove(archive), os.RemoveAll(source))

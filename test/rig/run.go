@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 )
 
@@ -26,6 +27,8 @@ func command(env []string, name string, args ...string) *exec.Cmd {
 	cmd.Env = slices.Concat(startEnv, env)
 	return cmd
 }
+
+func localCommand(name string, args ...string) *exec.Cmd { return command(nil, name, args...) }
 
 // run puts the program's output in the error.
 func run(cmd *exec.Cmd) error {
@@ -118,13 +121,17 @@ func (d *daemon) awaitFor(timeout time.Duration, ready func() error) error {
 	return nil
 }
 
+func (d *daemon) kill() {
+	_ = d.cmd.Process.Kill() // fails only if it has ended already
+	<-d.exited
+}
+
 func (d *daemon) stop() {
 	_ = d.cmd.Process.Signal(syscall.SIGTERM) // fails only if it has ended already
 	select {
 	case <-d.exited:
 	case <-time.After(30 * time.Second):
-		_ = d.cmd.Process.Kill()
-		<-d.exited
+		d.kill()
 	}
 }
 
@@ -135,4 +142,10 @@ func appendFile(path, text string) error {
 	}
 	_, err = file.WriteString(text)
 	return errors.Join(err, file.Close())
+}
+
+// Need skips the test unless this machine has the programs.
+func Need(t testing.TB, programs ...string) {
+	t.Helper()
+	must(t, needPrograms(programs...))
 }

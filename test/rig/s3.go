@@ -48,7 +48,7 @@ func s3Server() (string, error) {
 // StartS3 returns once the server answers. It keeps its data in dir.
 func StartS3(t testing.TB, dir string) *S3 {
 	t.Helper()
-	return startS3(t, dir, func(name string, args ...string) *exec.Cmd { return command(nil, name, args...) }, new(net.Dialer).DialContext)
+	return startS3(t, dir, localCommand, new(net.Dialer).DialContext)
 }
 
 // StartS3 runs the server on the operator's machine, out of the hosts' reach.
@@ -79,10 +79,7 @@ func startS3(t testing.TB, data string, command func(string, ...string) *exec.Cm
 	cmd.Env = append(cmd.Env, "AWS_EC2_METADATA_DISABLED=true")
 	server, err := startDaemon(cmd, in("log"))
 	must(t, err)
-	t.Cleanup(func() {
-		_ = server.cmd.Process.Kill() // it would wait for idle connections
-		server.stop()
-	})
+	t.Cleanup(server.kill) // stop would wait for idle connections
 	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DialContext: dial, TLSClientConfig: s.tls, DisableKeepAlives: true}}
 	must(t, server.await(func() error {
 		answer, err := client.Get(s.URL)

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -29,7 +30,7 @@ func (h *Host) SlowSyncs(pid string, delay time.Duration) (undo func()) {
 		must(t, err)
 		t.Cleanup(tracer.stop)
 		must(t, tracer.await(func() error {
-			if said, _ := os.ReadFile(log); !regexp.MustCompile("attached").Match(said) {
+			if said, _ := os.ReadFile(log); !bytes.Contains(said, []byte("attached")) {
 				return fmt.Errorf("strace says %q", said)
 			}
 			return nil

@@ -35,18 +35,13 @@ func (h *Host) UseUtilities(u Utilities) {
 // unpack returns a directory with the files of the package.
 func (u Utilities) unpack() (string, error) {
 	return cached("utilities", string(u), func(dir string) error {
-		download := command(nil, "apt-get", "download", string(u))
-		download.Dir = dir
-		if err := run(download); err != nil {
-			return unavailable(fmt.Sprintf("%s comes from Debian 12's packages: %v", u, err))
-		}
-		debs, _ := filepath.Glob(filepath.Join(dir, "*.deb"))
-		if len(debs) != 1 {
-			return fmt.Errorf("apt-get left %q", debs)
-		}
-		if err := run(command(nil, "dpkg", "-x", debs[0], dir)); err != nil {
+		deb, err := downloadPackage(dir, string(u))
+		if err != nil {
 			return err
 		}
-		return os.Remove(debs[0])
+		if err := run(command(nil, "dpkg", "-x", deb, dir)); err != nil {
+			return err
+		}
+		return os.Remove(deb)
 	})
 }

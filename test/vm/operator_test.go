@@ -18,8 +18,8 @@ import (
 
 const (
 	runTimeout = 45 * time.Minute
-	// settleTimeout is for what etcd does by itself, such as an election.
-	settleTimeout = 10 * time.Minute
+	// recoveryTimeout is for what etcd does by itself, such as an election.
+	recoveryTimeout = 10 * time.Minute
 )
 
 //go:embed testdata/main.hcl

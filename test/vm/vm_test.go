@@ -85,7 +85,7 @@ func (o *operator) processes() (all []string) {
 func (o *operator) probeAll(clients []*clientv3.Client) []memberState {
 	states := make([]memberState, len(clients))
 	for i, client := range clients {
-		rig.Eventually(o.t, settleTimeout, client.Endpoints()[0], func() (err error) {
+		rig.Eventually(o.t, recoveryTimeout, client.Endpoints()[0], func() (err error) {
 			states[i], err = probe(o.t.Context(), client)
 			return err
 		})
@@ -93,7 +93,7 @@ func (o *operator) probeAll(clients []*clientv3.Client) []memberState {
 	return states
 }
 
-// checkMembers wants the members that were created, at the desired version, each with the declared and the written keys.
+// checkMembers expects the members that were created, at the desired version, each with the declared and the written keys.
 func (o *operator) checkMembers(clients []*clientv3.Client, created []memberState, written []string) {
 	o.t.Helper()
 	keys := map[string]string{"/greeting": "hello", "/app/mode": "live", "/app/replicas": "3"}

@@ -17,9 +17,7 @@ import (
 )
 
 func output(t *testing.T, program string, args ...string) (string, error) {
-	if _, err := exec.LookPath(program); err != nil {
-		rig.Skip(t, program+" is not installed")
-	}
+	rig.Need(t, program)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	out, err := exec.CommandContext(ctx, program, args...).Output()

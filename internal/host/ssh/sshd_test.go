@@ -50,7 +50,8 @@ func TestLoginRefusals(t *testing.T) {
 		words            advice.Words
 		shows            string
 	}{
-		{"expired account", "chage -E 1 ops", "journalctl -u ssh | grep expired; chage -E -1 ops", advice.Words("see sshd's log on the host"), "account has expired"},
+		{"expired account", "chage -E 1 ops", "journalctl -u ssh | grep expired; chage -E -1 ops", advice.Words("see sshd's log on the host"),
+			"account has expired"},
 		{"expired password", "chage -d 0 ops", "echo ops:new | chpasswd", advice.Words("log in with ssh and change it"), "no TTY"},
 		{"nologin", "usermod -s /sbin/nologin ops", "usermod -s /bin/bash ops", advice.Words("give the user a working login shell"), "nologin"},
 		{"false", "usermod -s /bin/false ops", "usermod -s /bin/bash ops", working, "status 1"},
