@@ -42,9 +42,9 @@ var dataBugs = []dataBug{
 	{6, 5, false, defragRaces},
 }
 
-// WarnOfDataBugs names a bug of the version that the member is to run, and the first patch with none. A rare bug is
+// warnOfDataBugs names a bug of the version that the member is to run, and the first patch with none. A rare bug is
 // named only when the version is new to the member, so that the warning is not repeated for ever.
-func (m *Instance) WarnOfDataBugs(desired semver.Version) change.Notes {
+func (m *Instance) warnOfDataBugs(desired semver.Version) change.Notes {
 	current := m.Version()
 	return warnOfDataBugs(desired, current == nil || *current != desired)
 }
@@ -63,7 +63,7 @@ type DataBug struct {
 	Unfit bool
 }
 
-// DataBugOf reports whether a version has one.
+// DataBugOf reports whether a version has a known data bug.
 func DataBugOf(v semver.Version) (DataBug, bool) {
 	var bugs []dataBug
 	for _, bug := range dataBugs {

@@ -29,8 +29,8 @@ func (d Directories) service() providers.Service {
 func (d Directories) member() string { return path.Join(d.Data, "member") }
 func (d Directories) log() string    { return d.service().WAL() }
 
-// A dataCopy is the way of a member's data from some directories to others. Each tree is written under another name, and
-// takes its own only when it is whole.
+// A dataCopy copies a member's data from some directories to others. Each tree is written under another name, and
+// is renamed only when it is complete.
 type dataCopy struct{ from, to Directories }
 
 // A tree is a directory that a copy creates. sources are by the path inside it.
@@ -79,9 +79,10 @@ func (c dataCopy) check(ctx context.Context, h host.Host, resumed bool) error {
 				return change.Refuse("%s is inside the data that would be moved there: choose a directory outside %s", t.path, c.from.member())
 			}
 			_, size, err := etcdFiles(ctx, h, source)
-			if total += size; err != nil {
+			if err != nil {
 				return err
 			}
+			total += size
 		}
 		names, err := h.ReadDir(ctx, t.path)
 		if host.UnlessAbsent(err) != nil {

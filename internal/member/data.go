@@ -111,7 +111,7 @@ func (m *Instance) findMovedData(ctx context.Context) error {
 		wals = append(wals, path.Join(wal, "wal"), "")
 	}
 	if to := m.Description.Copying; to != (Directories{}) {
-		// Only a whole copy has these names. It comes before whatever the files point to by now.
+		// Only a finished copy has these names. That copy comes before the directories that the files name by now.
 		dataDirs, wals = []string{to.Data, m.Current.DataDir}, []string{to.WAL, m.Current.WALDir}
 	}
 	if link, err := m.Machine.Stat(ctx, m.moveLink("data")); host.UnlessAbsent(err) != nil {
@@ -126,10 +126,11 @@ func (m *Instance) findMovedData(ctx context.Context) error {
 	}
 	for _, dataDir := range slices.Compact(dataDirs) {
 		for _, walDir := range slices.Compact(wals) {
-			s := m.Current
-			if s.DataDir, s.WALDir = dataDir, walDir; dataDir == m.Current.DataDir && walDir == m.Current.WALDir {
+			if dataDir == m.Current.DataDir && walDir == m.Current.WALDir {
 				continue
 			}
+			s := m.Current
+			s.DataDir, s.WALDir = dataDir, walDir
 			if found, err := providers.HasData(ctx, m.Machine, s); err != nil {
 				return err
 			} else if found {

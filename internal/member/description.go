@@ -67,7 +67,8 @@ func (m *Instance) describe(s providers.Service) Description {
 		d.Previous, d.Versions = old.Previous, slices.Clone(old.Versions)
 		d.FormerInstallDirs = m.formerInstallDirs(old.FormerInstallDirs, s)
 		d.Forced = old.Forced && m.Spec.Settings.Bool("force_new_cluster")
-		if d.Home, d.Used = old.Home, old.Used; old.Copying != directoriesOf(s) {
+		d.Home, d.Used = old.Home, old.Used
+		if old.Copying != directoriesOf(s) {
 			d.Copying = old.Copying
 		}
 		if _, moves := m.Manager.(eitherManager); moves {
@@ -80,7 +81,7 @@ func (m *Instance) describe(s providers.Service) Description {
 	if m.running != nil && !sameDefinition(m.running.Env, s.Env) {
 		d.Previous = m.running
 	}
-	if d.Previous != nil && (sameDefinition(d.Previous.Env, s.Env) || directoriesOf(*d.Previous) != directoriesOf(s) && d.Home.DataDir != "") {
+	if d.Previous != nil && (sameDefinition(d.Previous.Env, s.Env) || (directoriesOf(*d.Previous) != directoriesOf(s) && d.Home.DataDir != "")) {
 		d.Previous = nil
 	}
 	if !slices.Contains(d.Versions, s.Version) {

@@ -58,7 +58,7 @@ func (m *Instance) diagnose(ctx context.Context, s providers.Service, view probe
 			lines, d.Proxied = append(lines, errors.New(m.proxyAdvice(variable, peer))), true
 		}
 	}
-	for _, c := range telling(complaints) {
+	for _, c := range bestComplaints(complaints) {
 		lines = append(lines, fmt.Errorf("%s. %s", c.describe(view), m.cure(c, s)))
 		d.lasting = d.lasting || c.cause == probe.WrongSource || (c.to != "" && c.cause != probe.Unresolved && !strings.Contains(c.text, "EOF"))
 	}
@@ -75,8 +75,8 @@ func isOwnProbe(c complaint, listeners []spec.Listener, peerURL string) bool {
 	return from.IsLoopback() || slices.ContainsFunc(listeners, func(l spec.Listener) bool { return l.IP == from })
 }
 
-// telling keeps one complaint for each cause, and drops the doubtful ones if there are better.
-func telling(complaints []complaint) []complaint {
+// bestComplaints keeps one complaint for each cause, and drops the doubtful ones if there are better.
+func bestComplaints(complaints []complaint) []complaint {
 	complaints = slices.DeleteFunc(complaints, func(c complaint) bool { return c.cause == probe.Unknown })
 	doubt := func(c complaint) int {
 		switch {
@@ -139,10 +139,11 @@ var cures = map[probe.Cause]string{
 
 func (m *Instance) cure(c complaint, s providers.Service) string {
 	const fact = "etcd accepts a peer only from an address that the peer's certificate names"
-	switch issued := m.Spec.Cluster != "" && strings.HasPrefix(SettingsOf(s).Text("peer_cert_file"), spec.PKIDir(m.Facts.Layout, m.Spec.Name)); {
-	case c.cause != probe.WrongSource:
+	if c.cause != probe.WrongSource {
 		return cures[c.cause]
-	case issued:
+	}
+	issued := m.Spec.Cluster != "" && strings.HasPrefix(SettingsOf(s).Text("peer_cert_file"), spec.PKIDir(m.Facts.Layout, m.Spec.Name))
+	if issued {
 		return fmt.Sprintf("%s. If %q is a member's, as behind NAT, add it to extra_sans in tls, and apply", fact, c.from)
 	}
 	return fact + SourceAdvice(c.from)

@@ -52,7 +52,7 @@ func TestComplaints(t *testing.T) {
 	} {
 		complaints, _ := readComplaints(strings.Join(c.log, "\n"))
 		got := probe.Unknown
-		if told := telling(complaints); len(told) > 0 {
+		if told := bestComplaints(complaints); len(told) > 0 {
 			got = told[len(told)-1].cause
 		}
 		if got != c.want {

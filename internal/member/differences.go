@@ -73,8 +73,8 @@ func (m *Instance) describeOwners(s providers.Service) string {
 	if m.Spec.Program == "" && s.Program != m.Current.Program {
 		text += ", from etcdform's own copy of the program"
 	}
-	if isRestart := func(o providers.UnitOption) bool { return o.Name == "Restart" }; e.Restart != "on-failure" && e.Restart != "" &&
-		!slices.ContainsFunc(s.UnitOptions, isRestart) {
+	setsRestart := slices.ContainsFunc(s.UnitOptions, func(o providers.UnitOption) bool { return o.Name == "Restart" })
+	if e.Restart != "on-failure" && e.Restart != "" && !setsRestart {
 		text += ", with Restart=on-failure (it had Restart=" + e.Restart + ")"
 	}
 	return text

@@ -62,7 +62,7 @@ func serviceOf(e *foreign.Etcd, name string) providers.Service {
 	return s
 }
 
-// observeFormer looks for the other tool's member that a cluster's member stands for. declaredData says that the
+// observeFormer finds the other tool's member that a cluster's member stands for. declaredData says that the
 // directory in the files has data.
 func (m *Instance) observeFormer(ctx context.Context, declaredData bool) error {
 	switch t := m.takeover; {
@@ -107,7 +107,8 @@ func (m *Instance) match(all []*foreign.Etcd) *foreign.Etcd {
 	} {
 		if at := slices.IndexFunc(all, func(e *foreign.Etcd) bool { return e.Refusal == nil && matches(e) }); at >= 0 {
 			return all[at]
-		} else if at = slices.IndexFunc(all, matches); at >= 0 {
+		}
+		if at := slices.IndexFunc(all, matches); at >= 0 {
 			return all[at]
 		}
 	}

@@ -142,7 +142,7 @@ func (m *Instance) renderSettings(settings flags.Settings, desired *Desired) err
 	if err != nil {
 		return err
 	}
-	desired.Notes = slices.Concat(desired.Notes, notes, m.WarnOfDataBugs(desired.Version))
+	desired.Notes = slices.Concat(desired.Notes, notes, m.warnOfDataBugs(desired.Version))
 	for _, note := range rendering.Notes {
 		desired.Notes.Addf(change.Remark, "%s", note)
 	}

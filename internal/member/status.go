@@ -64,7 +64,8 @@ func (m *Instance) whyDown(ctx context.Context) (health, detail string) {
 	failure, failed := m.Failure(ctx)
 	switch {
 	case m.Description != nil && m.Description.Copying != (Directories{}) && (m.Relocated || !failed):
-		return status.Stopped, "a move of its data has begun. If no apply is running, `" + hint.Apply + "` finishes the move, or undoes it if the edit is reverted"
+		return status.Stopped, "a move of its data has begun. If no apply is running, " +
+			"`" + hint.Apply + "` finishes the move, or undoes it if the edit is reverted"
 	case m.Relocated:
 		return status.Stopped, "its data has been moved"
 	case failed:

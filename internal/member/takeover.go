@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/converge"
-	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/providers"
 )
 
@@ -130,7 +128,8 @@ func (m *Instance) giveBack(ctx context.Context, s providers.Service, o Takeover
 		change.Report(ctx, change.Progress{Text: "restoring " + t.Owner.String()})
 		err = owner.Restore(undo)
 	}
-	if m.Current, m.Description, m.running = old, nil, nil; err == nil && t.Ran {
+	m.Current, m.Description, m.running = old, nil, nil
+	if err == nil && t.Ran {
 		if err = owner.Start(undo); err == nil {
 			err = m.Await(ctx, old, o.Wait)
 		}
@@ -189,15 +188,12 @@ func (m *Instance) PlanFormer(ctx context.Context, serves bool) ([]change.Change
 		Kind: change.Stop, Subject: t.Owner.String(), Summary: fmt.Sprintf("disarm %s again, since it has come back", t.Owner),
 		Do: func(ctx context.Context) error {
 			again := *t
-			again.Keep = m.keepDir() + time.Now().UTC().Format("-20060102-150405")
-			return disarm(ctx, m.control(again))
+			again.Keep = m.laterKeepDir()
+			owner := m.control(again)
+			if err := owner.Disarm(ctx); err != nil {
+				return err
+			}
+			return owner.Stop(ctx)
 		},
 	}}, nil
-}
-
-func disarm(ctx context.Context, owner foreign.Control) error {
-	if err := owner.Disarm(ctx); err != nil {
-		return err
-	}
-	return owner.Stop(ctx)
 }

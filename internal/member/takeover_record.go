@@ -52,6 +52,11 @@ func (m *Instance) takeoverPath() string {
 
 func (m *Instance) keepDir() string { return path.Join(m.Facts.Layout.Member(m.Spec.Name), "former") }
 
+// laterKeepDir is for an owner that is disarmed again, after keepDir has been used.
+func (m *Instance) laterKeepDir() string {
+	return m.keepDir() + time.Now().UTC().Format("-20060102-150405")
+}
+
 // ExpiredDir keeps the owner's certificates that had expired, and were replaced.
 func (m *Instance) ExpiredDir() string { return m.keepDir() + "-expired" }
 
@@ -64,12 +69,13 @@ func (m *Instance) control(t takeover) foreign.Control {
 
 func (m *Instance) readTakeover(ctx context.Context) error {
 	text, err := m.Machine.ReadFile(ctx, m.takeoverPath())
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ENOTDIR):
 		return nil
-	} else if errors.Is(err, fs.ErrPermission) {
+	case errors.Is(err, fs.ErrPermission):
 		// Only root takes a member over.
 		return nil
-	} else if err != nil {
+	case err != nil:
 		return err
 	}
 	var t takeover
@@ -105,7 +111,7 @@ func (m *Instance) beginTakeover(ctx context.Context) (err error) {
 	if used, err := host.Exists(ctx, m.Machine, t.Keep); err != nil {
 		return err
 	} else if used {
-		t.Keep += time.Now().UTC().Format("-20060102-150405")
+		t.Keep = m.laterKeepDir()
 	}
 	if err := m.writeTakeover(ctx, t); err != nil {
 		return err
@@ -147,7 +153,8 @@ func (m *Instance) readAccess(ctx context.Context, t takeover) ([]fileAccess, er
 	if err != nil {
 		return nil, err
 	}
-	all, err := parallel.TryMap(append(paths, strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })...), func(name string) (fileAccess, error) {
+	paths = append(paths, strings.FieldsFunc(string(out), func(r rune) bool { return r == 0 })...)
+	all, err := parallel.TryMap(paths, func(name string) (fileAccess, error) {
 		info, err := host.Follow(ctx, m.Machine, path.Clean(name))
 		if err != nil {
 			// A running etcd deletes old files.
@@ -187,7 +194,7 @@ func (m *Instance) restoreAccess(ctx context.Context, t takeover) error {
 	return nil
 }
 
-// FindFormerKey looks for a CA's private key where the tool that the member was taken over from has it.
+// FindFormerKey searches for a CA's private key where the tool that the member was taken over from has it.
 func (m *Instance) FindFormerKey(ctx context.Context, ca *pki.Authority) foreign.Key {
 	if m.takeover == nil {
 		return foreign.Key{}

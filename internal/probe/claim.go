@@ -23,8 +23,8 @@ const (
 )
 
 // A Claim lets one of several processes do a piece of work. It is a lease whose ID follows from the work's name, so it
-// changes no key and no revision. A lease has no owner, so a second one with a random ID tells the holder that the first
-// is still its own: it is renewed first, and so ends first.
+// changes no key and no revision. A lease has no owner, so the holder also has a lease with a random ID. That lease is
+// renewed first, and so ends first: while it exists, the work's lease is still the holder's.
 type Claim struct {
 	work, own int64
 	held      bool
@@ -39,7 +39,7 @@ const (
 	Recording Work = "change log"
 )
 
-// NewClaim does not take it yet.
+// NewClaim returns a claim that is not held yet.
 func NewClaim(work Work, s *spec.Store) *Claim {
 	// The same path on two machines may be two directories.
 	place, _ := os.Hostname() // without it, the path alone decides
@@ -75,7 +75,8 @@ func (c *Claim) Hold(ctx context.Context, client *etcd.Client) (bool, error) {
 	if err == nil || etcd.Is(err, rpctypes.ErrLeaseExist) {
 		err = client.GrantID(ctx, c.work, int64(claimTTL.Seconds()))
 	}
-	switch c.held = err == nil; {
+	c.held = err == nil
+	switch {
 	case etcd.Is(err, rpctypes.ErrLeaseExist):
 		return false, nil
 	case etcd.Is(err, rpctypes.ErrNoSpace, rpctypes.ErrCorrupt):

@@ -30,23 +30,23 @@ type RestartLock struct {
 
 // OpenRestartLock prepares to use the lock through the members that serve.
 func OpenRestartLock(v View, a Access) *RestartLock {
-	t := &RestartLock{stop: func() {}}
+	l := &RestartLock{stop: func() {}}
 	for _, p := range v.Peers {
 		e, reachable := p.endpoint(a)
 		if !reachable || !p.Serves || p.Learner {
 			continue
 		}
 		if c, err := etcd.Open(e); err == nil {
-			t.clients = append(t.clients, c)
+			l.clients = append(l.clients, c)
 		}
 	}
-	return t
+	return l
 }
 
 // through calls each member in turn until one gives a definite answer.
-func (t *RestartLock) through(ctx context.Context, call func(context.Context, *etcd.Client) error) error {
+func (l *RestartLock) through(ctx context.Context, call func(context.Context, *etcd.Client) error) error {
 	err := errors.New("no member serves")
-	for _, c := range t.clients {
+	for _, c := range l.clients {
 		attempt, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
 		err = call(attempt, c)
 		cancel()
@@ -58,8 +58,8 @@ func (t *RestartLock) through(ctx context.Context, call func(context.Context, *e
 }
 
 // Holder returns who has the lock, or "".
-func (t *RestartLock) Holder(ctx context.Context) (holder string, err error) {
-	err = t.through(ctx, func(ctx context.Context, c *etcd.Client) error {
+func (l *RestartLock) Holder(ctx context.Context) (holder string, err error) {
+	err = l.through(ctx, func(ctx context.Context, c *etcd.Client) error {
 		resp, err := c.Get(ctx, restartLockKey)
 		if err == nil && len(resp.Kvs) > 0 {
 			holder = string(resp.Kvs[0].Value)
@@ -80,11 +80,11 @@ func denial(err error) error {
 
 // Take waits for the lock. It polls, because an open watch makes the member that
 // is being restarted take many seconds to stop.
-func (t *RestartLock) Take(ctx context.Context, me string, timeout time.Duration) error {
+func (l *RestartLock) Take(ctx context.Context, me string, timeout time.Duration) error {
 	err := change.Poll(ctx, timeout, func() (bool, error) {
-		holder, err := t.Holder(ctx)
-		if err == nil && (holder == "" || t.lease != 0) {
-			holder, err = t.claim(ctx, me)
+		holder, err := l.Holder(ctx)
+		if err == nil && (holder == "" || l.lease != 0) {
+			holder, err = l.claim(ctx, me)
 		}
 		if err == nil && holder != "" {
 			change.Report(ctx, change.Progress{Text: "waiting for its turn after " + holder})
@@ -99,39 +99,39 @@ func (t *RestartLock) Take(ctx context.Context, me string, timeout time.Duration
 	} else if err != nil {
 		return err
 	}
-	ctx, t.stop = context.WithCancel(context.WithoutCancel(ctx))
+	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func(lease clientv3.LeaseID) {
 		for change.Sleep(ctx, restartLockTTL/5) == nil {
-			_ = t.through(ctx, func(ctx context.Context, c *etcd.Client) error {
+			_ = l.through(ctx, func(ctx context.Context, c *etcd.Client) error {
 				_, err := c.KeepAliveOnce(ctx, lease)
 				return err
 			})
 		}
-	}(t.lease)
+	}(l.lease)
 	return nil
 }
 
 // claim returns the holder if that is someone else.
-func (t *RestartLock) claim(ctx context.Context, me string) (holder string, err error) {
-	err = t.through(ctx, func(ctx context.Context, c *etcd.Client) error {
-		if t.lease != 0 {
-			if _, err := c.KeepAliveOnce(ctx, t.lease); etcd.Is(err, rpctypes.ErrLeaseNotFound) {
-				t.lease = 0
+func (l *RestartLock) claim(ctx context.Context, me string) (holder string, err error) {
+	err = l.through(ctx, func(ctx context.Context, c *etcd.Client) error {
+		if l.lease != 0 {
+			if _, err := c.KeepAliveOnce(ctx, l.lease); etcd.Is(err, rpctypes.ErrLeaseNotFound) {
+				l.lease = 0
 			}
 		}
-		if t.lease == 0 {
+		if l.lease == 0 {
 			grant, err := c.Grant(ctx, int64(restartLockTTL.Seconds()))
 			if err != nil {
 				return err
 			}
-			t.lease = grant.ID
+			l.lease = grant.ID
 		}
 		resp, err := c.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(restartLockKey), "=", 0)).
-			Then(clientv3.OpPut(restartLockKey, me, clientv3.WithLease(t.lease))).Else(clientv3.OpGet(restartLockKey)).Commit()
+			Then(clientv3.OpPut(restartLockKey, me, clientv3.WithLease(l.lease))).Else(clientv3.OpGet(restartLockKey)).Commit()
 		if err != nil || resp.Succeeded {
 			return err
 		}
-		if kv := resp.Responses[0].GetResponseRange().Kvs[0]; clientv3.LeaseID(kv.Lease) != t.lease {
+		if kv := resp.Responses[0].GetResponseRange().Kvs[0]; clientv3.LeaseID(kv.Lease) != l.lease {
 			holder = string(kv.Value)
 		}
 		return nil
@@ -140,15 +140,15 @@ func (t *RestartLock) claim(ctx context.Context, me string) (holder string, err 
 }
 
 // Close gives the lock up. Should that fail, its lease ends by itself.
-func (t *RestartLock) Close(ctx context.Context) {
-	t.stop()
-	if t.lease != 0 {
-		_ = t.through(context.WithoutCancel(ctx), func(ctx context.Context, c *etcd.Client) error {
-			_, err := c.Revoke(ctx, t.lease)
+func (l *RestartLock) Close(ctx context.Context) {
+	l.stop()
+	if l.lease != 0 {
+		_ = l.through(context.WithoutCancel(ctx), func(ctx context.Context, c *etcd.Client) error {
+			_, err := c.Revoke(ctx, l.lease)
 			return err
 		})
 	}
-	for _, c := range t.clients {
+	for _, c := range l.clients {
 		c.Close()
 	}
 }

@@ -63,7 +63,9 @@ func Peers(ctx context.Context, a Access, s flags.Settings, running bool) View {
 		if !p.Self && len(m.PeerURLs) > 0 {
 			endpoint = withURL(endpoint, m.PeerURLs[0])
 		}
-		if p.Unreachable = ErrStopped; running || !p.Self {
+		if p.Self && !running {
+			p.Unreachable = ErrStopped
+		} else {
 			p.Versions, p.Unreachable = endpoint.PeerVersions(ctx)
 		}
 		return p
@@ -199,7 +201,7 @@ func (v View) WithServing(ctx context.Context, a Access) View {
 // HasQuorum reports whether some voter serves.
 func (v View) HasQuorum() bool { return v.Voters(func(p Peer) bool { return p.Serves }) > 0 }
 
-// MayTakeAway asks the planner about the view's own member, together with the peers for which also holds.
+// MayTakeAway asks the planner about the view's own member, together with the peers that also selects. also may be nil.
 func (v View) MayTakeAway(why planner.Absence, also func(Peer) bool) (planner.Margin, error) {
 	state := planner.State{Quorum: v.HasQuorum()}
 	var self uint64

@@ -41,7 +41,8 @@ func (c *Cluster) ExportCAs(ctx context.Context) ([]byte, error) {
 	cas := backedUpCAs{history: o.history}
 	cas.history.Format, cas.history.DowngradedFrom = historyFormat, ""
 	for side, s := range spec.Sides {
-		if cas.current[side], _ = o.storedAuthority(side); o.rotation == nil {
+		if o.rotation == nil {
+			cas.current[side], _ = o.storedAuthority(side)
 			continue
 		}
 		cas.history.CAGeneration, cas.old[side], cas.current[side] = o.rotation.generation, o.rotation.old[side], o.rotation.next[side]
@@ -72,7 +73,8 @@ func (b backedUpCAs) archive() ([]byte, error) {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		if err := w.WriteHeader(&tar.Header{Name: name, Size: int64(len(files[name])), Mode: 0o600, ModTime: time.Now()}); err != nil {
 			return nil, err
-		} else if _, err := w.Write(files[name]); err != nil {
+		}
+		if _, err := w.Write(files[name]); err != nil {
 			return nil, err
 		}
 	}
@@ -100,7 +102,8 @@ func readBackedUpCAs(archive []byte) (b backedUpCAs, err error) {
 		for name, ca := range map[string]**pki.Authority{s.CAFile: &b.current[side], archivedOld + s.CAFile: &b.old[side]} {
 			if files[name+".crt"] == nil {
 				continue
-			} else if *ca, err = pki.ParseAuthority(pki.Pair{Cert: files[name+".crt"], Key: files[name+".key"]}); err != nil {
+			}
+			if *ca, err = pki.ParseAuthority(pki.Pair{Cert: files[name+".crt"], Key: files[name+".key"]}); err != nil {
 				return b, fmt.Errorf("%s.crt: %w", name, err)
 			}
 		}
@@ -132,7 +135,8 @@ func (o *observation) takeCAs(archive []byte) error {
 	case onHosts != nil && onHosts.ID() != cas[spec.ClientSide].ID():
 		if !outdated {
 			o.notes.Addf(change.Warning, "the hosts keep their CAs, which are not the backup's, so certificates from the time of the backup will not work. "+
-				"If this cluster was created empty in place of the lost one, run `"+hint.Destroy+" "+hint.DeleteData+"` first, and the restore brings the backup's CAs")
+				"If this cluster was created empty in place of the lost one, run `"+hint.Destroy+" "+hint.DeleteData+
+				"` first, and the restore brings the backup's CAs")
 		}
 		return nil
 	}

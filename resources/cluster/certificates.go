@@ -99,7 +99,8 @@ func (o *observation) checkBrought(n *instance, i int, leaf pki.Pair, trusted []
 		}
 	}
 	if ends := pki.ParseChain(leaf.Cert)[0].NotAfter; time.Until(ends) < o.tls().RenewBefore {
-		n.desired.notes.Addf(change.Warning, "%s on %s expires on %s, and etcdform did not issue it: replace it with a new one", file, n.site.Name(), ends.Format(time.DateOnly))
+		n.desired.notes.Addf(change.Warning, "%s on %s expires on %s, and etcdform did not issue it: replace it with a new one",
+			file, n.site.Name(), ends.Format(time.DateOnly))
 	}
 	return nil
 }
@@ -129,7 +130,8 @@ func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.P
 	}
 	request := o.leafRequest(n, ca, leaf.Cert)
 	if time.Until(ca.Expiry()) < o.tls().RenewBefore && o.rotation == nil {
-		n.desired.notes.Addf(change.Warning, "the %s CA expires on %s, and every certificate with it: raise ca_generation before then", spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
+		n.desired.notes.Addf(change.Warning, "the %s CA expires on %s, and every certificate with it: raise ca_generation before then",
+			spec.Sides[i].Name, ca.Expiry().Format(time.DateOnly))
 	}
 	request.RSA = o.usesRSA(n, i, leaf.Cert)
 	if i == spec.PeerSide {
@@ -168,7 +170,8 @@ func (o *observation) renew(ctx context.Context, n *instance, i int, leaf *pki.P
 // that its members overlook is a warning.
 func (o *observation) checkIssue(n *instance, ca *pki.Authority, side spec.Side, request pki.Request) error {
 	if issuer := ca.Gap(); issuer != "" {
-		n.desired.notes.Addf(change.Warning, "%sca_cert_file lacks the CA %q, so clients that trust only the root cannot verify the members: add it to the file",
+		n.desired.notes.Addf(change.Warning, "%sca_cert_file lacks the CA %q, so clients that trust only the root cannot verify the members: "+
+			"add it to the file",
 			side.Prefix, issuer)
 	}
 	err := ca.Check(request, time.Now())
@@ -178,7 +181,7 @@ func (o *observation) checkIssue(n *instance, ca *pki.Authority, side spec.Side,
 	return n.refuseIf(!pki.Tolerable(err) || !o.exists(), fmt.Errorf("its %s certificate would be rejected: %w", side.Name, err))
 }
 
-// exists is also true in a restore, which must not be refused over what the cluster has run with.
+// exists is also true in a restore, which must accept the certificates that the cluster has run with.
 func (o *observation) exists() bool { return o.state.Exists() || o.restoring != nil }
 
 // trusted returns the CAs that an instance is to check its callers against. A root in the client CA's file counts, as
@@ -203,7 +206,7 @@ func (o *observation) trusted(n *instance, i int) []byte {
 	return bundle
 }
 
-// names are a member's SANs. While it runs at an old address, that is among them.
+// names are a member's SANs. They include an old address for as long as the member runs there.
 func (o *observation) names(n *instance, ca *pki.Authority, current []byte) []string {
 	names := append([]string{n.declared.Address}, o.tls().ExtraSANs...)
 	if listen := net.ParseIP(n.declared.ListenAddress); listen != nil && !listen.IsUnspecified() {
@@ -261,10 +264,9 @@ func (o *observation) planFiles(
 		// The key goes first: a certificate without it would be a CA that cannot sign.
 		ca := o.authorities[i]
 		cert, key := n.caPaths(side)
-		switch given := ca == o.tls().ClientCA || ca == o.tls().PeerCA; {
-		case o.rotation != nil:
-			// Until its end, the new key is in the rotation's own file.
-		case !given && ca.Key != nil:
+		given := ca == o.tls().ClientCA || ca == o.tls().PeerCA
+		// Until a rotation ends, the new key is only in rotation.json.
+		if o.rotation == nil && !given && ca.Key != nil {
 			items = append(items, converge.File{Path: key, Content: ca.Key, Mode: 0o600})
 		}
 		items = append(items, converge.File{Path: cert, Content: trusted[i], Mode: 0o644})
@@ -289,8 +291,10 @@ func (o *observation) planFiles(
 			return n.switchTo(ctx, dir, generation)
 		},
 	}
-	if (!n.member.HasData && !n.member.State.Running) || ((n.member.RunsAsFormer() || n.currentStage() == transport.Plain) && slices.Equal(reasons, []string{"missing"})) {
-		// For a new member the CAs' files are no news of their own.
+	neverRan := !n.member.HasData && !n.member.State.Running
+	getsFirst := slices.Equal(reasons, []string{"missing"}) && (n.member.RunsAsFormer() || n.currentStage() == transport.Plain)
+	if neverRan || getsFirst {
+		// The plan shows one line, and not each of the CAs' files.
 		issue.Summary = "issue certificates"
 		for i := range changes {
 			changes[i].Summary = ""

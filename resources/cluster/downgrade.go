@@ -42,9 +42,9 @@ func (o *observation) findDowngrade(ctx context.Context) *semver.Version {
 			return new(minorOf(info.TargetVersion))
 		}
 	}
-	// Only 3.5 has no such status, and then all that is left of a downgrade is its end.
-	tells := func(n *instance) bool { return downgradeInfo(n.probed.Status) != nil }
-	if len(voters) > 0 && !slices.ContainsFunc(voters, tells) && (o.cluster.downgrading || o.history.DowngradedFrom != "") {
+	// The status of etcd 3.5 has no downgrade. If every voter runs 3.5, only the peer port tells whether the downgrade has ended.
+	hasInfo := func(n *instance) bool { return downgradeInfo(n.probed.Status) != nil }
+	if len(voters) > 0 && !slices.ContainsFunc(voters, hasInfo) && (o.cluster.downgrading || o.history.DowngradedFrom != "") {
 		if enabled, _ := voters[0].access.Peer.PeerDowngrading(ctx); enabled {
 			return new(minorOf(voters[0].probed.Status.Version))
 		}
@@ -52,7 +52,7 @@ func (o *observation) findDowngrade(ctx context.Context) *semver.Version {
 	return nil
 }
 
-// forgetDowngrade is for a cluster that has the minor again which a downgrade left, or was about to leave.
+// forgetDowngrade clears DowngradedFrom once the cluster is back at that minor, after an upgrade or a cancellation.
 func (o *observation) forgetDowngrade() {
 	if v := o.versions(); o.state.Quorum && v.Target == nil && v.Cluster != nil && !v.Cluster.LessThan(minorOf(o.history.DowngradedFrom)) {
 		o.history.DowngradedFrom = ""
@@ -92,17 +92,19 @@ func (o *observation) addDowngrade() error {
 				"Use the newer files. To upgrade to this very release again, set allow_downgrade = true for that apply", desired)
 		}
 	}
-	if s.Downgrade.From = newest.String(); v.Target == nil {
+	s.Downgrade.From = newest.String()
+	if v.Target == nil {
 		if len(lowered) > 0 && len(staying) > 0 {
-			return change.Refuse("the files downgrade %s and not %s, but a downgrade is of the whole cluster: give every member the lower version", lowered[0], staying[0])
+			return change.Refuse("the files downgrade %s and not %s, but a downgrade is of the whole cluster: give every member the lower version",
+				lowered[0], staying[0])
 		}
 		return nil
 	}
 	s.Downgrade.Enabled = true
 	s.Downgrade.Complete = v.Complete && planner.Minor(newest) == *v.Target && len(s.Down()) == 0
-	// One that was enabled by hand, and has not begun, awaits the edit of the files.
+	// A downgrade that was enabled by hand, and has not begun, awaits the edit of the files.
 	s.Downgrade.Unwanted = len(lowered) == 0 && (o.history.DowngradedFrom != "" || planner.Minor(oldest) == *v.Target)
-	// One was saved before etcdform enabled it. Further ones would push out the only snapshot of the data as it was.
+	// A snapshot was saved before etcdform enabled the downgrade. More would push out that only copy of the old data.
 	s.Snapshotted = s.Snapshotted || (len(lowered) > 0 && o.history.DowngradedFrom != "")
 	if len(lowered) == 0 && !s.Downgrade.Unwanted {
 		o.notes.Addf(change.Warning, "%s", o.describeDowngrade())
@@ -192,7 +194,7 @@ func (o *observation) awaitDowngradeEnd(ctx context.Context, timeout time.Durati
 			status, err := probe.Status(ctx, n.client)
 			enabled := downgradeInfo(status).GetEnabled()
 			if err == nil && downgradeInfo(status) == nil {
-				// A peer port that turns etcdform away leaves the word to the other members.
+				// A peer port that turns etcdform away counts as ended, so the other members decide.
 				enabled, _ = n.access.Peer.PeerDowngrading(ctx)
 			}
 			if err == nil && enabled {

@@ -21,19 +21,20 @@ import (
 )
 
 func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
-	plan.Adopt(o.cluster.Address, slices.Concat(o.notes, o.takeoverNotes(), o.warnOfRotation(ctx, *o.forecast), o.warnOfOpenConnections(), o.warnOfPlaintext())...)
+	notes := slices.Concat(o.notes, o.takeoverNotes(), o.warnOfRotation(ctx, *o.forecast), o.warnOfOpenConnections(), o.warnOfPlaintext())
+	plan.Adopt(o.cluster.Address, notes...)
 	var endpoints []string
 	for i, n := range o.instances {
 		plan.Adopt(o.cluster.Address, n.desired.notes...)
 		if m := n.declared; m != nil {
 			endpoints = append(endpoints, m.Settings(o.tls().Goal(), host.Layout{}).URLs("advertise_client_urls")...)
 		}
-		// The restart that is planned may not cure it.
+		// The planned restart may not make the member serve.
 		if o.runsUnserving(n) && n.desired.stale != "" && !o.cluster.stepped {
 			_, why := o.whyNotServing(ctx, n)
 			plan.Notef(o.cluster.Address, change.Warning, "member %s: %v", n.Label(), why)
 		}
-		// Once this run has tried it too, it is an error.
+		// Once this run has tried to start the member too, the failure is an error.
 		if state := o.state.Instances[i]; state.Damaged && !state.Failed && o.state.RemedyFor(i) != planner.NoRemedy {
 			plan.Notef(o.cluster.Address, change.Warning, "member %s: %s", n.Label(), o.describeFailure(i))
 		}
@@ -135,7 +136,7 @@ func (o *observation) runsUnserving(n *instance) bool {
 	return o.state.Quorum && n.reachable() && isDeclared(n) && isRunning(n) && !n.serves()
 }
 
-// notServing are those of them that no restart awaits.
+// notServing returns the members for which runsUnserving holds, and that need no restart.
 func (o *observation) notServing() []*instance {
 	return o.where(func(n *instance) bool { return o.runsUnserving(n) && n.desired.stale == "" })
 }

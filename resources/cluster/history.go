@@ -21,15 +21,15 @@ import (
 
 const historyFormat = 1
 
-// history is what a cluster has left behind, and older files must not bring back. Every member has a copy, and the
-// copies are merged, so that any one host is enough.
+// history lists the CAs, versions and certificates that a cluster has given up, and that older files must not bring back.
+// Every member has a copy, and the copies are merged, so that any one host is enough.
 type history struct {
 	Format int `json:"format"`
 	// CAGeneration is that of the last rotation that has ended.
 	CAGeneration int `json:"ca_generation,omitempty"`
 	// DowngradedFrom is the version that a downgrade leaves, until the cluster has that minor again.
 	DowngradedFrom string `json:"downgraded_from,omitempty"`
-	// Generations has, by the address of an etcd_certificate, the one below which all its certificates are revoked.
+	// Generations has, by the address of an etcd_certificate, the generation below which all of that block's certificates are revoked.
 	Generations map[string]int `json:"generations,omitempty"`
 	// Certificates are by serial number. A renewal overwrites a client's file, and a CRL needs that number.
 	Certificates map[string]issued `json:"certificates,omitempty"`
@@ -49,7 +49,7 @@ func (h history) empty() bool {
 	return h.caGeneration() == 1 && h.DowngradedFrom == "" && len(h.Generations)+len(h.Certificates) == 0
 }
 
-// binds reports whether a release that knows no history would undo a part of it.
+// binds reports whether a release that reads no history would undo a rotation, a downgrade or a revocation.
 func (h history) binds() bool {
 	return h.caGeneration() > 1 || h.DowngradedFrom != "" || len(h.revoked()) > 0
 }
@@ -187,7 +187,7 @@ func (c *Cluster) NoteIssued(ctx context.Context, block string, certs ...[]byte)
 	if generation := pki.GenerationOf(certs[len(certs)-1]); generation > 1 && len(h.validBelow(block, generation)) == 0 {
 		h = h.with(history{Generations: map[string]int{block: generation}})
 	}
-	h = h.with(history{})
+	h = h.with(history{}) // a copy, since other readers may have the maps
 	maps.DeleteFunc(h.Certificates, func(_ string, c issued) bool { return !c.Revoked && time.Now().After(c.Expiry) })
 	o.history = h
 	// The next apply copies it to the hosts that fail now.

@@ -62,9 +62,14 @@ func newerFormat(file string, format int) error {
 	return change.Refuse("%s is in format %d, which only a newer etcdform reads: use that version", file, format)
 }
 
+func (n *instance) storesOldFormat() bool {
+	return n.member.HasData && n.identity.Format != identityFormat
+}
+
 // raiseFormat comes before whatever needs the newer format is written.
 func (n *instance) raiseFormat(ctx context.Context) error {
-	if n.format = identityFormat; n.identity.Format == identityFormat || !n.member.HasData {
+	n.format = identityFormat
+	if !n.storesOldFormat() {
 		return nil
 	}
 	id := n.identity
@@ -74,10 +79,12 @@ func (n *instance) raiseFormat(ctx context.Context) error {
 
 // planFormat chooses the format of an instance's identity.
 func (o *observation) planFormat(n *instance) []change.Change {
-	if n.format = 1; !o.history.binds() && o.rotation == nil && !o.opensPlaintext() {
+	if !o.history.binds() && o.rotation == nil && !o.opensPlaintext() {
+		n.format = 1
 		return nil
 	}
-	if n.format = identityFormat; n.identity.Format == identityFormat || !n.member.HasData {
+	n.format = identityFormat
+	if !n.storesOldFormat() {
 		return nil
 	}
 	return []change.Change{{Do: n.raiseFormat}}

@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/etcdform/etcdform/internal/change"
@@ -36,7 +38,7 @@ type clientPlan struct {
 func (o *observation) planClients(ctx context.Context, clients []Client, credentials pki.Credentials) []clientPlan {
 	credentials.Revoked = o.history.revoked()
 	return parallel.Map(clients, func(c Client) clientPlan {
-		p := clientPlan{address: c.Address, err: fmt.Errorf("the run leaves it out: apply without " + hint.Target)}
+		p := clientPlan{address: c.Address, err: errors.New("the run leaves it out: apply without " + hint.Target)}
 		if c.Follow != nil {
 			p.changes, p.err = c.Follow(ctx, credentials)
 		}
@@ -80,9 +82,7 @@ func (c *Cluster) Credentials(ctx context.Context, preview bool) (pki.Credential
 func (o *observation) credentials(s planner.State) (c pki.Credentials) {
 	switch r := o.rotation; {
 	case r == nil:
-		if c.CA = o.authorities[spec.ClientSide]; c.CA == nil {
-			c.CA = o.tls().ClientCA
-		}
+		c.CA = cmp.Or(o.authorities[spec.ClientSide], o.tls().ClientCA)
 		if c.CA != nil {
 			c.Trusted = c.CA.Cert
 		}
@@ -90,7 +90,8 @@ func (o *observation) credentials(s planner.State) (c pki.Credentials) {
 		c = r.credentials(planner.DropOld)
 	default:
 		phase := max(r.phase, s.Rotation.Phase)
-		if c = r.credentials(phase); phase == planner.TrustBoth && !s.AllTrustNew() {
+		c = r.credentials(phase)
+		if phase == planner.TrustBoth && !s.AllTrustNew() {
 			c.CA, c.Next = r.old[spec.ClientSide], c.CA
 		}
 	}

@@ -24,7 +24,7 @@ import (
 
 const (
 	callTimeout = 10 * time.Second
-	// connectedTime covers the five seconds for which etcd wants every peer to have
+	// connectedTime covers the five seconds for which etcd requires every peer to have
 	// been connected before it changes the membership.
 	connectedTime = 20 * time.Second
 )
@@ -40,6 +40,10 @@ func (o *observation) askAbout(id uint64) (*etcd.Client, error) {
 	}
 	voters := o.where((*instance).votes)
 	return voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.Status.Header.MemberId != id }))].client, nil
+}
+
+func isNotYet(err error) bool {
+	return etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted)
 }
 
 // reconfigure makes a membership call about a member. It repeats the call only
@@ -65,11 +69,10 @@ func (o *observation) reconfigure(
 		attempt, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		err := call(attempt, via)
-		notYet := etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted)
-		if notYet {
+		if isNotYet(err) {
 			change.Report(ctx, change.Progress{Text: "waiting, as " + etcd.Reason(err)})
 		}
-		return !notYet, err
+		return !isNotYet(err), err
 	})
 	switch {
 	case err == nil || etcd.Is(err, already...):
@@ -78,7 +81,7 @@ func (o *observation) reconfigure(
 		return context.Cause(ctx)
 	case change.ClassOf(err) == change.Outdated:
 		return err
-	case etcd.Is(err, rpctypes.ErrUnhealthy, rpctypes.ErrMemberLearnerNotReady, rpctypes.ErrMemberNotEnoughStarted):
+	case isNotYet(err):
 		running := o.where(isRunning)
 		return errors.Join(fmt.Errorf("etcd still refuses after %s: %s", timeout, etcd.Reason(err)), o.checkMesh(ctx, running, 0), o.diagnose(ctx, running))
 	case etcd.Transient(err):

@@ -116,12 +116,10 @@ func (n *instance) connect(ctx context.Context, address string) error {
 	return err
 }
 
-// answersElsewhere connects from the declared hosts to the members that only those hosts remember.
+// answersElsewhere connects from one host to the members that the hosts remember, and the files do not declare.
 func (o *observation) answersElsewhere(ctx context.Context) bool {
-	seen := o.where(isReachable)
-	return slices.ContainsFunc(o.state.Elsewhere, func(peerURL string) bool {
-		return len(seen) > 0 && seen[0].reaches(ctx, peerURL)
-	})
+	reachable := o.where(isReachable)
+	return len(reachable) > 0 && slices.ContainsFunc(o.state.Elsewhere, func(peerURL string) bool { return reachable[0].reaches(ctx, peerURL) })
 }
 
 // reaches reports whether something listens at a peer URL, as seen from the instance's host.

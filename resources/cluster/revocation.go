@@ -27,7 +27,7 @@ import (
 type revocation struct {
 	// clients are the blocks that have such certificates.
 	clients []Client
-	// adds is the part of the history that revokes those.
+	// adds is the part of the history that revokes the certificates.
 	adds history
 }
 
@@ -58,12 +58,13 @@ func (o *observation) findRevocation(ctx context.Context) error {
 		cert []byte
 		err  error
 	}
-	for i, r := range parallel.Map(due, func(c Client) (r reading) {
+	readings := parallel.Map(due, func(c Client) (r reading) {
 		if c.CertFile != "" {
 			r.cert, r.err = c.Host.ReadFile(ctx, c.CertFile)
 		}
 		return r
-	}) {
+	})
+	for i, r := range readings {
 		if err := o.addRevocation(due[i], r.cert, host.UnlessAbsent(r.err)); err != nil {
 			return err
 		}
@@ -182,8 +183,12 @@ func (r revocation) blocks() string {
 func (c *Cluster) CheckRevoked(address string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if o := c.last; c.Spec.TLS.Enabled && (o == nil || o.forecast == nil || (o.unreachable(false) != nil && !o.state.Exists()) ||
-		slices.ContainsFunc(o.revocation.clients, func(c Client) bool { return c.Address == address })) {
+	if !c.Spec.TLS.Enabled {
+		return nil
+	}
+	o := c.last
+	unknown := o == nil || o.forecast == nil || (o.unreachable(false) != nil && !o.state.Exists())
+	if unknown || slices.ContainsFunc(o.revocation.clients, func(c Client) bool { return c.Address == address }) {
 		return change.Errorf(change.Skipped, "cluster %s may have to revoke it first, and has failed", c.Spec.Name)
 	}
 	return nil
@@ -201,25 +206,31 @@ func (o *observation) warnOfOpenConnections() (notes change.Notes) {
 // on a port that serves only gRPC.
 func (o *observation) checkRefused(ctx context.Context) error {
 	serials := o.history.revoked()
-	return site.ForEach(o.where(func(n *instance) bool {
-		return len(serials) > 0 && isDeclared(n) && n.serves() && isSecure(n.access.Client.URL)
-	}),
-		func(n *instance) error {
-			list, err := n.site.ReadFile(ctx, n.revocationListPath())
-			if host.UnlessAbsent(err) != nil {
-				return err
-			} else if listed, _ := pki.RevokedBy(list); !slices.Equal(listed, serials) || !n.member.CurrentSettings.Has("client_crl_file") {
-				return errors.New("it still accepts revoked certificates, since it lacks the list: run `" + hint.Apply + "`")
-			} else if n.issuer == nil {
-				return nil
-			}
-			trial, err := n.issuer.Issue(pki.Request{CommonName: "revoked", Validity: time.Minute, Serial: serials[0]}, time.Now())
-			cert, pairErr := tls.X509KeyPair(trial.Cert, trial.Key)
-			if err := errors.Join(err, pairErr); err != nil {
-				return fmt.Errorf("issue a certificate on trial: %w", err)
-			} else if n.access.Client.Try(ctx, cert) == etcd.Accepted {
-				return errors.New("it accepts revoked certificates although it has the list, as some releases of etcd do with listen_client_http_urls")
-			}
-			return nil
-		})
+	if len(serials) == 0 {
+		return nil
+	}
+	secure := o.where(func(n *instance) bool { return isDeclared(n) && n.serves() && isSecure(n.access.Client.URL) })
+	return site.ForEach(secure, func(n *instance) error { return n.checkRefuses(ctx, serials) })
+}
+
+func (n *instance) checkRefuses(ctx context.Context, serials []string) error {
+	list, err := n.site.ReadFile(ctx, n.revocationListPath())
+	if host.UnlessAbsent(err) != nil {
+		return err
+	}
+	if listed, _ := pki.RevokedBy(list); !slices.Equal(listed, serials) || !n.member.CurrentSettings.Has("client_crl_file") {
+		return errors.New("it still accepts revoked certificates, since it lacks the list: run `" + hint.Apply + "`")
+	}
+	if n.issuer == nil {
+		return nil
+	}
+	trial, err := n.issuer.Issue(pki.Request{CommonName: "revoked", Validity: time.Minute, Serial: serials[0]}, time.Now())
+	cert, pairErr := tls.X509KeyPair(trial.Cert, trial.Key)
+	if err := errors.Join(err, pairErr); err != nil {
+		return fmt.Errorf("issue a certificate on trial: %w", err)
+	}
+	if n.access.Client.Try(ctx, cert) == etcd.Accepted {
+		return errors.New("it accepts revoked certificates although it has the list, as some releases of etcd do with listen_client_http_urls")
+	}
+	return nil
 }

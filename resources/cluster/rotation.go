@@ -23,7 +23,7 @@ import (
 // A rotation is a change of both CAs. Its arrays are by side.
 type rotation struct {
 	generation int
-	// old has as its Cert all that the members trusted.
+	// The Cert of an old CA is the whole bundle that the members trusted.
 	old, next [len(spec.Sides)]*pki.Authority
 	phase     planner.Phase
 	// expired is true when the old certificates open no connection, and cannot be renewed.
@@ -64,7 +64,7 @@ func (n *instance) readRotation(ctx context.Context) error {
 	return readStored(ctx, n, n.rotationPath(), rotationFormat, &n.rotation, &n.rotation.Format)
 }
 
-// findRotation takes up the one that the hosts have begun, if any.
+// findRotation takes up a rotation that the hosts have begun, if any.
 func (o *observation) findRotation(ctx context.Context) error {
 	begun := o.where(func(n *instance) bool {
 		return (isDeclared(n) || hasData(n)) && n.rotation.Format != 0 && n.rotation.Generation >= o.history.caGeneration()
@@ -144,7 +144,8 @@ func (r *rotation) askLoaded(ctx context.Context, n *instance, a probe.Access) (
 	}
 	l.acceptsNew = true
 	for side, s := range spec.Sides {
-		if _, _, secure, _ := ports[side].Target(); secure == nil || !n.member.CurrentSettings.Has(s.Prefix+"trusted_ca_file") || (a.Isolated && side == spec.PeerSide) {
+		_, _, secure, _ := ports[side].Target()
+		if secure == nil || !n.member.CurrentSettings.Has(s.Prefix+"trusted_ca_file") || (a.Isolated && side == spec.PeerSide) {
 			continue
 		}
 		// Without the key there is no certificate, and nothing is known.

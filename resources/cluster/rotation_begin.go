@@ -65,11 +65,13 @@ func (o *observation) checkNoneBrought() error {
 			brought = append(brought, "etcdctl_client_cert_file")
 		}
 	}
-	if slices.Sort(brought); len(brought) == 0 {
+	if len(brought) == 0 {
 		return nil
 	}
+	slices.Sort(brought)
 	return change.Refuse("the members have certificates of their own (%s), which a rotation cannot replace: "+
-		"remove those lines from the files, with the lines for their keys and trusted CAs, and the rotation issues new ones", strings.Join(slices.Compact(brought), ", "))
+		"remove those lines from the files, with the lines for their keys and trusted CAs, "+
+		"and the rotation issues new ones", strings.Join(slices.Compact(brought), ", "))
 }
 
 func (o *observation) checkRotation(desired int) error {
@@ -117,7 +119,8 @@ func (o *observation) beginRotation(ctx context.Context, generation int) (err er
 		}
 		if r.old[spec.ClientSide].In(bundle) || r.old[spec.PeerSide].In(bundle) || slices.ContainsFunc(o.where(hasData), letsIn) {
 			o.rotation = nil
-			return change.Refuse("ca_generation was raised, but %sca_cert_file has the CA that is in use, or one above it, so the old certificates would stay valid. "+
+			return change.Refuse("ca_generation was raised, but %sca_cert_file has the CA that is in use, or one above it, "+
+				"so the old certificates would stay valid. "+
 				"Name only a new CA there, or remove %[1]sca_cert_file and %[1]sca_key_file to get a generated one", s.Prefix)
 		}
 	}

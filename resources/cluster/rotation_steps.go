@@ -115,9 +115,10 @@ func (o *observation) restartAll(ctx context.Context, instances []*instance) err
 		if err == nil {
 			err = n.member.Replace(ctx, s)
 		}
-		if services[n] = s; err != nil {
+		if err != nil {
 			return fmt.Errorf("member %s: %w", n.Label(), err)
 		}
+		services[n] = s
 	}
 	return site.ForEach(instances, func(n *instance) error {
 		if err := n.member.Await(ctx, services[n], member.WaitOptions{GiveUpEarly: true}); change.ClassOf(err) != change.Waiting {

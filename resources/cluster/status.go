@@ -141,7 +141,8 @@ var rotationPhases = map[planner.Phase]struct{ name, meaning string }{
 func (o *observation) addChanges(report *status.Cluster) {
 	add := func(ca *pki.Authority, side, generation int) {
 		if ca != nil {
-			report.Authorities = append(report.Authorities, status.Authority{Side: spec.Sides[side].Name, Name: ca.Name(), Generation: generation, Expiry: ca.Expiry()})
+			report.Authorities = append(report.Authorities,
+				status.Authority{Side: spec.Sides[side].Name, Name: ca.Name(), Generation: generation, Expiry: ca.Expiry()})
 		}
 	}
 	r := o.rotation

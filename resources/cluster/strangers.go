@@ -25,10 +25,11 @@ type loggedIDs struct {
 
 func (o *observation) readIDs(ctx context.Context) (all loggedIDs) {
 	type reading struct{ member, cluster uint64 }
-	for _, r := range parallel.Map(o.where(hasData), func(n *instance) (r reading) {
+	readings := parallel.Map(o.where(hasData), func(n *instance) (r reading) {
 		r.member, r.cluster, _ = n.member.Log().IDs(ctx) // a log that cannot be read names nobody
 		return r
-	}) {
+	})
+	for _, r := range readings {
 		if id := fmt.Sprintf("%x", r.cluster); r.member != 0 && id == cmp.Or(all.cluster, id) {
 			all.members, all.cluster = append(all.members, r.member), id
 		}
@@ -49,8 +50,8 @@ func (c *Cluster) Identify(ctx context.Context) (id site.Identity) {
 	return id
 }
 
-// orderByRestore returns nil twice unless one of two members is from a restore. That raises the revision beyond any that
-// writes reach, and above that of each earlier restore.
+// orderByRestore returns nil twice unless one of two members is from a restore. A restore raises the revision beyond any that
+// writes reach, and above the revision of each earlier restore.
 func orderByRestore(ctx context.Context, a, b *instance) (older, newer *instance) {
 	revisions, err := site.Map([]*instance{a, b}, func(n *instance) (int64, error) {
 		return snapshot.RevisionOf(host.ReaderAt(ctx, n.site, n.member.Current.Database()))

@@ -23,9 +23,8 @@ func awaitsTakeover(n *instance) bool {
 // first one stands for all that have the same.
 func (o *observation) refusedTakeovers() error {
 	refused := o.where(func(n *instance) bool { return n.member.Former != nil && n.member.Former.Refusal != nil })
-	refused = slices.CompactFunc(refused, func(a, b *instance) bool {
-		return strings.HasSuffix(a.member.Former.Refusal.Error(), member.ImportAdvice) && strings.HasSuffix(b.member.Former.Refusal.Error(), member.ImportAdvice)
-	})
+	advisesImport := func(n *instance) bool { return strings.HasSuffix(n.member.Former.Refusal.Error(), member.ImportAdvice) }
+	refused = slices.CompactFunc(refused, func(a, b *instance) bool { return advisesImport(a) && advisesImport(b) })
 	return site.ForEach(refused, func(n *instance) error { return n.member.Former.Refusal })
 }
 
@@ -49,18 +48,20 @@ func (o *observation) checkUnadopted() error {
 
 // checkTakenOver keeps a command away from the members that another tool still runs.
 func (o *observation) checkTakenOver(concerns func(*instance) bool) error {
-	for _, n := range o.where(func(n *instance) bool { return n.member.Former != nil && concerns(n) }) {
-		return change.Refuse("member %s still belongs to %s: take it over with `"+hint.Apply+"` first", n.Label(), n.member.Former.Owner())
+	foreign := o.where(func(n *instance) bool { return n.member.Former != nil && concerns(n) })
+	if len(foreign) == 0 {
+		return nil
 	}
-	return nil
+	n := foreign[0]
+	return change.Refuse("member %s still belongs to %s: take it over with `"+hint.Apply+"` first", n.Label(), n.member.Former.Owner())
 }
 
 // takeoverNotes says once what all members that await a takeover have in common.
 func (o *observation) takeoverNotes() (notes change.Notes) {
-	pending := o.where(func(n *instance) bool { return len(n.desired.differences) > 0 })
 	if o.cluster.stepped {
 		return nil
 	}
+	pending := o.where(func(n *instance) bool { return len(n.desired.differences) > 0 })
 	var said []change.Note
 	for _, n := range pending {
 		for _, note := range n.desired.differences {
@@ -100,7 +101,8 @@ func (o *observation) takeOver(ctx context.Context, step planner.Step) error {
 	if err == nil || change.ClassOf(err) == change.Waiting {
 		// Where the others are too few, the next observation says so.
 		return nil
-	} else if undoErr := undo(); undoErr != nil {
+	}
+	if undoErr := undo(); undoErr != nil {
 		err = fmt.Errorf("%w\n%s", err, undoErr.Error())
 	} else if !n.serves() && o.cluster.noteFailure(n, err) {
 		return nil

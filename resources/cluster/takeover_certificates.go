@@ -20,7 +20,10 @@ import (
 
 // givenAuthority is the CA that the files name for a side, or nil.
 func (o *observation) givenAuthority(s spec.Side) *pki.Authority {
-	return [...]*pki.Authority{o.tls().ClientCA, o.tls().PeerCA}[slices.Index(spec.Sides[:], s)]
+	if s == spec.Sides[spec.ClientSide] {
+		return o.tls().ClientCA
+	}
+	return o.tls().PeerCA
 }
 
 // readFormerAuthorities is for a member that runs on another tool's certificates, and is to get etcdform's. Until the
@@ -48,8 +51,8 @@ func (n *instance) readFormerAuthorities(ctx context.Context) error {
 		if host.UnlessAbsent(err) != nil {
 			return err
 		}
-		ca := pki.IssuerIn(bundle, cert)
-		if n.former[i] = (formerCertificate{cert, trusted}); ca != nil && len(n.stored[i].Cert) == 0 {
+		n.former[i] = formerCertificate{cert, trusted}
+		if ca := pki.IssuerIn(bundle, cert); ca != nil && len(n.stored[i].Cert) == 0 {
 			n.stored[i].Cert = ca.Cert
 		}
 	}
@@ -62,7 +65,7 @@ type formerCertificate struct {
 	trustedFile string
 }
 
-// findFormerKeys looks on every host for the keys of the CAs that the members are yet to get a copy of.
+// findFormerKeys searches every host for the keys of the CAs that the members are yet to get a copy of.
 func (o *observation) findFormerKeys(ctx context.Context) {
 	for side, s := range spec.Sides {
 		holders := o.where(func(n *instance) bool { return n.former[side].trustedFile != "" })
@@ -96,7 +99,10 @@ func (o *observation) usesRSA(n *instance, side int, current []byte) bool {
 		return pki.IsRSA(former)
 	}
 	return slices.ContainsFunc(o.instances, func(other *instance) bool {
-		return pki.IsRSA([...][]byte{other.access.Cert, other.access.PeerCert}[side])
+		if side == spec.ClientSide {
+			return pki.IsRSA(other.access.Cert)
+		}
+		return pki.IsRSA(other.access.PeerCert)
 	})
 }
 
@@ -150,7 +156,10 @@ func (n *instance) replaceCertificate(ctx context.Context, file string, old, ren
 
 // checkPeersAreValid makes sure that a member could connect again, whether it is taken over or rolled back.
 func (o *observation) checkPeersAreValid(ctx context.Context, n *instance) error {
-	for _, other := range o.where(func(other *instance) bool { return other != n && other.votes() && isRunning(n) }) {
+	if !isRunning(n) {
+		return nil
+	}
+	for _, other := range o.where(func(other *instance) bool { return other != n && other.votes() }) {
 		if probe.CauseOf(n.access.ReachPeer(ctx, other.peerURL())) == probe.Expired {
 			return change.Errorf(change.Held, "cannot take over %s: %s still presents an expired certificate, so no member could connect to it again",
 				n.name, other.name)
@@ -167,7 +176,8 @@ func (o *observation) describeFormerCertificates(n *instance) (notes change.Note
 			notes.Addf(change.Remark, "the members keep their own certificate files: etcdform cannot renew those, "+
 				"or issue certificates for new members and clients")
 		case ca != nil && n.former[side].trustedFile != "" && !s.BroughtBy(n.member.Spec.Settings):
-			text := fmt.Sprintf("each member gets its own certificates from the same CA, %q, so all clients' certificates stay valid. Only apply renews them", ca.Name())
+			text := fmt.Sprintf("each member gets its own certificates from the same CA, %q, so all clients' certificates stay valid. Only apply renews them",
+				ca.Name())
 			if key := cmp.Or(o.formerKeys[spec.ClientSide], o.formerKeys[spec.PeerSide]); key.File != "" {
 				text += fmt.Sprintf(". The CA's key is copied to every member, from %s on %s", key.File, key.Host)
 			}

@@ -32,7 +32,8 @@ func (o *observation) findStage() transport.Stage {
 	}
 	stage := transport.Prepared
 	for _, n := range members {
-		if stage = max(stage, n.currentStage()); isSecure(n.peerURL()) || o.listsSecurePeer() {
+		stage = max(stage, n.currentStage())
+		if isSecure(n.peerURL()) || o.listsSecurePeer() {
 			stage = max(stage, transport.Mixed)
 		}
 	}
@@ -54,14 +55,15 @@ func (o *observation) opensPlaintext() bool {
 		slices.ContainsFunc(o.defined(), func(n *instance) bool { return n.currentStage() != transport.Secure }))
 }
 
-// checkTransport refuses to take TLS from a member that has it, and to move one to https without the word for that.
+// checkTransport refuses to take TLS from a member that has it, and to move a member to https without allow_plaintext.
 func (o *observation) checkTransport(n *instance, exists bool) error {
 	if !n.member.HasData || !n.member.Exists() || !exists {
 		return nil
 	}
 	tls, urls := o.tls(), n.member.CurrentSettings.URLs("listen_client_urls")
 	takesBoth := slices.ContainsFunc(urls, func(url string) bool {
-		return !isSecure(url) && slices.Contains(urls, strings.Replace(url, "http:", "https:", 1)) && !slices.Contains(n.member.Spec.Settings.List("listen_client_urls"), url)
+		return !isSecure(url) && slices.Contains(urls, strings.Replace(url, "http:", "https:", 1)) &&
+			!slices.Contains(n.member.Spec.Settings.List("listen_client_urls"), url)
 	})
 	switch {
 	case !tls.Enabled && (isSecure(n.peerURL()) || o.listsSecurePeer()):
@@ -71,7 +73,8 @@ func (o *observation) checkTransport(n *instance, exists bool) error {
 	case tls.Enabled && tls.AllowPlaintext == nil && !isSecure(n.peerURL()):
 		return change.Refuse("TLS cannot be turned on without allow_plaintext, since clients may still use http. " +
 			"Set allow_plaintext = true in tls to serve both, or false to shut those clients out")
-	case tls.Goal() == transport.Mixed && n.currentStage() == transport.Secure && spec.StageOf(n.declared.Settings(transport.Mixed, n.member.Facts.Layout)) == transport.Mixed:
+	case tls.Goal() == transport.Mixed && n.currentStage() == transport.Secure &&
+		spec.StageOf(n.declared.Settings(transport.Mixed, n.member.Facts.Layout)) == transport.Mixed:
 		return change.Refuse("http has been closed, and TLS cannot be made optional again: set allow_plaintext = false")
 	}
 	return nil

@@ -59,11 +59,13 @@ func parseStat(answer string) (info host.Info, ok bool) {
 
 var specialBits = map[uint32]fs.FileMode{syscall.S_ISUID: fs.ModeSetuid, syscall.S_ISGID: fs.ModeSetgid, syscall.S_ISVTX: fs.ModeSticky}
 
+var fileTypes = map[uint32]fs.FileMode{
+	syscall.S_IFDIR: fs.ModeDir, syscall.S_IFLNK: fs.ModeSymlink, syscall.S_IFIFO: fs.ModeNamedPipe,
+	syscall.S_IFSOCK: fs.ModeSocket, syscall.S_IFBLK: fs.ModeDevice, syscall.S_IFCHR: fs.ModeDevice | fs.ModeCharDevice,
+}
+
 func fileMode(raw uint32) fs.FileMode {
-	mode := fs.FileMode(raw).Perm() | map[uint32]fs.FileMode{
-		syscall.S_IFDIR: fs.ModeDir, syscall.S_IFLNK: fs.ModeSymlink, syscall.S_IFIFO: fs.ModeNamedPipe,
-		syscall.S_IFSOCK: fs.ModeSocket, syscall.S_IFBLK: fs.ModeDevice, syscall.S_IFCHR: fs.ModeDevice | fs.ModeCharDevice,
-	}[raw&syscall.S_IFMT]
+	mode := fs.FileMode(raw).Perm() | fileTypes[raw&syscall.S_IFMT]
 	for bit, flag := range specialBits {
 		if raw&bit != 0 {
 			mode |= flag
@@ -159,29 +161,31 @@ func errnoOf(message string) syscall.Errno {
 	if i := strings.LastIndex(message, ": "); i >= 0 {
 		message = message[i+2:]
 	}
-	return map[string]syscall.Errno{
-		"No such file or directory":         syscall.ENOENT,
-		"No such file":                      syscall.ENOENT,
-		"no such file":                      syscall.ENOENT,
-		"Not a directory":                   syscall.ENOTDIR,
-		"Is a directory":                    syscall.EISDIR,
-		"File exists":                       syscall.EEXIST,
-		"Already exists":                    syscall.EEXIST,
-		"No storage space":                  syscall.ENOSPC,
-		"Directory not empty":               syscall.ENOTEMPTY,
-		"Permission denied":                 syscall.EACCES,
-		"Operation not permitted":           syscall.EPERM,
-		"No space left on device":           syscall.ENOSPC,
-		"Disk quota exceeded":               syscall.EDQUOT,
-		"Quota exceeded":                    syscall.EDQUOT,
-		"Read-only file system":             syscall.EROFS,
-		"Device or resource busy":           syscall.EBUSY,
-		"Resource busy":                     syscall.EBUSY,
-		"Invalid cross-device link":         syscall.EXDEV,
-		"Invalid argument":                  syscall.EINVAL,
-		"Too many levels of symbolic links": syscall.ELOOP,
-		"Symbolic link loop":                syscall.ELOOP,
-		"No such process":                   syscall.ESRCH,
-		"Connection refused":                syscall.ECONNREFUSED,
-	}[message]
+	return errnos[message]
+}
+
+var errnos = map[string]syscall.Errno{
+	"No such file or directory":         syscall.ENOENT,
+	"No such file":                      syscall.ENOENT,
+	"no such file":                      syscall.ENOENT,
+	"Not a directory":                   syscall.ENOTDIR,
+	"Is a directory":                    syscall.EISDIR,
+	"File exists":                       syscall.EEXIST,
+	"Already exists":                    syscall.EEXIST,
+	"No storage space":                  syscall.ENOSPC,
+	"Directory not empty":               syscall.ENOTEMPTY,
+	"Permission denied":                 syscall.EACCES,
+	"Operation not permitted":           syscall.EPERM,
+	"No space left on device":           syscall.ENOSPC,
+	"Disk quota exceeded":               syscall.EDQUOT,
+	"Quota exceeded":                    syscall.EDQUOT,
+	"Read-only file system":             syscall.EROFS,
+	"Device or resource busy":           syscall.EBUSY,
+	"Resource busy":                     syscall.EBUSY,
+	"Invalid cross-device link":         syscall.EXDEV,
+	"Invalid argument":                  syscall.EINVAL,
+	"Too many levels of symbolic links": syscall.ELOOP,
+	"Symbolic link loop":                syscall.ELOOP,
+	"No such process":                   syscall.ESRCH,
+	"Connection refused":                syscall.ECONNREFUSED,
 }

@@ -82,7 +82,7 @@ func (k *hostKeys) plain() (name string, keys []knownKey) {
 	return "", nil
 }
 
-// algorithms puts the known types first, or the machine would show a key of another type, which looks like a changed one.
+// algorithms puts the known types first, or the machine would show a key of another type, which passes for a changed key.
 // A certificate comes before its key, as in ssh, so that one that was revoked is noticed.
 func (k *hostKeys) algorithms() []string {
 	_, keys := k.plain()

@@ -126,7 +126,7 @@ func readKey(file string, held []ssh.Signer) (ssh.Signer, error) {
 		return signer, nil
 	}
 	public := []ssh.PublicKey{readPublicKey(file), readPublicKey(file + ".pub")}
-	if encrypted := (*ssh.PassphraseMissingError)(nil); errors.As(err, &encrypted) {
+	if encrypted, ok := errors.AsType[*ssh.PassphraseMissingError](err); ok {
 		public = append(public, encrypted.PublicKey)
 		err = fmt.Errorf("%s is encrypted, and etcdform asks for no passphrase: run `ssh-add %s`", file, sh.Quote(file))
 	} else {

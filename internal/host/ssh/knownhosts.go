@@ -43,7 +43,8 @@ func parseKnownKeys(file string, text []byte, names []string) (keys []knownKey) 
 		if len(fields) < 3 || fields[0][0] == '#' {
 			continue
 		}
-		if k.hosts = strings.Split(fields[0], ","); k.marker != markRevoked && !slices.ContainsFunc(names, k.isFor) {
+		k.hosts = strings.Split(fields[0], ",")
+		if k.marker != markRevoked && !slices.ContainsFunc(names, k.isFor) {
 			continue
 		}
 		var err error

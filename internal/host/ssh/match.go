@@ -46,8 +46,9 @@ func (s *settings) match(args []string) (verdict, error) {
 		one, err := s.holds(criterion, value)
 		if err != nil {
 			return no, err
-		} else if negated {
-			one = yes - one
+		}
+		if negated && one != unknown {
+			one = verdictOf(one == no)
 		}
 		result = min(result, one)
 	}

@@ -26,7 +26,13 @@ func (h *Host) firstHop(ctx context.Context, p hop) (net.Conn, error) {
 	if p.proxyCommand != "" {
 		return h.startProxy(ctx, p)
 	}
-	network := cmp.Or(map[string]string{"inet": "tcp4", "inet6": "tcp6"}[strings.ToLower(p.settings.get("addressfamily"))], "tcp")
+	network := "tcp"
+	switch strings.ToLower(p.settings.get("addressfamily")) {
+	case "inet":
+		network = "tcp4"
+	case "inet6":
+		network = "tcp6"
+	}
 	connect := h.connectFirstHop
 	if connect == nil {
 		local, err := p.localAddress(network)

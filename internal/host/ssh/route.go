@@ -127,7 +127,8 @@ func (p *hop) findIdentities(first string) {
 		p.identityFiles = slices.Insert(p.identityFiles, 0, underHome(s.home, first))
 	}
 	// A key that the system's file names for everyone does not take the place of the user's own.
-	if p.namedIdentity = first != "" || s.ownIdentity && len(p.identityFiles) > 0; !p.namedIdentity {
+	p.namedIdentity = first != "" || (s.ownIdentity && len(p.identityFiles) > 0)
+	if !p.namedIdentity {
 		p.identityFiles = append(p.identityFiles, s.ownFiles("id_ed25519", "id_ecdsa", "id_rsa", "id_ed25519_sk", "id_ecdsa_sk")...)
 	}
 	if agent := s.get("identityagent"); agent == "" || agent == "SSH_AUTH_SOCK" {
