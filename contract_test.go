@@ -1,8 +1,6 @@
 package etcdform_test
 
 import (
-	"cmp"
-	"errors"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -10,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -82,23 +79,17 @@ func declarations(node ast.Node) (lines []string) {
 	return lines
 }
 
-// Programs go by the kinds of change and the codes of errors and findings, so those are a part of the contract and of the manual.
+// Programs go by the kinds of change and the codes of errors and findings, so those are a part of the contract.
 func TestKindsAndCodesKeepTheContract(t *testing.T) {
 	var offered []string
-	for name, page := range map[string]string{
-		"internal/change/kind.go": "docs/commands.md", "internal/change/errors.go": "docs/commands.md", "internal/status/finding.go": "docs/doctor.md",
-	} {
+	for _, name := range []string{"internal/change/kind.go", "internal/change/errors.go", "internal/status/finding.go"} {
 		source, err := os.ReadFile(name)
-		manual, manualErr := os.ReadFile(page)
-		if err := errors.Join(err, manualErr); err != nil {
+		if err != nil {
 			t.Fatal(err)
 		}
-		for _, found := range regexp.MustCompile(`(?:(Kind|Code|FindingCode) =|:) "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
-			offered = append(offered, strings.ToLower(cmp.Or(found[1], "Code"))+" "+found[2])
-			if !strings.Contains(string(manual), "`"+found[2]+"`") {
-				t.Errorf("%s does not have %s", page, found[0])
-			}
+		for _, found := range regexp.MustCompile(`(Kind|Code|FindingCode) = "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
+			offered = append(offered, strings.ToLower(found[1])+" "+found[2])
 		}
 	}
-	contract.Check(t, "words", slices.Compact(slices.Sorted(slices.Values(offered))))
+	contract.Check(t, "words", offered)
 }

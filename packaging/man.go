@@ -96,7 +96,7 @@ func manPage(r release, command []string, summary string, h help) []byte {
 		p.WriteString(".BR etcdform (1)\n.PP\n")
 	}
 	p.WriteString("The manual is in /usr/share/doc/etcdform/docs, or in docs of the release's archive.\n" +
-		"There, commands.md has the exit codes and the JSON output, and language.md the files.\n")
+		"There, tutorial.md is the place to start, and reference/commands.md has the exit codes.\n")
 	return p.Bytes()
 }
 

@@ -1,13 +1,13 @@
 package test
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/etcdform/etcdform/test/advice"
+	"github.com/etcdform/etcdform/test/manual"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -142,10 +142,7 @@ func TestTakeoverInTrouble(t *testing.T) {
 		a.apply("--yes").changed(mainCluster).says("disarm etcd.service again")
 		equal(t, "the member's process", m.pid(), pid)
 
-		guide, err := os.ReadFile("../docs/adopt.md")
-		must(t, err)
-		_, goingBack, _ := strings.Cut(string(guide), "## Going back")
-		m.host.Sh(strings.ReplaceAll(strings.TrimPrefix(strings.Split(goingBack, "```")[1], "sh"), "MEMBER", m.name))
+		m.host.Sh(strings.ReplaceAll(manual.Guide(t, "adopt").Under("Going back").Code("sh"), "MEMBER", m.name))
 		a.isTheSame()
 		a.apply("--yes").changed(mainCluster).says("take over etcd1")
 		a.isTakenOver()

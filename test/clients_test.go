@@ -1,7 +1,6 @@
 package test
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,45 +8,20 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/etcdform/etcdform/test/manual"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// A clientExample is the code in one section of docs/clients.md, after that of the introduction.
+// A clientExample is the code of a client's guide, with auth on.
 type clientExample struct{ hcl, script string }
 
 // documentedClient moves the example to this machine: its files go under dir, and it has no host, owner or unit.
-func documentedClient(t *testing.T, heading, dir string) (e clientExample) {
+func documentedClient(t *testing.T, client, dir string) clientExample {
 	t.Helper()
-	page, err := os.ReadFile("../docs/clients.md")
-	must(t, err)
-	for i, section := range strings.Split(string(page), "\n## ") {
-		if i > 0 && !strings.HasPrefix(section, heading+"\n") {
-			continue
-		}
-		for _, code := range regexp.MustCompile("(?s)```(hcl|sh)\n(.*?)```").FindAllStringSubmatch(section, -1) {
-			if code[1] == "hcl" {
-				e.hcl += code[2]
-			} else {
-				e.script += code[2]
-			}
-		}
-	}
-	must(t, unless(e.script != "", "the page has no commands under %q", heading))
-	e.hcl = regexp.MustCompile(`(?m)^  (on|owner|reload) +=.*\n`).ReplaceAllString(e.hcl, "")
-	e.hcl = strings.ReplaceAll(e.hcl, `"/etc/`, `"`+dir+"/etc/")
-	return e
-}
-
-// typed runs a script in the operator's directory, where etcdform is the binary under test.
-func (o *operator) typed(script string, env ...string) *result {
-	o.t.Helper()
-	const setUp = `mkdir -p "$1"; cd "$1"; binary=$2 root=$3; etcdform() { (exec -a etcdform "$binary" --root "$root" "$@"); }` + "\n"
-	cmd := o.command("timeout", fmt.Sprint(runLimit.Seconds()), "bash", "-ec", setUp+script, "bash", o.dir, o.binary, o.root)
-	cmd.Env = append(cmd.Env, env...)
-	var stdout, stderr strings.Builder
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	_ = cmd.Run() // the result has the exit code
-	return &result{t: o.t, command: script, code: cmd.ProcessState.ExitCode(), stdout: stdout.String(), stderr: stderr.String()}
+	guide := manual.Guide(t, strings.ToLower(client))
+	hcl := manual.Guide(t, "patroni").Under("Turn auth on").Code("hcl") + guide.Under("Connect "+client).Code("hcl")
+	hcl = regexp.MustCompile(`(?m)^  (on|owner|reload) +=.*\n|^host "\w+" \{[^}]*\}\n`).ReplaceAllString(hcl, "")
+	return clientExample{strings.ReplaceAll(hcl, `"/etc/`, `"`+dir+"/etc/"), guide.Under("Configure " + client).Code("sh")}
 }
 
 func TestPatroniReadsACluster(t *testing.T) {

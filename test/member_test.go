@@ -5,13 +5,13 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/etcdform/etcdform/test/advice"
+	"github.com/etcdform/etcdform/test/manual"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -215,11 +215,10 @@ func TestMemberCommandsKilledAtAnyStep(t *testing.T) {
 // The loop is the one in the manual.
 func TestRebootingEachHost(t *testing.T) {
 	t.Parallel()
-	c, ms := bareHosts(t, 3)
+	c, _ := bareHosts(t, 3)
+	ms := membersNamed(c.lab.Hosts, "etcd%d")
 	c = c.found(ms, "confirm = true").keeping()
-	manual, err := os.ReadFile("../docs/operations.md")
-	must(t, err)
-	loop := regexp.MustCompile("(?s)### Patch and reboot each host.*?```sh\n(.*?)```").FindSubmatch(manual)[1]
+	loop := manual.Guide(t, "patching").Code("sh")
 	sshConfig := fmt.Sprintf("User ops\nIdentityFile %s\nUserKnownHostsFile %s\n", c.lab.KeyFile, c.lab.KnownHostsFile)
 	for _, m := range ms {
 		sshConfig += fmt.Sprintf("Host %s\n  HostName %s\n", m.name, m.ip)
@@ -230,7 +229,7 @@ func TestRebootingEachHost(t *testing.T) {
 		ids, shell := c.consistsOf(ms), *c.operator
 		const setUp = `cd "$1"; binary=$2 config=$3; etcdform() { "$binary" "$@"; }; ssh() { command ssh -F "$config" "$@"; }` + "\n"
 		shell.command = func(string, ...string) *exec.Cmd {
-			return c.command("sh", "-c", setUp+string(loop), "sh", c.dir, c.binary, c.sshFile("loop"))
+			return c.command("sh", "-c", setUp+loop, "sh", c.dir, c.binary, c.sshFile("loop"))
 		}
 		p := shell.start("")
 		for _, m := range ms {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/test/contract"
+	"github.com/etcdform/etcdform/test/manual"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -106,7 +107,7 @@ func TestMonitoring(t *testing.T) {
 		var names []string
 		for _, found := range regexp.MustCompile(`(?m)^# TYPE (etcdform_\w+)`).FindAllStringSubmatch(scraped, -1) {
 			names = append(names, found[1])
-			must(t, unless(strings.Contains(textOf(t, "../docs/monitoring.md"), "`"+found[1]+"`"), "the manual lacks %s", found[1]))
+			must(t, unless(strings.Contains(textOf(t, "../docs/reference/metrics.md"), "`"+found[1]+"`"), "the manual lacks %s", found[1]))
 		}
 		contract.Check(t, "metrics", names)
 		lint := exec.Command("promtool", "check", "metrics")
@@ -160,20 +161,20 @@ func TestThePackagedUnit(t *testing.T) {
 	goCommand(t, "..", []string{"CGO_ENABLED=0"}, "run", "./packaging", "-binary", rig.Etcdform(t), "-nfpm", rig.NFPM(t), "-out", dist)
 	packages, err := filepath.Glob(dist + "/*.deb")
 	must(t, err)
-	h.Install(packages[0], "/srv/etcdform.deb")
-	h.Sh("dpkg --install /srv/etcdform.deb")
+	h.Install(packages[0], "/srv/"+filepath.Base(packages[0]))
+	h.Sh("cd /srv\n" + manual.Read(t, "docs/reference/install.md").Under("From a package").Code("sh"))
 	equal(t, "the unit after the installation", h.Sh("systemctl is-enabled etcdform-watch || true"), "disabled")
 
 	c := liveCluster{operator: overSSH(t, lab, "root"), lab: lab}
-	store := block("etcd_backup_store", "offsite", inCluster, set("url", "/var/lib/etcdform-watch/backups"), continuous, c.newKey("backup.key"))
+	h.WriteFile("/root/work/backup.pub", []byte(regexp.MustCompile(`age1\w+`).FindString(c.newKey("backup.key"))), 0o600)
+	store := block("etcd_backup_store", "offsite", inCluster, set("url", "/var/lib/etcdform-watch/backups"), continuous, `recipients = [file("backup.pub")]`)
 	files := hostBlock(ms[0].host, set("user", "root")) + ms.cluster() + greeting("hello")
 	c.configure(files).apply().changed(mainCluster)
 	c.tls = ms[0].authority("ca").login(t)
 	h.WriteFile("/root/work/main.hcl", []byte(files+store), 0o600)
 	h.WriteFile("/root/work/id_ed25519", []byte(textOf(t, lab.KeyFile)), 0o600)
 	h.WriteFile("/root/work/known_hosts", []byte(textOf(t, lab.KnownHostsFile)), 0o600)
-	_, section, _ := strings.Cut(textOf(t, "../docs/watch.md"), "## Run it as a service\n")
-	h.Sh("cd /root/work\n" + regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(section)[1])
+	h.Sh("cd /root/work\n" + manual.Guide(t, "monitoring").Under("Run watch as a service").Code("sh"))
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(h.Sh("journalctl -u etcdform-watch --no-pager"))

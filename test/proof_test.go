@@ -16,6 +16,7 @@ import (
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/storage"
 	"github.com/etcdform/etcdform/test/advice"
+	"github.com/etcdform/etcdform/test/manual"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -190,8 +191,7 @@ func TestReadingASnapshot(t *testing.T) {
 	equal(t, "the key that was written back", get(t, client, "/app/config"), value)
 	c.ctl("del", "/app/config").exits(0)
 	c.push()
-	said, err := c.tryToFollow("recovery.md", "A key is lost")
-	must(t, unless(err != nil && strings.Contains(said, "does not have the key"), "with a backup from after the mistake: %v\n%s", err, said))
+	c.typedWithYes(manual.Guide(t, "recovery").Under("A key is lost").Code("sh")).exits(5).says("does not have the key")
 	equal(t, "the key", get(t, client, "/app/config"), absent)
 
 	c.killMember(ms[0])
@@ -245,7 +245,8 @@ func TestABackupOfFormat1(t *testing.T) {
 	for _, suffix := range []string{".db.zst.age", ".ca.tar.age"} {
 		must(t, os.Link(filepath.Join(o.dir, "store/main", ids[0]+suffix), filepath.Join(o.dir, ids[0]+suffix)))
 	}
-	o.followIn("backup.md", "Open a backup without etcdform", "ID="+ids[0], "PATH="+rig.Etcd(t, rig.V37)+":"+os.Getenv("PATH"))
+	script := manual.Read(t, "docs/reference/backups.md").Under("Open a backup without etcdform").Code("sh")
+	o.typedWithYes(script, "ID="+ids[0], "PATH="+rig.Etcd(t, rig.V37)+":"+os.Getenv("PATH")).exits(0)
 	_, err := os.Stat(filepath.Join(o.dir, "restored/member/snap/db"))
 	must(t, err)
 	ca := pair("ca")

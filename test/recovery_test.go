@@ -19,33 +19,6 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// follow runs the commands under a heading of the recovery page, in the operator's directory, and agrees to a restore.
-func (o *operator) follow(heading string, env ...string) string {
-	o.t.Helper()
-	return o.followIn("recovery.md", heading, env...)
-}
-
-func (o *operator) followIn(name, heading string, env ...string) string {
-	o.t.Helper()
-	out, err := o.tryToFollow(name, heading, env...)
-	if err != nil {
-		o.t.Fatalf("%s: %v\n%s", heading, err, out)
-	}
-	return out
-}
-
-func (o *operator) tryToFollow(name, heading string, env ...string) (string, error) {
-	o.t.Helper()
-	page, err := os.ReadFile("../docs/" + name)
-	must(o.t, err)
-	_, section, _ := strings.Cut(string(page), "## "+heading+"\n")
-	script := regexp.MustCompile("(?s)```sh\n(.*?)```").FindStringSubmatch(section)[1]
-	cmd := o.command("bash", "-eo", "pipefail", "-c", `cd "$1"; binary=$2 root=$3; etcdform() { "$binary" --root "$root" "$@"; }`+"\n"+script, "bash", o.dir, o.binary, o.root)
-	cmd.Env, cmd.Stdin = slices.Concat(cmd.Env, o.env, env), strings.NewReader("yes\n")
-	out, err := cmd.CombinedOutput()
-	return string(out), err
-}
-
 func (o *operator) ctl(args ...string) *result {
 	o.t.Helper()
 	return o.run("ctl", append([]string{"--"}, args...)...)

@@ -12,18 +12,15 @@ import (
 	"time"
 
 	"github.com/etcdform/etcdform/test/advice"
+	"github.com/etcdform/etcdform/test/manual"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-// runbook returns the edit and the commands under a heading of docs/rotation.md.
+// runbook returns the edit and the commands under a heading of the guide.
 func runbook(t *testing.T, heading string) (edit, commands string) {
 	t.Helper()
-	page, err := os.ReadFile("../docs/rotation.md")
-	must(t, err)
-	_, section, _ := strings.Cut(string(page), "\n## Runbook: "+heading+"\n")
-	found := regexp.MustCompile("(?s)```hcl\n(.*?)```.*?```sh\n(.*?)```").FindStringSubmatch(section)
-	must(t, unless(found != nil, "the page has no runbook for %q", heading))
-	return found[1], found[2]
+	section := manual.Guide(t, "rotation").Under(heading)
+	return section.Code("hcl"), section.Code("sh")
 }
 
 // caStatus is what status says of the CAs.
@@ -75,7 +72,7 @@ func TestRunbooks(t *testing.T) {
 	var revoked keyPair
 
 	c.step("a client's certificate", func(t *testing.T) {
-		edit, commands := runbook(t, "a client's certificate has leaked")
+		edit, commands := runbook(t, "A client's certificate has leaked")
 		first := c.app()
 		// A renewal has overwritten the first certificate by the time that the leak is known.
 		f.app = `validity = "100d"` + "\n"
@@ -86,7 +83,7 @@ func TestRunbooks(t *testing.T) {
 		c.ms.letsIn(t, "the renewed one", &revoked, false)
 	})
 	c.step("a CA's key", func(t *testing.T) {
-		edit, commands := runbook(t, "a CA's key has leaked")
+		edit, commands := runbook(t, "A CA's key has leaked")
 		check := rotation.remember(c)
 		f.tls, f.more = edit, withAuthAndKey("after")+backupBlock(rarely)
 		c.serving(true, func() {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/test/advice"
+	"github.com/etcdform/etcdform/test/manual"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
@@ -113,7 +114,7 @@ func (c storedCluster) pushesAndVerifies(t *testing.T) {
 	c.run("snapshot list").exits(0).says("No snapshot was found")
 	c.verify("--latest").exits(1).says("has no snapshot in .*etcd/main")
 	c.run("status").exits(0).says("it has no proven backup").advises(advice.Words("run `etcdform snapshot push`"))
-	c.followIn("backup.md", "Stores")
+	c.typedWithYes(manual.Guide(t, "backups").Under("Check the backups").Code("sh")).exits(0)
 	id, age := c.storeAge()
 	must(t, unless(age < time.Minute, "the backup is %s old", age))
 	equal(t, "objects", c.store.objects(t), []string{id + ".ca.tar.age", id + ".db.zst.age", id + ".json"})

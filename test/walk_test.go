@@ -63,7 +63,22 @@ func (w *walk) note(kind, format string, args ...any) {
 
 func pick[T any](w *walk, choices []T) T { return choices[w.random.IntN(len(choices))] }
 
-// TestWalk takes a few rounds, or ETCDFORM_TEST_ROUNDS of them. docs/testing.md says what a round is.
+// TestWalk takes a few rounds, or ETCDFORM_TEST_ROUNDS of them. It creates clusters of one to five members on six hosts,
+// with and without TLS and auth, while a client writes through every member. One cluster in three begins as another
+// tool's. A round:
+//
+//  1. makes one to three edits, from walkEdits and walkChangeEdits;
+//  2. kills apply at a random step or time;
+//  3. repeats, changes or reverts the edit, or applies an older copy of the files with no record;
+//  4. has one of walkFaults before, during or after the kill;
+//  5. heals the fault, and applies until it succeeds, doing only what the errors say;
+//  6. checks the cluster, restarts every member, and checks again.
+//
+// Three rounds in four also run a member command or a defragmentation, and half of those are killed too.
+//
+// Every acknowledged write must be on every member, with one cluster ID and equal hashes, and Raft's voters must be those
+// of the member list. Writes may stall only under a fault that the cluster cannot bear, or with two voters or fewer.
+// A failure prints all that was done, and the command that repeats it. The seed fixes the choices, not the timing.
 func TestWalk(t *testing.T) {
 	t.Parallel()
 	seed := testSeed(t)

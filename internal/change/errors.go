@@ -30,32 +30,38 @@ const (
 	Outdated
 )
 
-// A Code is the stable name of an error's cause, for programs. docs/commands.md lists them, and none may change.
+// A Code is the stable name of an error's cause, for programs. None may change. docs/reference/codes.md is generated from these constants.
 type Code string
 
-// The codes. An error with none of these has the code of its class.
+// The codes of particular causes.
 const (
-	NeedsConsent    Code = "needs_consent"
-	NeedsDisruption Code = "needs_disruption"
-	InvalidPlan     Code = "invalid_plan"
-	OutdatedPlan    Code = "outdated_plan"
-	OutdatedFiles   Code = "outdated_files"
-	RestartPending  Code = "restart_pending"
-	QuorumAtRisk    Code = "quorum_at_risk"
-	NoQuorum        Code = "no_quorum"
-	DataMissing     Code = "data_missing"
-	Corrupt         Code = "corrupt"
-	DamagedBackup   Code = "damaged_backup"
-	Unreachable     Code = "unreachable"
-	Locked          Code = "locked"
-	Interrupted     Code = "interrupted"
-	InvalidConfig   Code = "invalid_config"
+	NeedsConsent    Code = "needs_consent"    // The change needs an answer, or `--yes`.
+	NeedsDisruption Code = "needs_disruption" // `--no-disruption` leaves steps waiting.
+	InvalidPlan     Code = "invalid_plan"     // The saved plan is damaged, or is for other files or another workspace.
+	OutdatedPlan    Code = "outdated_plan"    // The files, the variables or the needed changes differ from the plan that was saved or shown.
+	OutdatedFiles   Code = "outdated_files"   // The files of `watch` are older than the last apply.
+	RestartPending  Code = "restart_pending"  // `auto_restart = false` leaves a restart to you.
+	QuorumAtRisk    Code = "quorum_at_risk"   // The step needs members that are down.
+	NoQuorum        Code = "no_quorum"        // The cluster has no quorum.
+	DataMissing     Code = "data_missing"     // A member has run before, and its data is gone.
+	Corrupt         Code = "corrupt"          // The CORRUPT alarm is raised, or a push finds no two members with the same keys.
+	DamagedBackup   Code = "damaged_backup"   // A backup does not match its checksums or its manifest.
+	Unreachable     Code = "unreachable"      // A host that the block needs, or every member, does not answer.
+	Locked          Code = "locked"           // Another run has the lock of the record or of a host.
+	Interrupted     Code = "interrupted"      // The run got a signal, or lost a lock.
+	InvalidConfig   Code = "invalid_config"   // The files have a mistake.
 )
 
-// Other is the code of an ordinary error.
-const Other Code = "failed"
+// The codes of an error that has no particular one.
+const (
+	Other        Code = "failed"  // An ordinary failure.
+	otherRefused Code = "refused" // The request is wrong, or would lose data. Trying again does not help.
+	otherHeld    Code = "held"    // The step is unsafe now, and may be safe later.
+	otherWaiting Code = "waiting" // The block waits for something that needs no etcdform, such as its peers.
+	otherSkipped Code = "skipped" // The block was not finished, because of another block.
+)
 
-var classCodes = [...]Code{Failed: Other, Refused: "refused", Held: "held", Waiting: "waiting", Skipped: "skipped", Outdated: "held"}
+var classCodes = [...]Code{Failed: Other, Refused: otherRefused, Held: otherHeld, Waiting: otherWaiting, Skipped: otherSkipped, Outdated: otherHeld}
 
 type classified struct {
 	class Class
@@ -101,7 +107,7 @@ type Deferral struct{ Changes []Change }
 func (d *Deferral) Error() string {
 	var list strings.Builder
 	for _, c := range d.Changes {
-		list.WriteString("\n  " + c.Summary)
+		list.WriteString("\n  - " + c.Summary)
 	}
 	return "these steps would disrupt. When that is acceptable, apply without " + hint.NoDisruption + ":" + list.String()
 }

@@ -5,71 +5,71 @@ import (
 	"strings"
 )
 
-// A Kind is the stable name of what a change does, for programs. docs/commands.md lists them, and none may change.
+// A Kind is the stable name of what a change does, for programs. None may change. docs/reference/codes.md is generated from these constants.
 type Kind string
 
 // The kinds of change on a host.
 const (
-	Install          Kind = "install"
-	Uninstall        Kind = "uninstall"
-	Configure        Kind = "configure"
-	SetAccess        Kind = "set_access"
-	RemoveFile       Kind = "remove_file"
-	IssueCertificate Kind = "issue_certificate"
-	DeleteData       Kind = "delete_data"
-	Start            Kind = "start"
-	Stop             Kind = "stop"
-	Restart          Kind = "restart"
-	TakeOver         Kind = "take_over"
-	Drain            Kind = "drain"
-	Resume           Kind = "resume"
-	Reload           Kind = "reload"
-	MoveData         Kind = "move_data"
+	Install          Kind = "install"           // Installs etcd's programs or its image.
+	Uninstall        Kind = "uninstall"         // Removes programs, an image, or a member's definition.
+	Configure        Kind = "configure"         // Writes a file, a directory, a user or a unit.
+	SetAccess        Kind = "set_access"        // Gives a file a new owner or mode.
+	RemoveFile       Kind = "remove_file"       // Removes a file.
+	IssueCertificate Kind = "issue_certificate" // Issues or renews a certificate.
+	DeleteData       Kind = "delete_data"       // Deletes a member's data.
+	Start            Kind = "start"             // Starts a member.
+	Stop             Kind = "stop"              // Stops a member.
+	Restart          Kind = "restart"           // Restarts a member, also for an upgrade.
+	TakeOver         Kind = "take_over"         // Takes a member over from another tool.
+	Drain            Kind = "drain"             // Stops a member, and keeps it stopped.
+	Resume           Kind = "resume"            // Starts a drained member.
+	Reload           Kind = "reload"            // Reloads another program's unit.
+	MoveData         Kind = "move_data"         // Moves a member's data or log.
 )
 
 // The kinds of change to a cluster.
 const (
-	Bootstrap          Kind = "bootstrap"
-	ForceNewCluster    Kind = "force_new_cluster"
-	AddLearner         Kind = "add_learner"
-	Join               Kind = "join"
-	Promote            Kind = "promote"
-	RemoveMember       Kind = "remove_member"
-	TransferLeadership Kind = "transfer_leadership"
-	Snapshot           Kind = "snapshot"
-	RaftSnapshot       Kind = "raft_snapshot"
-	Restore            Kind = "restore"
-	Compact            Kind = "compact"
-	Defragment         Kind = "defragment"
-	DisarmAlarm        Kind = "disarm_alarm"
-	RotateCA           Kind = "rotate_ca"
-	Revoke             Kind = "revoke"
-	Downgrade          Kind = "downgrade"
-	CancelDowngrade    Kind = "cancel_downgrade"
+	Bootstrap          Kind = "bootstrap"           // Creates a new cluster.
+	ForceNewCluster    Kind = "force_new_cluster"   // Starts a service as the only member of its cluster.
+	AddLearner         Kind = "add_learner"         // Adds a learner to the member list.
+	Join               Kind = "join"                // Starts a member that was added.
+	Promote            Kind = "promote"             // Makes a learner a voter.
+	RemoveMember       Kind = "remove_member"       // Removes a member from the member list.
+	TransferLeadership Kind = "transfer_leadership" // Makes another member the leader.
+	Snapshot           Kind = "snapshot"            // Saves a snapshot of the database.
+	RaftSnapshot       Kind = "raft_snapshot"       // Makes etcd take a Raft snapshot.
+	Restore            Kind = "restore"             // Replaces the cluster's data.
+	Compact            Kind = "compact"             // Drops the history of the keys.
+	Defragment         Kind = "defragment"          // Gives a database's free space back.
+	DisarmAlarm        Kind = "disarm_alarm"        // Turns an alarm off.
+	RotateCA           Kind = "rotate_ca"           // Is a step between the restarts of a rotation.
+	Revoke             Kind = "revoke"              // Revokes client certificates.
+	Downgrade          Kind = "downgrade"           // Enables etcd's downgrade.
+	CancelDowngrade    Kind = "cancel_downgrade"    // Cancels a downgrade.
 )
 
 // The kinds of work on a backup.
 const (
-	Upload       Kind = "upload"
-	Download     Kind = "download"
-	Verify       Kind = "verify"
-	DeleteBackup Kind = "delete_backup"
+	Upload       Kind = "upload"        // Uploads a backup to a store.
+	Download     Kind = "download"      // Downloads a snapshot.
+	Verify       Kind = "verify"        // Checks a snapshot.
+	DeleteBackup Kind = "delete_backup" // Deletes old backups.
 )
 
 // The kinds of change to a cluster's data, and the two that change nothing there.
 const (
-	SetKey      Kind = "set_key"
-	DeleteKey   Kind = "delete_key"
-	SetRole     Kind = "set_role"
-	DeleteRole  Kind = "delete_role"
-	SetUser     Kind = "set_user"
-	SetPassword Kind = "set_password"
-	ReplaceUser Kind = "replace_user"
-	DeleteUser  Kind = "delete_user"
-	EnableAuth  Kind = "enable_auth"
-	DisableAuth Kind = "disable_auth"
-	Wait        Kind = "wait"
-	Forget      Kind = "forget"
+	SetKey      Kind = "set_key"      // Writes keys.
+	DeleteKey   Kind = "delete_key"   // Deletes keys.
+	SetRole     Kind = "set_role"     // Creates a role, or changes its permissions.
+	DeleteRole  Kind = "delete_role"  // Deletes a role.
+	SetUser     Kind = "set_user"     // Creates a user, or changes its roles.
+	SetPassword Kind = "set_password" // Sets a user's password.
+	ReplaceUser Kind = "replace_user" // Deletes a user and creates it again.
+	DeleteUser  Kind = "delete_user"  // Deletes a user.
+	EnableAuth  Kind = "enable_auth"  // Turns auth on.
+	DisableAuth Kind = "disable_auth" // Turns auth off.
+	Wait        Kind = "wait"         // Waits, and changes nothing.
+	Forget      Kind = "forget"       // Takes a block out of the record.
 )
 
 // Label puts a member's label before the subjects and the summaries of the member's changes.

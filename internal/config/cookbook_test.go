@@ -1,7 +1,6 @@
 package config
 
 import (
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -26,10 +25,6 @@ const serviceProperties = `
 	listen_metrics_urls `
 
 func TestCookbookProperties(t *testing.T) {
-	page, err := os.ReadFile("../../docs/from-chef.md")
-	if err != nil {
-		t.Fatal(err)
-	}
 	const binary = "version source checksum architecture"
 	for kind, properties := range map[string]string{
 		"etcd_installation":            binary,
@@ -50,9 +45,6 @@ func TestCookbookProperties(t *testing.T) {
 		for name := range strings.FieldsSeq(properties + " retries retry_delay ignore_failure") {
 			if !slices.Contains(kinds[i].Attributes, name) {
 				t.Errorf("%s does not accept %s", kind, name)
-			}
-			if !strings.Contains(string(page), "`"+name+"`") {
-				t.Errorf("from-chef.md does not mention %s", name)
 			}
 		}
 	}

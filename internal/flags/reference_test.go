@@ -3,32 +3,19 @@ package flags
 import (
 	"flag"
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 	"text/template"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/hashicorp/hcl/v2/hclwrite"
+
+	"github.com/etcdform/etcdform/test/manual"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/settings.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/settings.md")
 
 func TestReferencePageIsCurrent(t *testing.T) {
-	const page = "../../docs/settings.md"
-	want := referencePage(t)
-	if *update {
-		if err := os.WriteFile(page, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	got, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(want, string(got)); diff != "" {
-		t.Errorf("%s is stale; run go test ./internal/flags -update\n%s", page, diff)
-	}
+	manual.Generated(t, "docs/reference/settings.md", referencePage(t), *update)
 }
 
 func referencePage(t *testing.T) string {

@@ -10,7 +10,7 @@ import (
 	"github.com/etcdform/etcdform/internal/status"
 )
 
-// A metric is a name that programs rely on. docs/monitoring.md lists them, and none may change.
+// A metric is a name that programs rely on. None may change. docs/reference/metrics.md is generated from the calls of define.
 type metric struct {
 	desc *prometheus.Desc
 	kind prometheus.ValueType
@@ -29,26 +29,26 @@ var (
 	interval      = define("watch_interval_seconds", "The time between two rounds.")
 	filesValid    = define("files_valid", "0 while the files are broken, and the last good ones are used.")
 	filesOutdated = define("files_outdated", "1 while the files are older than the last apply.")
-	drift         = define("drift_changes", "Changes that the files need, and that were not made.")
+	drift         = define("drift_changes", "Changes that the files need and that were not made, and blocks that wait or have left the files.")
 	changes       = define("changes_total", "Changes that were made.", "kind")
-	lastSuccess   = define("last_success_timestamp_seconds", "When a task last ended well, or 0.", "task", "subject")
+	lastSuccess   = define("last_success_timestamp_seconds", "When a task (apply, doctor, defrag, push or change_log) last succeeded, or 0.", "task", "subject")
 	taskFailing   = define("task_failing", "1 if the last run of a task failed.", "task", "subject")
 
-	clusterHealthy = define("cluster_healthy", "1 if status says so.", "cluster")
+	clusterHealthy = define("cluster_healthy", "1 if the status command would call the cluster healthy.", "cluster")
 	memberHealthy  = define("member_healthy", "1 if the member serves.", "cluster", "member")
 	memberDrained  = define("member_drained", "1 if the member is drained.", "cluster", "member")
-	databaseSize   = define("database_size_bytes", "The size of the member's database.", "cluster", "member")
-	databaseInUse  = define("database_in_use_bytes", "The part of it that is in use.", "cluster", "member")
+	databaseSize   = define("database_size_bytes", "The size of the member's database. Absent while the member does not serve.", "cluster", "member")
+	databaseInUse  = define("database_in_use_bytes", "The part of the database that is in use.", "cluster", "member")
 	databaseQuota  = define("database_quota_bytes", "The size at which writes stop.", "cluster", "member")
-	expiry         = define("certificate_expiry_timestamp_seconds", "When a certificate or a CA ends.", "cluster", "kind", "name")
+	expiry         = define("certificate_expiry_timestamp_seconds", "When a certificate ends. The kind is member, client or ca.", "cluster", "kind", "name")
 	findingCount   = define("findings", "The number of doctor's findings.", "cluster", "severity")
 	finding        = define("finding", "1 for each of doctor's findings.", "cluster", "code", "severity", "subject")
 
 	backupAge      = define("backup_age_seconds", "The age of the newest proven backup.", "cluster", "store")
 	backupInterval = define("backup_interval_seconds", "The store's interval.", "cluster", "store")
-	logRevision    = define("change_log_revision", "The revision up to which the store has every change.", "store")
-	logAge         = define("change_log_age_seconds", "How long ago the cluster had that revision.", "store")
-	logGaps        = define("change_log_gaps_total", "Gaps in the change log.", "store")
+	logRevision    = define("change_log_revision", "The revision up to which the store has every change. Absent while another watch writes the log.", "store")
+	logAge         = define("change_log_age_seconds", "How long ago the cluster had the change log's last revision.", "store")
+	logGaps        = define("change_log_gaps_total", "Gaps in the change log since watch started.", "store")
 )
 
 // A collector describes no metric in advance, since members and stores come and go.

@@ -1,5 +1,5 @@
 // Package store keeps backups in a bucket: their names, their manifests, their compression and encryption, and which
-// of them stay. docs/backup.md describes the format.
+// of them stay. docs/reference/backups.md describes the format.
 package store
 
 import (

@@ -143,7 +143,7 @@ func (l *observation) missingDataRemedy(ctx context.Context, group []*observatio
 	}
 	return `start the other members, and apply again: they may have the data, but no quorum answers. ` +
 		`To start them from these files, give this member action = "stop" for one apply. ` +
-		`Its initial_cluster must name them. If no member has its data, see "The guard" in docs/services.md`
+		`Its initial_cluster must name them. If no member has its data, see "Missing data" in docs/reference/services.md`
 }
 
 // survivors names the other voters that have their data, or may have it.

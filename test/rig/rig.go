@@ -2,6 +2,22 @@
 // registry, and throwaway Debian hosts that run systemd, sshd and Docker.
 //
 // Whatever takes a testing.TB fails that test on error and cleans up when it ends. The package works on Linux only.
+//
+// A host has no curl or wget. Its users are root, ops (sudo with no password) and guest (sudo asks for one).
+//
+// etcd 3.4 is Debian's, with no etcdutl and no image. The other versions are built from the modules test/tools/etcd-VERSION.
+// To add one, copy such a module, change its require lines, run `go mod tidy` there, and list it in etcd.go.
+//
+// # Where it differs from real machines
+//
+//   - Archives and images have the official layout, but are built here, so their checksums are not the official ones.
+//   - S3's throttling, cut connections and refused deletes come from a proxy, and an instance role from a mock.
+//   - Hosts share this machine's kernel, clock and architecture. An old systemd and a kernel without user namespaces are imitated.
+//   - [Host.Crash] loses no unsynced writes. Without [ForBenchmark], fsync on a host does nothing.
+//   - A host that shuts down or reboots itself stays off until [Host.Boot].
+//   - A kubelet runs alone, with no API server or pod network.
+//   - Docker on a host cannot limit memory or CPU. The rig has been run on cgroup v1 (hybrid) only.
+//   - No host enforces SELinux, and no image is for another architecture. Tests check only what the engine is asked for.
 package rig
 
 import (

@@ -26,22 +26,27 @@ var Blocks = []*Block{
 	}},
 	{Name: "backend", Single: true, Shared: []*Group{Backends["local"], Backends["etcd"], Backends["kubernetes"]}},
 	{Name: "etcd_cluster", Shared: append([]*Group{resource}, inCluster...), Nested: []*Block{Member, TLS, Maintenance}, Own: []Attribute{
-		{"adopt", text, "", Observed, "The ID of another tool's cluster that `apply` may [take over](adopt.md). `import` writes it"},
-		{"allow_downgrade", boolean, "false", 0, "Whether a lower `version` may [go down one minor](live-changes.md#downgrade)"},
-		{"allow_move", boolean, "false", 0, "Whether `apply` [moves a member](live-changes.md#move-the-data-or-the-manager) to another `data_dir`, `wal_dir` or `service_manager`"},
-		{"confirm", boolean, "false", 0, "Whether a [disruptive step](review.md#confirm) needs an answer, `--yes` or a saved plan"},
+		{"adopt", text, "", Observed, "The ID of another tool's cluster that `apply` may [take over](../guides/adopt.md). `import` writes it"},
+		{"allow_downgrade", boolean, "false", 0, "Whether a lower `version` may [go down one minor](../guides/changing.md#downgrade)"},
+		{"allow_move", boolean, "false", 0, "Whether `apply` [moves a member](../guides/changing.md#move-the-data) " +
+			"to another `data_dir`, `wal_dir` or `service_manager`"},
+		{"confirm", boolean, "false", 0, "Whether a [disruptive step](runs.md#questions) needs an answer, `--yes` or a saved plan"},
 	}},
 	{Name: "etcd_certificate", Optional: true, Shared: []*Group{resource, lifetime}, Own: []Attribute{
 		{"cluster", reference("etcd_cluster"), "", Observed, "Required. The cluster whose CA signs the certificate"},
-		{"directory", text, "", Observed, "Where the files go. Required unless `ca_file`, `cert_file` and `key_file` are all set"},
+		{"directory", text, "", Observed, "Where the files go. A file that is already there is replaced. " +
+			"Required unless `ca_file`, `cert_file` and `key_file` are all full paths"},
 		{"common_name", text, "", 0, "With auth on, the etcd user that the certificate acts as. " +
-			"`\"\"` gives none, for [clients of the JSON gateway](clients.md#patroni). Default: the label"},
-		{"generation", number(1, math.MaxInt32), "1", 0, "Raising it issues a new key, and [revokes](rotation.md#revoke-a-certificate) the block's earlier certificates. It never goes down"},
+			"`\"\"` gives none, for [clients of the JSON gateway](../guides/patroni.md). Default: the label"},
+		{"generation", number(1, math.MaxInt32), "1", 0, "Raising it issues a new key, and " +
+			"[revokes](../guides/rotation.md#a-clients-certificate-has-leaked) the block's earlier certificates. It never goes down"},
 		{"owner", text, "", 0, "Who owns the files. Default: the acting user"},
-		{"ca_file", text, "", Observed, "The CA's certificate: a name in `directory`, or a path. Default: `ca.crt`"},
-		{"cert_file", text, "", Observed, "The certificate, likewise. Default: `client.crt`"},
-		{"key_file", text, "", Observed, "The private key, likewise. Default: `client.key`"},
-		{"reload", list, "", 0, "systemd units to [reload, or else to restart](clients.md#reload), after new files are written"},
+		{"ca_file", text, "", Observed, "The CA's certificate, with mode 0644: a name in `directory`, or a path. " +
+			"Blocks with the same cluster and `owner` can share it. Default: `ca.crt`"},
+		{"cert_file", text, "", Observed, "The certificate and any intermediate CAs, with mode 0644. Default: `client.crt`"},
+		{"key_file", text, "", Observed, "The private key, with mode 0600. Default: `client.key`"},
+		{"reload", list, "", 0, "systemd units to reload, or else to restart, after new files are written. A stopped unit stays stopped. " +
+			"If the reload fails, the next `apply` repeats it. A missing unit, or an etcd member's, is refused"},
 	}},
 	{Name: "etcd_backup", Optional: true, Shared: []*Group{resource}, Own: []Attribute{
 		{"cluster", reference("etcd_cluster"), "", Observed, "Required. The cluster to back up"},
@@ -51,19 +56,19 @@ var Blocks = []*Block{
 		{"keep", number(1, math.MaxInt32), "7", 0, "How many snapshots stay, for each member"},
 	}},
 	{Name: "etcd_backup_store", Optional: true, Shared: []*Group{resource, S3}, Nested: []*Block{Keep}, Own: []Attribute{
-		{"cluster", reference("etcd_cluster"), "", Observed, "Required. The cluster whose [backups](backup.md) go there"},
+		{"cluster", reference("etcd_cluster"), "", Observed, "Required. The cluster whose [backups](backups.md) go there"},
 		{"url", text, "", Observed, "Required. `s3://BUCKET/PREFIX`, or a directory on your machine"},
 		{"recipients", list, "", Observed, "Public keys of age. A backup is encrypted to each of them, and then has the CAs too"},
-		{"interval", timeout, "", Observed, "How often [`watch`](watch.md#backups) pushes, or you do. `status` and `doctor` tell of a newest backup that is more than twice this old. " +
-			"Default: `1h` with `continuous`"},
-		{"continuous", boolean, "false", Observed, "Whether `watch` also stores [every change](backup.md#the-change-log), for a restore to any moment"},
+		{"interval", timeout, "", Observed, "How often `watch` pushes. A push by hand counts too. " +
+			"`status` and `doctor` report a newest backup that is more than twice this old. Default: `1h` with `continuous`"},
+		{"continuous", boolean, "false", Observed, "Whether `watch` also stores [every change](backups.md#the-change-log), for a restore to any moment"},
 	}},
 	{Name: "etcd_key", Optional: true, Shared: client, Own: []Attribute{
 		{"key", text, "", 0, "The key, in the v3 API. Default: the label"},
 		{"action", oneOf("set", "delete", "watch"), "set", 0, "What to do with the key"},
 		{"value", text, "", 0, "The value, which may be empty"},
 		{"value_file", text, "", 0, "A file on your machine that holds the value, byte for byte"},
-		{"ttl", duration, "0", 0, "The key expires this long after it is written. `0` means never"},
+		{"ttl", duration, "0", 0, "The key expires this long after it is written, in whole seconds. Changing it writes the key again. `0` means never"},
 		{"sensitive", boolean, "false", 0, "Neither the old value nor the new one is shown"},
 		{"cacert", text, "", 0, "The Chef cookbook's name for `ca_file`"},
 		{"cert", text, "", 0, "The cookbook's name for `cert_file`"},
@@ -77,7 +82,8 @@ var Blocks = []*Block{
 			"What each key begins with. No `/` is added. It cannot be empty, or under etcdform's own `/etcdform/`. Default: the label"},
 		{"values", mapping, "", 0, "From the rest of each key to its value. A `null` entry is left out"},
 		{"directory", text, "", 0,
-			"In place of `values`, a directory on your machine: the file `a/b.txt` is the key `PREFIXa/b.txt`, byte for byte"},
+			"In place of `values`, a directory on your machine: the file `a/b.txt` is the key `PREFIXa/b.txt`, byte for byte. " +
+				"Names that begin with a dot are left out. A link to a file is followed, and any other link is an error. With `prune`, it must have a file"},
 		{"prune", boolean, "false", 0, "Whether the other keys under the prefix are deleted"},
 		{"sensitive", boolean, "false", 0, "No value is shown, as when anything in `values` is sensitive. The names of keys are shown"},
 	}},
@@ -119,9 +125,9 @@ var Member = &Block{Name: "member", Shared: inCluster, Own: []Attribute{
 
 // TLS is a block in an etcd_cluster.
 var TLS = &Block{Name: "tls", Single: true, NoLabel: true, Shared: []*Group{lifetime}, Own: []Attribute{
-	{"enabled", boolean, "true", Observed, "A live cluster can [turn it on](live-changes.md#from-http-to-https), and never off"},
+	{"enabled", boolean, "true", Observed, "A live cluster can [turn it on](../guides/changing.md#turn-tls-on), and never off"},
 	{"allow_plaintext", boolean, "", 0, "Moves a plain cluster to https. With `true` clients may still use http, and with `false` no longer"},
-	{"ca_generation", number(1, math.MaxInt32), "1", 0, "Raising it [rotates both CAs](rotation.md). It never goes down"},
+	{"ca_generation", number(1, math.MaxInt32), "1", 0, "Raising it [rotates both CAs](../guides/rotation.md#rotate-the-cas). It never goes down"},
 	{"keep_old_ca", boolean, "false", 0, "A rotation stops while clients with only the old CA still work"},
 	{"extra_sans", list, "", 0,
 		"More names and addresses, such as a load balancer's. The address that a member connects *from* belongs here if it is not `address`"},
@@ -148,7 +154,7 @@ var Permission = &Block{Name: "permission", NoLabel: true, Optional: true, Own: 
 
 // Keep is a block in an etcd_backup_store.
 var Keep = &Block{Name: "keep", Single: true, NoLabel: true, Optional: true, Own: []Attribute{
-	{"hourly", number(0, math.MaxInt32), "24", Observed, "This many of the newest backups [stay](backup.md#which-backups-stay), and so does the last one of this many hours"},
+	{"hourly", number(0, math.MaxInt32), "24", Observed, "This many of the newest backups [stay](backups.md#which-backups-stay), and so does the last one of this many hours"},
 	{"daily", number(0, math.MaxInt32), "7", Observed, "The last backup of this many days stays"},
 	{"weekly", number(0, math.MaxInt32), "4", Observed, "The last backup of this many weeks stays"},
 }}
@@ -158,7 +164,7 @@ var S3 = &Group{"S3", []Attribute{
 	{"endpoint", text, "", Observed, "The server, such as `https://s3.example.com`. Default: `AWS_ENDPOINT_URL_S3`, `AWS_ENDPOINT_URL`, else AWS"},
 	{"region", text, "", Observed, "Default: `AWS_REGION`, `AWS_DEFAULT_REGION`, else what the server says of the bucket"},
 	{"ca_file", text, "", Observed, "The CA of the server's certificate, on your machine. Default: `AWS_CA_BUNDLE`, else the system's CAs"},
-	{"access_key", text, "", Observed, "With `secret_key`. Default: [AWS's variables and files](backup.md#credentials)"},
+	{"access_key", text, "", Observed, "With `secret_key`. Default: [AWS's variables and files](backups.md#credentials)"},
 	{"secret_key", text, "", Observed | Secret, "The secret of `access_key`"},
 	{"instance_role", boolean, "false", Observed, "Whether to take the credentials of your cloud machine's, container's or pod's role"},
 }}
@@ -204,7 +210,7 @@ func inService(more ...*Group) []*Group {
 const ConnectTimeout = 30 * time.Second
 
 var resource = &Group{"Every resource", []Attribute{
-	{"on", reference("host"), "", Observed, "The host to act on, such as `host.a`. Default: this machine"},
+	{"on", reference("host"), "", Observed, "The host to act on, such as `host.a`. Not for a backup or a store. Default: this machine"},
 	{"retries", number(0, 1000), "0", 0, "How often to try again after a failure"},
 	{"retry_delay", duration, "2s", 0, "The pause before each retry"},
 	{"ignore_failure", boolean, "false", 0,
@@ -231,30 +237,34 @@ var ServerAddress = &Group{"Server address", []Attribute{
 
 var version = &Group{"Version", []Attribute{
 	{"version", text, "", 0, "The etcd release to download and run. With `source` or `etcd_bin`, the version that it must be. " +
-		"In Docker, the version that flags are written for. Default: the one in `tag`, else [as for any service](services.md#which-etcd-runs)"},
+		"In Docker, the version that flags are written for. Default: the one in `tag`, else [what already runs](installations.md#which-etcd-runs)"},
 }}
 
 // Download says where etcd's binaries come from, and where they go.
 var Download = &Group{"Download", []Attribute{
 	{"source", text, "", 0,
-		"A path on your machine, or an `http`, `https` or `file` URL, of a tar.gz, a zip or a bare `etcd`. The content decides, not the suffix"},
+		"A path on your machine, or an `http`, `https` or `file` URL, of a tar.gz, a zip or a bare `etcd`. The content decides, not the suffix. " +
+			"A path is hashed in every run. A URL is downloaded once: change `checksum` to take new content"},
 	{"checksum", text, "", 0, "SHA-256 of the archive or bare binary. Needs `version` or `source`"},
 	{"mirror", text, "", 0, "A URL or directory that holds `vX.Y.Z/etcd-vX.Y.Z-OS-ARCH.tar.gz` (`.zip` for macOS). " +
 		"Default: `https://github.com/etcd-io/etcd/releases/download`"},
 	{"bin_dir", text, "", 0, "Where the links to the host's highest version go. Default: `/usr/local/bin`"},
-	{"install_dir", text, "", Observed, "Where the binaries go, in one directory for each version. Default: `/opt/etcdform/etcd`"},
+	{"install_dir", text, "", Observed, "Where the binaries go, in one directory for each version. " +
+		"It can be shared with other programs, and the member's user must be able to enter it. Default: `/opt/etcdform/etcd`"},
 }}
 
 // Image names a Docker image.
 var Image = &Group{"Image", []Attribute{
 	{"repo", text, "", 0, "The repository, without a tag. The image may have an entrypoint or not. Default: `quay.io/coreos/etcd`"},
-	{"tag", text, "", 0, "The tag. It may end in `@sha256:DIGEST`. Default: `vVERSION`"},
+	{"tag", text, "", 0, "The tag. It may end in `@sha256:DIGEST`. One such as `latest` needs `version`, unless a member already uses the image. " +
+		"Default: `vVERSION`, or before etcd 3.5 on arm64 and ppc64le `vVERSION-ARCH`"},
 }}
 
 // Container is for a member that runs in Docker.
 var Container = &Group{"Container", []Attribute{
 	{"container_name", text, "", Observed, "Default: `etcd-NAME`. Not with `default_service_name`, which makes it `etcd`"},
-	{"port", list, "", Observed, "[Ports](docker.md#ports) to publish. On the host's network it has no effect, and causes a warning"},
+	{"port", list, "", Observed, "Ports to publish, as for `docker run --publish`, or as the Chef cookbook's `2379/tcp4:2379`. " +
+		"On the host's network it has no effect, and causes a warning. Default: none for a service, and both ports for a cluster's member"},
 	{"network_mode", text, "", Observed, "`host` (the default), `bridge` or the name of a Docker network"},
 	{"host_data_path", text, "", Observed, "The member's data directory on the host. With it, `data_dir` is the path inside the container. " +
 		"Default: `data_dir`, or `/var/lib/etcd/NAME`"},
@@ -268,15 +278,18 @@ var member = &Group{"Every member", []Attribute{
 	{"run_user", text, "", 0, "The host's user that etcd runs as. Default: `etcd`, created if missing. With `--root`, without root or " +
 		"outside Linux, the default is the acting user and no user is created. In Docker it is the acting user too, so root under `sudo`"},
 	{"service_timeout", timeout, "120s", 0, "How long etcdform waits for the member to serve. The member is not stopped after that time"},
-	{"auto_restart", boolean, "true", 0, "Whether `apply` [restarts](services.md#restarts) a member that needs it"},
+	{"auto_restart", boolean, "true", 0, "Whether `apply` [restarts](services.md#restarts) a member that needs it. " +
+		"With `false` the block is `waiting`, and `plan --detailed-exitcode` exits with 2, until you restart the member"},
 	{"config_file", text, "", Observed, "A path that gets the settings as YAML, mode 0600, in place of flags. " +
 		"etcdform owns the file: it refuses a path that holds someone else's, and removes the file with the member"},
 	{"environment", mapping, "", 0, "Variables for etcd. An `ETCD_` variable for a setting that the block also has is refused"},
 	{"http_proxy", list, "", 0, "Sets `HTTP_PROXY` for etcd"},
 	{"https_proxy", list, "", 0, "Sets `HTTPS_PROXY` for etcd"},
 	{"no_proxy", list, "", 0, "Sets `NO_PROXY` for etcd"},
-	{"extra_flags", list, "", 0, "Items such as `--flag` or `--flag=value`, passed unchecked, for a newer etcd. Not with `config_file`"},
-	{"unit_options", mapping, "", 0, "Extra unit directives. systemd only"},
+	{"extra_flags", list, "", 0, "Items such as `--flag` or `--flag=value`, passed unchecked, for a newer etcd. Not with `config_file`, and not sensitive. " +
+		"Neither this nor `environment` can set the name, directories, URLs, `initial_cluster*` or `force_new_cluster`, which the safety checks need"},
+	{"unit_options", mapping, "", 0, "Directives for the `Service` section of the [systemd unit](services.md#systemd), or maps named `Unit` and `Service`. " +
+		"A list repeats its directive. Sensitive values are refused, since any user of the host can read a unit"},
 	{"etcdctl_client_cert_file", text, "", Observed,
 		"The client certificate with which etcdform checks the member and takes the restart lock. Default: the member's own"},
 	{"etcdctl_client_key_file", text, "", Observed, "The private key of that certificate"},

@@ -4,45 +4,31 @@ import (
 	"flag"
 	"fmt"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/etcdform/etcdform/internal/flags"
+	"github.com/etcdform/etcdform/test/manual"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/blocks.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/blocks.md")
 
 const introduction = `# Blocks and attributes
 
 <!-- Generated from internal/config/schema by: go test ./internal/config/schema -update -->
 
 Every resource and host also takes [for_each](language.md#repetition) and depends_on. A duration is text such as "30s", "5m" or
-"365d", or a number of seconds. The value of a *secret* attribute appears in no output. A name in **bold** is an attribute that
-[status, doctor, ctl, and the snapshot commands but restore](commands.md) use.
+"365d", or a number of seconds. The value of a *secret* attribute appears in no output. A name in **bold** is needed even by
+[the commands that only observe](commands.md#status).
 `
 
 func TestReferencePageIsCurrent(t *testing.T) {
-	const page = "../../../docs/blocks.md"
-	want := referencePage()
-	if *update {
-		if err := os.WriteFile(page, []byte(want), 0o644); err != nil {
-			t.Fatal(err)
-		}
-	}
-	got, err := os.ReadFile(page)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if diff := cmp.Diff(want, string(got)); diff != "" {
-		t.Errorf("%s is stale; run go test ./internal/config/schema -update\n%s", page, diff)
-	}
+	manual.Generated(t, "docs/reference/blocks.md", referencePage(), *update)
 }
 
 func allBlocks() (all []*Block) {

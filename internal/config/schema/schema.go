@@ -1,5 +1,5 @@
 // Package schema has a table for each type of block. Package config decodes by these tables, and a test writes
-// docs/blocks.md from them.
+// docs/reference/blocks.md from them.
 package schema
 
 import (
