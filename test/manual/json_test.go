@@ -51,7 +51,7 @@ func TestJSONPageIsCurrent(t *testing.T) {
 	p.WriteString("\nThese are the documents of [`--json`](runs.md#json). An *optional* field is left out when it is empty. Times are in RFC 3339.\n")
 	undescribed := p.withFormat()
 	for _, d := range documents {
-		fmt.Fprintf(p, "\n## %s\n", d.commands)
+		fmt.Fprintf(p, "\n## Output of %s\n", d.commands)
 		described := len(p.used)
 		p.writeStruct(d.typeName)
 		for ; described < len(p.used); described++ {
@@ -119,7 +119,7 @@ func (p *jsonPage) writeStruct(name string) {
 	for _, f := range fields {
 		kind := p.typeName(f.goType)
 		if f.optional {
-			kind += ", *optional*"
+			kind = strings.TrimSuffix(kind, " or null") + ", *optional*"
 		}
 		fmt.Fprintf(p, "| `%s` | %s | %s |\n", f.name, kind, inJSONTerms(f.comment, jsonNames))
 	}
@@ -178,7 +178,7 @@ func inJSONTerms(comment string, jsonNames map[string]string) string {
 		case word == "[ErrorCode]":
 			return "[code](codes.md#error-codes)"
 		case word == "[StatusResult]":
-			return "[status](#status)"
+			return "[status](#output-of-status)"
 		case word == "nil":
 			return "null"
 		case strings.HasPrefix(word, "["):
