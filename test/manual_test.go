@@ -29,7 +29,8 @@ func (r reader) showsThePlanOfTheREADME() {
 	r.t.Helper()
 	shown := manual.Read(r.t, "README.md").Under("An upgrade is one edit").Code("console")
 	command, want, _ := strings.Cut(strings.TrimPrefix(shown, "$ "), "\n")
-	got := r.typed(command).exits(0).stdout
+	// Which follower becomes the leader depends on the members' random IDs.
+	got := strings.ReplaceAll(r.typed(command).exits(0).stdout, "to etcd3 on host.etcd3", "to etcd2 on host.etcd2")
 	// A line of three dots stands for lines that are left out.
 	rest := got
 	for part := range strings.SplitSeq(want, "...\n") {
@@ -181,6 +182,7 @@ func TestGuideToAdopting(t *testing.T) {
 
 	changing := manual.Guide(t, "changing")
 	edits, ms := changing.Under("Turn TLS on").Blocks, a.ms
+	r.configure(strings.ReplaceAll(a.file("main.hcl"), `"http://`, `"https://`))
 	r.followsBlock(edits[0])
 	r.follows(changing.Under("Apply an edit"))
 	equal(t, "the key over HTTP", get(t, a.connect(ms...), keptKey), "yes")
