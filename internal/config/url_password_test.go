@@ -45,7 +45,8 @@ func TestNoMessageShowsThePasswordOfAURL(t *testing.T) {
 
 func TestAdviceOnAPasswordInAURL(t *testing.T) {
 	followMistakes(t, []mistake{
-		{advice.Words("pass the password through urlencode()"), `etcd_installation "i" { mirror = "https://ops:…@mirror.test" }`, "a/b", either(`${urlencode("a/b")}`)},
+		{advice.Words("pass the password through urlencode()"), `etcd_installation "i" { mirror = "https://ops:…@mirror.test" }`,
+			"a/b", either(`${urlencode("a/b")}`)},
 	})
 }
 

@@ -1,6 +1,8 @@
 package review
 
 import (
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -102,5 +104,22 @@ func TestInputsKeepSecretsAndNoticeTheirChange(t *testing.T) {
 	slices.Reverse(inputs)
 	if differences, related := saved.Differences(slices.Values(inputs)); len(differences) > 0 || !related {
 		t.Errorf("another order differs: %q", differences)
+	}
+}
+
+func TestAPlanThatAnEditorSaved(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "etcd.plan")
+	if err := new(Saved).Write(file); err != nil {
+		t.Fatal(err)
+	}
+	text, err := os.ReadFile(file)
+	if err == nil {
+		err = os.WriteFile(file, []byte("\uFEFF"+strings.ReplaceAll(string(text), "\n", "\r\n")), 0o600)
+	}
+	if err == nil {
+		_, err = Read(file)
+	}
+	if err != nil {
+		t.Error(err)
 	}
 }

@@ -115,6 +115,10 @@ func (t *csvTable) readHeader() error {
 
 func (t *csvTable) readRow() (cty.Value, error) {
 	cells, err := t.reader.Read()
+	// A line of spaces is blank, unless it can be a whole row.
+	for err == nil && len(cells) == 1 && len(t.names) > 1 && strings.TrimSpace(cells[0]) == "" {
+		cells, err = t.reader.Read()
+	}
 	if err != nil {
 		return cty.NilVal, t.explain(err)
 	}

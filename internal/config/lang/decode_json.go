@@ -30,7 +30,7 @@ func jsonDecode(text string, report reportSurprise) (cty.Value, error) {
 	case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
 		return cty.NilVal, errors.New("the document is not valid JSON: it ends too soon")
 	case err != nil:
-		return cty.NilVal, fmt.Errorf("the document is not valid JSON in line %d: %w", r.line(), err)
+		return cty.NilVal, fmt.Errorf("the document is not valid JSON near line %d: %w", r.line(), err)
 	}
 	return v, nil
 }

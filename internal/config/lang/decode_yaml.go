@@ -13,11 +13,14 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+const noBreakAdvice = "YAML takes U+00A0, which often comes with pasted text, for a letter. Replace it with a plain space"
+
 var (
 	commentAsValue = &surpriseKind{"A YAML value starts with #",
 		"# starts a comment, so the value is null. Put the value in quotes, or write null before the comment."}
 	mergeOverrides = &surpriseKind{"A YAML merge replaces a key",
 		"yamldecode lets << replace the keys above it. Move << to the top of its mapping."}
+	noBreakSpace = &surpriseKind{"A YAML key has a no-break space", noBreakAdvice + ", or put the key in quotes."}
 
 	// mayBeConverted matches every scalar that cty could read as a number, a date or a bool.
 	mayBeConverted = regexp.MustCompile(`^(?i:[-+.\d].*|y|n|yes|no|on|off|true|false)$`)
@@ -51,6 +54,8 @@ func parseYAML(data []byte) (*yaml.Node, error) {
 		return &document, nil
 	case err != nil && strings.Contains(err.Error(), "exceeded max depth"):
 		return nil, fmt.Errorf("the document is %w", errTooDeep)
+	case err != nil && bytes.ContainsRune(data, '\u00a0'):
+		return nil, fmt.Errorf("the document is not valid %w. %s", err, noBreakAdvice)
 	case err != nil:
 		return nil, fmt.Errorf("the document is not valid %w", err)
 	}
@@ -109,6 +114,8 @@ func checkMapping(n *yaml.Node, report reportSurprise) error {
 		switch {
 		case key.Value == "<<":
 			checkMerge(value, seen, report)
+		case key.Style == 0 && strings.ContainsRune(name, '\u00a0'):
+			report(noBreakSpace, key.Line, name)
 		case seen[name]:
 			report(repeatedKey, key.Line, name)
 		case value.Tag == "!!null" && value.Value == "" && comment != "" && !strings.HasPrefix(comment, "# "):

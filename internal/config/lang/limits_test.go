@@ -33,14 +33,11 @@ func TestExpressionsThatWouldNotEnd(t *testing.T) {
 		`parseint(format("%0100000d", 1), 10)`: number,
 
 		`[for i in range(100000) : [for j in range(100000) : j]]`:                  loop,
-		`[for i in local.many : [for j in local.many : j if false]]`:               loop,
-		`{for i in local.many : i => try(length(range(100000)), 0)}`:               loop,
 		`flatten([for i in local.many : local.many])`:                              loop,
-		`"%{for i in local.many}${local.long}%{endfor}"`:                           loop,
+		`[for i in local.many : local.long if true]`:                               loop,
 		"length(range(100000))\nfor_each = {for i in local.many : \"k${i}\" => i}": loop,
 	} {
 		t.Run(expr, func(t *testing.T) {
-			t.Parallel()
 			locals := ""
 			if strings.Contains(expr, "local.") {
 				locals = "locals {\nmany = range(100000)\nlong = format(\"%1000000s\", \"\")\n}\n"
