@@ -28,7 +28,8 @@ func TestTakeoverFormat1OpensWhole(t *testing.T) {
 			Manifests: []string{"/etc/kubernetes/manifests/etcd.yaml"}, Files: []string{"/etc/systemd/system/multi-user.target.wants/etcd.service"},
 		},
 		Service: storedService{
-			Name: "etcd1", Unit: "etcd1", Version: *semver.New("3.5.36"), Program: "/usr/local/bin/etcd", Args: []string{"--name=etcd1"}, DataDir: "/var/lib/etcd",
+			Name: "etcd1", Unit: "etcd1", Version: *semver.New("3.5.36"),
+			Program: "/usr/local/bin/etcd", Args: []string{"--name=etcd1"}, DataDir: "/var/lib/etcd",
 		},
 		Access: []fileAccess{{"/var/lib/etcd", 0o700, 998, 997}},
 	}

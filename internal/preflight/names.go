@@ -21,11 +21,12 @@ func CheckNames(ctx context.Context, h host.Host, urls ...string) error {
 	var names []string
 	for _, raw := range urls {
 		u, err := url.Parse(raw)
-		if err != nil || (u.Scheme != "http" && u.Scheme != "https") || slices.Contains(append(names, "", "localhost"), u.Hostname()) {
+		if err != nil || (u.Scheme != "http" && u.Scheme != "https") {
 			continue
 		}
-		if _, err := netip.ParseAddr(u.Hostname()); err != nil {
-			names = append(names, u.Hostname())
+		name := u.Hostname()
+		if _, err := netip.ParseAddr(name); err != nil && name != "" && name != "localhost" && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, resolveTimeout)

@@ -97,7 +97,8 @@ func (p Held) Refusal(ctx context.Context, h host.Host, units []providers.BootUn
 	if at := slices.IndexFunc(units, func(u providers.BootUnit) bool { return u.Name == o.unit }); at >= 0 {
 		how = " with `" + units[at].DisableCommand + "`"
 	}
-	if fact += ", and the files do not describe that etcd. "; ifEtcd != "" {
+	fact += ", and the files do not describe that etcd. "
+	if ifEtcd != "" {
 		fact += ifEtcd + "\n"
 	}
 	return change.Refuse("%sTo run beside it, choose another port. If nothing needs that etcd, stop it%s", fact, how)

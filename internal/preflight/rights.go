@@ -69,7 +69,9 @@ func (s Start) checkRights(ctx context.Context, u user, routes []route, found *f
 			}
 		} else if r.use == asLog && s.Service.RotatesLog() {
 			rename, exists := r.rotation()
-			if exists && denied(rename) && !slices.Contains(managed, rename.Path) || r.trail.Exists && r.trail.Info.UID != u.uid {
+			mayNotRename := exists && denied(rename) && !slices.Contains(managed, rename.Path)
+			ownedByOther := r.trail.Exists && r.trail.Info.UID != u.uid
+			if mayNotRename || ownedByOther {
 				found.warn("etcd cannot rotate %s, and will stop logging when that is due, because the user %s must own the file and "+
 					"write its directory: name a file in a new directory, which etcdform creates for the user", r, u.name)
 			}
@@ -81,7 +83,8 @@ func (s Start) checkRights(ctx context.Context, u user, routes []route, found *f
 func (s Start) reportDenial(u user, r route, g gate, report func(string, ...any), found *findings) {
 	command := u.grant(g, r.use)
 	if tree := s.dataTree(r); tree != "" && g.Info.UID != u.uid {
-		if command = fmt.Sprintf("chown -R -H %s: %s", sh.QuoteIfNeeded(u.name), sh.QuoteIfNeeded(tree)); !found.isNew(command) {
+		command = fmt.Sprintf("chown -R -H %s: %s", sh.QuoteIfNeeded(u.name), sh.QuoteIfNeeded(tree))
+		if !found.isNew(command) {
 			return
 		}
 	}

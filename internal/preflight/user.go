@@ -29,8 +29,8 @@ type user struct {
 	mounted bool
 }
 
-// stranger stands in for the IDs of a user who is yet to be created, and so owns nothing. Distributions reserve this ID.
-const stranger = 65533
+// unassignedID stands in for the IDs of a user who is yet to be created, and so owns nothing. Distributions reserve this ID.
+const unassignedID = 65533
 
 func (s Start) findUser(ctx context.Context) (u user, err error) {
 	u = user{name: cmp.Or(s.Service.User, s.Facts.User), uid: s.Facts.UID, mounted: s.Manager.Isolation != nil}
@@ -44,7 +44,8 @@ func (s Start) findUser(ctx context.Context) (u user, err error) {
 	}
 	if account.Exists() {
 		ids, _ := account.IDs(ctx, s.Host)
-		if u.uid, u.gid = ids.UID, ids.GID; sandboxed {
+		u.uid, u.gid = ids.UID, ids.GID
+		if sandboxed {
 			u.groups = account.Groups
 		}
 	} else {
@@ -52,7 +53,7 @@ func (s Start) findUser(ctx context.Context) (u user, err error) {
 		if err != nil {
 			return u, err
 		}
-		u.uid, u.gid, u.create = stranger, gid, account.CreateCommand(exists)
+		u.uid, u.gid, u.create = unassignedID, gid, account.CreateCommand(exists)
 	}
 	for i, name := range append([]string{s.limits.Group}, s.limits.Groups...) {
 		if name == "" || (name == u.name && !account.Exists()) {
@@ -71,8 +72,11 @@ func (s Start) findUser(ctx context.Context) (u user, err error) {
 		}
 	}
 	u.groups = append(u.groups, u.gid)
-	groups := strings.Trim(strings.ReplaceAll(fmt.Sprint(u.groups), " ", ","), "[]")
-	u.become = []string{"setpriv", fmt.Sprint("--reuid=", u.uid), fmt.Sprint("--regid=", u.gid), "--groups=" + groups}
+	var groups []string
+	for _, gid := range u.groups {
+		groups = append(groups, strconv.Itoa(gid))
+	}
+	u.become = []string{"setpriv", fmt.Sprint("--reuid=", u.uid), fmt.Sprint("--regid=", u.gid), "--groups=" + strings.Join(groups, ",")}
 	if u.uid == 0 && s.limits.ReadsAll {
 		u.become = append(u.become, "--bounding-set=-dac_override")
 	} else if u.uid == 0 && sandboxed {
@@ -81,14 +85,14 @@ func (s Start) findUser(ctx context.Context) (u user, err error) {
 	return u, nil
 }
 
-// findGroup gives stranger for a group that does not exist, or that the host has no means to find.
+// findGroup gives unassignedID for a group that does not exist, or that the host has no means to find.
 func findGroup(ctx context.Context, h host.Host, name string) (gid int, exists bool, err error) {
 	if gid, err := strconv.Atoi(name); err == nil {
 		return gid, true, nil
 	}
 	out, err := h.Run(ctx, "getent", "group", name)
 	if _, exited := errors.AsType[*host.ExitError](err); exited {
-		return stranger, false, nil
+		return unassignedID, false, nil
 	}
 	if fields := strings.Split(string(out), ":"); err == nil && len(fields) > 2 {
 		gid, err = strconv.Atoi(fields[2])

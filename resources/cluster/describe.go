@@ -49,18 +49,14 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 		if phase, _ := o.phaseOf(before, step.Instances[0]); phase != "" {
 			c.Subject += ": " + phase
 		}
-		// Once every member runs the next minor, the cluster's data is in its format.
-		c.Irreversible = before.Instances[step.Instances[0]].NextMinor && !before.After(step).Some(func(n planner.Instance) bool { return n.NextMinor })
+		c.Irreversible = completesUpgrade(before, step)
 		// No member goes back once the first has its peer URL on https, or has closed http.
 		first := !before.Some(func(n planner.Instance) bool { return n.HasData && n.Stage >= before.Stage })
 		c.Irreversible = c.Irreversible || (first && before.Stage.SecurePeers() && o.tls().AllowPlaintext != nil)
 	case planner.TakeOver:
 		c.Kind, c.Summary = change.TakeOver, fmt.Sprintf("take over %s: from %s", who, o.instances[step.Instances[0]].member.Former.Owner())
-		if e := before.EntryOf(step.Instances[0]); e != nil && before.Quorum {
-			margin, _ := before.MayTakeAway(planner.ToRestart, e.ID)
-			c.Summary += " " + margin.String()
-		}
-		c.Irreversible = before.Instances[step.Instances[0]].NextMinor && !before.After(step).Some(func(n planner.Instance) bool { return n.NextMinor })
+		c.Summary += describeMargin(before, step.Instances[0], planner.ToRestart)
+		c.Irreversible = completesUpgrade(before, step)
 	case planner.AddLearner:
 		c.Kind, c.Summary = change.AddLearner, "add "+who+" as a learner"
 	case planner.Join:
@@ -75,10 +71,7 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 		c.Kind, c.Summary = change.Uninstall, "uninstall "+who+", and rename its data"
 	case planner.Drain:
 		c.Kind, c.Summary = change.Drain, "drain "+who+": it stays stopped until it is resumed"
-		if e := before.EntryOf(step.Instances[0]); e != nil && before.Quorum {
-			margin, _ := before.MayTakeAway(planner.ToDrain, e.ID)
-			c.Summary += " " + margin.String()
-		}
+		c.Summary += describeMargin(before, step.Instances[0], planner.ToDrain)
 	case planner.Resume:
 		c.Kind, c.Summary = change.Resume, "end the drain of "+who
 	default:
@@ -86,6 +79,21 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 	}
 	c.Disrupts = step.Disrupts()
 	return c
+}
+
+// completesUpgrade is true of the step after which every member runs the next minor. The cluster's data is then in that format.
+func completesUpgrade(before planner.State, step planner.Step) bool {
+	return before.Instances[step.Instances[0]].NextMinor && !before.After(step).Some(func(n planner.Instance) bool { return n.NextMinor })
+}
+
+// describeMargin starts with a space. It is empty without a quorum, and for an instance that the cluster does not list.
+func describeMargin(s planner.State, at int, why planner.Absence) string {
+	e := s.EntryOf(at)
+	if e == nil || !s.Quorum {
+		return ""
+	}
+	margin, _ := s.MayTakeAway(why, e.ID)
+	return " " + margin.String()
 }
 
 // redefined reports whether a stopped instance has its new definition already, as when its restart was cut short.
@@ -123,12 +131,13 @@ func (o *observation) describeRestart(before planner.State, at int) string {
 func (o *observation) diff(step planner.Step) string {
 	var diff strings.Builder
 	for _, i := range step.Instances {
-		if n := o.instances[i]; step.Kind == planner.TakeOver {
+		n := o.instances[i]
+		if step.Kind == planner.TakeOver {
 			// The plan's remarks list the differences. As a diff of new text, this is shown only on request.
 			diff.WriteString(converge.Diff("owner of "+n.name, "", n.desired.service().Unit+"\nin place of "+n.member.Former.Owner().String()+"\n"))
 		}
 		defines := slices.Contains([]planner.Kind{planner.Restart, planner.MoveData, planner.TakeOver, planner.Bootstrap, planner.Join}, step.Kind)
-		if n := o.instances[i]; n.declared != nil && (defines || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
+		if n.declared != nil && (defines || (step.Kind == planner.Start && !o.keepsDefinition(i))) {
 			diff.WriteString(n.member.RestartDiff(n.desired.service(), n.desired.define))
 		}
 	}
