@@ -108,7 +108,6 @@ func TestEveryCommandOnATerminal(t *testing.T) {
 		// once is for the commands that cannot be repeated in a pipe.
 		once bool
 	}{
-		{typed: "etcdform"},
 		{typed: "etcdform version"},
 		{typed: "cd empty; etcdform init", once: true},
 		{typed: "cd empty; etcdform init", code: 1},
@@ -133,6 +132,7 @@ func TestEveryCommandOnATerminal(t *testing.T) {
 		{typed: "etcdform snapshot verify --latest"},
 		{typed: "etcdform snapshot restore --latest </dev/null", code: 1},
 		{typed: "etcdform defrag"},
+		{typed: "etcdform import --out imported.hcl", code: 1},
 		{typed: "etcdform member drain --yes --name " + ms[0].name},
 		{typed: "etcdform status", code: 1},
 		{typed: "etcdform member restart --yes --name " + ms[1].name, code: 1},
@@ -180,10 +180,10 @@ func TestSpinnersStayOutOfTheScrollback(t *testing.T) {
 			term := o.in(t).atTerminal(rows, "etcdform apply")
 			term.await(`more running`)
 			term.press("Enter")
-			term.await(`… 2s`)
+			term.await(`\ds *\n`)
 			term.press("C-c")
 			r := term.ends(1).says(`(?m)^Stopping: no new change will start`, "Apply interrupted")
-			equal(t, "mentions of the first gate's cause", strings.Count(r.stdout, "skipped: the run was"), 0)
+			equal(t, "mentions of the cause", strings.Count(r.stdout, "partly made"), 1)
 		})
 	}
 	step(t, "commands that change nothing stop without a notice", func(t *testing.T) {

@@ -94,8 +94,8 @@ func (a *app) listOutputs(outputs map[string]etcdform.Output) error {
 		}
 		fmt.Fprintf(&text, "%s = %s\n", name, shown)
 	}
-	_, err := fmt.Fprint(a.stdout, text.String())
-	return err
+	a.printer().HCL(text.String())
+	return nil
 }
 
 func (a *app) showOutput(name string, output etcdform.Output, raw bool) error {

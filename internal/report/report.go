@@ -71,6 +71,17 @@ func (p Printer) Valid(resources int) {
 	p.Out.printf("%s %s.\n", p.Out.paint(boldGreen, "The configuration is valid:"), count(resources, "resource"))
 }
 
+// HCL prints values. On a terminal, a long list is wrapped between its items.
+func (p Printer) HCL(text string) {
+	for line := range strings.Lines(text) {
+		line = strings.TrimSuffix(line, "\n")
+		if strings.HasSuffix(line, "]") {
+			line = p.Out.wrap(line, 2)
+		}
+		p.Out.printf("%s\n", line)
+	}
+}
+
 // Diff prints a unified diff as it is, so that patch can read it.
 func (p Printer) Diff(diff string) {
 	for line := range strings.Lines(diff) {
