@@ -28,7 +28,8 @@ func (c *Config) Outputs(names ...string) (map[string]Output, error) {
 }
 
 // LoadOutputs is [Load] and [Config.Outputs], but needs only the variables and files
-// that those outputs use, and does not check the blocks.
+// that those outputs use, and does not check the blocks. Any [Config.Warnings] go to
+// [Options.Progress], as one [Warned] event.
 func LoadOutputs(o Options, names ...string) (map[string]Output, error) {
 	files := o.files()
 	files.OutputsOnly, files.Outputs = true, names
@@ -36,7 +37,11 @@ func LoadOutputs(o Options, names ...string) (map[string]Output, error) {
 	if err != nil {
 		return nil, newSecretFilter(nil, o.CommandLine).error(err)
 	}
-	return (&Config{loaded: loaded, secrets: newSecretFilter(loaded.Secrets(), o.CommandLine)}).Outputs(names...)
+	c := &Config{options: o, loaded: loaded, secrets: newSecretFilter(loaded.Secrets(), o.CommandLine)}
+	if warnings := c.Warnings(); warnings != "" {
+		c.notify(Event{Kind: Warned, Text: warnings})
+	}
+	return c.Outputs(names...)
 }
 
 func publicOutputs(loaded *config.Config, names []string) (map[string]Output, error) {

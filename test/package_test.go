@@ -148,6 +148,8 @@ func goInstall(t *testing.T) (program, version string) {
 	version = fmt.Sprintf("v0.0.1-test%d", time.Now().UnixNano())
 	origin, bin := repositoryOfCheckout(t, version), t.TempDir()
 	t.Cleanup(func() { uncacheModule(t, version) })
+	// An install by version reads go.mod files that a build in the checkout has no need to download.
+	goCommand(t, "..", nil, "mod", "graph")
 	goCommand(t, t.TempDir(), []string{
 		"CGO_ENABLED=0", "GOBIN=" + bin, "GOPRIVATE=" + module, "GOPROXY=off", "GOSUMDB=off",
 		"GIT_ALLOW_PROTOCOL=file", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1",
@@ -161,7 +163,7 @@ func uncacheModule(t *testing.T, version string) {
 	const script = `cd "$1"
 		for info in $(grep -sl "$2\$" cache/vcs/*.info); do rm -rf "${info%.info}"*; done
 		! test -d "$2@$3" || chmod -R u+w "$2@$3"
-		rm -rf "$2@$3" "cache/download/$2/@v/$3".* "cache/download/$2/@v/list"`
+		rm -rf "$2@$3" "cache/download/$2/@v/$3".* "cache/download/$2/@v/list"*`
 	out, err := exec.Command("sh", "-ec", `set -- "$(go env GOMODCACHE)" "$@"; `+script, "sh", module, version).CombinedOutput()
 	must(t, unless(err == nil, "%v: %s", err, out))
 }

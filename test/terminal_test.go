@@ -67,8 +67,8 @@ func (term terminal) await(pattern string) (text string) {
 
 var (
 	spinnerFrame = regexp.MustCompile(`[⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏█░]|more running`)
-	// mayOverflow are the lines that stay whole: a command to paste, a line of a diff or of a file, and one long word or quotation.
-	mayOverflow = regexp.MustCompile("^ +(etcdform |etcdctl |[-+@]|\\d+: |\\S+$|`[^`]*`\\S*$)")
+	// mayOverflow are the lines that stay whole: a command to paste, a line of a log, a diff or a file, and one long word or quotation.
+	mayOverflow = regexp.MustCompile(`^\{"level"|` + "^ +(etcdform |etcdctl |[-+@]|\\d+: |\\S+$|`[^`]*`\\S*$)")
 )
 
 // ends waits for the exit code, checks that all output is tidy, and returns it.
@@ -132,6 +132,7 @@ func TestEveryCommandOnATerminal(t *testing.T) {
 		{typed: "etcdform snapshot verify --latest"},
 		{typed: "etcdform snapshot restore --latest </dev/null", code: 1},
 		{typed: "etcdform defrag"},
+		{typed: "etcdform logs --lines 2 --name " + ms[0].name},
 		{typed: "etcdform import --out imported.hcl", code: 1},
 		{typed: "etcdform member drain --yes --name " + ms[0].name},
 		{typed: "etcdform status", code: 1},

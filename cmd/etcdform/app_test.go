@@ -51,6 +51,30 @@ func TestFmt(t *testing.T) {
 	}
 }
 
+func TestFmtDiffHidesTheLoginOfAURL(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.WriteFile("main.hcl", []byte(`mirror="https://ops:hunter2@mirror.example"`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, diff := invoke(t, "fmt", "--diff"); !strings.Contains(diff, `+mirror = "..."`) || strings.Contains(diff, "hunter2") {
+		t.Error(diff)
+	}
+}
+
+func TestOutputShowsWarnings(t *testing.T) {
+	t.Chdir(t.TempDir())
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
+	t.Setenv("TF_VAR_env", "prod")
+	if err := os.WriteFile("main.hcl", []byte("variable \"env\" { default = \"dev\" }\noutput \"x\" { value = var.env }\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	var stdout, stderr strings.Builder
+	code := (&app{stdout: &stdout, stderr: &stderr}).run(t.Context(), []string{"output", "x", "--raw", "--root", t.TempDir()})
+	if code != 0 || stdout.String() != "dev" || !strings.Contains(stderr.String(), "TF_VAR_env does not set var.env") {
+		t.Errorf("exit %d, stdout %q, stderr:\n%s", code, &stdout, &stderr)
+	}
+}
+
 func TestRemoval(t *testing.T) {
 	t.Setenv("SUDO_USER", "")
 	t.Chdir("../..")

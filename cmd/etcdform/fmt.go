@@ -16,6 +16,7 @@ import (
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/internal/config/lang"
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 type fmtDocument struct {
@@ -153,7 +154,8 @@ func formatDiff(name string, before, after []byte) string {
 	}
 	lower := bytes.ToLower(before)
 	namesSecret := bytes.Contains(lower, []byte("password")) || bytes.Contains(lower, []byte("sensitive"))
-	if strings.HasSuffix(name, ".vars.hcl") || namesSecret {
+	hasURLLogin := secret.HideURLLogins(string(before)) != string(before)
+	if strings.HasSuffix(name, ".vars.hcl") || namesSecret || hasURLLogin {
 		before, after = hideStrings(before), hideStrings(after)
 	}
 	return udiff.Unified(name, name, string(before), string(after))

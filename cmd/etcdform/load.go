@@ -56,11 +56,16 @@ func (a *app) load(paths []string) (*etcdform.Config, error) {
 		}
 		return nil, err
 	}
-	if warnings := config.Warnings(); warnings != "" {
+	a.showWarnings(config.Warnings())
+	return config, nil
+}
+
+// showWarnings prints the files' warnings, if there are any, and a blank line.
+func (a *app) showWarnings(warnings string) {
+	if warnings != "" {
 		a.printer().Diagnostics(warnings)
 		fmt.Fprintln(a.stderr)
 	}
-	return config, nil
 }
 
 func (a *app) options(paths []string) (o etcdform.Options, err error) {

@@ -69,6 +69,7 @@ func (a *app) loadOutputs(names, paths []string) (map[string]etcdform.Output, er
 	if err != nil {
 		return nil, err
 	}
+	options.Progress = func(e etcdform.Event) { a.showWarnings(e.Text) }
 	outputs, err := etcdform.LoadOutputs(options, names...)
 	if err != nil && len(names) > 0 && len(paths) == 0 {
 		if info, statErr := os.Stat(names[0]); statErr == nil && info.IsDir() {
