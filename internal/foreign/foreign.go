@@ -167,8 +167,11 @@ func newFinder(ctx context.Context, machine *resolve.Machine) (f *finder, err er
 func (f *finder) running(ctx context.Context, p process) (e *Etcd, err error) {
 	if p.container == "" {
 		e, err = f.inUnit(ctx, p)
-	} else if e, err = f.inContainer(ctx, p); e == nil && err == nil {
-		e, err = f.inPod(ctx, p)
+	} else {
+		e, err = f.inContainer(ctx, p)
+		if e == nil && err == nil {
+			e, err = f.inPod(ctx, p)
+		}
 	}
 	if err != nil || spec.IsProxy(e.Settings) {
 		return nil, err

@@ -20,7 +20,7 @@ import (
 // A manifest is as much of a static pod as a takeover needs.
 type manifest struct {
 	file     string
-	Metadata struct{ Name, Namespace string }
+	Metadata struct{ Namespace string }
 	Spec     struct {
 		HostNetwork bool
 		Containers  []podContainer

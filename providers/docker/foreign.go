@@ -16,9 +16,9 @@ import (
 
 // A ForeignContainer is one that another tool made.
 type ForeignContainer struct {
-	ID, Name string
-	State    providers.State
-	Labels   map[string]string
+	Name   string
+	State  providers.State
+	Labels map[string]string
 	// Restart is the restart policy, and Retries the limit of on-failure.
 	Restart string
 	Retries int
@@ -35,7 +35,7 @@ func (e *Engine) Foreign(ctx context.Context, name string) (*ForeignContainer, e
 		return nil, err
 	}
 	found := &ForeignContainer{
-		ID: c.ID, Name: c.Name[1:], State: c.state(), Labels: c.Config.Labels, AutoRemove: c.HostConfig.AutoRemove,
+		Name: c.Name[1:], State: c.state(), Labels: c.Config.Labels, AutoRemove: c.HostConfig.AutoRemove,
 		Restart: string(c.HostConfig.RestartPolicy.Name), Retries: c.HostConfig.RestartPolicy.MaximumRetryCount,
 	}
 	found.State.User, _, _ = strings.Cut(c.Config.User, ":")
