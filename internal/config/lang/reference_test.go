@@ -21,7 +21,7 @@ An argument that ends in ... can be left out. See also [the notes on functions](
 func TestReferencePageIsCurrent(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(functionsIntroduction)
-	functions := NewFiles(Options{}).functions("/")
+	functions := new(evaluator).functions("/")
 	for _, name := range slices.Sorted(maps.Keys(functions)) {
 		var parameters []string
 		for _, p := range functions[name].Params() {
