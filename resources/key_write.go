@@ -20,6 +20,8 @@ type keyStep struct {
 	*Key
 	revision int64
 	diff     string
+	// adjoins is as in keyspace.Write.
+	adjoins bool
 }
 
 func keysOf(steps []keyStep) iter.Seq2[string, int64] {
@@ -89,7 +91,7 @@ func (k *Keys) change(step keyStep, outcome func(context.Context) error) change.
 func commitKeys(ctx context.Context, c *connect.Connection, store *keyspace.Store, steps []keyStep) []error {
 	writes := make([]keyspace.Write, len(steps))
 	for i, step := range steps {
-		writes[i] = keyspace.Write{Key: step.Key.Key, Revision: step.revision, Delete: !step.sets()}
+		writes[i] = keyspace.Write{Key: step.Key.Key, Revision: step.revision, Adjoins: step.adjoins, Delete: !step.sets()}
 		if step.sets() {
 			writes[i].Value, writes[i].TTL = step.Value, leaseSeconds(step.TTL)
 		}

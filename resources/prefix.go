@@ -133,14 +133,15 @@ func (p *Prefix) compare(ctx context.Context, store *keyspace.Store) (deletes, s
 	if len(p.Keys) == 0 && p.Prunes == nil {
 		return nil, nil, nil
 	}
-	next := 0
+	next, adjoins := 0, false
 	advance := func(found keyspace.Entry) {
 		key := p.key(next)
 		next++
 		if key.satisfiedBy(found, 0) {
 			return
 		}
-		step := keyStep{Key: key, revision: found.Revision}
+		step := keyStep{Key: key, revision: found.Revision, adjoins: adjoins}
+		adjoins = true
 		if len(sets) < prefixDiffKeys {
 			step.diff = prefixKeyDiff(key, found)
 		}
@@ -159,6 +160,7 @@ func (p *Prefix) compare(ctx context.Context, store *keyspace.Store) (deletes, s
 		} else if p.Prunes != nil && p.Prunes(key) && !record.KeptIn(key, found.Value) {
 			deletes = append(deletes, deletion(key, found))
 		}
+		adjoins = false
 	})
 	if err != nil {
 		return nil, nil, err

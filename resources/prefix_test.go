@@ -68,3 +68,32 @@ func TestPrefixBesideAnotherWriter(t *testing.T) {
 		}
 	}), change.Outdated, "compacted")
 }
+
+// New keys share a guard on their range, which must neither miss a write to one of them nor fail over another key.
+func TestPrefixWithAnotherKeyAmongNewOnes(t *testing.T) {
+	t.Parallel()
+	ctx := t.Context()
+	s, c := startKeyServer(t, rig.V36)
+	connection := &connect.Connection{Route: s.address()}
+	t.Cleanup(connection.Close)
+	keys := parallel.Map(keysToSet(100, "ours"), func(k Key) spec.Key { return spec.Key(k) })
+	p := &Prefix{Address: "p", Prefix: "/many/", Connection: connection, Keys: keys, Timeout: 30 * time.Second}
+	p.Plan(ctx)
+	plan := p.Plan(ctx)
+	between, last := keys[40].Key+"-other", keys[99].Key
+	for _, key := range []string{between, last} {
+		_, err := c.Put(ctx, key, "theirs")
+		keyMust(t, err)
+	}
+	wantKeyError(t, plan.Changes[0].Do(ctx), change.Outdated, last)
+	all, err := c.Get(ctx, "/many/", clientv3.WithPrefix())
+	keyMust(t, err)
+	if len(all.Kvs) != 101 {
+		t.Errorf("the prefix has %d keys", len(all.Kvs))
+	}
+	for _, kv := range all.Kvs {
+		if key := string(kv.Key); (string(kv.Value) == "theirs") != (key == between || key == last) {
+			t.Errorf("%s is %q", key, kv.Value)
+		}
+	}
+}

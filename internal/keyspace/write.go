@@ -23,6 +23,8 @@ type Write struct {
 	TTL int64
 	// Revision is the Entry's.
 	Revision int64
+	// Adjoins is true if the key is above that of the write before, and the read found no key between the two.
+	Adjoins bool
 }
 
 // Size is what the write takes of a request.
@@ -91,12 +93,9 @@ func (s *Store) transact(ctx context.Context, writes []*pending, size int) error
 }
 
 func send(ctx context.Context, c *etcd.Client, writes []*pending) error {
-	guards, ops := make([]*pb.Compare, len(writes)), make([]*pb.RequestOp, len(writes))
+	ops := make([]*pb.RequestOp, len(writes))
 	for i, w := range writes {
 		key := []byte(w.Key)
-		guards[i] = &pb.Compare{
-			Key: key, Target: pb.Compare_MOD, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_ModRevision{ModRevision: w.Revision},
-		}
 		if w.Delete {
 			ops[i] = &pb.RequestOp{Request: &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: key}}}
 		} else {
@@ -104,11 +103,26 @@ func send(ctx context.Context, c *etcd.Client, writes []*pending) error {
 			ops[i] = &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: put}}
 		}
 	}
-	succeeded, err := c.Transact(ctx, &pb.TxnRequest{Compare: guards, Success: ops})
+	succeeded, err := c.Transact(ctx, &pb.TxnRequest{Compare: guards(writes), Success: ops})
 	if err == nil && !succeeded {
 		return errConflict
 	}
 	return err
+}
+
+// guards returns the comparisons that fail if another client has written one of the keys. New keys that adjoin share one, which
+// says that their range is still empty, and which costs each member one lookup. Another key in that range only splits the batch.
+func guards(writes []*pending) (all []*pb.Compare) {
+	for i, w := range writes {
+		if i > 0 && w.Adjoins && w.Revision == 0 && writes[i-1].Revision == 0 {
+			all[len(all)-1].RangeEnd = []byte(w.Key + "\x00")
+			continue
+		}
+		all = append(all, &pb.Compare{
+			Key: []byte(w.Key), Target: pb.Compare_MOD, Result: pb.Compare_EQUAL, TargetUnion: &pb.Compare_ModRevision{ModRevision: w.Revision},
+		})
+	}
+	return all
 }
 
 // leaseCalls are in flight for one batch, since leases cannot be batched.
