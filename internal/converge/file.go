@@ -11,9 +11,9 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"sync"
 
 	"github.com/aymanbagabas/go-udiff"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
@@ -52,13 +52,30 @@ func FromJSON[T any](file []byte) T {
 // Verbatim is a File.Show for content that holds no secret.
 func Verbatim(content []byte) string { return string(content) }
 
+// Observed is what a host has at a file's path.
+type Observed struct {
+	content          []byte
+	info             host.Info
+	readErr, statErr error
+}
+
+// ObserveFile is the first half of File.Plan, for a caller that is still working out the content.
+func ObserveFile(ctx context.Context, h host.Host, path string) (o Observed) {
+	var read sync.WaitGroup
+	read.Go(func() { o.content, o.readErr = h.ReadFile(ctx, path) })
+	o.info, o.statErr = h.Stat(ctx, path)
+	read.Wait()
+	return o
+}
+
 // Plan returns no change, or one.
 func (f File) Plan(ctx context.Context, h host.Host) ([]change.Change, error) {
-	var old []byte
-	var read errgroup.Group
-	read.Go(func() (err error) { old, err = h.ReadFile(ctx, f.Path); return err })
-	info, err := h.Stat(ctx, f.Path)
-	readErr := read.Wait()
+	return f.Compare(ctx, h, ObserveFile(ctx, h, f.Path))
+}
+
+// Compare is the second half of Plan.
+func (f File) Compare(ctx context.Context, h host.Host, current Observed) ([]change.Change, error) {
+	old, info, readErr, err := current.content, current.info, current.readErr, current.statErr
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return f.write(h, "create", nil), nil

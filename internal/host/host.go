@@ -80,8 +80,6 @@ type Facts struct {
 	// UID and User are who acts on the machine.
 	UID  int
 	User string
-	// LoginUID is who opens the connections of Dial: over SSH, the login user.
-	LoginUID int
 	// Systemd is true where systemd is the running init.
 	Systemd bool
 	// Docker is true where an engine seems present. It may not answer.

@@ -23,6 +23,8 @@ import (
 	"time"
 
 	"github.com/docker/go-connections/tlsconfig"
+
+	"github.com/etcdform/etcdform/internal/secret"
 )
 
 // Local is the Host that etcdform runs on.
@@ -48,7 +50,7 @@ const connectTimeout = 10 * time.Second
 func (*Local) Name() string { return "this machine" }
 
 func (l *Local) Facts(context.Context) (Facts, error) {
-	f := Facts{OS: runtime.GOOS, Arch: runtime.GOARCH, Local: true, UID: os.Geteuid(), LoginUID: os.Geteuid(), Layout: l.Layout}
+	f := Facts{OS: runtime.GOOS, Arch: runtime.GOARCH, Local: true, UID: os.Geteuid(), Layout: l.Layout}
 	f.User = strconv.Itoa(f.UID)
 	if u, err := user.LookupId(f.User); err == nil {
 		f.User = u.Username
@@ -165,7 +167,7 @@ func (l *Local) DockerEngine(ctx context.Context) (net.Conn, error) {
 	}
 	u, err := url.Parse(where)
 	if err != nil || (u.Scheme != "tcp" && u.Scheme != "ssh") {
-		return nil, fmt.Errorf("DOCKER_HOST is %q: write unix://PATH or tcp://HOST:PORT", where)
+		return nil, fmt.Errorf("DOCKER_HOST is %q: write unix://PATH or tcp://HOST:PORT", secret.HideURLLogins(where))
 	}
 	name := cmp.Or(u.Hostname(), "localhost")
 	if u.Scheme == "ssh" || !isThisMachine(ctx, name) {

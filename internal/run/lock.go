@@ -95,11 +95,9 @@ func (r *run) lockHosts(ctx context.Context) (context.Context, error) {
 
 	reachable := parallel.Map(managed, func(on string) *site.Site {
 		s := r.hosts[on]
-		facts, err := s.Facts(ctx)
-		if err != nil {
+		s.Systemd().Connect(ctx)
+		if _, err := s.Facts(ctx); err != nil {
 			return nil
-		} else if facts.Systemd && !facts.Local {
-			s.Systemd().Connect(ctx)
 		}
 		return s
 	})

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -27,7 +26,8 @@ type bus struct {
 	// Over SSH, privileged costs a session, sudo and a bridge process. public is a forwarded socket of the login user,
 	// and serves a run that changes nothing. Without public, such a run takes 1.15 times as long, and two more round trips.
 	privileged, public link
-	publicFailed       atomic.Bool
+	// privilegedOnly is true on this machine, and once public has failed.
+	privilegedOnly atomic.Bool
 
 	reloading *semaphore.Weighted
 	// asked counts requests for a reload. Those up to served, which reloading
@@ -51,10 +51,25 @@ type connection struct {
 }
 
 func newBus(h host.Host) *bus {
-	return &bus{
+	b := &bus{
 		privileged: link{host: h, connecting: semaphore.NewWeighted(1)},
 		public:     link{host: h, connecting: semaphore.NewWeighted(1), public: true},
 		reloading:  semaphore.NewWeighted(1),
+	}
+	_, local := h.(*host.Local)
+	b.privilegedOnly.Store(local)
+	return b
+}
+
+// connectEarly makes the link that queries will use. The public link needs only a login, so it does not wait for the host's facts.
+func (b *bus) connectEarly(ctx context.Context) {
+	nothing := func(context.Context, *connection) error { return nil }
+	if b.privilegedOnly.Load() || b.public.call(ctx, nothing) == nil {
+		return
+	}
+	if facts, err := b.public.host.Facts(ctx); err == nil && facts.Systemd && ctx.Err() == nil {
+		b.privilegedOnly.Store(true)
+		_ = b.call(ctx, nothing)
 	}
 }
 
@@ -69,12 +84,12 @@ func (b *bus) call(ctx context.Context, do func(context.Context, *connection) er
 
 // query is call for what any user may ask. It uses the public link, unless the host does not allow that.
 func (b *bus) query(ctx context.Context, do func(context.Context, *connection) error) error {
-	if !b.publicFailed.Load() {
+	if !b.privilegedOnly.Load() {
 		err := b.public.call(ctx, do)
 		if err == nil || ctx.Err() != nil || (isReply(err) && !isReply(err, "org.freedesktop.DBus.Error.AccessDenied")) {
 			return err
 		}
-		b.publicFailed.Store(true)
+		b.privilegedOnly.Store(true)
 		b.public.close()
 	}
 	return b.call(ctx, do)
@@ -129,7 +144,7 @@ func (l *link) connect(ctx context.Context) (*connection, error) {
 }
 
 func (l *link) handshake(ctx context.Context) (*connection, error) {
-	stream, uid, err := l.open(ctx)
+	stream, err := l.open(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -139,30 +154,25 @@ func (l *link) handshake(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	if err := raw.Auth([]dbus.Auth{dbus.AuthExternal(strconv.Itoa(uid))}); err != nil {
+	// The other end takes the user from the socket.
+	if err := raw.Auth([]dbus.Auth{dbus.AuthExternal("")}); err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
-	if err := greet(ctx, raw); err != nil {
+	if l.public {
+		// A bus takes messages in order, so the next call need not wait for this answer.
+		raw.BusObject().Go("org.freedesktop.DBus.Hello", 0, nil)
+	} else if err := greet(ctx, raw); err != nil {
 		return nil, errors.Join(err, raw.Close())
 	}
 	conn, err := sd.NewConnection(func() (*dbus.Conn, error) { return raw, nil })
 	return &connection{Conn: conn, manager: raw.Object("org.freedesktop.systemd1", "/org/freedesktop/systemd1")}, err
 }
 
-// open returns a stream, and the user that the other end sees behind the stream.
-func (l *link) open(ctx context.Context) (stream io.ReadWriteCloser, uid int, err error) {
-	facts, err := l.host.Facts(ctx)
-	switch {
-	case err != nil:
-		return nil, 0, err
-	case !l.public:
-		stream, err = l.host.SystemBus(ctx)
-		return stream, facts.UID, err
-	case facts.Local:
-		return nil, 0, errors.ErrUnsupported
+func (l *link) open(ctx context.Context) (io.ReadWriteCloser, error) {
+	if l.public {
+		return l.host.Dial(ctx, "unix", publicSocket)
 	}
-	stream, err = l.host.Dial(ctx, "unix", publicSocket)
-	return stream, facts.LoginUID, err
+	return l.host.SystemBus(ctx)
 }
 
 // greet says Hello, which a bus demands and systemd's private socket rejects.

@@ -21,26 +21,16 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 		return nil, err
 	}
 	var (
-		unit                    = unitName(s)
-		changes, setEnvironment []change.Change
-		box                     sandbox
-		st                      status
-		fileState               string
-		group                   errgroup.Group
+		unit           = unitName(s)
+		setEnvironment []change.Change
+		current        converge.Observed
+		box            sandbox
+		st             status
+		fileState      string
+		group          errgroup.Group
 	)
-	group.Go(func() (err error) {
-		if box, err = m.sandboxOf(ctx, s); err != nil {
-			return err
-		}
-		content, err := renderUnit(s, at, box, nil)
-		if err != nil {
-			return err
-		}
-		file := unitFile(at, content)
-		file.Equivalent = sameService
-		changes, err = file.Plan(ctx, m.host)
-		return err
-	})
+	group.Go(func() (err error) { box, err = m.sandboxOf(ctx, s); return err })
+	group.Go(func() error { current = converge.ObserveFile(ctx, m.host, at.unit); return nil })
 	group.Go(func() (err error) {
 		file := converge.File{Path: at.environment, Content: renderEnvironment(s.Env), Mode: 0o600, Show: showNames}
 		setEnvironment, err = file.Plan(ctx, m.host)
@@ -51,12 +41,10 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	if len(changes)+len(setEnvironment) > 0 {
-		if changes, err = m.planUnit(ctx, s, at, box); err != nil {
-			return nil, err
-		}
+	changes, err := m.planUnit(ctx, s, at, box, current, len(setEnvironment) > 0)
+	if err != nil {
+		return nil, err
 	}
-
 	add := func(verb string, do func(context.Context, string) error) {
 		changes = append(changes, unitChange(verb, s.Unit, func(ctx context.Context, _ string) error { return do(ctx, unit) }))
 	}
@@ -85,8 +73,21 @@ func (m *Manager) Define(ctx context.Context, s providers.Service) ([]change.Cha
 	return changes, nil
 }
 
-// planUnit makes the unit that of the current template.
-func (m *Manager) planUnit(ctx context.Context, s providers.Service, at places, box sandbox) ([]change.Change, error) {
+// planUnit brings the unit up to the current template only if the unit or, with redefined, the environment changes anyway.
+func (m *Manager) planUnit(
+	ctx context.Context, s providers.Service, at places, box sandbox, current converge.Observed, redefined bool,
+) ([]change.Change, error) {
+	if !redefined {
+		content, err := renderUnit(s, at, box, nil)
+		if err != nil {
+			return nil, err
+		}
+		file := unitFile(at, content)
+		file.Equivalent = sameService
+		if changes, err := file.Compare(ctx, m.host, current); err != nil || len(changes) == 0 {
+			return nil, err
+		}
+	}
 	inherited, err := m.bus.environment(ctx)
 	if err != nil {
 		return nil, err
@@ -95,7 +96,7 @@ func (m *Manager) planUnit(ctx context.Context, s providers.Service, at places, 
 	if err != nil {
 		return nil, err
 	}
-	return unitFile(at, content).Plan(ctx, m.host)
+	return unitFile(at, content).Compare(ctx, m.host, current)
 }
 
 func unitFile(at places, content []byte) converge.File {

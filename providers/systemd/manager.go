@@ -18,10 +18,9 @@ import (
 // Manager is the providers.ServiceManager of one host's systemd. It is safe for
 // concurrent use.
 type Manager struct {
-	host host.Host
-	bus  *bus
-	// users maps numeric IDs to names.
-	users sync.Map
+	host       host.Host
+	bus        *bus
+	connecting sync.Once
 	// ignored has the directories whose drop-ins do not count.
 	ignored sync.Map
 }
@@ -34,7 +33,7 @@ func New(h host.Host) *Manager { return &Manager{host: h, bus: newBus(h)} }
 // Connect begins to connect, so that this overlaps with other work. A failure shows
 // in the first call that needs systemd.
 func (m *Manager) Connect(ctx context.Context) {
-	go func() { _ = m.bus.query(ctx, func(context.Context, *connection) error { return nil }) }()
+	m.connecting.Do(func() { go m.bus.connectEarly(ctx) })
 }
 
 // Close drops the connection to systemd.

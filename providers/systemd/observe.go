@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -144,18 +145,16 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 		}
 	}
 
-	var environ, cmdline []byte
-	var user, tainted, workDir string
+	var environ, cmdline, procStatus []byte
+	var tainted, workDir string
+	declared := &converge.Account{}
 	var group errgroup.Group
 	group.Go(func() (err error) { environ, err = read("environ"); return err })
 	group.Go(func() (err error) { cmdline, err = read("cmdline"); return err })
-	group.Go(func() error {
-		text, err := read("status")
-		if found := realUID.FindSubmatch(text); found != nil {
-			user, err = m.userName(ctx, string(found[1]), st.user)
-		}
-		return err
-	})
+	group.Go(func() (err error) { procStatus, err = read("status"); return err })
+	if st.user != "" {
+		group.Go(func() (err error) { declared, err = converge.LookUp(ctx, m.host, st.user); return err })
+	}
 	if !state.Foreign {
 		group.Go(func() (err error) { tainted, err = m.taint(ctx, at); return err })
 	} else {
@@ -173,6 +172,10 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 			return fmt.Errorf("process %d has ended, but systemd still reports it", st.pid)
 		}
 	}
+	user, err := m.userName(ctx, procStatus, declared)
+	if err != nil {
+		return err
+	}
 	state.Running, state.Starting, state.PID, state.WorkDir = true, false, st.pid, workDir
 	state.Argv, state.Env, state.User, state.Tainted = splitNUL(cmdline), splitNUL(environ), user, tainted
 	return nil
@@ -180,12 +183,15 @@ func (m *Manager) observeProcess(ctx context.Context, st status, at places, stat
 
 // userName prefers the unit's spelling, and gives the number of a user who has
 // no name.
-func (m *Manager) userName(ctx context.Context, uid, declared string) (string, error) {
-	if uid == declared || (uid == "0" && declared == "") {
-		return declared, nil
+func (m *Manager) userName(ctx context.Context, procStatus []byte, declared *converge.Account) (string, error) {
+	found := realUID.FindSubmatch(procStatus)
+	if found == nil {
+		return "", nil
 	}
-	if name, ok := m.users.Load(uid); ok {
-		return name.(string), nil
+	uid := string(found[1])
+	number, _ := strconv.Atoi(uid) // it has only digits
+	if uid == declared.Name || (number == 0 && declared.Name == "") || declared.Owns(host.Info{UID: number}) {
+		return declared.Name, nil
 	}
 	out, err := m.host.Run(ctx, "id", "-nu", uid)
 	if exit := (*host.ExitError)(nil); errors.As(err, &exit) {
@@ -193,9 +199,7 @@ func (m *Manager) userName(ctx context.Context, uid, declared string) (string, e
 	} else if err != nil {
 		return "", err
 	}
-	name := strings.TrimSpace(string(out))
-	m.users.Store(uid, name)
-	return name, nil
+	return strings.TrimSpace(string(out)), nil
 }
 
 // readJournal first has journald take in what a process wrote as it died.

@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
@@ -84,6 +85,8 @@ type Host struct {
 	noForwarding, noBusForwarding atomic.Bool
 
 	batcher batcher
+	// users has the answers of id, by command line.
+	users sync.Map
 
 	limits *Limits
 	// These keep one kind of work from taking all of the connection's sessions.

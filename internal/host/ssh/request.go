@@ -21,6 +21,22 @@ import (
 var instant = []string{"date", "df", "id", "realpath"}
 
 func (h *Host) Run(ctx context.Context, argv ...string) ([]byte, error) {
+	if argv[0] != "id" {
+		return h.run(ctx, argv)
+	}
+	// A run asks for the same user many times, and changes no user that exists.
+	question := sh.Quote(argv...)
+	if out, known := h.users.Load(question); known {
+		return []byte(out.(string)), nil
+	}
+	out, err := h.run(ctx, argv)
+	if err == nil {
+		h.users.Store(question, string(out))
+	}
+	return out, err
+}
+
+func (h *Host) run(ctx context.Context, argv []string) ([]byte, error) {
 	run, function := h.job, "ef_exec"
 	if slices.Contains(instant, argv[0]) {
 		run, function = h.query, "ef_instant"

@@ -105,7 +105,7 @@ func (s *shell) send() {
 			text = "{ " + r.command + redirections + "; echo \"$ef_mark $?\"; }\n"
 		} else {
 			s.jobs[r.id] = r
-			text = "{ { exec 9>&-; " + r.runner + " " + r.id + " " + r.command + "; } </dev/null >/dev/null & }\n"
+			text = "{ ef_find_sync; { exec 9>&-; " + r.runner + " " + r.id + " " + r.command + "; } </dev/null >/dev/null & }\n"
 		}
 		s.mu.Unlock()
 		if _, err := io.WriteString(s.session, text); err != nil {
@@ -154,7 +154,7 @@ func (s *shell) readJobs() {
 	}
 }
 
-const factsScript = `printf system=; uname -sm; printf '\nid='; id; printf '\nprintf='; command -v printf; echo; echo "login=$SUDO_UID"
+const factsScript = `printf system=; uname -sm; printf '\nid='; id; printf '\nprintf='; command -v printf; echo
 [ -d /run/systemd/system ] && echo systemd=yes
 [ -e ` + dockerSocket + ` ] && echo docker=yes
 for ef_tool in base64 cat mv sha256sum stat sync; do command -v $ef_tool >/dev/null || echo "missing=$ef_tool"; done`
@@ -196,9 +196,6 @@ func parseFacts(greeting string) (host.Facts, error) {
 		return f, fmt.Errorf("%s is missing: install coreutils", cmp.Or(said["missing"], "id"))
 	case said["printf"] != "printf":
 		return f, errors.New("/bin/sh has no printf of its own, so secrets would show in the process list: make it dash, bash or busybox")
-	}
-	if f.LoginUID, err = strconv.Atoi(said["login"]); err != nil {
-		f.LoginUID = f.UID
 	}
 	return f, nil
 }

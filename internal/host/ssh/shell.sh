@@ -133,10 +133,14 @@ ef_mkdir() {
 	[ -d "$1" ] || { ef_parents "$1" && (umask 077 && ef_mkdirs "$1"); } && ef_access "$@"
 }
 
+# The long-lived shell calls this before it starts a job, so that all jobs inherit the answer.
+ef_find_sync() { : "${ef_sync_version:=$(sync --version 2>&1 </dev/null 9>&-)}"; }
+
 # ef_sync PATH flushes a file or a directory. The sync of uutils needs -d for that,
 # and would else flush every filesystem, etcd's too.
 ef_sync() {
-	case ${ef_sync_version:=$(sync --version 2>&1)} in
+	ef_find_sync
+	case $ef_sync_version in
 	*GNU* | *BusyBox*) sync -- "$1" ;;
 	*) sync -d -- "$1" ;;
 	esac
@@ -147,8 +151,8 @@ ef_rename() { mv -fT -- "$1" "$2" && ef_sync "${2%/*}/"; }
 # Between filesystems mv would copy, which is not atomic.
 ef_move() {
 	if [ "${1%/*}" != "${2%/*}" ]; then
-		ef_from=$(stat -L -c %d -- "${1%/*}/") && ef_to=$(stat -L -c %d -- "${2%/*}/") || return
-		[ "$ef_from" = "$ef_to" ] || { echo "rename: Invalid cross-device link" >&2; return 1; }
+		ef_devices=$(stat -L -c %d -- "${1%/*}/" "${2%/*}/") || return
+		[ "${ef_devices%%[!0-9]*}" = "${ef_devices##*[!0-9]}" ] || { echo "rename: Invalid cross-device link" >&2; return 1; }
 	fi
 	ef_rename "$1" "$2"
 }
