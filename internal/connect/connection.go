@@ -176,6 +176,11 @@ func (l *Link) connect(ctx context.Context, patience time.Duration) (*etcd.Clien
 	l.mu.Lock()
 	l.urls = urls
 	l.mu.Unlock()
+	if giver, ok := l.Route.(Giver); ok {
+		if client := giver.TakeClient(); client != nil {
+			return client, nil
+		}
+	}
 
 	var client *etcd.Client
 	var last error

@@ -18,6 +18,12 @@ type Route interface {
 	Endpoints(ctx context.Context) ([]etcd.Endpoint, error)
 }
 
+// A Giver is a Route that may have a connection open already, which saves three round trips.
+type Giver interface {
+	// TakeClient returns nil, or a client of a member that has served in this run. The caller closes it.
+	TakeClient() *etcd.Client
+}
+
 // As is a route on which the client logs in as the given user, if any.
 func As(route Route, username, password string) Route {
 	if username == "" {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
@@ -42,17 +44,26 @@ func (m *Instance) CheckStart(ctx context.Context, s providers.Service, options 
 	} else if m.Exists() {
 		start.Former = hostListeners(m.Manager, m.State.Container, m.CurrentSettings)
 	}
-	units, err := m.otherBootUnits(ctx, start.Listeners, append(options.Leaving, s.Unit, m.Current.Unit))
-	if err != nil {
-		return nil, err
-	}
-	units = slices.DeleteFunc(units, func(u providers.BootUnit) bool { return m.Former != nil && u.Name == m.Former.Owner().Unit })
-	portsErr := m.checkPorts(ctx, start.Listeners, start.Former, units)
-	if portsErr == nil {
-		// A unit that runs has been named by now.
-		start.BootUnits = units
+	var units []providers.BootUnit
+	var portsErr error
+	var neighbours errgroup.Group
+	neighbours.Go(func() (err error) {
+		if units, err = m.otherBootUnits(ctx, start.Listeners, append(options.Leaving, s.Unit, m.Current.Unit)); err == nil {
+			portsErr = m.checkPorts(ctx, start.Listeners, start.Former, units)
+		}
+		return err
+	})
+	start.BootUnits = func() []providers.BootUnit {
+		// If a port is taken, the unit that holds it has been named already.
+		if neighbours.Wait() != nil || portsErr != nil {
+			return nil
+		}
+		return units
 	}
 	notes, err := start.Check(ctx)
+	if err := neighbours.Wait(); err != nil {
+		return nil, err
+	}
 	if err != nil && m.State.Guarded && m.State.Defined && !m.HasData && change.ClassOf(err) == change.Refused {
 		err = change.DataMissing.Errorf(change.Refused, "%w", err)
 	}
@@ -86,6 +97,7 @@ func (m *Instance) otherBootUnits(ctx context.Context, listeners []spec.Listener
 	units, err := m.Machine.Systemd().BootUnits(ctx, ports)
 	// A container may have the name of a unit that is not the member's.
 	return slices.DeleteFunc(units, func(u providers.BootUnit) bool {
-		return slices.Contains(own, strings.TrimSuffix(u.Name, ".service")) && (u.Member || m.Manager.Properties().Isolation == nil)
+		isOwn := slices.Contains(own, strings.TrimSuffix(u.Name, ".service")) && (u.Member || m.Manager.Properties().Isolation == nil)
+		return isOwn || (m.Former != nil && u.Name == m.Former.Owner().Unit)
 	}), err
 }

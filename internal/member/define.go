@@ -65,6 +65,22 @@ func (m *Instance) Define(ctx context.Context, s providers.Service) ([]change.Ch
 	return slices.Concat(m.planRename(s), account, directories, files, definition), nil
 }
 
+// PrepareHost creates the user and the directories of a member that the host has never had, ahead of its definition.
+func (m *Instance) PrepareHost(ctx context.Context, s providers.Service) error {
+	if m.Exists() || m.HasData {
+		return nil
+	}
+	owner, err := m.Account(ctx, s)
+	if err != nil {
+		return err
+	}
+	directories, err := m.planDirectories(ctx, s, owner)
+	if err != nil {
+		return err
+	}
+	return change.Run(ctx, append(owner.Plan(m.Machine), directories...))
+}
+
 // planRename removes a definition under another name or manager, which would otherwise
 // start a second etcd on the same data.
 func (m *Instance) planRename(s providers.Service) []change.Change {

@@ -77,6 +77,29 @@ func (m *Instance) Install(ctx context.Context, cluster func() *semver.Version) 
 	return etcd, plan, err
 }
 
+// ReadAhead does the reading and the download that Install will need, so that they overlap with the member's observation. It
+// does nothing unless the files and the description alone tell which etcd that is. The result is dropped when ctx ends.
+func ReadAhead(ctx context.Context, machine *resolve.Machine, declared *spec.Member) {
+	facts, err := Claim(ctx, machine, declared)
+	if err != nil || !declared.MayInstall || declared.Program != "" || declared.Adopt != "" {
+		return
+	}
+	m := &Instance{Spec: declared, Machine: machine, Facts: facts}
+	if m.Choice, m.Refusal = resolve.Choose(requestOf(declared), facts); m.Refusal != nil {
+		return
+	}
+	m.Manager, m.Installer = machine.Manager(m.Choice.Manager), machine.Installer(m.Choice.Installer)
+	if m.Description, err = readDescription(ctx, machine, facts.Layout, declared.Name); m.Description != nil {
+		m.Current = m.Description.Service
+	}
+	if err != nil || !m.Installer.OnHost() || m.Current.Contained() || m.checkManager() != nil {
+		return
+	}
+	if desired, _, err := m.request(); err == nil && (desired.Version != nil || desired.Source != "" || desired.Current != "") {
+		machine.Binary.ReadAhead(ctx, desired)
+	}
+}
+
 // request is the member's own installation, or else its host's.
 func (m *Instance) request() (desired providers.Installation, declared bool, err error) {
 	desired = m.Spec.Installation

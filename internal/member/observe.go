@@ -58,19 +58,12 @@ type Instance struct {
 
 // Observe returns the facts on a member's host, whatever the files desire. It does not probe etcd.
 func Observe(ctx context.Context, machine *resolve.Machine, declared *spec.Member) (*Instance, error) {
-	facts, err := machine.Facts(ctx)
+	facts, err := Claim(ctx, machine, declared)
 	if err != nil {
 		return nil, err
 	}
 	m := &Instance{Spec: declared, Machine: machine, Facts: facts}
-	if err := m.checkNotShadowing(ctx); err != nil {
-		return nil, err
-	}
-	if m.Machine.Claim != nil {
-		if err := m.Machine.Claim(ctx); err != nil {
-			return nil, err
-		}
-	}
+	observe := m.observeAhead(ctx)
 	var read errgroup.Group
 	if m.Spec.Cluster != "" {
 		read.Go(func() error { return m.readTakeover(ctx) })
@@ -91,7 +84,7 @@ func Observe(ctx context.Context, machine *resolve.Machine, declared *spec.Membe
 		s.DataDir, s.WALDir = m.directories()
 		early.Go(func() { declaredData, _ = providers.HasData(ctx, m.Machine, s) })
 	}
-	err = m.observeService(ctx)
+	err = m.observeService(observe)
 	early.Wait()
 	if err == nil && m.Spec.Cluster != "" {
 		err = m.observeFormer(ctx, declaredData)
@@ -111,23 +104,52 @@ func Observe(ctx context.Context, machine *resolve.Machine, declared *spec.Membe
 	return m, err
 }
 
+// Claim comes before any reading on a member's host. It logs in, and makes sure that a run which may change the member holds the host's lock.
+func Claim(ctx context.Context, machine *resolve.Machine, declared *spec.Member) (host.Facts, error) {
+	if declared.Manager == providers.Systemd || !resolve.IsExplicit(declared.Manager) {
+		machine.Systemd().Connect(ctx)
+	}
+	facts, err := machine.Facts(ctx)
+	if err == nil && facts.UID != 0 {
+		err = checkNotShadowing(ctx, machine, declared)
+	}
+	if err == nil && machine.Claim != nil {
+		err = machine.Claim(ctx)
+	}
+	return facts, err
+}
+
 // checkNotShadowing keeps a forgotten sudo from starting an empty twin of a
 // system member in the user's home.
-func (m *Instance) checkNotShadowing(ctx context.Context) error {
-	if m.Facts.UID == 0 {
-		return nil
-	}
-	for _, system := range []string{"/etc/systemd/system/" + m.Spec.Unit() + ".service", descriptionPath(host.Layout{}, m.Spec.Name)} {
-		if there, _ := host.Exists(ctx, m.Machine, system); there {
+func checkNotShadowing(ctx context.Context, machine *resolve.Machine, declared *spec.Member) error {
+	for _, system := range []string{"/etc/systemd/system/" + declared.Unit() + ".service", descriptionPath(host.Layout{}, declared.Name)} {
+		if there, _ := host.Exists(ctx, machine, system); there {
 			return change.Refuse("%s has a system member %s (%s), and this run is not root: run etcdform with sudo, "+
 				"or on a remote host set sudo = true in its host block",
-				m.Machine.Name(), m.Spec.Name, system)
+				machine.Name(), declared.Name, system)
 		}
 	}
 	return nil
 }
 
-func (m *Instance) observeService(ctx context.Context) (err error) {
+// observeAhead returns a function that has Manager observe Current. Most members are units with the name that the files give,
+// so that unit is observed at once, while the description is read.
+func (m *Instance) observeAhead(ctx context.Context) func() (providers.State, error) {
+	unit := providers.Service{Name: m.Spec.Name, Unit: m.Spec.Unit()}
+	systemd := m.Machine.Manager(providers.Systemd)
+	observeUnit := sync.OnceValues(func() (providers.State, error) { return systemd.Observe(ctx, unit) })
+	if choice, refusal := resolve.Choose(requestOf(m.Spec), m.Facts); refusal == nil && choice.Manager == providers.Systemd {
+		go func() { _, _ = observeUnit() }()
+	}
+	return func() (providers.State, error) {
+		if m.Manager == systemd && m.Current.Unit == unit.Unit {
+			return observeUnit()
+		}
+		return m.Manager.Observe(ctx, m.Current)
+	}
+}
+
+func (m *Instance) observeService(observe func() (providers.State, error)) (err error) {
 	request := requestOf(m.Spec)
 	m.Current, m.Manager = providers.Service{Name: m.Spec.Name, Unit: m.Spec.Unit()}, m.Machine.Manager(providers.Process)
 	if d := m.Description; d != nil {
@@ -135,7 +157,7 @@ func (m *Instance) observeService(ctx context.Context) (err error) {
 		if m.Manager = m.Machine.Manager(d.Manager); m.Manager == nil {
 			return change.Refuse("the member runs under %q, which this etcdform does not know: use a newer one", d.Manager)
 		}
-		if m.State, err = m.Manager.Observe(ctx, m.Current); err != nil {
+		if m.State, err = observe(); err != nil {
 			return err
 		}
 		if m.State.Defined || m.State.Running {
@@ -154,7 +176,7 @@ func (m *Instance) observeService(ctx context.Context) (err error) {
 	// The desired manager may have a foreign unit or container.
 	guarded := m.State.Guarded
 	m.Manager, m.Current.Unit = m.Machine.Manager(m.Choice.Manager), m.Spec.Unit()
-	m.State, err = m.Manager.Observe(ctx, m.Current)
+	m.State, err = observe()
 	m.State.Guarded = m.State.Guarded || guarded
 	return err
 }

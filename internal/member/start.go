@@ -45,6 +45,9 @@ type WaitOptions struct {
 // briefWait leaves time for a start that fails to do so.
 const briefWait = 3 * time.Second
 
+// watchPeriod is how often Await checks that the process still runs. Each check takes processor time from the member's start.
+const watchPeriod = 500 * time.Millisecond
+
 // hopelessAfter is how long a member may fail to connect to any peer, for a reason that will not pass.
 const hopelessAfter = 8 * time.Second
 
@@ -65,7 +68,7 @@ func (m *Instance) Await(ctx context.Context, s providers.Service, wait WaitOpti
 	}
 
 	began := time.Now()
-	watch := time.NewTicker(200 * time.Millisecond)
+	watch := time.NewTicker(watchPeriod)
 	defer watch.Stop()
 	change.Report(ctx, change.Progress{Text: "waiting for " + s.Unit + " to serve"})
 	for probeAt, connected := began.Add(briefWait), false; ; {

@@ -23,7 +23,7 @@ func (s Start) checkBootUnits(ctx context.Context, found *findings) error {
 	if !s.Manager.Boots {
 		return nil
 	}
-	for _, unit := range s.BootUnits {
+	for _, unit := range s.BootUnits() {
 		theirs, err := s.listenersOf(ctx, unit)
 		if err != nil {
 			return err

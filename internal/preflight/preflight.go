@@ -31,8 +31,8 @@ type Start struct {
 
 	// Listeners are the host's addresses that the service takes, and Former those that the member has had so far.
 	Listeners, Former []spec.Listener
-	// BootUnits are the other units that the host starts at boot.
-	BootUnits []providers.BootUnit
+	// BootUnits returns the other units that the host starts at boot, which may still be being read.
+	BootUnits func() []providers.BootUnit
 
 	limits providers.Limits
 }

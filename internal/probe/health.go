@@ -123,13 +123,23 @@ type Report struct {
 	Versions  *etcd.Versions
 	List      []etcd.ListedMember
 	ClusterID string
+	// Agreed is the member list as a quorum has confirmed it, or nil.
+	Agreed []etcd.ListedMember
 }
 
 // Member asks a running member on both of its ports. c is a client for a.Client.
 func Member(ctx context.Context, c *etcd.Client, a Access, peerURL string) (r Report) {
 	var probes sync.WaitGroup
 	var statusErr, peerErr error
-	probes.Go(func() { r.Unready = c.Serves(ctx) })
+	listing, stopListing := context.WithTimeout(ctx, etcd.ProbeTimeout)
+	defer stopListing()
+	probes.Go(func() {
+		if r.Unready = c.Serves(ctx); r.Unready != nil {
+			stopListing()
+		}
+	})
+	var list *clientv3.MemberListResponse
+	probes.Go(func() { list, _ = c.MemberList(listing) })
 	probes.Go(func() { r.Status, statusErr = Status(ctx, c) })
 	probes.Go(func() {
 		var v etcd.Versions
@@ -154,6 +164,10 @@ func Member(ctx context.Context, c *etcd.Client, a Access, peerURL string) (r Re
 	}
 	if r.Unready != nil || r.Status.IsLearner {
 		r.List, r.ClusterID, _ = a.Peer.PeerMembers(ctx)
+	}
+	// Before 3.5 the list is not linearizable, so it counts only if it is asked for after a read.
+	if r.Unready == nil && list != nil && r.Versions != nil && r.Versions.Server.Minor >= 5 {
+		r.Agreed = etcd.Listed(list.Members)
 	}
 	if r.Status != nil {
 		r.ClusterID = fmt.Sprintf("%x", r.Status.Header.ClusterId)

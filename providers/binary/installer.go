@@ -41,34 +41,27 @@ type Installer struct {
 	installDirs []string
 	// requested are the programs that Install has returned.
 	requested []string
+	// ahead are the observations that ReadAhead has begun and Install has not used.
+	ahead []*earlyObservation
+	// postponed has the directories given to PostponeTools. The value is nil until one has been created without its tools.
+	postponed map[string]*desiredState
 }
 
 var _ providers.Installer = (*Installer)(nil)
 
 // New returns the installer for a host.
-func New(h host.Host, store *release.Store) *Installer { return &Installer{host: h, store: store} }
+func New(h host.Host, store *release.Store) *Installer {
+	return &Installer{host: h, store: store, postponed: map[string]*desiredState{}}
+}
 
 func (*Installer) OnHost() bool { return true }
 
 func (i *Installer) Install(ctx context.Context, settings providers.Installation) (providers.Etcd, change.Plan, error) {
-	var inv inventory
-	var links linkSet
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { inv, err = i.list(groupCtx, settings.InstallDir); return err })
-	group.Go(func() (err error) { links, err = i.readLinks(groupCtx, settings.BinDir); return err })
-	if err := group.Wait(); err != nil {
-		return providers.Etcd{}, change.Plan{}, err
-	}
-	i.seeBinDir(inv.facts.Layout, settings.BinDir)
-	desired, current, err := i.choose(ctx, inv, settings)
+	seen, err := i.takeObservation(ctx, settings)
 	if err != nil {
 		return providers.Etcd{}, change.Plan{}, err
 	}
-
-	others, err := i.listAll(ctx, links.otherInstallDirs(inv.dir))
-	if err != nil {
-		return providers.Etcd{}, change.Plan{}, err
-	}
+	inv, links, desired, current := seen.inventory, seen.links, seen.desired, seen.current
 	i.mu.Lock()
 	i.requested = append(i.requested, desired.target.program())
 	i.mu.Unlock()
@@ -88,7 +81,7 @@ func (i *Installer) Install(ctx context.Context, settings providers.Installation
 	if settings.Adopted && slices.ContainsFunc(links.links, func(l link) bool { return l.foreign }) {
 		return desired.target.etcd(), plan, err
 	}
-	if err := errors.Join(err, i.planLinks(ctx, &plan, links, inv.with(desired.target, others...))); err != nil {
+	if err := errors.Join(err, i.planLinks(ctx, &plan, links, inv.with(desired.target, seen.others...))); err != nil {
 		return providers.Etcd{}, change.Plan{}, err
 	}
 	return desired.target.etcd(), plan, nil
@@ -121,7 +114,7 @@ func (i *Installer) Find(ctx context.Context, settings providers.Installation) (
 // converge installs or repairs, and then updates the links of the whole run: links
 // that were right a moment ago may no longer point to the highest version.
 func (i *Installer) converge(ctx context.Context, desired desiredState) error {
-	if err := i.reach(ctx, desired); err != nil {
+	if err := i.reach(ctx, desired); err != nil || i.lacksTools(desired.target) {
 		return err
 	}
 	i.mu.Lock()

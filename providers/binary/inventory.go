@@ -237,7 +237,14 @@ func (m manifest) describes(in installation) bool {
 // writeManifest describes an installation whose files are intact in dir.
 func (i *Installer) writeManifest(ctx context.Context, dir string, in installation) error {
 	names := in.files.names()
-	infos, err := parallel.TryMap(names, func(name string) (host.Info, error) { return i.host.Stat(ctx, path.Join(dir, name)) })
+	infos, err := parallel.TryMap(names, func(name string) (host.Info, error) {
+		info, err := i.host.Stat(ctx, path.Join(dir, name))
+		if name != release.Server {
+			// A tool that is postponed gets its stamp when it arrives.
+			err = host.UnlessAbsent(err)
+		}
+		return info, err
+	})
 	if err != nil {
 		return err
 	}

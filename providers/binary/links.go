@@ -167,6 +167,9 @@ func (i *Installer) moveLinks(ctx context.Context, s linkSet, all []installation
 		if m.to == nil {
 			return i.host.RemoveAll(ctx, name)
 		}
+		if i.lacksTools(*m.to) {
+			return nil
+		}
 		if err := i.host.Symlink(ctx, path.Join(m.to.dir, m.name), name); err != nil {
 			return fmt.Errorf("link %s: %w; `bin_dir` can name another directory", name, err)
 		}

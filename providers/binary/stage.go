@@ -55,9 +55,10 @@ func (i *Installer) reach(ctx context.Context, desired desiredState) error {
 	}
 }
 
-// create makes the directory appear whole, or not at all.
+// create makes the directory appear with all that was staged, or not at all.
 func (i *Installer) create(ctx context.Context, desired desiredState, current currentState, staging string) error {
-	if err := i.stage(ctx, desired, desired.target.files.names(), staging); err != nil {
+	postponed, err := i.stageNew(ctx, desired, staging)
+	if err != nil {
 		return err
 	}
 	if err := i.writeManifest(ctx, staging, desired.result(current)); err != nil {
@@ -66,7 +67,13 @@ func (i *Installer) create(ctx context.Context, desired desiredState, current cu
 	if err := i.fixAccess(ctx, desired, current); err != nil {
 		return err
 	}
-	return i.host.Rename(ctx, staging, desired.target.dir)
+	if err := i.host.Rename(ctx, staging, desired.target.dir); err != nil || !postponed {
+		return err
+	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	i.postponed[desired.target.dir] = &desired
+	return nil
 }
 
 // repair replaces programs by rename, which leaves running members alone. The

@@ -21,7 +21,7 @@ import (
 )
 
 func (n *instance) caPaths(s spec.Side) (cert, key string) {
-	return path.Join(spec.PKIDir(n.member.Facts.Layout, n.name), s.CAFile+".crt"), path.Join(n.dir(), s.CAFile+".key")
+	return path.Join(spec.PKIDir(n.layout, n.name), s.CAFile+".crt"), path.Join(n.dir(), s.CAFile+".key")
 }
 
 func (n *instance) readAuthorities(ctx context.Context) error {

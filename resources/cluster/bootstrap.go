@@ -1,13 +1,16 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/flags"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/planner"
@@ -16,9 +19,32 @@ import (
 	"github.com/etcdform/etcdform/providers"
 )
 
+// addPreparations adds an instance's changes before a bootstrap. Its user, directories and certificates are made during the upload
+// of etcd, and only the server is uploaded: the tools follow during the election.
+func (n *instance) addPreparations(plan *change.Plan, address string) {
+	installs := min(n.desired.installs, len(n.desired.prepare))
+	if installs == 0 {
+		plan.Add(address, n.Label(), n.desired.prepare...)
+		return
+	}
+	postpone := func(context.Context) error {
+		n.site.Binary.PostponeTools(n.desired.service().Program)
+		return nil
+	}
+	prepareHost := func(ctx context.Context) error { return n.member.PrepareHost(ctx, n.desired.service()) }
+	plan.Add(address, "upload to "+n.Label(), change.Change{Do: postpone})
+	plan.Add(address, "upload to "+n.Label(), n.desired.prepare[:installs]...)
+	plan.Add(address, n.Label(), n.desired.prepare[installs:]...)
+	plan.Add(address, n.Label(), change.Change{Do: prepareHost})
+}
+
 // bootstrap starts the instances as a new cluster. Every host has the token before any
 // member starts, so a run that is killed here is resumed, not repeated.
-func (o *observation) bootstrap(ctx context.Context, instances []*instance) error {
+func (o *observation) bootstrap(ctx context.Context, instances []*instance) (err error) {
+	sendTools := sync.OnceValue(func() error {
+		return site.ForEach(o.where(isDeclared), func(n *instance) error { return n.site.Binary.SendTools(ctx, n.desired.service().Program) })
+	})
+	defer func() { err = cmp.Or(err, sendTools()) }()
 	initial := spec.InitialMembers(o.cluster.Spec.Members, o.tls().Enabled)
 	token := newToken(o.cluster.Spec.Name)
 	if at := slices.IndexFunc(instances, func(n *instance) bool { return n.identity.Founders == initial }); at != planner.None {
@@ -37,8 +63,11 @@ func (o *observation) bootstrap(ctx context.Context, instances []*instance) erro
 		return err
 	}
 	// Once etcd has a log it reads no initial members, so they can go during the election.
-	redefine := func(n *instance) error { return n.member.Redefine(ctx, n.desired.service()) }
-	if err := o.launch(ctx, instances, services, instances, redefine); err != nil {
+	duringElection := func(n *instance) error {
+		go func() { _ = sendTools() }() // its result is taken above
+		return n.member.Redefine(ctx, n.desired.service())
+	}
+	if err := o.launch(ctx, instances, services, instances, duringElection); err != nil {
 		return err
 	}
 	return site.ForEach(instances, func(n *instance) error { return n.markBootstrapped(ctx) })

@@ -77,6 +77,26 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 	return endpoints, nil
 }
 
+// offerClient lets the blocks that hold data use the connection to the leader, once the cluster needs no further step.
+func (c *Cluster) offerClient(o *observation) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range o.where((*instance).votes) {
+		if n.probed.Status.Header.MemberId == o.state.Leader && !o.renews() {
+			c.offered = n.client
+		}
+	}
+}
+
+// TakeClient implements connect.Giver.
+func (c *Cluster) TakeClient() *etcd.Client {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	taken := c.offered
+	c.offered, c.clients = nil, slices.DeleteFunc(c.clients, func(client *etcd.Client) bool { return client == taken })
+	return taken
+}
+
 func (c *Cluster) Availability() connect.Availability {
 	return connect.Availability(c.availability.Load())
 }

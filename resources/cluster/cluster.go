@@ -74,6 +74,8 @@ type Cluster struct {
 	logEnds sync.Map
 	// clients are those of every observation.
 	clients []*etcd.Client
+	// offered is one of them that the cluster no longer needs, or nil.
+	offered *etcd.Client
 }
 
 const (
@@ -141,7 +143,11 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	}
 	prepares := false
 	for _, n := range o.where(c.request.covers) {
-		plan.Add(c.Address, n.Label(), n.desired.prepare...)
+		if len(steps) > 0 && steps[0].Kind == change.Bootstrap {
+			n.addPreparations(&plan, c.Address)
+		} else {
+			plan.Add(c.Address, n.Label(), n.desired.prepare...)
+		}
 		prepares = prepares || len(n.desired.prepare) > 0
 	}
 	if prepares && (len(steps) > 0 || renewsFirst) && o.state.Exists() {
@@ -182,6 +188,7 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 	if len(steps) == 0 {
 		// A retry of the block starts them again.
 		c.failed = nil
+		c.offerClient(o)
 	}
 	return plan
 }
@@ -216,6 +223,13 @@ func (c *Cluster) observeWhenStable(ctx context.Context) (o *observation, err er
 
 // observeForPlan adds to the facts what each member should be, and refuses what cannot be done.
 func (c *Cluster) observeForPlan(ctx context.Context) (*observation, error) {
+	if c.request.action != planner.DrainMember {
+		ahead, drop := context.WithCancel(ctx)
+		defer drop()
+		for _, m := range c.Spec.Members {
+			go member.ReadAhead(ahead, c.Hosts[m.Spec.Host].Machine, &m.Spec)
+		}
+	}
 	o, err := c.observe(ctx)
 	if err == nil {
 		err = cmp.Or(o.conflict, o.checkUnadopted(), o.chooseAuthorities(ctx), o.unprobed)
@@ -277,7 +291,7 @@ func (c *Cluster) Close() {
 	for _, client := range c.clients {
 		client.Close()
 	}
-	c.clients = nil
+	c.clients, c.offered = nil, nil
 }
 
 // Destroy implements change.Resource. It makes no membership call, so what it

@@ -33,6 +33,8 @@ type desiredState struct {
 	// prepare are the changes that disturb no member: binaries, certificates, and
 	// the files of a member that needs no restart.
 	prepare []change.Change
+	// installs is how many of those, from the first on, install etcd.
+	installs int
 	// stale is why the process needs a restart, and define what that writes.
 	stale  string
 	define []change.Change
@@ -121,7 +123,7 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 		return err
 	}
 	n.desired.settings = o.withCorruptionChecks(n, etcd.Version)
-	n.desired.prepare, n.desired.notes = install.Changes, install.Notes
+	n.desired.prepare, n.desired.installs, n.desired.notes = install.Changes, len(install.Changes), install.Notes
 	n.warnOfClosedPorts()
 	certificates, err := o.planCertificates(ctx, n)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/foreign"
 	"github.com/etcdform/etcdform/internal/hint"
+	"github.com/etcdform/etcdform/internal/host"
 	"github.com/etcdform/etcdform/internal/member"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/pki"
@@ -71,6 +72,7 @@ type instance struct {
 	err    error
 	name   string
 	site   *site.Site
+	layout host.Layout
 	// declared is nil for an instance that the files no longer declare.
 	declared *spec.ClusterMember
 	// declaredURL is the peer URL that the files give.
@@ -102,7 +104,7 @@ type instance struct {
 
 func (n *instance) reachable() bool { return n.member != nil }
 func (n *instance) Label() string   { return n.name + " on " + n.site.Name() }
-func (n *instance) dir() string     { return n.member.Facts.Layout.Member(n.name) }
+func (n *instance) dir() string     { return n.layout.Member(n.name) }
 
 // drained is false for a member that has left the files, which is removed like any other.
 func (n *instance) drained() bool { return n.declared != nil && n.identity.Drained }
@@ -220,12 +222,17 @@ func (c *Cluster) search(ctx context.Context, on *site.Site) (found []*instance,
 }
 
 func (n *instance) observe(ctx context.Context, spec *spec.Member) {
-	if n.member, n.err = member.Observe(ctx, n.site.Machine, spec); n.err != nil {
-		n.member = nil
+	facts, err := member.Claim(ctx, n.site.Machine, spec)
+	if n.err = err; err != nil {
 		return
 	}
-	reads := []func(context.Context) error{n.readAuthorities, n.readIdentity, n.readHistory, n.readRotation}
-	if n.err = cmp.Or(parallel.Map(reads, func(read func(context.Context) error) error { return read(ctx) })...); n.err == nil {
+	n.layout = facts.Layout
+	observeMember := func(ctx context.Context) (err error) {
+		n.member, err = member.Observe(ctx, n.site.Machine, spec)
+		return err
+	}
+	reads := []func(context.Context) error{observeMember, n.readAuthorities, n.readIdentity, n.readHistory, n.readRotation}
+	if n.err = parallel.Try(reads, func(read func(context.Context) error) error { return read(ctx) }); n.err == nil {
 		n.err = n.readFormerAuthorities(ctx)
 	}
 	if n.err != nil {

@@ -68,13 +68,15 @@ func (o *observation) readList(ctx context.Context) error {
 		}
 	}
 	for _, n := range voters {
-		ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
-		resp, err := n.client.MemberList(ctx)
-		cancel()
-		if err != nil {
-			continue
+		if o.listed = n.probed.Agreed; o.listed == nil {
+			ctx, cancel := context.WithTimeout(ctx, etcd.ProbeTimeout)
+			resp, err := n.client.MemberList(ctx)
+			cancel()
+			if err != nil {
+				continue
+			}
+			o.listed = etcd.Listed(resp.Members)
 		}
-		o.listed = etcd.Listed(resp.Members)
 		o.state.Quorum, o.state.Leader = true, n.probed.Status.Leader
 		o.token = cmp.Or(o.token, n.probed.ClusterID)
 		return nil

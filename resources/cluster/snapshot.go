@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/etcd"
 	"github.com/etcdform/etcdform/internal/host"
@@ -95,10 +97,9 @@ func (o *observation) planLeftovers(ctx context.Context, n *instance) error {
 		// The run's first observation has found them all.
 		return nil
 	}
-	leftovers, err := n.partialSnapshots(ctx)
-	if err != nil {
-		return err
-	}
+	var partial, leftovers []string
+	var listing errgroup.Group
+	listing.Go(func() (err error) { partial, err = n.partialSnapshots(ctx); return err })
 	for _, dir := range n.restored() {
 		if there, err := host.Exists(ctx, n.site, dir[1]); err != nil {
 			return err
@@ -106,7 +107,10 @@ func (o *observation) planLeftovers(ctx context.Context, n *instance) error {
 			leftovers = append(leftovers, dir[1])
 		}
 	}
-	for _, leftover := range leftovers {
+	if err := listing.Wait(); err != nil {
+		return err
+	}
+	for _, leftover := range append(partial, leftovers...) {
 		n.desired.prepare = append(n.desired.prepare, change.Change{
 			Kind: change.RemoveFile, Subject: leftover,
 			Summary: "remove " + leftover + ", which an interrupted run left",
