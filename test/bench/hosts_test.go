@@ -61,18 +61,18 @@ func BenchmarkThreeHosts(b *testing.B) {
 	beside("etcdform with TLS", secure)
 	beside("floor.sh", floor)
 	beside("Ansible", ansible.bootstrap)
-	verdict(ours.bootstrap.median()/floor.median(), "times the floor", atMost(1.25))
-	verdict(secure.median()/floor.median(), "times the floor with TLS", atMost(1.4))
+	verdict(ours.bootstrap.median()/floor.median(), "times the floor", atMost(1.15))
+	verdict(secure.median()/floor.median(), "times the floor with TLS", atMost(1.3))
 
-	faster("Nothing to change", ours.nothing, ansible.nothing, 8)
+	faster("Nothing to change", ours.nothing, ansible.nothing, 12)
 	verdict(slices.Max(peak), "MB at the highest peak", atMost(64))
 	faster(fmt.Sprintf("Add %d keys", moreKeys-firstKeys), ours.addKeys, ansible.addKeys, 12)
-	faster("Rolling upgrade to "+rig.V37, ours.upgrade, ansible.upgrade, 1.5)
+	faster("Rolling upgrade to "+rig.V37, ours.upgrade, ansible.upgrade, 1.8)
 
 	heading(fmt.Sprintf("Nothing to change, %s round trip", roundTrip), distant)
 	beside("with no delay", ours.nothing)
 	extra := distant.median() - ours.nothing.median()
-	verdict(extra, fmt.Sprintf("s longer, or %.0f round trips", extra/roundTrip.Seconds()), atMost(2))
+	verdict(extra/roundTrip.Seconds(), fmt.Sprintf("round trips, or %.2f s longer", extra), atMost(20))
 }
 
 func faster(work string, ours, ansible series, times float64) {

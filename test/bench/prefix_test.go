@@ -54,7 +54,7 @@ func BenchmarkPrefix(b *testing.B) {
 	heading("100,000 keys as an etcd_prefix", ours)
 	beside("bare client", guarded)
 	beside("without comparisons", blind)
-	verdict(ours.median()/guarded.median(), fmt.Sprintf("times the bare client, in %.0f MB", slices.Max(peak)), atMost(1.5))
+	verdict(ours.median()/guarded.median(), fmt.Sprintf("times the bare client, in %.0f MB", slices.Max(peak)), atMost(1.2))
 }
 
 // bareClient sends the transactions that etcdform does, as many at once, to the leader. Unless guarded, they leave out
