@@ -88,7 +88,7 @@ func TestTutorial(t *testing.T) {
 		for _, h := range lab.Hosts {
 			equal(t, "members and data on "+h.Name, h.Sh(processesScript+"; ls -d /var/lib/etcd/*/member 2>/dev/null || true"), "")
 		}
-		r.verify("--latest").exits(0).says("hash that was recorded")
+		r.verify("--latest", "--target", offsite).exits(0).says("hash that was recorded")
 	})
 	step(t, "adopt another cluster", func(t *testing.T) {
 		for _, h := range lab.Hosts {
