@@ -23,7 +23,7 @@ func TestTerraformHabitsGetAPointer(t *testing.T) {
 			"force-unlock -force 1234":                 "etcdform unlock ID",
 			"workspace new staging":                    "--workspace NAME",
 			"workspace select -or-create staging":      "--workspace NAME",
-			"workspace delete staging":                 "etcdform destroy --workspace NAME",
+			"workspace delete staging":                 "only a record",
 			"console":                                  "etcdform output",
 			"init -upgrade":                            "needs no init",
 			"init -backend-config=password=hunter2":    "needs no init",

@@ -71,7 +71,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 
 // flagValues describe the types of flag that can have an invalid value.
 var flagValues = map[string]string{
-	"bool":        "no value, or one of true and false",
+	"bool":        "no value, or a boolean (true or false)",
 	"duration":    "a duration with a unit, such as 30s, 5m or 48h",
 	"int":         "a whole number",
 	"int64":       "a whole number",

@@ -25,7 +25,7 @@ var habits = []habit{
 	{[]string{"force-unlock"}, "`etcdform unlock ID` takes the lock from a run that is stuck"},
 	{[]string{"workspace new", "workspace select", "workspace show"},
 		"each command takes `--workspace NAME`, and the first apply with a new name creates the workspace"},
-	{[]string{"workspace delete"}, "`etcdform destroy --workspace NAME` removes what a workspace has"},
+	{[]string{"workspace delete"}, "a workspace is only a record, which no command uses without `--workspace NAME`"},
 	{[]string{"console"}, "`etcdform output` shows the value of any expression in an output block"},
 	{[]string{"get", "providers", "-upgrade", "-backend", "-backend-config", "-reconfigure", "-migrate-state"},
 		"etcdform has no providers or modules, and reads the backend block in every run, so `etcdform plan` needs no init"},

@@ -17,7 +17,12 @@ import (
 // execute runs an operation, and logs each change as it is made. Its error includes the errors of the blocks that failed.
 func (w *watch) execute(ctx context.Context, files *Files, o run.Options, op run.Operation) (run.Outcome, error) {
 	o.Refused, o.Waiting = w.logins.refused(), func(error) {}
+	warned := map[string]bool{}
 	o.Listen = func(e engine.Event) {
+		if text := e.Progress.Warning; text != "" && !warned[text] && !op.IsPreview() {
+			warned[text] = true
+			w.log(ctx, slog.LevelWarn, "warning", slog.String("text", text))
+		}
 		if e.Kind != engine.StepEnded || e.Summary == "" || e.Err != nil || e.Change == change.Wait {
 			return
 		}
