@@ -10,8 +10,8 @@ import (
 
 const withDefault = `variable "env" { default = "dev" }; etcd_key "k" { value = var.env }`
 
-func inDirectory(text string) Options {
-	o := inMemory(text)
+func inDirectory() Options {
+	o := inMemory(withDefault)
 	o.Paths = []string{"."}
 	return o
 }
@@ -51,7 +51,7 @@ func TestVarFilesThatTerraformWouldRead(t *testing.T) {
 	for name, text := range map[string]string{
 		"terraform.tfvars": `env = "prod"`, "x.auto.tfvars": utf16File(`env = "prod"`), "x.auto.vars.hcl": "\uFEFFenv = \"prod\"\r\n",
 	} {
-		for _, o := range []Options{inDirectory(withDefault), inMemory(withDefault)} {
+		for _, o := range []Options{inDirectory(), inMemory(withDefault)} {
 			withFile(o, name, text)
 			mentions(t, complaints(o), name+" does not set var.env")
 			advice.Words("Add the option --var-file").In(t, complaints(o))
@@ -60,7 +60,7 @@ func TestVarFilesThatTerraformWouldRead(t *testing.T) {
 		}
 	}
 
-	o := withFile(inDirectory(withDefault), "terraform.tfvars.json", `{"env": "prod"}`)
+	o := withFile(inDirectory(), "terraform.tfvars.json", `{"env": "prod"}`)
 	advice.Words("Write its values as lines of NAME = VALUE").In(t, complaints(o))
 	o.VarFiles = []string{"terraform.tfvars.json"}
 	advice.Words("is JSON. Write it in HCL").In(t, complaints(o))
@@ -69,8 +69,8 @@ func TestVarFilesThatTerraformWouldRead(t *testing.T) {
 	givesKeys(t, withFile(inMemory(`etcd_key "k" { value = jsondecode(file("v.json")).env }`), "v.json", `{"env": "prod"}`), "k=prod")
 
 	// These are Terraform's own, or wait to be chosen.
-	givesKeys(t, withFile(inDirectory(withDefault), "terraform.tfvars", `region = "eu"`), "k=dev")
-	givesKeys(t, withFile(inDirectory(withDefault), "prod.vars.hcl", `env = "prod"`), "k=dev")
+	givesKeys(t, withFile(inDirectory(), "terraform.tfvars", `region = "eu"`), "k=dev")
+	givesKeys(t, withFile(inDirectory(), "prod.vars.hcl", `env = "prod"`), "k=dev")
 }
 
 func TestEnvironmentVariablesThatSetNothing(t *testing.T) {
@@ -91,7 +91,7 @@ func TestEnvironmentVariablesThatSetNothing(t *testing.T) {
 func TestFilesThatLookLikeConfiguration(t *testing.T) {
 	const more = `etcd_key "more" { value = 1 }`
 	for _, name := range []string{"keys.tf", "keys.tf.json", "keys.tofu", "main.hcl.json", "keys.hcl.txt", "KEYS.HCL", "keys.hcl "} {
-		o := withFile(inDirectory(withDefault), name, more)
+		o := withFile(inDirectory(), name, more)
 		advice.Words("write it in HCL and rename it to NAME.hcl").In(t, complaints(o))
 		mentions(t, complaints(o), "Not read: "+name)
 		givesKeys(t, withFile(inMemory(withDefault), name, more), "k=dev")
@@ -99,9 +99,9 @@ func TestFilesThatLookLikeConfiguration(t *testing.T) {
 		delete(o.FS.(fstest.MapFS), "main.hcl")
 		mentions(t, complaints(o), "there are no configuration files", "Not read: "+name)
 	}
-	givesKeys(t, withFile(inDirectory(withDefault), "keys.hcl", more), "more=1 k=dev")
+	givesKeys(t, withFile(inDirectory(), "keys.hcl", more), "more=1 k=dev")
 	for _, name := range []string{"main.hcl~", "main.hcl.bak", ".main.hcl.swp", "#main.hcl#", "._main.hcl", ".terraform.lock.hcl", "keys.json"} {
-		givesKeys(t, withFile(inDirectory(withDefault), name, "{"), "k=dev")
+		givesKeys(t, withFile(inDirectory(), name, "{"), "k=dev")
 	}
 }
 

@@ -89,6 +89,15 @@ func (s Settings) effective(name string) string {
 // URLs returns the items of a URL setting, or of etcd's default for it.
 func (s Settings) URLs(name string) []string { return split(s.effective(name)) }
 
+// ClientURL is the URL to show to clients. Without advertise_client_urls, which a configuration file may leave out,
+// etcd advertises a default at which it may not listen.
+func (s Settings) ClientURL() string {
+	if s.Has("advertise_client_urls") {
+		return s.URLs("advertise_client_urls")[0]
+	}
+	return s.URLs("listen_client_urls")[0]
+}
+
 // DrainTime is the longest that a stopping etcd waits for its clients: its request timeout, at each listener in turn.
 func (s Settings) DrainTime() time.Duration {
 	requestTimeout := 5*time.Second + 2*time.Duration(s.number("election_timeout"))*time.Millisecond

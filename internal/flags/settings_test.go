@@ -18,3 +18,15 @@ func TestDrainTime(t *testing.T) {
 		}
 	}
 }
+
+func TestClientURL(t *testing.T) {
+	for args, want := range map[string]string{
+		"": "http://localhost:2379",
+		"--listen-client-urls=http://127.0.0.1:1":                                  "http://127.0.0.1:1",
+		"--listen-client-urls=http://0.0.0.0:1 --advertise-client-urls=http://a:1": "http://a:1",
+	} {
+		if s, _, _ := ParseCommand(strings.Fields(args), nil); s.ClientURL() != want {
+			t.Errorf("%q: got %s, want %s", args, s.ClientURL(), want)
+		}
+	}
+}
