@@ -27,21 +27,11 @@ type Log struct{ folder Store }
 // OpenLog sends nothing to the store yet. Close the result.
 func OpenLog(ctx context.Context, s *spec.Store, cluster string) (Log, error) {
 	folder, err := Open(ctx, s, cluster+"/changes")
-	if err != nil {
-		return Log{}, err
-	}
-	return Log{folder}, nil
+	return Log{folder}, err
 }
 
 // Close ends the connections. The zero Log has none.
 func (l Log) Close() { l.folder.Close() }
-
-// Close ends the connections. The zero Store has none.
-func (s Store) Close() {
-	if s.Bucket != nil {
-		s.Bucket.Close()
-	}
-}
 
 // A Segment is an object of the log, with every revision from First to Last. Its name says all of this, so that a machine
 // without the private key can tell what can be restored.

@@ -22,17 +22,27 @@ import (
 // A Store has the backups of all clusters of one name.
 type Store struct {
 	Bucket bucket.Bucket
-	// URL is that of the folder with the objects.
+	// URL names the folder with the objects.
 	URL string
 }
 
-// Open returns the folder of one cluster. Close its Bucket.
+// Open returns the folder of one cluster. Close the result.
 func Open(ctx context.Context, s *spec.Store, cluster string) (Store, error) {
 	if s.S3 == nil {
 		return inDirectory(filepath.Join(s.URL, cluster)), nil
 	}
 	folder, err := bucket.OpenS3(ctx, s.S3, cluster)
-	return Store{Bucket: folder, URL: s.URL + "/" + cluster}, err
+	if err != nil {
+		return Store{}, err
+	}
+	return Store{Bucket: folder, URL: s.URL + "/" + cluster}, nil
+}
+
+// Close ends the connections. The zero Store has none.
+func (s Store) Close() {
+	if s.Bucket != nil {
+		s.Bucket.Close()
+	}
 }
 
 func inDirectory(dir string) Store {
@@ -47,14 +57,14 @@ type Backup struct {
 	Fault error
 	// Object is the name of the snapshot's object, or empty if that is missing.
 	Object string
-	// objects are all that it has, by suffix.
+	// objects are the backup's objects, by suffix.
 	objects map[string]bucket.Object
 }
 
 // Encrypted goes by the object's name, which is there without a manifest too.
 func (b Backup) Encrypted() bool { return b.Object == b.ID+encryptedSuffix }
 
-// Broken reports whether a backup that was whole is no longer so. One without a manifest may be on its way.
+// Broken reports whether a backup that was whole is no longer so. A backup without a manifest may still be uploading.
 func (b Backup) Broken() bool {
 	return b.Fault != nil && !errors.Is(b.Fault, errNoManifest) && !errors.Is(b.Fault, ErrNewer)
 }

@@ -21,8 +21,8 @@ func TestCommandsForTheOperatorQuotePaths(t *testing.T) {
 	o.desired.DataDir, o.desired.WALDir = "/my disk/data", "/my disk/wal"
 	var plan change.Plan
 	new(Group).planHint(&plan, []*observation{o})
-	text := plan.Notes[0].Text
-	for _, want := range []string{"--cacert='/my disk/ca.crt'"} {
+	text := plan.Notes[0].Text + "\n" + o.lastRemedy("http://127.0.0.1:2380")
+	for _, want := range []string{"--cacert='/my disk/ca.crt'", "--data-dir='/my disk/data'", "--wal-dir='/my disk/wal'"} {
 		if !strings.Contains(text, want) {
 			t.Errorf("%s is not in:\n%s", want, text)
 		}

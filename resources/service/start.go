@@ -11,97 +11,100 @@ import (
 	"github.com/etcdform/etcdform/internal/hint"
 	"github.com/etcdform/etcdform/internal/parallel"
 	"github.com/etcdform/etcdform/internal/probe"
+	"github.com/etcdform/etcdform/internal/sh"
 	"github.com/etcdform/etcdform/providers"
 )
 
-func (l *observation) planStart(ctx context.Context) error {
-	service := l.desired.Service
-	hasData, err := providers.HasData(ctx, l.member.Machine, service)
+func (o *observation) planStart(ctx context.Context) error {
+	service := o.desired.Service
+	hasData, err := providers.HasData(ctx, o.member.Machine, service)
 	if err != nil {
 		return err
 	}
 	start := change.Change{Kind: change.Start, Subject: service.Unit, Summary: "start " + service.Unit}
-	start.Do = func(ctx context.Context) error { return l.member.Manager.Start(ctx, service) }
-	if !hasData && !l.access.Proxy {
-		if start, err = l.planEmptyStart(ctx, start); err != nil {
+	start.Do = func(ctx context.Context) error { return o.member.Manager.Start(ctx, service) }
+	if !hasData && !o.access.Proxy {
+		if start, err = o.planEmptyStart(ctx, start); err != nil {
 			return err
 		}
-		if start.Kind = change.Bootstrap; l.joins {
+		start.Kind = change.Bootstrap
+		if o.joins {
 			start.Kind = change.Join
 		}
 	}
 	do := start.Do
 	start.Do = func(ctx context.Context) error {
 		err := do(ctx)
-		l.service.restarted = true
-		l.service.starting.Store(err == nil)
+		o.service.restarted = true
+		o.service.starting.Store(err == nil)
 		return err
 	}
-	l.changes, l.starts = append(append(l.changes, l.define...), start), true
+	o.changes = slices.Concat(o.changes, o.define, []change.Change{start})
+	o.starts = true
 	return nil
 }
 
 // planEmptyStart lets a member start without data only where that cannot create
 // its cluster a second time, or bring back a voter that has forgotten its votes.
-func (l *observation) planEmptyStart(ctx context.Context, start change.Change) (change.Change, error) {
-	view, service := l.peers(), l.desired.Service
+func (o *observation) planEmptyStart(ctx context.Context, start change.Change) (change.Change, error) {
+	view, service := o.peers(), o.desired.Service
 	self := view.Self()
 	switch {
 	case view.Listed && self != nil && self.Name == "":
-		joining, err := l.member.Render(ctx, l.desired.Etcd, probe.JoinSettings(l.member.Spec.Settings, view), nil)
+		joining, err := o.member.Render(ctx, o.desired.Etcd, probe.JoinSettings(o.member.Spec.Settings, view), nil)
 		if err != nil {
 			return start, err
 		}
-		service, l.joins = joining.Service, true
+		service, o.joins = joining.Service, true
 		start.Summary += " as the new member that its cluster awaits"
 	case view.Listed && self != nil && self.Served():
 		return start, errDataMissing
-	case !l.member.State.Guarded:
+	case !o.member.State.Guarded:
 		return start, nil
-	case l.service.RecreateEmpty:
+	case o.service.RecreateEmpty:
 		start.Summary += " on an empty data directory, as " + hint.RecreateEmpty + " asks"
 	default:
 		return start, errDataMissing
 	}
 	start.Do = func(ctx context.Context) error {
-		if err := errors.Join(l.member.Stop(ctx), l.member.RenameData(ctx, service)); err != nil {
+		if err := errors.Join(o.member.Stop(ctx), o.member.RenameData(ctx, service)); err != nil {
 			return err
 		}
 		// The guard stays until the definition is the one that may start empty.
-		if err := l.member.Redefine(ctx, service); err != nil {
+		if err := o.member.Redefine(ctx, service); err != nil {
 			return err
 		}
-		if err := l.member.Manager.Guard(ctx, service, false); err != nil {
+		if err := o.member.Manager.Guard(ctx, service, false); err != nil {
 			return err
 		}
-		return l.member.Manager.Start(ctx, service)
+		return o.member.Manager.Start(ctx, service)
 	}
 	return start, nil
 }
 
 // planForce gives force_new_cluster its one effect.
-func (l *observation) planForce(ctx context.Context) (bool, error) {
-	switch done := l.member.Description != nil && l.member.Description.Forced; {
-	case !l.member.Spec.Settings.Bool("force_new_cluster"):
+func (o *observation) planForce(ctx context.Context) (bool, error) {
+	switch done := o.member.Description != nil && o.member.Description.Forced; {
+	case !o.member.Spec.Settings.Bool("force_new_cluster"):
 		return false, nil
-	case !l.member.HasData || done || (l.member.State.Running && l.unready == nil && l.peers().Size() == 1):
-		l.notes.Addf(change.Warning, "force_new_cluster has nothing to do, and is not passed to etcd: remove it from the files")
+	case !o.member.HasData || done || (o.member.State.Running && o.unready == nil && o.peers().Size() == 1):
+		o.notes.Addf(change.Warning, "force_new_cluster has nothing to do, and is not passed to etcd: remove it from the files")
 		return false, nil
 	}
-	view := l.peers().WithServing(ctx, l.access)
+	view := o.peers().WithServing(ctx, o.access)
 	if view.HasQuorum() && view.Size() > 1 {
 		return false, change.Refuse("force_new_cluster would split a cluster that has a quorum: remove it from the files")
 	}
-	forced, err := l.member.Render(ctx, l.desired.Etcd, l.member.Spec.Settings, nil)
+	forced, err := o.member.Render(ctx, o.desired.Etcd, o.member.Spec.Settings, nil)
 	if err != nil {
 		return false, err
 	}
-	l.unready = nil
-	l.changes = append(l.changes, change.Change{
+	o.unready = nil
+	o.changes = append(o.changes, change.Change{
 		Kind: change.ForceNewCluster, Subject: forced.Unit,
 		Summary: "start " + forced.Unit + " once with force_new_cluster, as the only member of its cluster",
-		Diff:    l.member.RestartDiff(l.desired.Service, l.define),
-		Do:      func(ctx context.Context) error { return l.member.ForceNew(ctx, forced.Service, l.desired.Service) },
+		Diff:    o.member.RestartDiff(o.desired.Service, o.define),
+		Do:      func(ctx context.Context) error { return o.member.ForceNew(ctx, forced.Service, o.desired.Service) },
 	})
 	return true, nil
 }
@@ -112,30 +115,30 @@ var errDataMissing = errors.New("the member's data is missing")
 // explainMissingData gives each member that has lost its data the gentlest remedy
 // that can work.
 func explainMissingData(ctx context.Context, group []*observation) {
-	parallel.Each(group, func(_ int, l *observation) {
-		if errors.Is(l.err, errDataMissing) {
-			l.err = change.DataMissing.Errorf(change.Refused,
+	parallel.Each(group, func(_ int, o *observation) {
+		if errors.Is(o.err, errDataMissing) {
+			o.err = change.DataMissing.Errorf(change.Refused,
 				"%s has run before, but its data in %s is missing. If the disk is not mounted, mount it. Otherwise %s",
-				l.member.Spec.NodeName(), l.desired.DataDir, l.missingDataRemedy(ctx, group))
+				o.member.Spec.NodeName(), o.desired.DataDir, o.missingDataRemedy(ctx, group))
 		}
 	})
 }
 
-func (l *observation) missingDataRemedy(ctx context.Context, group []*observation) string {
-	view := l.peers().WithServing(ctx, l.access)
-	peerURLs := strings.Join(l.member.Spec.Settings.URLs("initial_advertise_peer_urls"), ",")
-	name, hasQuorum := l.member.Spec.NodeName(), view.HasQuorum()
-	survivors := l.survivors(view, group)
+func (o *observation) missingDataRemedy(ctx context.Context, group []*observation) string {
+	view := o.peers().WithServing(ctx, o.access)
+	peerURLs := strings.Join(o.member.Spec.Settings.URLs("initial_advertise_peer_urls"), ",")
+	name, hasQuorum := o.member.Spec.NodeName(), view.HasQuorum()
+	survivors := o.survivors(view, group)
 	joiners := slices.DeleteFunc(slices.Clone(group), func(other *observation) bool { return !other.joins })
 	// Discovery leaves the other members unknown.
-	discovers := slices.ContainsFunc([]string{"discovery", "discovery_endpoints", "discovery_srv"}, l.member.Spec.Settings.Has)
+	discovers := slices.ContainsFunc([]string{"discovery", "discovery_endpoints", "discovery_srv"}, o.member.Spec.Settings.Has)
 	switch self := view.Self(); {
 	case hasQuorum && self == nil:
 		return fmt.Sprintf("run `etcdctl member add %s --peer-urls=%s`, since its cluster no longer lists it, then apply again", name, peerURLs)
 	case hasQuorum:
 		return fmt.Sprintf("run `etcdctl member remove %x` and `etcdctl member add %s --peer-urls=%s`, then apply again", self.ID, name, peerURLs)
 	case len(survivors) == 0 && (view.Listed || !discovers):
-		return l.lastRemedy(peerURLs)
+		return o.lastRemedy(peerURLs)
 	case view.Listed && len(survivors)+len(joiners) < view.Quorum():
 		return fmt.Sprintf(`set force_new_cluster = true on %s, since too few members have data for a quorum. `+
 			`Give every other member action = "stop", and apply. `+
@@ -147,7 +150,7 @@ func (l *observation) missingDataRemedy(ctx context.Context, group []*observatio
 }
 
 // survivors names the other voters that have their data, or may have it.
-func (l *observation) survivors(view probe.View, group []*observation) (names []string) {
+func (o *observation) survivors(view probe.View, group []*observation) (names []string) {
 	if view.Listed && !slices.ContainsFunc(view.Peers, probe.Peer.Served) {
 		// The cluster has never had a quorum, and so holds nothing.
 		return nil
@@ -165,26 +168,26 @@ func (l *observation) survivors(view probe.View, group []*observation) (names []
 	}
 	// The first member's initial_cluster may leave out those that joined later.
 	for _, other := range group {
-		if other != l && (other.member == nil || other.member.HasData) && !slices.ContainsFunc(view.Peers, other.service.is) {
+		if other != o && (other.member == nil || other.member.HasData) && !slices.ContainsFunc(view.Peers, other.service.is) {
 			names = append(names, other.service.Spec.NodeName())
 		}
 	}
 	return names
 }
 
-func (l *observation) lastRemedy(peerURLs string) string {
-	cluster := l.member.Spec.Settings.List("initial_cluster")
+func (o *observation) lastRemedy(peerURLs string) string {
+	cluster := o.member.Spec.Settings.List("initial_cluster")
 	if len(cluster) == 0 {
 		for u := range strings.SplitSeq(peerURLs, ",") {
-			cluster = append(cluster, l.member.Spec.NodeName()+"="+u)
+			cluster = append(cluster, o.member.Spec.NodeName()+"="+u)
 		}
 	}
 	options := fmt.Sprintf("--name=%s --data-dir=%s --initial-cluster=%s --initial-advertise-peer-urls=%s",
-		l.member.Spec.NodeName(), l.desired.DataDir, strings.Join(cluster, ","), peerURLs)
-	if l.desired.WALDir != "" {
-		options += " --wal-dir=" + l.desired.WALDir
+		o.member.Spec.NodeName(), sh.QuoteIfNeeded(o.desired.DataDir), strings.Join(cluster, ","), peerURLs)
+	if o.desired.WALDir != "" {
+		options += " --wal-dir=" + sh.QuoteIfNeeded(o.desired.WALDir)
 	}
 	return fmt.Sprintf("restore a snapshot, since no other member has the data: "+
 		"move away what is left of it, run `etcdutl snapshot restore FILE %s`, and apply again. "+
-		"Or start with no keys: apply with "+hint.RecreateEmpty+" %s", options, l.member.Spec.Name)
+		"Or start with no keys: apply with "+hint.RecreateEmpty+" %s", options, o.member.Spec.Name)
 }
