@@ -168,7 +168,7 @@ func (g *Group) planHint(plan *change.Plan, observed []*observation) {
 	}
 	var options []string
 	for _, o := range observed {
-		options = append(options, "--endpoints="+o.member.Spec.Settings.URLs("advertise_client_urls")[0])
+		options = append(options, "--endpoints="+o.member.Spec.Settings.ClientURL())
 	}
 	first := observed[0]
 	ca, login := first.service.Spec.Settings.Text("trusted_ca_file"), first.service.Spec.Login
