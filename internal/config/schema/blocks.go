@@ -244,7 +244,7 @@ var version = &Group{"Version", []Attribute{
 var Download = &Group{"Download", []Attribute{
 	{"source", text, "", 0,
 		"A path on your machine, or an `http`, `https` or `file` URL, of a tar.gz, a zip or a bare `etcd`. The content decides, not the suffix. " +
-			"A path is hashed in every run. A URL is downloaded once: change `checksum` to take new content"},
+			"A path is hashed in every run. A URL is downloaded once, and again only for a new `checksum`"},
 	{"checksum", text, "", 0, "SHA-256 of the archive or bare binary. Needs `version` or `source`"},
 	{"mirror", text, "", 0, "A URL or directory that holds `vX.Y.Z/etcd-vX.Y.Z-OS-ARCH.tar.gz` (`.zip` for macOS). " +
 		"Default: `https://github.com/etcd-io/etcd/releases/download`"},
