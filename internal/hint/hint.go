@@ -20,10 +20,8 @@ const (
 	Ctl        = mark + "ctl" + mark
 	Unlock     = mark + "unlock" + mark
 	Import     = mark + "import" + mark
-	Restart    = mark + "restart" + mark
 	RestartAll = mark + "restart-all" + mark
 	Replace    = mark + "replace" + mark
-	Drain      = mark + "drain" + mark
 	Resume     = mark + "resume" + mark
 	Status     = mark + "status" + mark
 	Logs       = mark + "logs" + mark
@@ -44,7 +42,6 @@ const (
 	LockTimeout   = mark + "lock-timeout" + mark
 	Prune         = mark + "prune" + mark
 	NoDisruption  = mark + "no-disruption" + mark
-	PlanFile      = mark + "plan-file" + mark
 	SavePlan      = mark + "save-plan" + mark
 	RecreateEmpty = mark + "recreate-empty" + mark
 	Root          = mark + "root" + mark
@@ -72,10 +69,8 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{Host, "--host", "ImportOptions.Hosts"},
 	{Name, "--name", "ImportOptions.Name"},
 	{Out, "--out", "ImportOptions.Out"},
-	{Restart, "etcdform member restart --name", "Config.RestartMember with the name"},
 	{RestartAll, "etcdform member restart", "Config.RestartMember with no name"},
 	{Replace, "etcdform member replace --name", "Config.ReplaceMember with the name"},
-	{Drain, "etcdform member drain --name", "Config.DrainMember with the name"},
 	{Resume, "etcdform member resume --name", "Config.ResumeMember with the name"},
 	{Status, "etcdform status", "Config.Status"},
 	{Logs, "etcdform logs --name", "the log of the member"},
@@ -94,7 +89,6 @@ var spellings = []struct{ hint, commandLine, inGo string }{
 	{LockTimeout, "--lock-timeout", "Options.LockTimeout"},
 	{Prune, "--prune", "ApplyOptions.Prune"},
 	{NoDisruption, "--no-disruption", "ApplyOptions.NoDisruption"},
-	{PlanFile, "--plan", "ApplyOptions.PlanFile"},
 	{SavePlan, "etcdform plan --out FILE", "Config.SavePlan"},
 	{RecreateEmpty, "--recreate-empty", "ApplyOptions.RecreateEmpty"},
 	{Root, "--root", "Options.Root"},
