@@ -45,7 +45,9 @@ func (a *Authority) Extend(cert []byte, validity time.Duration, now time.Time) (
 		return nil, errors.New("its CA's private key was not found")
 	}
 	old := leafOf(cert)
-	template := &x509.Certificate{RawSubject: old.RawSubject, ExtraExtensions: old.Extensions, NotBefore: now.Add(-Backdate), NotAfter: a.notAfter(now, validity)}
+	template := &x509.Certificate{
+		RawSubject: old.RawSubject, ExtraExtensions: old.Extensions, NotBefore: now.Add(-Backdate), NotAfter: a.notAfter(now, validity),
+	}
 	der, err := x509.CreateCertificate(rand.Reader, template, a.cert, old.PublicKey, a.signer)
 	return replaceLeaf(cert, encode(&x509.Certificate{Raw: der})), err
 }
