@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/coreos/go-semver/semver"
-	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/pgzip"
 
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/internal/host"
@@ -209,10 +209,12 @@ func (e *extractor) metered(ctx context.Context, r io.Reader) io.Reader {
 }
 
 func (e *extractor) readTar(ctx context.Context, r io.Reader) error {
-	unzipped, err := gzip.NewReader(bufio.NewReaderSize(r, 1<<16))
+	// This reader decompresses ahead, while the programs are hashed and written.
+	unzipped, err := pgzip.NewReader(bufio.NewReaderSize(r, 1<<16))
 	if err != nil {
 		return err
 	}
+	defer unzipped.Close()
 	stream := e.metered(ctx, unzipped)
 	var declared int64
 	for entries := tar.NewReader(stream); ; {

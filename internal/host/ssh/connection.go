@@ -21,6 +21,7 @@ const (
 	keepaliveSeconds = 3
 	silentSeconds    = 14
 	nearTime         = time.Millisecond
+	distantTime      = 20 * time.Millisecond
 	// keepalive is a request that does nothing but get an answer.
 	keepalive = "keepalive@openssh.com"
 )
@@ -109,7 +110,9 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 		}
 		life.finish(h.failure(fmt.Errorf("the SSH connection was cut (%s): run again to go on", cause)))
 	}()
-	h.near.Store(isNear(wire.Conn))
+	rtt := roundTrip(wire.Conn)
+	h.near.Store(rtt > 0 && rtt < nearTime)
+	h.distant.Store(rtt > distantTime)
 	go h.keepAlive(c, wire)
 	return c, nil
 }

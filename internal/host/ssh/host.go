@@ -79,8 +79,8 @@ type Host struct {
 	pool  pool
 	shell lazy[*shell]
 	facts atomic.Pointer[host.Facts]
-	// near is true where a round trip is known to take less than nearTime.
-	near atomic.Bool
+	// near is true where a round trip is known to take less than nearTime, and distant where it is known to take more than distantTime.
+	near, distant atomic.Bool
 	// These are true once sshd has refused to forward a connection to a port, and to D-Bus.
 	noForwarding, noBusForwarding atomic.Bool
 

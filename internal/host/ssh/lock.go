@@ -3,6 +3,7 @@ package ssh
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -44,9 +45,25 @@ func (h *Host) Lock(ctx context.Context, holder string) (*host.Lock, error) {
 	}()
 	return &host.Lock{Lost: lost, Release: sync.OnceFunc(func() {
 		close(released)
-		// Waiting for the answer lets the next run take the lock at once.
-		_, _ = h.onLock(s, releaseTimeout, "ef_unlock")
+		h.unlock(s)
 	})}, nil
+}
+
+// unlock waits for the answer of a near machine, so that the next run can take the lock at once. On a distant machine, the login of
+// that run takes many round trips longer than this request.
+func (h *Host) unlock(s *shell) {
+	if !h.distant.Load() {
+		_, _ = h.onLock(s, releaseTimeout, "ef_unlock")
+		return
+	}
+	r := newRequest("", "ef_unlock")
+	r.onLock = true
+	select {
+	case s.requests <- r:
+	case <-s.done:
+	case <-time.After(releaseTimeout):
+		s.finish(h.failure(errors.New("the shell on the machine takes no request")))
+	}
 }
 
 // hold reports whether the lock lasted until it was released.

@@ -136,17 +136,18 @@ ef_mkdir() {
 # The long-lived shell calls this before it starts a job, so that all jobs inherit the answer.
 ef_find_sync() { : "${ef_sync_version:=$(sync --version 2>&1 </dev/null 9>&-)}"; }
 
-# ef_sync PATH flushes a file or a directory. The sync of uutils needs -d for that,
+# ef_sync PATH [exec] flushes a file or a directory. The sync of uutils needs -d for that,
 # and would else flush every filesystem, etcd's too.
 ef_sync() {
 	ef_find_sync
 	case $ef_sync_version in
-	*GNU* | *BusyBox*) sync -- "$1" ;;
-	*) sync -d -- "$1" ;;
+	*GNU* | *BusyBox*) $2 sync -- "$1" ;;
+	*) $2 sync -d -- "$1" ;;
 	esac
 }
 
-ef_rename() { mv -fT -- "$1" "$2" && ef_sync "${2%/*}/"; }
+# ef_rename FROM TO is the last thing that a job does, and returns only if the rename fails.
+ef_rename() { mv -fT -- "$1" "$2" && ef_sync "${2%/*}/" exec; }
 
 # Between filesystems mv would copy, which is not atomic.
 ef_move() {

@@ -15,13 +15,14 @@ func acknowledge(conn net.Conn) {
 	withSocket(conn, func(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_QUICKACK, 1) })
 }
 
-// isNear asks the kernel, whose measure leaves out how busy the two ends are.
-func isNear(conn net.Conn) (near bool) {
+// roundTrip asks the kernel, whose measure leaves out how busy the two ends are. It is zero if that is not known.
+func roundTrip(conn net.Conn) (shortest time.Duration) {
 	withSocket(conn, func(fd int) {
-		info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO)
-		near = err == nil && info.Min_rtt > 0 && time.Duration(info.Min_rtt)*time.Microsecond < nearTime
+		if info, err := unix.GetsockoptTCPInfo(fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+			shortest = time.Duration(info.Min_rtt) * time.Microsecond
+		}
 	})
-	return near
+	return shortest
 }
 
 // withSocket does nothing behind a jump host. A failure costs only time.

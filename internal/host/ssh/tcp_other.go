@@ -2,10 +2,13 @@
 
 package ssh
 
-import "net"
+import (
+	"net"
+	"time"
+)
 
 // These only save time, and need options that Linux alone has.
 
 func acknowledge(net.Conn) {}
 
-func isNear(net.Conn) bool { return false }
+func roundTrip(net.Conn) time.Duration { return 0 }
