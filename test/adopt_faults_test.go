@@ -1,7 +1,6 @@
 package test
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -51,26 +50,18 @@ func TestTakeoverKilledAtAnyStep(t *testing.T) {
 	}
 }
 
-// killedAfter kills an apply at the first crash point that has the words.
-func (a adoption) killedAfter(words string) {
-	a.t.Helper()
-	crashing := a.withCrashPoints()
-	crashing.env = append(slices.Clone(a.env), "ETCDFORM_CRASH_ON="+words)
-	crashing.apply("--yes").exits(-1)
-}
-
 func TestARollbackKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
 	for _, words := range sampleOf(t, 1, []string{"rolling back to", "restoring"}) {
 		t.Run(words, func(t *testing.T) {
 			a := toAdopt(t, rig.NewLab(t, 1), cookbook)
 			imported, before := a.imports(), a.ms[0].host.Sh(ownerFiles)
-			a.with(failsToStart, `run_user = "daemon"`).killedAfter(words)
+			a.with(exitsAtOnce, `run_user = "daemon"`).killedOn(words, "--yes")
 			a.apply("--yes").exits(1).says("rolled back to")
 			a.isTheSame()
 			equal(t, "the files", a.ms[0].host.Sh(ownerFiles), before)
 
-			a.killedAfter(words)
+			a.killedOn(words, "--yes")
 			a.configure(imported).apply("--yes").exits(0)
 			a.isTakenOver()
 		})
@@ -123,9 +114,9 @@ func TestTakeoverInTrouble(t *testing.T) {
 		imported := a.imports()
 		has(t, imported, `Not carried over: force-new-cluster`)
 		lacks(t, imported, `force_new_cluster`)
-		a.with(failsToStart).apply("--yes").exits(1).advises(advice.Words("and would split the cluster. Correct the cause, and apply again"))
+		a.with(exitsAtOnce).apply("--yes").exits(1).advises(advice.Words("and would split the cluster. Correct the cause, and apply again"))
 		a.configure(imported)
-		a.killedAfter("transfer leadership")
+		a.killedOn("transfer leadership", "--yes")
 
 		a.run("status").exits(0).says("still belongs to etcd.service")
 		a.typed("mkdir elsewhere; cd elsewhere; etcdform import --out main.hcl" + hostFlags(hosts...)).exits(1).
@@ -199,5 +190,5 @@ func TestAdoptCreatesNoCluster(t *testing.T) {
 	c, ms := liveCluster{operator: onThisMachine(t)}, freeMembers(t, 1)
 	c.declare(ms, set("adopt", "cdf818194e3a8c32")).apply().exits(1).advises(advice.Words("or remove adopt to create an empty cluster"))
 	equal(t, "members running", len(c.running()), 0)
-	c.found(ms).consistsOf(ms)
+	c.bootstrap(ms).consistsOf(ms)
 }

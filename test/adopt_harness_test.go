@@ -227,9 +227,6 @@ func (a adoption) isTakenOver() {
 	r.hides("warning")
 }
 
-// failsToStart ends any etcd at once, and no check can foresee that.
-const failsToStart = `extra_flags = ["--no-such-flag"]`
-
 // rollsBack fails a takeover, which may also give the data to another user, and checks that nothing has changed.
 func (a adoption) rollsBack(changesUser bool) {
 	t := a.t
@@ -240,7 +237,7 @@ func (a adoption) rollsBack(changesUser bool) {
 		a.configure(regexp.MustCompile(`(?m)^ *run_user .*`).ReplaceAllString(imported, ""))
 		a.with(`run_user = "daemon"`)
 	}
-	a.with(failsToStart)
+	a.with(exitsAtOnce)
 	var before []string
 	for _, m := range a.ms {
 		before = append(before, m.host.Sh(ownerFiles))

@@ -102,7 +102,7 @@ func TestRestoreToAMoment(t *testing.T) {
 	store := onS3(c.lab.StartS3(t))
 	c.write("store.hcl", store.block("offsite", continuous, c.newKey("backup.key")))
 	c.write("auth.hcl", block("etcd_auth", "main", inCluster, set("root_password", rootPassword)))
-	c = c.found(ms)
+	c = c.bootstrap(ms)
 	w := c.watch("--interval", "3s")
 
 	step(t, "a prefix is deleted by mistake, under load", func(t *testing.T) {

@@ -2,7 +2,6 @@ package test
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -26,9 +25,7 @@ func documentedClient(t *testing.T, client, dir string) clientExample {
 
 func TestPatroniReadsACluster(t *testing.T) {
 	t.Parallel()
-	if _, err := exec.LookPath("patronictl"); err != nil {
-		rig.Skip(t, "patronictl is not installed")
-	}
+	rig.Need(t, "patronictl")
 	const password = "ETCDFORM_VAR_patroni_password=medlar: #41c"
 	ms, o := freeMembers(t, 1), onThisMachine(t)
 	o.env = []string{"ETCDFORM_VAR_root_password=" + rootPassword, password}

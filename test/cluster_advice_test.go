@@ -20,7 +20,7 @@ func TestAdviceWhileAMemberIsDown(t *testing.T) {
 	c, all := bareHosts(t, 5)
 	ms, mirror := all[:4], c.mirror()
 	old, next := fromMirror(mirror, rig.V36), fromMirror(mirror, rig.V37)
-	c = c.found(ms, old).keeping()
+	c = c.bootstrap(ms, old).keeping()
 	c.lead(ms, ms[0])
 	downAdvice := advice.Words("Bring back each member that is down, or remove its member block")
 

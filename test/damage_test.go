@@ -124,7 +124,7 @@ func TestTroubleOnThisMachine(t *testing.T) {
 func TestAnOnlyMemberWhoseDataIsGone(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 1)
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	ms[0].host.Sh("rm -r " + ms[0].dataDir() + "/member/wal")
 	c.run("status").exits(1).advises(advice.Words("is gone: save a snapshot now"))
 	c.save(c.dir + "/now.db").exits(0)

@@ -9,7 +9,7 @@ import (
 
 func TestDoctorOnAnUnreachableStore(t *testing.T) {
 	t.Parallel()
-	c := liveCluster{operator: onThisMachine(t)}.found(freeMembers(t, 1))
+	c := liveCluster{operator: onThisMachine(t)}.bootstrap(freeMembers(t, 1))
 	s := directoryStore(t, 0)
 	c.write("store.hcl", s.block("offsite"))
 	c.run("snapshot push").exits(0)

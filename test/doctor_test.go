@@ -63,7 +63,7 @@ func TestDoctor(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 3)
 	const quota = "quota_backend_bytes = 8000000"
-	c = c.found(ms, quota).keeping()
+	c = c.bootstrap(ms, quota).keeping()
 	c.withStore(set("interval", "1h"))
 	c.lead(ms, ms[0])
 
@@ -167,7 +167,7 @@ func TestDoctorOnTheLayout(t *testing.T) {
 	h.Sh("mkdir -p /var/lib/etcd; mount -t tmpfs -o size=900m,mode=755 small /var/lib/etcd")
 	const quota = "quota_backend_bytes = 100000000"
 	together := member{"etcd1", h.Address, 3379, 3380, h}
-	c = c.found(members{ms[0], together}, quota).keeping()
+	c = c.bootstrap(members{ms[0], together}, quota).keeping()
 
 	c.doctor().names("shared_host", isWarning, "host.h1").advises(advice.Words("Give each member its own host"))
 	c.declare(ms, quota).apply().changed(mainCluster)
@@ -212,7 +212,7 @@ func TestCorruptionChecks(t *testing.T) {
 	step(t, "an existing one gets findings", func(t *testing.T) {
 		ms := freeMembers(t, 1)
 		c, old := liveCluster{operator: onThisMachine(t)}, set("etcd_bin", filepath.Join(rig.Etcd(t, rig.V35Old), "etcd"))
-		c.released().found(ms, old)
+		c.released().bootstrap(ms, old)
 		running := c.running()
 		c.apply().exits(0)
 		equal(t, "restarts", c.restartedSince(running), 0)

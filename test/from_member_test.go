@@ -27,7 +27,7 @@ func TestTwoHostsOfThreeAreLost(t *testing.T) {
 	ms, hosts := all[:3], c.lab.Hosts
 	c.withStore()
 	c.write("timers.hcl", backupBlock(rarely))
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	c.leavesAlone(func() { c.fromMember("a", "--yes").exits(1).advises(advice.Words("needs no rebuild from one member")) })
 	// A stopped member, and files that have lost sight of the others, look like the same loss.
 	hosts[0].Sh("systemctl stop " + ms[0].unit())

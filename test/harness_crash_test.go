@@ -97,7 +97,7 @@ func (o *operator) killedDuring(words, command string, args ...string) {
 }
 
 // killedOn is killedDuring for apply.
-func (o *operator) killedOn(words string) {
+func (o *operator) killedOn(words string, args ...string) {
 	o.t.Helper()
-	o.killedDuring(words, "apply", "--json")
+	o.killedDuring(words, "apply", append(args, "--json")...)
 }

@@ -26,7 +26,7 @@ func TestALearnerIsNeverUpdated(t *testing.T) {
 	t.Parallel()
 	c, all := bareHosts(t, 2)
 	version := fromMirror(c.mirror(), rig.V36)
-	c = c.found(all[:1], version).keeping()
+	c = c.bootstrap(all[:1], version).keeping()
 	moved := c.moveBehindAFirewall(all[:1], all[1].host, version)
 	c.run("status").exits(1).advises(advice.Words("still a learner, with no vote"))
 	c.declare(moved, version).apply().changed(mainCluster).says("a learner whose peer URL changes").hides("lost its data")
@@ -39,7 +39,7 @@ func TestTheLastMemberCrashesAfterARemoval(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 2)
 	version := fromMirror(c.mirror(), rig.V36)
-	c = c.found(ms, version).keeping()
+	c = c.bootstrap(ms, version).keeping()
 	c.declare(ms[:1], version).apply().changed(mainCluster)
 	c.votesAfterRestart(ms[:1])
 
@@ -58,7 +58,7 @@ func TestTheLastMemberCrashesAfterARemoval(t *testing.T) {
 func harmedCluster(t *testing.T, size int, lines ...string) (c liveCluster, before, after members) {
 	c, all := bareHosts(t, size+1)
 	lines = append(lines, fromMirror(c.mirror(), rig.V36))
-	old := c.released().found(all[:size], lines...).keeping()
+	old := c.released().bootstrap(all[:size], lines...).keeping()
 	after = old.moveBehindAFirewall(all[:size], all[size].host, lines...)
 	old.declare(after, lines...).apply().changed(mainCluster)
 	c.tls = old.tls

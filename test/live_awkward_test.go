@@ -7,6 +7,7 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
+// exitsAtOnce ends any etcd, and no check can foresee that.
 const exitsAtOnce = `extra_flags = ["--no-such-flag"]`
 
 // onNewPorts returns the same members, each with another client port and peer port.

@@ -25,12 +25,12 @@ type liveCluster struct {
 
 func liveOnThisMachine(t *testing.T, ms members, lines ...string) liveCluster {
 	t.Helper()
-	return liveCluster{operator: onThisMachine(t)}.found(ms, lines...)
+	return liveCluster{operator: onThisMachine(t)}.bootstrap(ms, lines...)
 }
 
 func liveInLab(t *testing.T, lab *rig.Lab, ms members, lines ...string) liveCluster {
 	t.Helper()
-	return liveCluster{operator: overSSH(t, lab, "root"), lab: lab}.found(ms, lines...)
+	return liveCluster{operator: overSSH(t, lab, "root"), lab: lab}.bootstrap(ms, lines...)
 }
 
 // bareHosts returns a cluster that is yet to be created, and a member for each of its n hosts.
@@ -40,7 +40,7 @@ func bareHosts(t *testing.T, n int) (liveCluster, members) {
 	return liveCluster{operator: overSSH(t, lab, "root"), lab: lab}, membersAcross(lab.Hosts)
 }
 
-func (c liveCluster) found(ms members, lines ...string) liveCluster {
+func (c liveCluster) bootstrap(ms members, lines ...string) liveCluster {
 	c.t.Helper()
 	c.declare(ms, lines...).apply().changed(mainCluster)
 	if c.lab != nil {

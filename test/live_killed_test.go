@@ -30,7 +30,7 @@ func (e killedEdit) converges(c liveCluster) {
 		if c = c.during(t); used {
 			c.erase()
 		}
-		c, used = c.found(e.from, e.fromLine), true
+		c, used = c.bootstrap(e.from, e.fromLine), true
 		c.lead(e.from, e.from[0])
 		before = c.consistsOf(e.from)
 		w = startWriter(t, c.connect(slices.Concat(e.from, e.to)...))

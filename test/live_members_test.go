@@ -13,7 +13,7 @@ import (
 func TestLiveGrowAndShrink(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 5)
-	c = c.found(ms[:1])
+	c = c.bootstrap(ms[:1])
 
 	c.edit("1 to 3", ms[:3], func(_ *testing.T, c liveCluster) {
 		order := []string{"add etcd1", "start etcd1", "promote etcd1", "add etcd2", "start etcd2", "promote etcd2"}

@@ -15,7 +15,7 @@ func TestLiveSettings(t *testing.T) {
 	c, ms := bareHosts(t, 3)
 	// A busy machine must not cause an election of its own.
 	const calm, changed = "election_timeout = 3000", "max_txn_ops = 200"
-	c = c.found(ms, calm)
+	c = c.bootstrap(ms, calm)
 	ids := c.consistsOf(ms)
 
 	c.edit("a changed setting", ms, func(t *testing.T, c liveCluster) {
@@ -81,7 +81,7 @@ func TestLiveUpgrade(t *testing.T) {
 	rig.Etcd(t, rig.V34) // skips where there is none
 	c, ms := bareHosts(t, 3)
 	mirror := c.mirror()
-	c = c.found(ms, fromMirror(mirror, rig.V34))
+	c = c.bootstrap(ms, fromMirror(mirror, rig.V34))
 	ids := c.consistsOf(ms)
 	at := func(c liveCluster, version string) *operator { return c.declare(ms, fromMirror(mirror, version)) }
 

@@ -44,7 +44,7 @@ func (r reader) showsThePlanOfTheREADME() {
 
 func TestTutorial(t *testing.T) {
 	t.Parallel()
-	need(t, "age-keygen")
+	rig.Need(t, "age-keygen")
 	tutorial, lab := manual.Read(t, "docs/tutorial.md"), rig.NewLab(t, 3)
 	s3 := lab.StartS3(t)
 	r := newReader(t, lab).with("https://s3.example.com", s3.URL)

@@ -28,7 +28,7 @@ func TestMemberCommands(t *testing.T) {
 	c.declare(ms)
 	c.onMember("drain", ms[0]).exits(1).advises(advice.Words("does not exist yet: create it with"))
 	c.run("logs", "--name", "etcd0").exits(1).says("never been installed")
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	ids := c.consistsOf(ms)
 
 	step(t, "mistakes", func(t *testing.T) {
@@ -184,7 +184,7 @@ func TestWhatCannotBeDrained(t *testing.T) {
 func TestMemberCommandsKilledAtAnyStep(t *testing.T) {
 	t.Parallel()
 	c, ms := toKill(t, 3)
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	verbs := []string{"drain", "resume", "replace", "restart"}
 	if !allSteps() {
 		at := testRandom(t).IntN(len(verbs))
@@ -217,7 +217,7 @@ func TestRebootingEachHost(t *testing.T) {
 	t.Parallel()
 	c, _ := bareHosts(t, 3)
 	ms := membersNamed(c.lab.Hosts, "etcd%d")
-	c = c.found(ms, "confirm = true").keeping()
+	c = c.bootstrap(ms, "confirm = true").keeping()
 	loop := manual.Guide(t, "patching").Code("sh")
 	sshConfig := fmt.Sprintf("User ops\nIdentityFile %s\nUserKnownHostsFile %s\n", c.lab.KeyFile, c.lab.KnownHostsFile)
 	for _, m := range ms {

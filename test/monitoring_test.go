@@ -18,13 +18,6 @@ import (
 	"github.com/etcdform/etcdform/test/rig"
 )
 
-func need(t *testing.T, program string) {
-	t.Helper()
-	if _, err := exec.LookPath(program); err != nil {
-		rig.Skip(t, program+" is not installed (as root, `make test` installs it)")
-	}
-}
-
 func textOf(t *testing.T, file string) string {
 	t.Helper()
 	text, err := os.ReadFile(file)
@@ -36,7 +29,7 @@ const alertRules = "../examples/monitoring/alerts.yml"
 
 func TestAlertRules(t *testing.T) {
 	t.Parallel()
-	need(t, "promtool")
+	rig.Need(t, "promtool")
 	const cases = "testdata/monitoring/alerts_test.yml"
 	for _, args := range [][]string{{"check", "config", "../examples/monitoring/prometheus.yml"}, {"test", "rules", cases}} {
 		out, err := exec.CommandContext(t.Context(), "promtool", args...).CombinedOutput()
@@ -52,7 +45,7 @@ func TestAlertRules(t *testing.T) {
 // startPrometheus runs the example, with the lab's addresses and short intervals. It returns a function that counts an expression's series.
 func startPrometheus(t *testing.T, lab *rig.Lab, w *watcher) (count func(expression string) int) {
 	t.Helper()
-	need(t, "prometheus")
+	rig.Need(t, "prometheus")
 	dir, address := t.TempDir(), "127.0.0.1:9090"
 	settings := strings.NewReplacer("15s", "1s", "127.0.0.1:9379", w.address, "10.0.0.", "10.77.0.").Replace(textOf(t, "../examples/monitoring/prometheus.yml"))
 	must(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(settings), 0o644))
@@ -82,7 +75,7 @@ func TestMonitoring(t *testing.T) {
 	metrics, later := set("listen_metrics_urls", "http://0.0.0.0:2381"), maintenance(window(t, 2*time.Hour, 3*time.Hour, ""))
 	c.write("keys.hcl", block("etcd_key", "odd", inCluster, set("key", markup), set("value", value)))
 	c.withStore(continuous, set("interval", "10s"))
-	c = c.found(ms, metrics)
+	c = c.bootstrap(ms, metrics)
 	w := c.watch("--interval", "2s")
 	count := startPrometheus(t, c.lab, w)
 	finds := func(t *testing.T, expression string, series int) {
@@ -116,7 +109,7 @@ func TestMonitoring(t *testing.T) {
 		must(t, unless(err == nil, "%v: %s", err, out))
 	})
 	step(t, "the page in Chromium", func(t *testing.T) {
-		need(t, "chromium")
+		rig.Need(t, "chromium")
 		c, w := c.during(t), w.in(t)
 		put(t, c.connect(ms...), markup, "changed-9d2f")
 		w.shows(`etcdform_changes_total\{kind="set_key"\}`, 1)

@@ -11,7 +11,7 @@ import (
 func TestDataIsMovedAsTheErrorSays(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 3)
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	ids := c.consistsOf(ms)
 	elsewhere := set("data_dir", "/srv/it's data")
 
@@ -99,7 +99,7 @@ func TestAServiceFindsItsMovedData(t *testing.T) {
 func TestAMemberThatTheReleaseLostInAMove(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 3)
-	c.tls = c.released().found(ms).keeping().tls
+	c.tls = c.released().bootstrap(ms).keeping().tls
 	data, log := ms[0].block(set("data_dir", "/srv/data")), ms[1].block(set("wal_dir", "/srv/etcd/log"))
 	for i, move := range []struct{ command, first, second string }{
 		{"mv " + ms[0].dataDir() + " /srv/data", data, ms[1].block()},

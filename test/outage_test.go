@@ -32,7 +32,7 @@ func TestAClusterThatWasNotReachedIsNotCalledLost(t *testing.T) {
 		o.configure(hostBlocks(c.lab.Hosts[:2]), hostBlock(c.lab.Hosts[2], set("known_hosts_file", o.sshFile("none"))), ms.cluster())
 		o.apply().exits(1).says("host key").advises(advice.Words("so nothing is created")).advisesNoDataLoss()
 	})
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	pids := ms.pids()
 
 	step(t, "sshd forbids forwarding", func(t *testing.T) {
@@ -78,7 +78,7 @@ func TestAClusterThatWasNotReachedIsNotCalledLost(t *testing.T) {
 func TestABlockedPeerPortIsRolledBack(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 3)
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	moved := slices.Clone(ms)
 	for i := range moved {
 		moved[i].peerPort = 2480
@@ -105,7 +105,7 @@ func TestOldFilesAfterAMove(t *testing.T) {
 	c, all := bareHosts(t, 2)
 	old, moved := all[:1], slices.Clone(all[1:])
 	moved[0].name = old[0].name
-	c = c.found(old).keeping()
+	c = c.bootstrap(old).keeping()
 	c.declare(moved).apply().changed(mainCluster)
 
 	copied := overSSH(t, c.lab, "root").configure(hostBlock(old[0].host), old.cluster())

@@ -172,9 +172,7 @@ func uncacheModule(t *testing.T, version string) {
 // edits that are not yet committed, and needs no .git.
 func repositoryOfCheckout(t *testing.T, tag string) string {
 	t.Helper()
-	if _, err := exec.LookPath("git"); err != nil {
-		rig.Skip(t, "git is not installed")
-	}
+	rig.Need(t, "git")
 	checkout, err := filepath.Abs("..")
 	must(t, err)
 	dir := t.TempDir()

@@ -154,7 +154,7 @@ func TestTheWayBetweenMembers(t *testing.T) {
 func TestTwoFollowersWithoutALink(t *testing.T) {
 	t.Parallel()
 	c, ms := bareHosts(t, 3)
-	c = c.found(ms).keeping()
+	c = c.bootstrap(ms).keeping()
 	c.lead(ms, ms[1])
 
 	// Each reaches its own peer port in place of the other's, so only the handshake fails.

@@ -26,9 +26,7 @@ type terminal struct {
 // atTerminal starts a script as typed does, in a window with that many rows.
 func (o *operator) atTerminal(rows int, script string) terminal {
 	o.t.Helper()
-	if _, err := exec.LookPath("tmux"); err != nil {
-		rig.Skip(o.t, "tmux is not installed")
-	}
+	rig.Need(o.t, "tmux")
 	dir, err := os.MkdirTemp("", "tmux")
 	must(o.t, err)
 	term := terminal{o.t, filepath.Join(dir, "socket")}

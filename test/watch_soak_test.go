@@ -84,7 +84,7 @@ func TestWatchOutlastsFaults(t *testing.T) {
 	c, ms := bareHosts(t, 3)
 	s3, random := c.lab.StartS3(t), testRandom(t)
 	c.write("more.hcl", greeting("hello")+onS3(s3).block("offsite", continuous, set("interval", "1m"), c.newKey("backup.key")))
-	c = c.found(ms)
+	c = c.bootstrap(ms)
 	w, client := c.watch("--interval", "4s"), c.connect(ms...)
 	writer := startWriter(t, client)
 	writer.outage = 2 * time.Minute

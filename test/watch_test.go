@@ -46,7 +46,7 @@ func TestWatchAlone(t *testing.T) {
 		})
 		equal(t, "installed", ms[0].host.Sh("ls /opt"), "")
 	})
-	c = c.found(ms, maintenance())
+	c = c.bootstrap(ms, maintenance())
 	w.shows("etcdform_cluster_healthy", 1)
 	w.shows("etcdform_task_failing", 0)
 	pids := ms.pids()
@@ -209,7 +209,7 @@ func TestWatchUndoesNoNewerApply(t *testing.T) {
 	ms := freeMembers(t, 1)
 	c := liveCluster{operator: onThisMachine(t)}
 	c.write("keys.hcl", greeting("old"))
-	c = c.found(ms)
+	c = c.bootstrap(ms)
 	old, colleague := c.copyOfFiles(), c.copyOfFiles()
 	holds := func(w *watcher, value string) {
 		w.t.Helper()
@@ -296,7 +296,7 @@ func TestTwoWatchesDoNoWorkTwice(t *testing.T) {
 	ms := freeMembers(t, 3)
 	c, store := liveCluster{operator: onThisMachine(t)}, directoryStore(t, 0)
 	c.write("keys.hcl", greeting("hello")+store.block("offsite", "continuous = true", c.newKey("backup.key")))
-	c = c.found(ms, maintenance())
+	c = c.bootstrap(ms, maintenance())
 	c.fragment(ms, 6e6)
 	c.killMember(ms[2])
 	client := c.connect(ms...)

@@ -263,5 +263,5 @@ func (m *Instance) RestartDiff(s providers.Service, define []change.Change) stri
 		}
 		return text
 	}
-	return converge.Diff("process of "+s.Unit, show(m.State.Argv[0], m.CurrentSettings), show(s.Program, SettingsOf(s)))
+	return converge.Diff("process of "+s.Unit, show(m.State.Argv[0], m.CurrentSettings), show(s.Program, s.Settings()))
 }

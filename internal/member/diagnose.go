@@ -38,7 +38,7 @@ func (m *Instance) Diagnose(ctx context.Context, view probe.View) Diagnosis {
 func (m *Instance) diagnose(ctx context.Context, s providers.Service, view probe.View) (d Diagnosis) {
 	log, _ := m.readLog(ctx, s) // an empty log shows nothing
 	complaints, connected := readComplaints(log)
-	settings := SettingsOf(s)
+	settings := s.Settings()
 	complaints = slices.DeleteFunc(complaints, func(c complaint) bool {
 		return isOwnProbe(c, spec.Listeners(settings), settings.URLs("initial_advertise_peer_urls")[0])
 	})
@@ -142,7 +142,7 @@ func (m *Instance) cure(c complaint, s providers.Service) string {
 	if c.cause != probe.WrongSource {
 		return cures[c.cause]
 	}
-	issued := m.Spec.Cluster != "" && strings.HasPrefix(SettingsOf(s).Text("peer_cert_file"), spec.PKIDir(m.Facts.Layout, m.Spec.Name))
+	issued := m.Spec.Cluster != "" && strings.HasPrefix(s.Settings().Text("peer_cert_file"), spec.PKIDir(m.Facts.Layout, m.Spec.Name))
 	if issued {
 		return fmt.Sprintf("%s. If %q is a member's, as behind NAT, add it to extra_sans in tls, and apply", fact, c.from)
 	}

@@ -87,7 +87,7 @@ func (m *Instance) changedSettings(s providers.Service) (changed []string) {
 		changed, version = append(changed, fmt.Sprintf("version from %s to %s", current, s.Version)), *current
 	}
 	old, _ := e.Settings.InEffect(version, e.ConfigFile != "")
-	desired, _ := SettingsOf(s).InEffect(s.Version, false)
+	desired, _ := s.Settings().InEffect(s.Version, false)
 	names := slices.Concat(old.Set(), desired.Set())
 	slices.Sort(names)
 	for _, name := range slices.Compact(names) {

@@ -162,7 +162,7 @@ func (l logLine) String() string {
 // the file leaves only older lines there.
 func (m *Instance) readLog(ctx context.Context, s providers.Service) (string, error) {
 	log, err := m.Manager.Log(ctx, s)
-	if file := SettingsOf(s).SoleLogFile(); file != "" {
+	if file := s.Settings().SoleLogFile(); file != "" {
 		// A file that cannot be read has nothing to add.
 		if tail, tailErr := m.Machine.Run(ctx, "tail", "-n", "500", file); tailErr == nil {
 			log = latestStart(string(tail)) + log

@@ -49,7 +49,7 @@ func (m *Instance) adopt(ctx context.Context) error {
 		}
 		s.Config = &providers.ConfigFile{Path: file, Content: string(content)}
 	}
-	settings := SettingsOf(*s)
+	settings := s.Settings()
 	data, wal := cmp.Or(settings.Text("data_dir"), cmp.Or(settings.Text("name"), "default")+".etcd"), settings.Text("wal_dir")
 	s.Paths = usedPaths(settings)
 	if isolation != nil {

@@ -211,12 +211,9 @@ func (m *Instance) observeSettings(ctx context.Context) error {
 			started.Args, started.Env = m.State.Argv[1:], m.State.Env
 		}
 	}
-	m.CurrentSettings = SettingsOf(started)
+	m.CurrentSettings = started.Settings()
 	return nil
 }
-
-// SettingsOf reads a service's settings the way etcd does.
-func SettingsOf(s providers.Service) flags.Settings { return s.Settings() }
 
 // Exists reports whether the host has ever had this member.
 func (m *Instance) Exists() bool { return m.Current.Program != "" }

@@ -135,7 +135,7 @@ func (m *Instance) rollBack(ctx context.Context, previous *providers.Service, wa
 
 // checkGoingBack adds to a failure that the cluster's version has moved past the etcd to roll back to, if it has.
 func (m *Instance) checkGoingBack(ctx context.Context, previous providers.Service, cause error) error {
-	settings := SettingsOf(previous)
+	settings := previous.Settings()
 	_, cluster := probe.Peers(ctx, m.Access(ctx, settings), settings, false).Versions()
 	if cluster != nil && previous.Version.Major != 0 && planner.Minor(previous.Version).LessThan(planner.Minor(*cluster)) {
 		return fmt.Errorf("%w\nIt cannot go back to etcd %s, since the cluster's version is %d.%d by now",

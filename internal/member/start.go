@@ -54,7 +54,7 @@ const hopelessAfter = 8 * time.Second
 // Await returns when a linearizable read through the member succeeds. A member
 // that exits fails at once, and one that lacks peers is left running.
 func (m *Instance) Await(ctx context.Context, s providers.Service, wait WaitOptions) error {
-	settings := SettingsOf(s)
+	settings := s.Settings()
 	a := m.Access(ctx, settings)
 	reads, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -130,7 +130,7 @@ func (m *Instance) explainExit(ctx context.Context, s providers.Service, reason 
 	if !strings.Contains(reason, "cannot fetch cluster info") {
 		return exited
 	}
-	settings := SettingsOf(s)
+	settings := s.Settings()
 	return errors.Join(exited, m.diagnose(ctx, s, probe.ViewOf(spec.InitialCluster(settings), settings.URLs("initial_advertise_peer_urls")[0])).Err)
 }
 
@@ -176,7 +176,7 @@ func lacksPeers(v probe.View, settings flags.Settings, wait WaitOptions) *probe.
 
 func (m *Instance) explainTimeout(ctx context.Context, s providers.Service, a probe.Access, last error) error {
 	text := fmt.Sprintf("%s runs, but did not serve within service_timeout (%s)", s.Unit, m.Spec.Timeout)
-	view := probe.Peers(ctx, a, SettingsOf(s), true)
+	view := probe.Peers(ctx, a, s.Settings(), true)
 	d := m.diagnose(ctx, s, view)
 	silent := view.Silent()
 	if d.Err != nil {
@@ -201,7 +201,7 @@ func (m *Instance) explainTimeout(ctx context.Context, s providers.Service, a pr
 // markHasRun arms the guard, and forgets the definition to roll back to.
 func (m *Instance) markHasRun(ctx context.Context, s providers.Service) error {
 	defer m.vacate(ctx)
-	if spec.IsProxy(SettingsOf(s)) {
+	if spec.IsProxy(s.Settings()) {
 		return nil
 	}
 	if err := m.Manager.Guard(ctx, s, true); err != nil {

@@ -26,7 +26,7 @@ func (m *Instance) Status(ctx context.Context, a probe.Access) status.Row {
 		row.Health = status.Absent
 		return row
 	}
-	row.Endpoint = m.CurrentSettings.URLs("advertise_client_urls")[0]
+	row.Endpoint = m.CurrentSettings.ClientURL()
 	var err error
 	if m.State.Running {
 		if err = probe.Health(ctx, a, m.CurrentSettings); err != nil {

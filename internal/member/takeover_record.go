@@ -199,6 +199,6 @@ func (m *Instance) FindFormerKey(ctx context.Context, ca *pki.Authority) foreign
 	if m.takeover == nil {
 		return foreign.Key{}
 	}
-	settings := SettingsOf(providers.Service(m.takeover.Service))
+	settings := providers.Service(m.takeover.Service).Settings()
 	return foreign.FindKey(ctx, []host.Host{m.Machine}, ca, settings.Text("trusted_ca_file"), settings.Text("peer_trusted_ca_file"))
 }

@@ -70,7 +70,7 @@ func (m *Instance) checkAuthOff(ctx context.Context, a probe.Access) ([]change.N
 
 func (m *Instance) checkNoV2(ctx context.Context) ([]change.Note, error) {
 	s := m.lastRun()
-	args := []string{"check", "v2store", "--data-dir=" + SettingsOf(s).Text("data_dir")}
+	args := []string{"check", "v2store", "--data-dir=" + s.Settings().Text("data_dir")}
 	if s.WALDir != "" {
 		args = append(args, "--wal-dir="+s.WALDir)
 	}

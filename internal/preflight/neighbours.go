@@ -42,7 +42,7 @@ func (s Start) checkBootUnits(ctx context.Context, found *findings) error {
 	return nil
 }
 
-// listenersOf knows those of a socket and of an etcd.
+// listenersOf knows the listeners of a socket unit and of an etcd.
 func (s Start) listenersOf(ctx context.Context, unit providers.BootUnit) ([]spec.Listener, error) {
 	if len(unit.Argv) == 0 || path.Base(unit.Argv[0]) != "etcd" {
 		return socketListeners(unit), nil
@@ -54,9 +54,12 @@ func (s Start) listenersOf(ctx context.Context, unit providers.BootUnit) ([]spec
 	settings, file, _ := flags.ParseCommand(unit.Argv[1:], unit.Env)
 	if file != "" {
 		text, err := readOptional(ctx, s.Host, path.Join("/", file))
-		var invalid error
-		if settings, invalid = flags.ParseFile([]byte(text)); text == "" || invalid != nil {
+		if text == "" {
 			return nil, err
+		}
+		if settings, err = flags.ParseFile([]byte(text)); err != nil {
+			// That etcd would exit before it listens.
+			return nil, nil
 		}
 	}
 	return spec.Listeners(settings), nil

@@ -154,7 +154,8 @@ func Member(ctx context.Context, c *etcd.Client, a Access, peerURL string) (r Re
 	if etcd.Denied(statusErr) && etcd.Learner(r.Unready) {
 		r.Status, statusErr = learnerStatus(ctx, a, peerURL)
 	}
-	switch r.Denied = etcd.Denied(statusErr); {
+	r.Denied = etcd.Denied(statusErr)
+	switch {
 	case r.Denied:
 		r.Unready = statusErr
 	case statusErr != nil:

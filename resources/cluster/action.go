@@ -51,7 +51,7 @@ func (o *observation) addRequest(ctx context.Context) error {
 		}
 		e := s.EntryOf(i)
 		if r.action == planner.ReplaceMember && s.Quorum && (e == nil || e.Learner) {
-			// It has been removed, in this run or in one that was killed.
+			// The member has been removed, in this run or in one that was killed.
 			r.done[n.name] = true
 		}
 		s.Instances[i].Chosen, s.Instances[i].Pending = true, !r.done[n.name]
@@ -70,11 +70,7 @@ func (o *observation) addRequest(ctx context.Context) error {
 
 // checkRoomToRejoin is for a member whose old data stays on the disk.
 func (o *observation) checkRoomToRejoin(ctx context.Context, n *instance) error {
-	var size int64
-	for _, voter := range o.where((*instance).votes) {
-		size = max(size, voter.probed.Status.DbSize)
-	}
-	return host.CheckSpace(ctx, n.site, n.member.Current.DataDir, logSpace+2*size)
+	return host.CheckSpace(ctx, n.site, n.member.Current.DataDir, logSpace+2*o.databaseSize())
 }
 
 // noteRestarted keeps a requested restart from being made twice.
@@ -100,10 +96,11 @@ func (o *observation) drain(ctx context.Context, step planner.Step) error {
 		return err
 	}
 	// Those writes, and a reload of systemd, may have taken seconds.
-	if err := o.confirm(ctx, step); err != nil && ctx.Err() == nil {
+	if err := o.confirm(ctx, step); err != nil {
+		if ctx.Err() != nil {
+			return err
+		}
 		return cmp.Or(n.resume(ctx), err)
-	} else if err != nil {
-		return err
 	}
 	change.Report(ctx, change.Progress{Text: "stopping " + n.member.Current.Unit})
 	return n.member.Stop(ctx)

@@ -41,7 +41,7 @@ func (n *instance) readInto(ctx context.Context, group *errgroup.Group, file str
 	})
 }
 
-// adminLife is that of the certificate that a run makes for itself.
+// adminLife is the validity of the certificate that a run makes for itself.
 const adminLife = 24 * time.Hour
 
 // accessTo adds a certificate for root to a running member's access. The certificate is never stored, and lets etcdform
@@ -56,7 +56,8 @@ func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
 	var trusted []byte
 	if r := o.rotation; r != nil {
 		ca, trusted = r.old[spec.ClientSide], r.bundle(spec.ClientSide, planner.UseNew)
-		if n.loaded = r.askLoaded(ctx, n, a); n.loaded.acceptsNew || (r.phase > planner.TrustBoth && !n.loaded.rejectsNew) {
+		n.loaded = r.askLoaded(ctx, n, a)
+		if n.loaded.acceptsNew || (r.phase > planner.TrustBoth && !n.loaded.rejectsNew) {
 			ca = r.next[spec.ClientSide]
 		}
 	} else if ca != nil {
@@ -74,7 +75,8 @@ func (o *observation) accessTo(ctx context.Context, n *instance) probe.Access {
 	a.Client.TLS, n.issuer = probe.TLSConfig(trusted, nil, admin), ca
 	if trustsFormer {
 		// The other tool's certificate may have expired.
-		if a.Client.TLS = probe.TLSConfig(trusted, a.Cert, admin); a.Peer.ClientPort != nil {
+		a.Client.TLS = probe.TLSConfig(trusted, a.Cert, admin)
+		if a.Peer.ClientPort != nil {
 			a.Peer.ClientPort = new(a.Client)
 		}
 	}
@@ -93,9 +95,10 @@ func (n *instance) trustsIssuedCA(s spec.Side) bool {
 func (o *observation) holders() (holders []*instance, exists bool) {
 	holders = o.where(func(n *instance) bool {
 		awaitsCA := o.tls().AllowPlaintext != nil && n.member.Exists() && n.currentStage() == transport.Plain
-		return n.member.HasData && (n.identity.Founders == "" || n.member.State.Guarded) && !awaitsCA
+		return n.member.HasData && (n.identity.InitialCluster == "" || n.member.State.Guarded) && !awaitsCA
 	})
-	if exists = len(holders) > 0 && o.restoring == nil; !exists {
+	exists = len(holders) > 0 && o.restoring == nil
+	if !exists {
 		holders = o.where(isReachable)
 	}
 	// An old image of a disk has the CAs from before a rotation.
@@ -139,7 +142,7 @@ func (o *observation) withKey(ca *pki.Authority, side int) *pki.Authority {
 	return ca
 }
 
-// chooseAuthorities decides once for an observation. In a rotation, they are the new ones.
+// chooseAuthorities decides once for an observation. In a rotation, it chooses the new CAs.
 func (o *observation) chooseAuthorities(ctx context.Context) error {
 	o.choosing.Do(func() {
 		if o.unchosen = o.chooseGeneration(ctx); o.rotation != nil {
@@ -167,11 +170,14 @@ func (o *observation) chooseAuthority(side int) (*pki.Authority, error) {
 		given = tls.ClientCA
 	}
 	for _, n := range holders {
-		if !exists || (stored != nil && (stored.Key != nil || stored.ID() == given.ID() || n.former[side].trustedFile == "")) {
+		usable := stored != nil && (stored.Key != nil || stored.ID() == given.ID() || n.former[side].trustedFile == "")
+		if !exists || usable {
 			continue
-		} else if err := o.checkTransport(n, true); err != nil {
+		}
+		if err := o.checkTransport(n, true); err != nil {
 			return nil, err
-		} else if n.member.Exists() && !n.trustsIssuedCA(s) {
+		}
+		if n.member.Exists() && !n.trustsIssuedCA(s) {
 			return nil, change.Refuse("member %s has its own %s certificates, and etcdform does not have their CA's private key: "+
 				"keep %scert_file and the rest, or name that CA and its key in tls", n.Label(), s.Name, s.Prefix)
 		}
@@ -245,10 +251,11 @@ func (o *observation) addLinks() {
 		return planner.Link{Scheme: scheme, Issuers: pki.Issuers(files.cert, bundles), Trusted: pki.IDs(files.trusted)}
 	}
 	for i, n := range o.instances {
-		if state := &o.state.Instances[i]; state.Running {
+		state := &o.state.Instances[i]
+		if state.Running {
 			state.Link = link(n.peerURL(), current[i])
 		}
-		if state := &o.state.Instances[i]; state.Reachable && state.Declared {
+		if state.Reachable && state.Declared {
 			state.DesiredLink = link(state.PeerURL, n.desired.peer)
 		}
 	}

@@ -47,7 +47,7 @@ func (o *observation) bootstrap(ctx context.Context, instances []*instance) (err
 	defer func() { err = cmp.Or(err, sendTools()) }()
 	initial := spec.InitialMembers(o.cluster.Spec.Members, o.tls().Enabled)
 	token := newToken(o.cluster.Spec.Name)
-	if at := slices.IndexFunc(instances, func(n *instance) bool { return n.identity.Founders == initial }); at != planner.None {
+	if at := slices.IndexFunc(instances, func(n *instance) bool { return n.identity.InitialCluster == initial }); at != planner.None {
 		token = instances[at].identity.Token
 	}
 	// What an earlier attempt left with other initial members has never run.
@@ -56,7 +56,7 @@ func (o *observation) bootstrap(ctx context.Context, instances []*instance) (err
 		return err
 	}
 	services, err := site.Map(instances, func(n *instance) (providers.Service, error) {
-		id := identity{Token: token, ID: initialMemberID(n.declaredURL, token), Founders: initial, Roster: o.roster()}
+		id := identity{Token: token, ID: initialMemberID(n.declaredURL, token), InitialCluster: initial, Roster: o.roster()}
 		return n.defineAs(ctx, id, spec.BootstrapSettings(n.desired.settings, initial, token))
 	})
 	if err != nil {
@@ -154,6 +154,6 @@ func (n *instance) finishJoining(ctx context.Context) error {
 
 func (n *instance) markBootstrapped(ctx context.Context) error {
 	id := n.identity
-	id.Founders = ""
+	id.InitialCluster = ""
 	return n.writeIdentity(ctx, id)
 }

@@ -59,7 +59,7 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 	for _, n := range o.instances {
 		if n.reachable() && n.member.State.Running {
 			e := n.access.Client
-			e.Leads = n.votes() && n.probed.Status.Header.MemberId == o.state.Leader
+			e.Leads = n.votes() && n.memberID() == o.state.Leader
 			endpoints = append(endpoints, e)
 		}
 	}
@@ -81,8 +81,8 @@ func (c *Cluster) Endpoints(ctx context.Context) (endpoints []etcd.Endpoint, err
 func (c *Cluster) offerClient(o *observation) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, n := range o.where((*instance).votes) {
-		if n.probed.Status.Header.MemberId == o.state.Leader && !o.renews() {
+	for _, n := range o.voters() {
+		if n.memberID() == o.state.Leader && !o.renews() {
 			c.offered = n.client
 		}
 	}

@@ -38,7 +38,7 @@ func (o *observation) withCorruptionChecks(n *instance, v semver.Version) flags.
 func (o *observation) describeCorruption(ctx context.Context) string {
 	const raised = "the CORRUPT alarm is raised, so etcd takes no writes"
 	disarm := "  " + hint.Ctl + " " + hint.Cluster + " " + o.cluster.Spec.Name + " -- alarm disarm"
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	hashes, err := hashKeys(ctx, voters)
 	size, _ := o.state.Voters(0)
 	if err != nil || len(voters) < size {
@@ -59,7 +59,7 @@ func (o *observation) describeCorruption(ctx context.Context) string {
 
 // diverges reports whether a majority of the voters agree on other keys than this one has.
 func (o *observation) diverges(ctx context.Context, n *instance) bool {
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	hashes, err := hashKeys(ctx, voters)
 	size, _ := o.state.Voters(0)
 	odd := planner.Outvoted(hashes, size)

@@ -38,9 +38,8 @@ func (c *Cluster) Cuts(ctx context.Context) ([]planner.Cut, error) {
 
 // addCuts finds the followers that cannot connect to each other. Both are healthy to etcd.
 func (o *observation) addCuts(ctx context.Context) {
-	id := func(n *instance) uint64 { return n.probed.Status.Header.MemberId }
-	followers := o.where((*instance).votes)
-	at := slices.IndexFunc(followers, func(n *instance) bool { return id(n) == o.state.Leader })
+	followers := o.voters()
+	at := slices.IndexFunc(followers, func(n *instance) bool { return n.memberID() == o.state.Leader })
 	if at == planner.None {
 		return
 	}
@@ -57,7 +56,7 @@ func (o *observation) addCuts(ctx context.Context) {
 	faults := parallel.Map(pairs, func(pair [2]*instance) error { return o.checkLink(ctx, pair[0], pair[1], leader) })
 	for i, fault := range faults {
 		if fault != nil {
-			o.state.Cuts = append(o.state.Cuts, planner.Cut{id(pairs[i][0]), id(pairs[i][1])})
+			o.state.Cuts = append(o.state.Cuts, planner.Cut{pairs[i][0].memberID(), pairs[i][1].memberID()})
 		}
 	}
 	o.cuts = errors.Join(faults...)

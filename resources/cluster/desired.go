@@ -174,7 +174,7 @@ func (o *observation) planInstance(ctx context.Context, n *instance) error {
 	})
 	if n.votes() && n.member.HasData {
 		observed.Go(func() (err error) {
-			identified, err = n.identityFile(identity{Token: o.token, ID: n.probed.Status.Header.MemberId, Roster: o.roster()}).Plan(ctx, n.site)
+			identified, err = n.identityFile(identity{Token: o.token, ID: n.memberID(), Roster: o.roster()}).Plan(ctx, n.site)
 			return err
 		})
 	}
@@ -246,7 +246,7 @@ func (o *observation) checkQuota(n *instance) error {
 	// The alarm would come only with the next write, after the roll has ended.
 	text := n.desired.settings.Text("quota_backend_bytes")
 	if quota, _ := strconv.ParseInt(text, 10, 64); quota > 0 && n.member.CurrentSettings.Text("quota_backend_bytes") != text {
-		for _, other := range o.where((*instance).votes) {
+		for _, other := range o.voters() {
 			if size := other.probed.Status.DbSize; quota <= size {
 				return change.Refuse("quota_backend_bytes is %d, but the database has %d bytes already, "+
 					"so the cluster would take no more writes", quota, size)

@@ -35,7 +35,7 @@ func downgradeInfo(status *clientv3.StatusResponse) *pb.DowngradeInfo {
 
 // findDowngrade returns the target of a downgrade that is enabled, whoever enabled it, or nil.
 func (o *observation) findDowngrade(ctx context.Context) *semver.Version {
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	for _, n := range voters {
 		if info := downgradeInfo(n.probed.Status); info.GetEnabled() {
 			o.cluster.downgrading = true
@@ -124,7 +124,7 @@ func (o *observation) describeDowngrade() string {
 
 // newestVoter knows the most about a downgrade.
 func (o *observation) newestVoter() *instance {
-	return slices.MaxFunc(o.where((*instance).votes), func(a, b *instance) int {
+	return slices.MaxFunc(o.voters(), func(a, b *instance) int {
 		return minorOf(a.probed.Status.Version).Compare(minorOf(b.probed.Status.Version))
 	})
 }
@@ -189,7 +189,7 @@ func (o *observation) awaitDowngrade(ctx context.Context) error {
 }
 
 func (o *observation) awaitDowngradeEnd(ctx context.Context, timeout time.Duration) error {
-	return site.ForEach(o.where((*instance).votes), func(n *instance) error {
+	return site.ForEach(o.voters(), func(n *instance) error {
 		return change.Poll(ctx, timeout, func() (bool, error) {
 			status, err := probe.Status(ctx, n.client)
 			enabled := downgradeInfo(status).GetEnabled()

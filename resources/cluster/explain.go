@@ -67,7 +67,7 @@ func (o *observation) annotate(ctx context.Context, plan *change.Plan) {
 // whyNotServing is for a member that runs beside a quorum. known is false if only the member's own answer is there.
 func (o *observation) whyNotServing(ctx context.Context, n *instance) (known bool, why error) {
 	reason := fmt.Errorf("it runs, but does not serve: %s", etcd.Reason(n.probed.Unready))
-	peers := append(o.where((*instance).votes), n)
+	peers := append(o.voters(), n)
 	var blocked error
 	if n.probed.Versions != nil {
 		blocked = o.checkMesh(ctx, peers, 0)

@@ -211,7 +211,7 @@ func (c *Cluster) search(ctx context.Context, on *site.Site) (found []*instance,
 		first := c.Spec.Members[0].Spec
 		n.observe(ctx, &spec.Member{
 			Name: name, Cluster: c.Spec.Name, Timeout: first.Timeout, Login: first.Login, MayInstall: true,
-			Settings: member.SettingsOf(d.Service).Without("data_dir", "wal_dir"),
+			Settings: d.Service.Settings().Without("data_dir", "wal_dir"),
 		})
 		if n.err != nil {
 			return nil, n.err
@@ -249,7 +249,7 @@ func (o *observation) chooseToken(ctx context.Context) error {
 		case token == "" || token == o.token:
 		case holder == nil:
 			holder, o.token = n, token
-		case n.declared != nil && (n.identity.Founders == "" || n.member.State.Guarded):
+		case n.declared != nil && (n.identity.InitialCluster == "" || n.member.State.Guarded):
 			return change.Refuse("members %s and %s hold the data of two different clusters: "+
 				"remove the block of the member that does not belong%s", holder.Label(), n.Label(), adviseOnReturned(orderByRestore(ctx, holder, n)))
 		case n.declared == nil:

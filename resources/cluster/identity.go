@@ -28,8 +28,8 @@ type identity struct {
 	Token string `json:"token"`
 	// ID is the member that the instance's data belongs to.
 	ID uint64 `json:"id,string"`
-	// Founders is the initial_cluster, until the instance has been seen to serve.
-	Founders string `json:"founders,omitempty"`
+	// InitialCluster is the initial_cluster, until the instance has been seen to serve.
+	InitialCluster string `json:"founders,omitempty"`
 	// Restoring is the revision that a restore is going to, from when it stops the
 	// members until they serve again.
 	Restoring int64 `json:"restoring,omitempty"`
@@ -122,7 +122,7 @@ func (o *observation) addToRosters(ctx context.Context, peerURL string) error {
 		return nil
 	}
 	return site.ForEach(o.where(func(n *instance) bool { return n.votes() && n.member.HasData }), func(n *instance) error {
-		return n.writeIdentity(ctx, identity{Token: o.token, ID: n.probed.Status.Header.MemberId, Roster: o.roster()})
+		return n.writeIdentity(ctx, identity{Token: o.token, ID: n.memberID(), Roster: o.roster()})
 	})
 }
 

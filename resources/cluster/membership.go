@@ -38,8 +38,8 @@ func (o *observation) askAbout(id uint64) (*etcd.Client, error) {
 			return o.cluster.open(endpoint)
 		}
 	}
-	voters := o.where((*instance).votes)
-	return voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.Status.Header.MemberId != id }))].client, nil
+	voters := o.voters()
+	return voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.memberID() != id }))].client, nil
 }
 
 func isNotYet(err error) bool {
@@ -53,7 +53,7 @@ func (o *observation) reconfigure(
 	ctx context.Context, step planner.Step, about uint64, timeout time.Duration,
 	call func(context.Context, *etcd.Client) error, already ...error,
 ) error {
-	if len(o.where((*instance).votes)) == 0 {
+	if len(o.voters()) == 0 {
 		return observeAgain(ctx)
 	}
 	via, err := o.askAbout(about)
@@ -109,8 +109,8 @@ func (o *observation) join(ctx context.Context, at int) error {
 		view.Peers = append(view.Peers, probe.Peer{ListedMember: m, Self: m.ID == e.ID})
 	}
 	settings := probe.JoinSettings(n.desired.settings, view)
-	if n.identity.Founders != "" && n.identity.ID == e.ID {
-		id, settings = n.identity, spec.BootstrapSettings(n.desired.settings, n.identity.Founders, n.identity.Token)
+	if n.identity.InitialCluster != "" && n.identity.ID == e.ID {
+		id, settings = n.identity, spec.BootstrapSettings(n.desired.settings, n.identity.InitialCluster, n.identity.Token)
 	}
 	service, err := n.defineAs(ctx, id, settings)
 	if err != nil {
@@ -127,7 +127,7 @@ func (o *observation) join(ctx context.Context, at int) error {
 		return nil
 	}
 	// A joiner compares its list with that of whichever peer answers first.
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	if err := site.ForEach(voters, func(v *instance) error { return v.client.Serves(ctx) }); err != nil {
 		return change.Errorf(change.Outdated, "%v", err)
 	}
@@ -150,11 +150,11 @@ func (o *observation) promote(ctx context.Context, step planner.Step) error {
 		if o.cluster.noteFailure(n, err) {
 			return change.Errorf(change.Outdated, "%v", err)
 		} else if err != nil {
-			return errors.Join(fmt.Errorf("member %s: %w", n.Label(), err), o.diagnose(ctx, o.where((*instance).votes)))
+			return errors.Join(fmt.Errorf("member %s: %w", n.Label(), err), o.diagnose(ctx, o.voters()))
 		}
 	}
 	// A voter that its peers cannot reach would count against the quorum.
-	if err := o.checkMesh(ctx, append(o.where((*instance).votes), n), meshTime); err != nil {
+	if err := o.checkMesh(ctx, append(o.voters(), n), meshTime); err != nil {
 		return err
 	}
 	err := o.reconfigure(ctx, step, id, n.member.Spec.Timeout, func(ctx context.Context, c *etcd.Client) error {
@@ -213,8 +213,8 @@ func (o *observation) updatePeerURL(ctx context.Context, step planner.Step, id u
 // showCatchingUp reports how much of the leader's database a new member has, until the returned function is called.
 func (o *observation) showCatchingUp(ctx context.Context, n *instance) (stop func()) {
 	progress := change.Progress{Text: n.name + " is copying the database"}
-	for _, voter := range o.where((*instance).votes) {
-		if progress.Total == 0 || voter.probed.Status.Header.MemberId == o.state.Leader {
+	for _, voter := range o.voters() {
+		if progress.Total == 0 || voter.memberID() == o.state.Leader {
 			progress.Total = voter.probed.Status.DbSize
 		}
 	}

@@ -69,7 +69,7 @@ func (o *observation) buildState(ctx context.Context) {
 			s.Entries[i].Name = o.instances[at].name
 		}
 		if at != planner.None && o.instances[at].reachable() {
-			up[i] = o.instances[at].serves() && o.instances[at].probed.Status.Header.MemberId == e.ID
+			up[i] = o.instances[at].serves() && o.instances[at].memberID() == e.ID
 		} else if s.Quorum && e.Joined {
 			probes.Go(func() { up[i] = o.servesFromAfar(ctx, o.listed[i]) })
 		}
@@ -102,14 +102,14 @@ func (o *observation) instanceState(n *instance) planner.Instance {
 	state.PeerURL = cmp.Or(state.PeerURL, n.peerURL())
 	state.ID = cmp.Or(n.dataID, n.identity.ID)
 	if n.probed.Status != nil {
-		state.ID = n.probed.Status.Header.MemberId
+		state.ID = n.memberID()
 	}
 	state.HasData, state.Running = n.member.HasData, n.member.State.Running
 	state.Present = n.member.State.Defined || n.identity.Token != "" || (n.member.Description != nil && !n.member.Description.Removed)
 	state.Foreign = awaitsTakeover(n)
 	state.Disarmed = state.Foreign && !n.member.Former.MayStart() && (n.member.Former.Found == nil || !state.Running)
 	state.Stage, state.Manual = n.currentStage(), n.declared != nil && !n.member.Spec.AutoRestart
-	state.Bootstrapping = n.identity.Founders != ""
+	state.Bootstrapping = n.identity.InitialCluster != ""
 	state.Drained, state.Enabled = n.drained(), n.member.State.Enabled || n.member.State.Starting
 	// An uninstalled member keeps its guard, but has left the cluster in good order.
 	state.RanBefore = n.member.State.Guarded && (state.Present || n.member.HasData)
@@ -127,7 +127,7 @@ func (o *observation) instanceState(n *instance) planner.Instance {
 // elsewhere lists the members that the hosts remember, on addresses that no instance has.
 func (o *observation) elsewhere() (urls []string) {
 	for _, n := range o.where(isReachable) {
-		if n.identity.Founders == "" {
+		if n.identity.InitialCluster == "" {
 			urls = append(urls, n.identity.Roster...)
 		}
 		if n.member.Description != nil && n.member.Description.Cluster == o.cluster.Spec.Name {

@@ -21,6 +21,12 @@ func (n *instance) votes() bool {
 	return n.serves() && n.probed.Status != nil && !n.probed.Status.IsLearner
 }
 
+// voters are the instances that serve and vote.
+func (o *observation) voters() []*instance { return o.where((*instance).votes) }
+
+// memberID is for an instance that has given its status.
+func (n *instance) memberID() uint64 { return n.probed.Status.Header.MemberId }
+
 func (c *Cluster) open(e etcd.Endpoint) (*etcd.Client, error) {
 	client, err := etcd.Open(e)
 	if err == nil {
@@ -60,7 +66,7 @@ func (o *observation) probe(ctx context.Context, n *instance) (err error) {
 // readList takes the member list from a voter that has just served, or failing
 // that from the member that has seen the most.
 func (o *observation) readList(ctx context.Context) error {
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	for _, n := range voters {
 		if n.probed.ClusterID != voters[0].probed.ClusterID {
 			return change.Refuse("members %s and %s serve two different clusters (%s and %s): remove the block of the one that does not belong",
@@ -93,11 +99,11 @@ func (o *observation) readList(ctx context.Context) error {
 // is reachable, else from another member's.
 func (o *observation) through(m etcd.ListedMember) (etcd.Endpoint, bool) {
 	for _, n := range o.where((*instance).serves) {
-		if n.probed.Status.Header.MemberId == m.ID {
+		if n.memberID() == m.ID {
 			return n.access.Client, true
 		}
 	}
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	if len(voters) == 0 || !m.Served() {
 		return etcd.Endpoint{}, false
 	}
@@ -160,7 +166,7 @@ func (o *observation) isUp(ctx context.Context, entry int) bool {
 
 // leaderNow is zero if the voter that is asked does not say.
 func (o *observation) leaderNow(ctx context.Context) uint64 {
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	n := voters[max(0, slices.IndexFunc(voters, func(n *instance) bool { return n.probed.Status.Leader == o.state.Leader }))]
 	status, err := probe.Status(ctx, n.client)
 	if err != nil {

@@ -110,15 +110,12 @@ func (r *Restore) observe(ctx context.Context) (*observation, error) {
 		o.notes.Addf(change.Warning, "no host has the cluster's CAs, so it gets new ones: run apply afterwards, which issues the declared client certificates again. "+
 			"Only an encrypted backup from a store has the old ones")
 	}
-	if err := site.ForEach(o.where(isDeclared), func(n *instance) error {
+	return o, site.ForEach(o.where(isDeclared), func(n *instance) error {
 		if err := o.planInstance(ctx, n); err != nil {
 			return err
 		}
 		return checkSnapshotVersion(r.Snapshot, n.desired.version())
-	}); err != nil {
-		return nil, err
-	}
-	return o, site.ForEach(o.where(isDeclared), func(n *instance) error { return o.checkStart(ctx, n) })
+	})
 }
 
 func checkSnapshotVersion(s snapshot.Source, to semver.Version) error {
@@ -146,13 +143,14 @@ const (
 
 // currentRevision is the highest that a running member tells, or 0.
 func (o *observation) currentRevision(ctx context.Context) int64 {
-	return slices.Max(append(parallel.Map(o.where(isRunning), func(n *instance) int64 {
+	revisions := parallel.Map(o.where(isRunning), func(n *instance) int64 {
 		status, err := probe.StatusAt(ctx, n.access.Client)
 		if err != nil {
 			return 0
 		}
 		return status.Header.Revision
-	}), 0))
+	})
+	return slices.Max(append(revisions, 0))
 }
 
 // revision is where the restored cluster starts. What the hosts know guards

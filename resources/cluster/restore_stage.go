@@ -19,12 +19,14 @@ import (
 	"github.com/etcdform/etcdform/internal/snapshot"
 )
 
-// restored maps the directories that a restore replaces to where they are staged:
-// beside them, so that a rename puts them in place.
-func (n *instance) restored() (dirs [][2]string) {
+// A restoredDir is a directory that a restore replaces. The new content is staged beside it, so that a rename puts it in place.
+type restoredDir struct{ path, staged string }
+
+// restoredDirs has the data first, and then the log if that has a directory of its own.
+func (n *instance) restoredDirs() (dirs []restoredDir) {
 	for _, dir := range []string{path.Join(n.desired.rendered.DataDir, "member"), n.desired.rendered.WALDir} {
 		if dir != "" {
-			dirs = append(dirs, [2]string{dir, dir + member.StagedSuffix})
+			dirs = append(dirs, restoredDir{dir, dir + member.StagedSuffix})
 		}
 	}
 	return dirs
@@ -36,9 +38,9 @@ func (n *instance) stage(ctx context.Context, s snapshot.File, m snapshot.Target
 	if err != nil {
 		return err
 	}
-	dirs := n.restored()
+	dirs := n.restoredDirs()
 	for _, dir := range dirs {
-		if err := n.site.RemoveAll(ctx, dir[1]); err != nil {
+		if err := n.site.RemoveAll(ctx, dir.staged); err != nil {
 			return err
 		}
 	}
@@ -67,9 +69,9 @@ func (n *instance) stage(ctx context.Context, s snapshot.File, m snapshot.Target
 			return err
 		}
 		relative := strings.TrimPrefix(file, top)
-		target := dirs[0][1] + relative
+		target := dirs[0].staged + relative
 		if inLog, ok := strings.CutPrefix(relative, "/wal"); ok && len(dirs) > 1 {
-			target = dirs[1][1] + inLog
+			target = dirs[1].staged + inLog
 		}
 		if entry.IsDir() {
 			return n.site.MkdirAll(ctx, target, host.Access{Mode: 0o700})
@@ -113,8 +115,8 @@ func (n *instance) takeStaged(ctx context.Context, id identity) error {
 	if err := n.writeIdentity(ctx, id); err != nil {
 		return err
 	}
-	for _, dir := range n.restored() {
-		if err := n.site.Rename(ctx, dir[1], dir[0]); err != nil {
+	for _, dir := range n.restoredDirs() {
+		if err := n.site.Rename(ctx, dir.staged, dir.path); err != nil {
 			return err
 		}
 	}

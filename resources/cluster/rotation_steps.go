@@ -58,7 +58,7 @@ func (o *observation) reissueMembers(ctx context.Context) error {
 	if err := o.enter(ctx, planner.UseNew); err != nil {
 		return err
 	}
-	voters := o.where((*instance).votes)
+	voters := o.voters()
 	return site.ForEach(voters, func(n *instance) error {
 		a := n.member.Access(ctx, n.member.CurrentSettings)
 		for _, other := range voters {
@@ -107,7 +107,7 @@ func (o *observation) finishRotation(ctx context.Context) error {
 // restartAll keeps the pause short: the old processes serve until half of them have restarted, and the new ones from then on.
 func (o *observation) restartAll(ctx context.Context, instances []*instance) error {
 	planner.SortForRoll(instances, func(n *instance) (up, leads bool) {
-		return true, n.probed.Status != nil && n.probed.Status.Header.MemberId == o.state.Leader
+		return true, n.probed.Status != nil && n.memberID() == o.state.Leader
 	})
 	services := map[*instance]providers.Service{}
 	for _, n := range instances {

@@ -32,13 +32,18 @@ func (o *observation) snapshotKeeper() *instance {
 	return holders[max(0, slices.IndexFunc(holders, func(n *instance) bool { return n.declared != nil && n.votes() }))]
 }
 
+// databaseSize is the largest among the voters, or 0 if none serves.
+func (o *observation) databaseSize() (size int64) {
+	for _, voter := range o.voters() {
+		size = max(size, voter.probed.Status.DbSize)
+	}
+	return size
+}
+
 // checkSnapshotSpace lets a plan refuse an upgrade whose snapshot has no room. Without a member that serves, the size
 // is not known before the step.
 func (o *observation) checkSnapshotSpace(ctx context.Context) error {
-	var size int64
-	for _, voter := range o.where((*instance).votes) {
-		size = max(size, voter.probed.Status.DbSize)
-	}
+	size := o.databaseSize()
 	if size == 0 || len(o.where(hasData)) == 0 {
 		return nil
 	}
@@ -60,9 +65,9 @@ func (o *observation) checkSnapshotSpace(ctx context.Context) error {
 }
 
 func (o *observation) snapshot(ctx context.Context) error {
-	n, source := o.snapshotKeeper(), o.where((*instance).votes)[0]
+	n, source := o.snapshotKeeper(), o.voters()[0]
 	// A resumed upgrade saves another, which the older release must be able to restore too.
-	for _, other := range o.where((*instance).votes) {
+	for _, other := range o.voters() {
 		if other.probed.Versions != nil && (source.probed.Versions == nil || other.probed.Versions.Server.LessThan(source.probed.Versions.Server)) {
 			source = other
 		}
@@ -90,7 +95,7 @@ func (o *observation) snapshot(ctx context.Context) error {
 	return err
 }
 
-// planLeftovers adds to n.prepare the removal of the copies of the data that killed runs left on the instance's host: a
+// planLeftovers adds to n.desired.prepare the removal of the copies of the data that killed runs left on the instance's host: a
 // restore's upload, and an upgrade's partial snapshot. The runs that write those hold the host's lock, as this one does.
 func (o *observation) planLeftovers(ctx context.Context, n *instance) error {
 	if o.cluster.stepped {
@@ -100,11 +105,11 @@ func (o *observation) planLeftovers(ctx context.Context, n *instance) error {
 	var partial, leftovers []string
 	var listing errgroup.Group
 	listing.Go(func() (err error) { partial, err = n.partialSnapshots(ctx); return err })
-	for _, dir := range n.restored() {
-		if there, err := host.Exists(ctx, n.site, dir[1]); err != nil {
+	for _, dir := range n.restoredDirs() {
+		if there, err := host.Exists(ctx, n.site, dir.staged); err != nil {
 			return err
 		} else if there {
-			leftovers = append(leftovers, dir[1])
+			leftovers = append(leftovers, dir.staged)
 		}
 	}
 	if err := listing.Wait(); err != nil {

@@ -64,7 +64,7 @@ func (o *observation) take(ctx context.Context, step planner.Step) error {
 		return o.takeOver(ctx, step)
 	case planner.AwaitVersion:
 		level, _ := o.versions().Level()
-		n := o.where((*instance).votes)[0]
+		n := o.voters()[0]
 		return probe.AwaitClusterVersion(ctx, n.access.Peer, level, n.member.Spec.Timeout)
 	case planner.AddLearner:
 		return o.addLearner(ctx, step)
@@ -137,7 +137,7 @@ func (o *observation) transferLeadership(ctx context.Context, step planner.Step)
 		return change.Errorf(change.Outdated, "leadership did not move: %s", etcd.Reason(err))
 	}
 	// The next observation must not meet a member that still names the old leader.
-	parallel.Each(o.where((*instance).votes), func(_ int, n *instance) {
+	parallel.Each(o.voters(), func(_ int, n *instance) {
 		_ = change.Poll(ctx, etcd.ProbeTimeout, func() (bool, error) {
 			status, err := n.client.Status(call, n.access.Client.URL)
 			return err != nil || (status.Leader != 0 && status.Leader != o.state.Leader), nil

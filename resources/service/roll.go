@@ -163,5 +163,5 @@ func (g *Group) restart(ctx context.Context, o *observation) error {
 	}) {
 		return nil
 	}
-	return probe.AwaitClusterVersion(ctx, o.member.Access(ctx, member.SettingsOf(o.desired.Service)).Peer, o.desired.Version, o.member.Spec.Timeout)
+	return probe.AwaitClusterVersion(ctx, o.member.Access(ctx, o.desired.Service.Settings()).Peer, o.desired.Version, o.member.Spec.Timeout)
 }
