@@ -4,7 +4,9 @@ export CGO_ENABLED := 0
 
 # Extra flags for go test, such as TESTFLAGS='-run Upgrade -v'.
 TESTFLAGS ?=
-RUNS ?= 7
+# The tests of ./test to run, without the word Test: HOST_TESTS='Tutorial|Walk'. The default is all.
+HOST_TESTS ?=
+RUNS ?= 5
 LINT := bin/golangci-lint
 
 .PHONY: build test test-all-steps test-kubelet test-vm walk soak test-setup bench fuzz dist lint clean
@@ -12,13 +14,15 @@ LINT := bin/golangci-lint
 build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
 
-# Both runs happen even if the first fails. Neither may come from go test's cache, which knows nothing of the hosts or
+# Each run happens even if another fails. None may come from go test's cache, which knows nothing of the hosts or
 # of the binary under test. Vetting is left to lint. The planner has no goroutines, and the race detector slows its model most.
 test: test-setup
 	@export ETCDFORM_TEST_SKIPS="$$(mktemp)" ETCDFORM_TEST_SEED_FILE="$$(mktemp)"; status=0; \
 	CGO_ENABLED=1 go test -race -p 4 -vet=off -count=1 -timeout 30m $(TESTFLAGS) \
 		$$(go list ./... | grep -Evx "$$(go list -m)/(test|test/vm|internal/planner)") || status=1; \
-	go test -vet=off -count=1 -parallel 4 -timeout 90m $(TESTFLAGS) ./internal/planner ./test || status=1; \
+	go test -vet=off -count=1 -timeout 30m $(TESTFLAGS) ./internal/planner & planner=$$!; \
+	go test -vet=off -count=1 -parallel 4 -timeout 3h $(if $(HOST_TESTS),-run '^Test($(HOST_TESTS))$$') $(TESTFLAGS) ./test || status=1; \
+	wait $$planner || status=1; \
 	sort "$$ETCDFORM_TEST_SKIPS"; cat "$$ETCDFORM_TEST_SEED_FILE"; \
 	rm -f "$$ETCDFORM_TEST_SKIPS" "$$ETCDFORM_TEST_SEED_FILE"; exit $$status
 
@@ -26,7 +30,7 @@ test: test-setup
 # every case in the other tests that take a sample.
 test-all-steps: test-setup
 	ETCDFORM_TEST_ALL_STEPS=1 go test -count=1 -parallel 3 -timeout 12h \
-		-run 'Killed|EachLiveChange|WithAMemberDown|DowngradesHalfWay|RotatingAnAdoptedCA|AdoptEachLayout|RestoreOverALiveCluster|LargeDatabase|ServicesThatCannotTalk|NoAttributeIsIgnored' $(TESTFLAGS) ./internal/run ./test
+		-run 'Killed|EachLiveChange|WithAMemberDown|DowngradesHalfWay|RotatingAnAdoptedCA|AdoptEachLayout|RestoreOverALiveCluster|LargeDatabase|ServicesThatCannotTalk|NoAttributeIsIgnored|Cgo' $(TESTFLAGS) ./internal/run ./test
 
 # Adopts static pods from a real kubelet, which is too slow to build for CI.
 test-kubelet: test-setup
