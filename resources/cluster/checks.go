@@ -14,13 +14,15 @@ import (
 )
 
 // checkHosts refuses a plan that a host would fail halfway. It checks the members that the plan starts, and of the others only the files
-// that it writes. Once the run has taken a step, all have been checked, so it checks again only for the next step.
+// that it writes. Once the run has prepared the hosts or taken a step, all have been checked, so it checks again only for the next step.
 func (o *observation) checkHosts(ctx context.Context) error {
-	starts := []planner.Kind{planner.Bootstrap, planner.Start, planner.Restart, planner.TakeOver, planner.MoveData, planner.RestartAll, planner.AddLearner, planner.Join}
+	starts := []planner.Kind{
+		planner.Bootstrap, planner.Start, planner.Restart, planner.TakeOver, planner.MoveData, planner.RestartAll, planner.AddLearner, planner.Join,
+	}
 	var starting []*instance
-	first := true
+	first, checked := true, o.cluster.stepped || o.cluster.prepared
 	o.state.Forecast(func(_ planner.State, step planner.Step) {
-		if slices.Contains(starts, step.Kind) && (first || !o.cluster.stepped) {
+		if slices.Contains(starts, step.Kind) && (first || !checked) {
 			for _, at := range step.Instances {
 				starting = append(starting, o.instances[at])
 			}
@@ -30,7 +32,7 @@ func (o *observation) checkHosts(ctx context.Context) error {
 	declared := o.where(isDeclared)
 	err := site.ForEach(declared, func(n *instance) error {
 		_, wasBlocked := o.cluster.blocked.Load(n.name)
-		if !slices.Contains(starting, n) && !wasBlocked && (o.cluster.stepped || !o.awaitsStart(n)) {
+		if !slices.Contains(starting, n) && !wasBlocked && (checked || !o.awaitsStart(n)) {
 			return preflight.CheckWrites(ctx, n.site, preflight.Written(n.desired.prepare))
 		}
 		err := o.checkStart(ctx, n)

@@ -49,6 +49,8 @@ type Cluster struct {
 	// stepped is true once this run has changed the cluster, and snapshotted once
 	// it has saved a snapshot.
 	stepped, snapshotted bool
+	// prepared is true once this run has checked the hosts of a healthy cluster, and made the changes that come before its steps.
+	prepared bool
 	// repaired is true once this run has changed files that may let a member serve again.
 	repaired bool
 	// downgrading is true once this run has seen a downgrade enabled.
@@ -151,7 +153,11 @@ func (c *Cluster) Plan(ctx context.Context) (plan change.Plan) {
 		prepares = prepares || len(n.desired.prepare) > 0
 	}
 	if prepares && (len(steps) > 0 || renewsFirst) && o.state.Exists() {
-		plan.Add(c.Address, "", change.Change{Do: observeAgain})
+		plan.Add(c.Address, "", change.Change{Do: func(ctx context.Context) error {
+			// In a degraded cluster the next plan may start other members.
+			c.prepared = !o.state.Degraded()
+			return observeAgain(ctx)
+		}})
 	} else if prepares && c.request.action == "" && len(o.notServing()) > 0 {
 		plan.Notef(c.Address, change.Warning, "%v", o.unhealthy(ctx))
 		plan.Add(c.Address, "", change.Change{Do: c.observeRepaired})

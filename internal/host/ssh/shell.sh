@@ -39,7 +39,8 @@ ef_task() {
 ef_instant() {
 	"$@" 2>/dev/null && return
 	ef_status=$?
-	"$@" 2>&1 >/dev/null
+	# That status of id says that the user does not exist.
+	[ "$1 $ef_status" = "id 1" ] || "$@" 2>&1 >/dev/null
 	return $ef_status
 }
 
