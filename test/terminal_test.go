@@ -98,7 +98,7 @@ func TestEveryCommandOnATerminal(t *testing.T) {
 		block("etcd_backup_store", "offsite", inCluster, set("url", "backups")) +
 		block("output", "endpoints", "value = etcd_cluster.main.endpoints")
 	o.configure(ms.cluster("confirm = true"), rest)
-	o.write("changed/main.hcl", "etcd_cluster \"main\" {\n  versoin = \"3.6.17\"\n}\n")
+	o.write("changed/main.hcl", "etcd_cluster \"main\" {\n  verzion = \"3.6.17\"\n}\n")
 	o.write("empty/.keep", "")
 	for _, c := range []struct {
 		typed string

@@ -114,7 +114,8 @@ func (m *Instance) Await(ctx context.Context, s providers.Service, wait WaitOpti
 			continue
 		}
 		d := m.diagnose(ctx, s, view)
-		if connected = d.connected; !connected && d.lasting && time.Since(began) > hopelessAfter && len(served) == 0 {
+		connected = d.connected
+		if !connected && d.lasting && time.Since(began) > hopelessAfter && len(served) == 0 {
 			class := change.Failed
 			if wait.GiveUpEarly {
 				class = change.Waiting

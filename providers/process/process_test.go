@@ -49,9 +49,7 @@ func (h withoutProc) Facts(ctx context.Context) (host.Facts, error) {
 }
 
 func TestSuiteWithPS(t *testing.T) {
-	if _, err := exec.LookPath("ps"); err != nil {
-		rig.Skip(t, "ps is not installed")
-	}
+	rig.Need(t, "ps")
 	managertest.Run(t, subject(t, withoutProc{rooted(t)}))
 }
 

@@ -89,9 +89,7 @@ func FuzzUnit(f *testing.F) {
 
 // load returns how the real systemd describes the unit etcd-a with a drop-in. It starts nothing.
 func load(t *testing.T, text, dropIn string) (description, dropInFile string) {
-	if _, err := exec.LookPath("systemd-analyze"); err != nil {
-		rig.Skip(t, "systemd-analyze is not installed")
-	}
+	rig.Need(t, "systemd-analyze")
 	file := filepath.Join(t.TempDir(), "etcd-a.service")
 	dropInFile = file + ".d/local.conf"
 	for name, content := range map[string]string{file: text, dropInFile: dropIn} {

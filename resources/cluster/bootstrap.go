@@ -76,38 +76,38 @@ func (o *observation) bootstrap(ctx context.Context, instances []*instance) (err
 // defineAs defines an instance as the given member, ready to start on an empty directory
 // or on what that same member has written.
 func (n *instance) defineAs(ctx context.Context, id identity, settings flags.Settings) (providers.Service, error) {
-	w, err := n.render(ctx, n.desired.rendered.Etcd, settings)
+	rendered, err := n.render(ctx, n.desired.rendered.Etcd, settings)
 	if err != nil {
-		return w.Service, err
+		return rendered.Service, err
 	}
 	if err := n.member.DisarmFormer(ctx); err != nil {
-		return w.Service, err
+		return rendered.Service, err
 	}
 	resumes := n.member.HasData && n.identity.ID == id.ID
 	if n.member.State.Defined && (!resumes || n.desired.stale != "") {
 		if err := n.member.Stop(ctx); err != nil {
-			return w.Service, err
+			return rendered.Service, err
 		}
 	}
 	if !n.member.HasData && n.member.State.Defined && n.identity.ID == id.ID {
 		// Its manager may have started it since it was observed. The leader then counts on what it has stored.
-		if resumes, err = providers.HasData(ctx, n.site, w.Service); err != nil {
-			return w.Service, err
+		if resumes, err = providers.HasData(ctx, n.site, rendered.Service); err != nil {
+			return rendered.Service, err
 		}
 	}
 	if !resumes {
 		// Even a start that failed leaves a database that the next would trip over.
-		if err := n.member.RenameData(ctx, w.Service); err != nil {
-			return w.Service, err
+		if err := n.member.RenameData(ctx, rendered.Service); err != nil {
+			return rendered.Service, err
 		}
 	}
 	if err := n.writeIdentity(ctx, id); err != nil {
-		return w.Service, err
+		return rendered.Service, err
 	}
-	if err := n.member.Redefine(ctx, w.Service); err != nil {
-		return w.Service, err
+	if err := n.member.Redefine(ctx, rendered.Service); err != nil {
+		return rendered.Service, err
 	}
-	return w.Service, n.member.Manager.Guard(ctx, w.Service, false)
+	return rendered.Service, n.member.Manager.Guard(ctx, rendered.Service, false)
 }
 
 // launch starts members that are defined and awaits them, while it checks that the peers

@@ -84,7 +84,8 @@ func (h *Host) sendBatch(op string, b *batch) {
 	}
 	h.batcher.mu.Unlock()
 	r, err := h.query(h.life, append([]string{"ef_" + op + "s"}, b.paths...)...)
-	if b.err = err; err == nil && r.status == 0 {
+	b.err = err
+	if err == nil && r.status == 0 {
 		b.replies = splitters[op](b.paths, r.out)
 	}
 }
@@ -123,7 +124,8 @@ func splitReads(paths []string, out []byte) []reply {
 	var regular []int
 	for i := range paths {
 		line, rest, found := bytes.Cut(out, []byte("\n"))
-		if out = rest; !found {
+		out = rest
+		if !found {
 			return nil
 		} else if len(line) > 0 {
 			replies[i] = reply{status: 1, out: line}

@@ -99,7 +99,8 @@ func (h *Host) newConnection(life *lifetime) (*connection, error) {
 			err = fmt.Errorf("the control master of ssh has ended: %w", masterErr)
 		}
 	}
-	if h.refused.Store(errors.As(err, new(refusal))); err != nil {
+	h.refused.Store(errors.As(err, new(refusal)))
+	if err != nil {
 		return nil, h.failure(err)
 	}
 	h.log.Debug("connected over SSH", "host", h.name, "address", h.target().address(), "user", h.target().user, "took", time.Since(start))
