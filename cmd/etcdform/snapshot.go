@@ -19,13 +19,6 @@ func noFile(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-// hideFile keeps the inherited --file out of such a command's help.
-func hideFile(cmd *cobra.Command) *cobra.Command {
-	cmd.Flags().String("file", "", "")
-	cobra.CheckErr(cmd.Flags().MarkHidden("file"))
-	return cmd
-}
-
 func (a *app) snapshotCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot",
@@ -39,8 +32,9 @@ func (a *app) snapshotCommand() *cobra.Command {
 	}
 	f := new(snapshotFlags)
 	f.addFile(cmd)
+	cmd.Flag("file").Usage += " (not for push or list)"
 	clusterFlag(cmd, &f.cluster)
-	cmd.AddCommand(a.saveCommand(f), hideFile(a.pushCommand(f)), hideFile(a.listCommand(f)), a.verifyCommand(f), a.restoreCommand(f))
+	cmd.AddCommand(a.saveCommand(f), a.pushCommand(f), a.listCommand(f), a.verifyCommand(f), a.restoreCommand(f))
 	return cmd
 }
 
