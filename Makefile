@@ -15,14 +15,15 @@ build:
 	go build -ldflags='-s -w' -o bin/etcdform ./cmd/etcdform
 
 # Each run happens even if another fails. None may come from go test's cache, which knows nothing of the hosts or
-# of the binary under test. Vetting is left to lint. The planner has no goroutines, and the race detector slows its model most.
+# of the binary under test. Vetting is left to lint. The planner and the language have no goroutines,
+# and the race detector slows their tests most.
 test: test-setup
 	@export ETCDFORM_TEST_SKIPS="$$(mktemp)" ETCDFORM_TEST_SEED_FILE="$$(mktemp)"; status=0; \
 	CGO_ENABLED=1 go test -race -p 4 -vet=off -count=1 -timeout 30m $(TESTFLAGS) \
-		$$(go list ./... | grep -Evx "$$(go list -m)/(test|test/vm|internal/planner)") || status=1; \
-	go test -vet=off -count=1 -timeout 30m $(TESTFLAGS) ./internal/planner & planner=$$!; \
+		$$(go list ./... | grep -Evx "$$(go list -m)/(test|test/vm|internal/planner|internal/config/lang)") || status=1; \
+	go test -vet=off -count=1 -timeout 30m $(TESTFLAGS) ./internal/planner ./internal/config/lang & pure=$$!; \
 	go test -vet=off -count=1 -parallel 4 -timeout 3h $(if $(HOST_TESTS),-run '^Test($(HOST_TESTS))$$') $(TESTFLAGS) ./test || status=1; \
-	wait $$planner || status=1; \
+	wait $$pure || status=1; \
 	sort "$$ETCDFORM_TEST_SKIPS"; cat "$$ETCDFORM_TEST_SEED_FILE"; \
 	rm -f "$$ETCDFORM_TEST_SKIPS" "$$ETCDFORM_TEST_SEED_FILE"; exit $$status
 

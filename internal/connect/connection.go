@@ -120,12 +120,12 @@ func (l *Link) Client(ctx context.Context) (*etcd.Client, error) {
 	if l.Server != nil && l.epoch != l.Server.Epoch() {
 		l.client, l.epoch = nil, l.Server.Epoch()
 	}
-	client, err, patience := l.client, l.gaveUp, l.timeout
+	client, err, timeout := l.client, l.gaveUp, l.timeout
 	if client == nil && err == nil && l.awaits {
 		if l.awaitedSince.IsZero() {
 			l.awaitedSince = time.Now()
 		}
-		patience = max(l.timeout-time.Since(l.awaitedSince), min(l.timeout, quickTimeout))
+		timeout = max(l.timeout-time.Since(l.awaitedSince), min(l.timeout, quickTimeout))
 	}
 	l.mu.Unlock()
 	if client != nil {
@@ -135,7 +135,7 @@ func (l *Link) Client(ctx context.Context) (*etcd.Client, error) {
 		return nil, err
 	}
 
-	client, err = l.connect(ctx, patience)
+	client, err = l.connect(ctx, timeout)
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -164,7 +164,7 @@ func (l *Link) Discard(client *etcd.Client) {
 	}
 }
 
-func (l *Link) connect(ctx context.Context, patience time.Duration) (*etcd.Client, error) {
+func (l *Link) connect(ctx context.Context, timeout time.Duration) (*etcd.Client, error) {
 	endpoints, err := l.Route.Endpoints(ctx)
 	if err != nil {
 		return nil, err
@@ -184,7 +184,7 @@ func (l *Link) connect(ctx context.Context, patience time.Duration) (*etcd.Clien
 
 	var client *etcd.Client
 	var last error
-	err = change.Poll(ctx, patience, func() (bool, error) {
+	err = change.Poll(ctx, timeout, func() (bool, error) {
 		if client, err = etcd.Connect(ctx, endpoints, 0); err == nil || ctx.Err() != nil {
 			return true, err
 		}

@@ -20,7 +20,7 @@ type Route interface {
 
 // A Giver is a Route that may have a connection open already, which saves three round trips.
 type Giver interface {
-	// TakeClient returns nil, or a client of a member that has served in this run. The caller closes it.
+	// TakeClient returns nil, or a client of a member that answered in this run. The caller closes it.
 	TakeClient() *etcd.Client
 }
 

@@ -281,7 +281,8 @@ func (e *extractor) entry(name string, kind fs.FileMode, content io.Reader) erro
 	case slices.Contains(e.found, program):
 		return change.Refuse("the archive has more than one file named %s", program)
 	}
-	if e.found = append(e.found, program); program == Server {
+	e.found = append(e.found, program)
+	if program == Server {
 		e.dir = dir
 	}
 	return e.keep(program, content)

@@ -22,9 +22,11 @@ type builder struct {
 	auths       map[*config.AuthGroup]authNode
 	// certificates are by the path of each of their files.
 	certificates map[string][]certificateNode
-	// dataNeeds are by a block's Base and its cluster's address.
-	dataNeeds map[[2]string][]string
+	dataNeeds    map[clientOf][]string
 }
+
+// A clientOf is a block's Base, and the address of the cluster that the block connects to.
+type clientOf struct{ base, cluster string }
 
 // build makes every resource of the operation, and puts them in order.
 func (r *run) build() (*engine.Graph, error) {
@@ -46,7 +48,7 @@ func (r *run) buildNodes() ([]*engine.Node, error) {
 	r.buildServers()
 	b := &builder{
 		run: r, serverNodes: map[string]*engine.Node{}, connections: map[config.Connection]*connect.Connection{},
-		auths: map[*config.AuthGroup]authNode{}, certificates: map[string][]certificateNode{}, dataNeeds: map[[2]string][]string{},
+		auths: map[*config.AuthGroup]authNode{}, certificates: map[string][]certificateNode{}, dataNeeds: map[clientOf][]string{},
 	}
 	if r.op.command == nil {
 		b.addBlocks()
@@ -96,7 +98,7 @@ func (b *builder) clientBlock(c *config.Block, cluster string) engine.Block {
 		return block
 	}
 	// The instances of a block share one list, which the engine relies on.
-	id := [2]string{c.Base, cluster}
+	id := clientOf{c.Base, cluster}
 	if b.dataNeeds[id] == nil {
 		base := b.run.files.Cluster(cluster).Base
 		b.dataNeeds[id] = slices.DeleteFunc(slices.Clone(c.Needs), func(need string) bool { return need == base })
@@ -140,7 +142,8 @@ func (b *builder) addServers() (services []*engine.Node) {
 			continue
 		}
 		node := b.add(s.resource, nil, blocks...)
-		if b.serverNodes[s.declared.Address()] = node; s.cluster == nil {
+		b.serverNodes[s.declared.Address()] = node
+		if s.cluster == nil {
 			services = append(services, node)
 		}
 	}

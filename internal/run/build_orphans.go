@@ -66,7 +66,8 @@ func (b *builder) addVerdicts(verdicts []prune.Verdict) {
 	var plan change.Plan
 	var blocks []engine.Block
 	for _, v := range verdicts {
-		if blocks = append(blocks, b.orphanBlock(v.Entry)); v.Refusal != nil {
+		blocks = append(blocks, b.orphanBlock(v.Entry))
+		if v.Refusal != nil {
 			plan.Fail(v.Entry.Address, v.Refusal)
 			continue
 		}

@@ -100,7 +100,7 @@ func (r *run) keepMark(ctx context.Context, graph *engine.Graph) error {
 			return outdatedFiles(last)
 		}
 	}
-	// Neither adds to the time of the check.
+	// The digest and the marks are ready by the time that the check ends.
 	go digest()
 	go read()
 	graph.Checked = func(ctx context.Context, changes bool) {

@@ -71,7 +71,8 @@ func (r *run) readRecord(ctx context.Context) error {
 		return err
 	}
 	r.place = r.findPlace()
-	if r.orphans = prune.Find(r.files, r.recorded, r.place); r.options.Prune {
+	r.orphans = prune.Find(r.files, r.recorded, r.place)
+	if r.options.Prune {
 		return r.orphans.Refusal
 	}
 	return nil

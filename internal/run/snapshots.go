@@ -42,7 +42,8 @@ func Fetch(fetch *backup.Fetch) Operation {
 		name = "snapshot verify"
 	}
 	return Operation{Name: name, factsOnly: true, command: func(b *builder) (err error) {
-		if fetch.Address = "snapshot"; fetch.Choice.File == "" {
+		fetch.Address = "snapshot"
+		if fetch.Choice.File == "" {
 			if fetch.Catalog, err = b.run.catalog(); err != nil {
 				return err
 			}
@@ -89,7 +90,8 @@ func (r *run) catalog() (*backup.Catalog, error) {
 			}
 		}
 	}
-	if add(r.covers); len(r.options.Targets) > 0 && len(c.Stores)+len(c.Timers) > 0 {
+	add(r.covers)
+	if len(r.options.Targets) > 0 && len(c.Stores)+len(c.Timers) > 0 {
 		return c, nil
 	} else if len(r.files.StoresLeftOut) > 0 {
 		// Going on without a store would report success for a backup that is not there.

@@ -22,7 +22,7 @@ type Unattended struct {
 	Digest string
 }
 
-// Harmless are the kinds of change that need no leave, unless they take a member away.
+// Harmless are the kinds of change that need no permission, unless they take a member away.
 var Harmless = []change.Kind{
 	change.Install, change.Configure, change.SetAccess, change.RemoveFile, change.IssueCertificate, change.Reload, change.Start,
 	change.SetKey, change.DeleteKey, change.SetRole, change.DeleteRole, change.SetUser, change.SetPassword, change.ReplaceUser, change.DeleteUser,

@@ -74,15 +74,21 @@ func (i *Installer) content(ctx context.Context, name string, info host.Info, re
 	if recorded.Stamp == info.Stamp {
 		return recorded, nil
 	}
-	key := [2]string{name, info.Stamp}
+	digest, err := i.digest(ctx, name, info.Stamp)
+	return file{SHA256: digest}, err
+}
+
+// digest hashes a file once in a run, and again only for another stamp.
+func (i *Installer) digest(ctx context.Context, name, stamp string) (string, error) {
+	key := struct{ name, stamp string }{name, stamp}
 	if digest, ok := i.digests.Load(key); ok {
-		return file{SHA256: digest.(string)}, nil
+		return digest.(string), nil
 	}
 	digest, err := i.host.Digest(ctx, name)
 	if err == nil {
 		i.digests.Store(key, digest)
 	}
-	return file{SHA256: digest}, err
+	return digest, err
 }
 
 func (c currentState) exists() bool { return c.dirs[0].exists }

@@ -56,7 +56,7 @@ func (i *Installer) copyForeign(ctx context.Context, inv inventory, r request) (
 	entries, err := parallel.TryMap(release.Programs(), func(name string) (e entry, err error) {
 		if e.path = path.Join(from.Directory, name); name == release.Server {
 			e.path, e.file.SHA256 = from.Server, server.Digest
-		} else if e.file.SHA256, err = i.foreignDigest(ctx, e.path); err != nil {
+		} else if e.file.SHA256, err = i.digest(ctx, e.path, ""); err != nil {
 			return e, host.UnlessAbsent(err)
 		}
 		// The size is only for the check of free space.
@@ -74,19 +74,6 @@ func (i *Installer) copyForeign(ctx context.Context, inv inventory, r request) (
 	current, err := i.observe(ctx, target)
 	target.files = source.files()
 	return desiredState{target: target, copyOf: &source}, current, err
-}
-
-// foreignDigest is remembered, since a takeover observes again at every step.
-func (i *Installer) foreignDigest(ctx context.Context, program string) (string, error) {
-	key := [2]string{program}
-	if digest, ok := i.digests.Load(key); ok {
-		return digest.(string), nil
-	}
-	digest, err := i.host.Digest(ctx, program)
-	if err == nil {
-		i.digests.Store(key, digest)
-	}
-	return digest, err
 }
 
 // copyProgram copies one program from elsewhere on the host.

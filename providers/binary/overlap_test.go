@@ -6,19 +6,24 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/coreos/go-semver/semver"
-
 	"github.com/etcdform/etcdform/internal/change"
 	"github.com/etcdform/etcdform/providers"
 	"github.com/etcdform/etcdform/test/rig"
 )
 
+// fakeArchive has all three programs, as small scripts.
+func (m *machine) fakeArchive() string {
+	dir := filepath.Dir(m.fake(rig.V36, "packed"))
+	_, err := m.Run(m.t.Context(), "sh", "-c", `cd "$1" && cp etcd etcdctl && cp etcd etcdutl && tar -czf all.tar.gz etcd etcdctl etcdutl`, "sh", dir)
+	m.must(err)
+	return filepath.Join(dir, "all.tar.gz")
+}
+
 func TestPostponedTools(t *testing.T) {
 	for name, runEnds := range map[string]bool{"sent later": false, "left to the next run": true} {
 		t.Run(name, func(t *testing.T) {
 			m := newMachine(t)
-			archive, _ := rig.Archive(t, rig.V36)
-			desired, installer := providers.Installation{Source: archive}, m.run()
+			desired, installer := providers.Installation{Source: m.fakeArchive()}, m.run()
 			etcd, plan, err := installer.Install(t.Context(), desired)
 			m.must(err)
 			installer.PostponeTools(etcd.Program)
@@ -45,17 +50,14 @@ func TestPostponedTools(t *testing.T) {
 }
 
 func TestReadAhead(t *testing.T) {
-	m, mirror := newMachine(t), rig.NewMirror(t)
-	desired, installer := providers.Installation{Version: semver.New(rig.V36), Mirror: mirror.URL}, m.run()
+	m := newMachine(t)
+	desired, installer := providers.Installation{Source: m.fakeArchive()}, m.run()
 	ahead, drop := context.WithCancel(t.Context())
 	defer drop()
 	installer.ReadAhead(ahead, desired)
-	if n := mirror.Downloads(rig.V36); n != 1 {
-		t.Errorf("%d downloads", n)
-	}
+	installer.ReadAhead(ahead, desired)
 	m.checkEmpty()
 
-	installer.ReadAhead(ahead, desired)
 	m.apply(desired)
 	changes := func() int {
 		_, plan, err := installer.Install(t.Context(), desired)

@@ -56,8 +56,7 @@ func newBus(h host.Host) *bus {
 		public:     link{host: h, connecting: semaphore.NewWeighted(1), public: true},
 		reloading:  semaphore.NewWeighted(1),
 	}
-	_, local := h.(*host.Local)
-	b.privilegedOnly.Store(local)
+	b.privilegedOnly.Store(host.IsLocal(h))
 	return b
 }
 

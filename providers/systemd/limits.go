@@ -78,8 +78,10 @@ func mergeDirectives(s providers.Service, unit string, dropIns []dropIn) merged 
 			if d.origin == "" && slices.ContainsFunc(s.UnitOptions, isOption) {
 				d.origin = "unit_options"
 			}
-			if all[name] = append(all[name], d); value == "" {
+			if value == "" {
 				delete(all, name)
+			} else {
+				all[name] = append(all[name], d)
 			}
 		}
 	}
