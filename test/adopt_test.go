@@ -109,7 +109,7 @@ var origins = []origin{
 	{
 		name: "the cookbook under Docker", build: cookbookUnderDocker, options: []rig.Option{rig.WithDocker},
 		file: []string{`service_manager = "docker"`}, notInFile: []string{`data_dir`},
-		plan: []string{`the old container is disarmed`},
+		plan: []string{`the old container can no longer start etcd`},
 		after: func(a adoption) {
 			state := a.ms[0].host.Sh("docker inspect -f '{{.State.Status}} {{.HostConfig.RestartPolicy.Name}}' etcd-node1-before-etcdform")
 			equal(a.t, "the old container", state, "exited no")
@@ -161,7 +161,7 @@ func TestAdoptAStaticPod(t *testing.T) {
 		},
 		file:      []string{`run_user = "root"`, `listen_metrics_urls`, `auto_compaction_retention = "?0`, `old static pod: liveness probe`},
 		notInFile: []string{`service_manager`},
-		plan:      []string{`the old static pod is disarmed`, "`kubeadm reset` can delete the data"},
+		plan:      []string{`the old static pod can no longer start etcd`, "`kubeadm reset` can delete the data"},
 	}.isAdopted(t, rig.NewLab(t, 3, rig.WithKubelet))
 
 	h := a.ms[1].host

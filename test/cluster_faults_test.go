@@ -57,7 +57,7 @@ func TestClusterWithoutAccess(t *testing.T) {
 	step(t, "an unknown host key", func(t *testing.T) {
 		path := o.sshFile("unknown")
 		o.put(path, nil)
-		refused(t, set("known_hosts_file", path), regexp.QuoteMeta(ssh.FingerprintSHA256(hostKey(t, h))), "accept it with: echo ")
+		refused(t, set("known_hosts_file", path), regexp.QuoteMeta(ssh.FingerprintSHA256(hostKey(t, h))), "accept it with `echo ")
 	})
 
 	step(t, "a changed host key", func(t *testing.T) {

@@ -58,6 +58,12 @@ func TestTerraformHabitsGetAPointer(t *testing.T) {
 		o.write("found.hcl", ms.key("/found", set("value", "old")))
 		o.apply().unchanged()
 	})
+	step(t, "arguments in the wrong place", func(t *testing.T) {
+		o := o.in(t)
+		o.typed("etcdform import ops@127.0.0.1").exits(1).says("`--host ops@127.0.0.1`")
+		o.typed("etcdform ctl get --prefix /kept").exits(1).says("unknown flag --prefix", "go after --")
+		o.typed("etcdform ctl -- get --prefix /kept").exits(0).says("/kept")
+	})
 	step(t, "values of flags", func(t *testing.T) {
 		o := o.in(t)
 		o.typed("etcdform status --wait").exits(1).advises(advice.Words("needs a value: write")).says("--wait DURATION")

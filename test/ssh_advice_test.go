@@ -196,7 +196,7 @@ func followHostKeyAdvice(t *testing.T, s sshAdvice) {
 	file := filepath.Join(s.dir, "it's new", "known_hosts")
 	known := set("known_hosts_file", file)
 	accept := func(s sshAdvice) {
-		s.paste(s.fails(advice.Words("If that is the machine's fingerprint, accept it with"), known), "accept it with: (.*)")
+		s.paste(s.fails(advice.Words("If that is the machine's fingerprint, accept it with"), known), "accept it with `(.*?)`")
 		s.works(known)
 	}
 	s.try(t, "unknown", func(s sshAdvice) {
@@ -207,7 +207,7 @@ func followHostKeyAdvice(t *testing.T, s sshAdvice) {
 	s.try(t, "changed", func(s sshAdvice) {
 		another := readFile(s.t, s.lab.KeyFile+".pub")
 		s.put(file, append([]byte(s.host.Address+" "), another...))
-		s.paste(s.reach(known).apply().exits(1).advises(advice.Words("forget the old key")), "forget the old key with: (.*)")
+		s.paste(s.reach(known).apply().exits(1).advises(advice.Words("forget the old key")), "forget the old key with `(.*?)`")
 		accept(s)
 	})
 }

@@ -152,6 +152,8 @@ func (c storedCluster) needsTheIdentity(*testing.T) {
 		r := c.run("snapshot restore", "--latest", "--yes", "--identity", c.dir+"/other.key").exits(1).says("wrong key", "--identity has the key for: age1")
 		r.hides("AGE-SECRET-KEY")
 		c.run("snapshot verify", "--latest", "--identity", c.dir+"/main.hcl").exits(1).advises(advice.Words("If it has a passphrase"))
+		c.write("backup.pub", strings.Split(c.recipients, `"`)[1]+"\n")
+		c.run("snapshot verify", "--latest", "--identity", c.dir+"/backup.pub").exits(1).says("is a public key")
 		c.run("snapshot verify", "--latest", "--identity", c.dir+"/absent").exits(1).says("--identity: .*no such file")
 	})
 	c.verify("--latest", "--identity", c.dir+"/other.key").exits(0)

@@ -3,13 +3,17 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/etcdform/etcdform"
 	"github.com/etcdform/etcdform/internal/ctl"
 )
+
+var errNoDashes = errors.New("etcdctl's arguments go after --, as in: etcdform ctl -- member list")
 
 func (a *app) ctlCommand() *cobra.Command {
 	f := new(snapshotFlags)
@@ -37,7 +41,7 @@ no cluster. Then it takes only commands that read.`,
 			dash := cmd.ArgsLenAtDash()
 			switch {
 			case dash < 0 || dash == len(args):
-				return errors.New("etcdctl's arguments go after --, as in: etcdform ctl -- member list")
+				return errNoDashes
 			case a.json:
 				return errors.New("--json does not apply to ctl: give etcdctl -w json, after --")
 			}
@@ -52,6 +56,12 @@ no cluster. Then it takes only commands that read.`,
 			return a.ctlSnapshot(cmd.Context(), args[:dash], etcdctl, f)
 		},
 	}
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
+			return fmt.Errorf("%w\n%w", explainFlagError(cmd, err), errNoDashes)
+		}
+		return explainFlagError(cmd, err)
+	})
 	clusterFlag(cmd, &f.cluster)
 	f.addFile(cmd)
 	f.addChoice(cmd)

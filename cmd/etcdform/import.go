@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +30,9 @@ cluster over, one member at a time, with the same IDs, data and version.`,
 		ValidArgsFunction: completePaths,
 		Args:              func(_ *cobra.Command, args []string) error { return checkImportHabit(args) },
 		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			if err := checkHostsAsPaths(paths); err != nil {
+				return err
+			}
 			if out == "" {
 				return errors.New("name the file to write with --out FILE")
 			}
@@ -54,6 +60,16 @@ cluster over, one member at a time, with the same IDs, data and version.`,
 	cmd.Flags().StringVar(&options.Name, "name", "", "call the cluster `NAME` (default main)")
 	cmd.Flags().StringVar(&options.Cluster, "cluster", "", "of several clusters, import only the one with this `NAME` or ID")
 	return cmd
+}
+
+// checkHostsAsPaths catches hosts that are written as for init.
+func checkHostsAsPaths(paths []string) error {
+	for _, path := range paths {
+		if _, err := os.Lstat(path); err != nil && (strings.Contains(path, "@") || net.ParseIP(path) != nil) {
+			return fmt.Errorf("%s is not a path. Each host needs its flag, as in `--host %[1]s`", path)
+		}
+	}
+	return nil
 }
 
 // loadForImport goes without files in a directory that has none.

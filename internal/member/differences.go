@@ -62,7 +62,7 @@ func (m *Instance) describeOwners(s providers.Service) string {
 	if unit == "etcd-"+s.Name {
 		unit = "etcd-MEMBER"
 	}
-	text := fmt.Sprintf("the old %s is disarmed, and its files are kept. etcd then runs ", e.Owner.Kind())
+	text := fmt.Sprintf("the old %s can no longer start etcd, and its files are kept. etcd then runs ", e.Owner.Kind())
 	switch properties := m.Manager.Properties(); {
 	case properties.Isolation != nil:
 		return text + "in the container " + unit

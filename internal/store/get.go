@@ -40,7 +40,9 @@ func ReadIdentities(files []string) (all Identities, err error) {
 		}
 		// A key that is pasted from a password manager often has spaces around it.
 		identities, err := age.ParseIdentities(strings.NewReader(lineBreak.ReplaceAllString(strings.TrimSpace(string(text)), "\n")))
-		if err != nil {
+		if err != nil && strings.HasPrefix(strings.TrimSpace(string(text)), "age1") {
+			return nil, change.Refuse("%s is a public key, which cannot decrypt. The private key is in the file that `age-keygen -o` wrote", file)
+		} else if err != nil {
 			// The library's error may show a part of the key.
 			return nil, change.Refuse("%s is not a file of age's private keys, whose lines start with AGE-SECRET-KEY- or with #. "+
 				"If it has a passphrase, give "+hint.Identity+" <(age -d %[1]s)", file)

@@ -37,7 +37,7 @@ func (o *observation) changeFor(before planner.State, step planner.Step) change.
 	case planner.RaftSnapshot:
 		c.Kind, c.Summary = change.RaftSnapshot, "make every member take a Raft snapshot, so that it can restart"
 	case planner.AwaitVersion:
-		c.Kind, c.Summary = change.Wait, "wait for the cluster to adopt its members' version"
+		c.Kind, c.Summary = change.Wait, "wait for the cluster's version to follow its members'"
 	case planner.TransferLeadership:
 		c.Subject = o.nameOf(before, e)
 		c.Kind, c.Summary = change.TransferLeadership, "transfer leadership to "+c.Subject

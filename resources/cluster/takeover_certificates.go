@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"fmt"
 	"path"
 	"slices"
 	"time"
@@ -176,13 +175,12 @@ func (o *observation) describeFormerCertificates(n *instance) (notes change.Note
 			notes.Addf(change.Remark, "the members keep their own certificate files: etcdform cannot renew those, "+
 				"or issue certificates for new members and clients")
 		case ca != nil && n.former[side].trustedFile != "" && !s.BroughtBy(n.member.Spec.Settings):
-			text := fmt.Sprintf("each member gets its own certificates from the same CA, %q, so all clients' certificates stay valid. Only apply renews them",
-				ca.Name())
+			notes.Addf(change.Remark, "each member gets its own certificates from the same CA, %q, so all clients' certificates stay valid. "+
+				"Only apply renews them", ca.Name())
 			if key := cmp.Or(o.formerKeys[spec.ClientSide], o.formerKeys[spec.PeerSide]); key.File != "" {
-				text += fmt.Sprintf(". The CA's key is copied to every member, from %s on %s", key.File, key.Host)
+				notes.Addf(change.Remark, "the CA's key is copied to every member, from %s on %s", key.File, key.Host)
 			}
-			notes.Addf(change.Remark, "%s", text)
 		}
 	}
-	return slices.Compact(notes)
+	return notes
 }

@@ -28,7 +28,7 @@ func (f *Files) discover(paths []string) ([]string, error) {
 		}
 	}
 	if len(names) == 0 {
-		return nil, fmt.Errorf("there are no configuration files (*.hcl) in %s", strings.Join(paths, ", "))
+		return nil, fmt.Errorf("there are no configuration files (*.hcl) in %s; `etcdform init` or `etcdform import` writes one", strings.Join(paths, ", "))
 	}
 	return names, nil
 }

@@ -55,7 +55,7 @@ func (l *loader) warnOfUnreadConfiguration(o Options) {
 	}
 	if len(unread) > 0 {
 		l.problems.add(warningAt(hcl.Range{}, "File not read",
-			"Not read: %s. In a directory, etcdform reads only the files named *.hcl, and never JSON. If a file is meant for etcdform, "+
+			"Not read: %s. In a directory, etcdform reads only the files named *.hcl. If a file is meant for etcdform, "+
 				"write it in HCL and rename it to NAME.hcl. If not, move it, or give the *.hcl files as paths in place of the directory.",
 			strings.Join(unread, ", ")))
 	}

@@ -140,7 +140,7 @@ func (k *hostKeys) verify(ctx context.Context, key ssh.PublicKey, remote net.Add
 		return fmt.Errorf("the host key of %s (%s) is not one that the KnownHostsCommand lists", name, shown)
 	}
 	return fmt.Errorf("the host key of %s has changed: it is now %s, which is not the one at %s:%d. "+
-		"Someone may be intercepting the connection. If the machine was rebuilt, forget the old key with: ssh-keygen -R %s -f %s",
+		"Someone may be intercepting the connection. If the machine was rebuilt, forget the old key with `ssh-keygen -R %s -f %s`",
 		name, shown, listed[0].file, listed[0].line, sh.Quote(name), sh.Quote(listed[0].file))
 }
 
@@ -230,7 +230,7 @@ func (k *hostKeys) unknown(key ssh.PublicKey, shown string) error {
 	if _, err := os.Stat(filepath.Dir(file)); err != nil {
 		accept = "mkdir -p " + sh.Quote(filepath.Dir(file)) + " && " + accept
 	}
-	return fmt.Errorf("the host key of %s is not known (%s). If that is the machine's fingerprint, accept it with: %s", name, shown, accept)
+	return fmt.Errorf("the host key of %s is not known (%s). If that is the machine's fingerprint, accept it with `%s`", name, shown, accept)
 }
 
 func appendLine(file, line string) error {

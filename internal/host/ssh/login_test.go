@@ -81,7 +81,7 @@ func TestLogin(t *testing.T) {
 		fresh := knownHosts(dir + "/new/known_hosts")
 		err := try("root", fresh)
 		wantError(t, err, "host.a", "not known", "SHA256:")
-		_, command, _ := strings.Cut(err.Error(), "accept it with: ")
+		command := strings.Split(err.Error(), "`")[1]
 		must(t, exec.Command("sh", "-c", command).Run())
 		must(t, try("root", fresh))
 	})
