@@ -56,8 +56,10 @@ func TestOperationsOfTheGoAPI(t *testing.T) {
 			config := load(t, record)
 			planned := changes(t)(config.Plan(t.Context(), etcdform.ApplyOptions{}))
 			begun = nil
-			equal(t, "applied changes", changes(t)(config.Apply(t.Context(), etcdform.ApplyOptions{})), planned)
-			equal(t, "events", slices.Compact(begun), planned)
+			// A new member's certificates are issued during the installation, so the order may differ.
+			sorted := func(ids []string) []string { return slices.Sorted(slices.Values(ids)) }
+			equal(t, "applied changes", sorted(changes(t)(config.Apply(t.Context(), etcdform.ApplyOptions{}))), sorted(planned))
+			equal(t, "events", slices.Compact(sorted(begun)), sorted(planned))
 			equal(t, "last kind", strings.Fields(planned[len(planned)-1])[0], edit.kind)
 			equal(t, "distinct ids", len(slices.Compact(slices.Sorted(slices.Values(planned)))), len(planned))
 		}
