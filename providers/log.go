@@ -37,6 +37,10 @@ func ReadLogFile(ctx context.Context, h host.Host, file, cursor string, last int
 	if err != nil {
 		return LogPart{}, err
 	}
+	if !strings.HasSuffix(string(head), "\n") {
+		// Lines that arrive now could not be matched to their file, and would be read twice.
+		return LogPart{Cursor: "0 "}, nil
+	}
 	const mostAtFirst = 16 << 20
 	from := max(0, info.Size-mostAtFirst)
 	if position, first, resumes := strings.Cut(cursor, " "); resumes {

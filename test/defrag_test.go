@@ -59,8 +59,9 @@ func TestDefrag(t *testing.T) {
 		fill(t, func(int) string { return "/one" })
 		o.run("status").exits(1).advises(advice.Words("so it takes no writes: run `etcdform defrag`"))
 		o.run("plan").exits(0).advises(advice.Words("takes only reads and deletes: run `etcdform defrag`"))
-		steps := regexp.MustCompile(`(?s)compact .*: defragment \w+ .*: defragment \w+ .*: defragment etcd2 .*: disarm(.* went from [\d.]+ MiB to \d+ KiB){3}`)
-		if out := o.follow("A space alarm"); !steps.MatchString(out) {
+		steps := regexp.MustCompile(`(?s)compact .*: defragment \w+ .*: defragment \w+ .*: defragment etcd2 .*: disarm`)
+		sizes := regexp.MustCompile(`(?s)(.* went from [\d.]+ MiB to \d+ KiB){3}`)
+		if out := o.follow("A space alarm"); !steps.MatchString(out) || !sizes.MatchString(out) {
 			t.Fatalf("want compaction, the leader etcd2 last, the disarming, and three small databases:\n%s", out)
 		}
 		takesWrites(o)
